@@ -1,7 +1,7 @@
 //! The two things that only the command line asks of AWS: a stack's outputs and a bucket's notifications.
 
 use aws_sdk_s3::types::{EventBridgeConfiguration, NotificationConfiguration};
-use dredger_core::internal::{Stack, aws_config, describe_aws_error, s3_client, split_s3_url};
+use dredger_core::internal::{Stack, aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url};
 use serde_json::json;
 
 use crate::{Outcome, Reply};
@@ -20,6 +20,7 @@ pub async fn find_stack(name: &str) -> Outcome<Stack> {
 /// S3 replaces a bucket's whole notification configuration, so what it has is read and sent back.
 pub async fn connect(bucket: &str, dry_run: bool) -> Outcome {
     let bucket = split_s3_url(bucket).map_or(bucket.trim_end_matches('/'), |(bucket, _)| bucket);
+    check_bucket_name(bucket)?;
     let failed = |verb: &str, cause: String| {
         format!("cannot {verb} the notifications of {bucket}: {cause}; check the name and the permissions")
     };

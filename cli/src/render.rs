@@ -7,8 +7,9 @@ use dredger_core::{CompactOutcome, CompactReport, Failure, MaintainReport, Vacuu
 
 const BAR_WIDTH: u64 = 30;
 
-fn problems(failures: &[Failure], warnings: &[String]) -> Vec<String> {
+fn problems(failures: &[Failure], omitted: u64, warnings: &[String]) -> Vec<String> {
     let failures = failures.iter().map(|failure| format!("  failed: {}: {}", failure.file, failure.error));
+    let failures = failures.chain((omitted > 0).then(|| format!("  failed: {omitted} more, which are not shown")));
     failures.chain(warnings.iter().map(|warning| format!("  note: {warning}"))).collect()
 }
 
@@ -33,6 +34,7 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
     );
     row(report.deleted_rows_purged > 0, "purged", format!("{} deleted rows", report.deleted_rows_purged));
     row(report.conflicts > 0, "conflicts", format!("{} merge(s) lost to another writer", report.conflicts));
+    row(report.checkpoint.is_some(), "checkpoint", format!("at version {}", report.checkpoint.unwrap_or_default()));
     let is_cut_short = report.outcome == CompactOutcome::OutOfTime;
     row(is_cut_short, "remaining", format!("{} files were not reached in time; run it again", report.files_remaining));
     if let Some(estimate) = report.estimate.as_ref().filter(|_| has_changes) {
@@ -44,7 +46,7 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
         );
         estimate.assumptions.iter().for_each(|assumption| row(true, "assumes", assumption.clone()));
     }
-    lines.extend(problems(&report.failures, &report.warnings));
+    lines.extend(problems(&report.failures, report.failures_omitted, &report.warnings));
     lines
 }
 
@@ -75,7 +77,7 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
     if let Some(cursor) = report.cursor.as_ref().filter(|_| report.outcome != VacuumOutcome::Done) {
         lines.push(format!("  time ran out; carry on with --resume-from '{}'", cursor.replace('\'', r"'\''")));
     }
-    lines.extend(problems(&report.failures, &report.warnings));
+    lines.extend(problems(&report.failures, report.failures_omitted, &report.warnings));
     lines
 }
 
@@ -86,7 +88,7 @@ pub fn maintenance(report: &MaintainReport, dry_run: bool) -> Vec<String> {
             log.checkpoint.map_or("no checkpoint due".into(), |version| format!("checkpoint at version {version}"));
         let verb = if dry_run { "to delete" } else { "deleted" };
         lines.push(format!("Log: {checkpoint}, {} expired files {verb}", log.log_files_deleted));
-        lines.extend(problems(&[], &log.warnings));
+        lines.extend(problems(&[], 0, &log.warnings));
     }
     lines
 }

@@ -68,6 +68,7 @@ impl Options {
             memory: self.memory.unwrap_or(DEFAULT_MEMORY),
             started: table.host.now(),
             progress: self.progress.clone(),
+            may_checkpoint: true,
         })
     }
 
@@ -100,8 +101,9 @@ impl Table {
             Err(error) if error.kind() != ErrorKind::OutOfTime => return Err(error.about(self.url())),
             result => result.ok(),
         };
-        let compact =
-            options.compaction(self, deadline.holding_back(0.4, Duration::MAX))?.run(self, &mut snapshot).await?;
+        let compaction = options.compaction(self, deadline.holding_back(0.4, Duration::MAX))?;
+        // Log upkeep writes the checkpoint, at a later version.
+        let compact = Compaction { may_checkpoint: false, ..compaction }.run(self, &mut snapshot).await?;
         let mut vacuum = Vacuum { with_log_upkeep: true, ..options.vacuum(deadline) }.run(self).await?;
         Ok(MaintainReport { table: self.url(), compact, log: vacuum.log.take(), vacuum })
     }

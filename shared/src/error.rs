@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::text::printable;
+use crate::text::{abridged, printable};
 
 /// What went wrong, as far as it decides the remedy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +112,6 @@ pub struct Failure {
 
 impl Failure {
     pub(crate) fn new(file: impl Into<String>, error: impl Display) -> Self {
-        Self { file: file.into(), error: error.to_string() }
+        Self { file: abridged(file.into()), error: abridged(error.to_string()) }
     }
 }

@@ -65,6 +65,14 @@ impl Deadline {
         Self::after(self.remaining().map(|left| left - left.mul_f64(share).min(most)))
     }
 
+    /// Completes when the deadline passes, and never if there is none.
+    pub async fn passing(self) {
+        match self.0 {
+            Some(end) => tokio::time::sleep_until(end).await,
+            None => std::future::pending().await,
+        }
+    }
+
     /// Abandons `work` when the deadline passes.
     pub async fn bound<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let work = Box::pin(work);

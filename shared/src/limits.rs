@@ -15,6 +15,8 @@ pub const ACTION_BYTES: u64 = 32 * MIB;
 pub const FOOTER_BYTES: u64 = 64 * MIB;
 pub const PAGE_BYTES: u64 = 256 * MIB;
 pub const DELETION_VECTOR_BYTES: u64 = 128 * MIB;
+/// Lists in a report are cut to this length, so that it fits in a function's reply.
+pub const REPORT_LIST_ITEMS: usize = 100;
 /// Columns, row groups or any other list in a footer.
 pub const FOOTER_LIST_ITEMS: u64 = 100_000;
 /// Levels of structs, arrays and maps in a table's schema.

@@ -46,3 +46,14 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
     }
 }
+
+/// Drops the middle of a text that is longer than any real path, so that a report stays small.
+pub fn abridged(text: String) -> String {
+    const END_BYTES: usize = 2_048;
+    if text.len() <= 2 * END_BYTES {
+        return text;
+    }
+    let start = &text[..text.floor_char_boundary(END_BYTES)];
+    let end = &text[text.floor_char_boundary(text.len() - END_BYTES)..];
+    format!("{start}...{end}")
+}

@@ -11,11 +11,13 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ParquetStatisticsPolicy,
 };
 use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::private_fields::without_private_fields;
 use super::thrift::{self, Value};
 use super::{Source, contain_panics};
 use crate::error::{Error, Result};
@@ -93,6 +95,29 @@ fn without_false_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaDa
     Ok(builder.set_row_groups(groups).build())
 }
 
+/// Some writers leave the file's own count at zero. Readers go by the row groups, whose counts are checked against
+/// their pages. Any other disagreement may mean a lost row group.
+fn with_true_row_count(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
+    let mut counts = metadata.row_groups().iter().map(|group| group.num_rows());
+    let total = counts.try_fold(0i64, |total, rows| total.checked_add(rows).filter(|_| rows >= 0));
+    let file = metadata.file_metadata();
+    match total {
+        Some(rows) if rows == file.num_rows() => Ok(metadata),
+        Some(rows) if file.num_rows() == 0 => {
+            let corrected = FileMetaData::new(
+                file.version(),
+                rows,
+                file.created_by().map(String::from),
+                file.key_value_metadata().cloned(),
+                file.schema_descr_ptr(),
+                file.column_orders().cloned(),
+            );
+            Ok(ParquetMetaData::new(corrected, metadata.row_groups().to_vec()))
+        }
+        _ => Err(Error::damaged("the row counts in its footer disagree")),
+    }
+}
+
 pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
     let start = u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()));
     match (start, u64::try_from(chunk.compressed_size())) {
@@ -120,16 +145,13 @@ impl Footer {
         if let Some(schema) = cached {
             options.set_schema(schema);
         }
-        let metadata =
-            contain_panics(|| Ok(ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))?))?;
+        let decode = |bytes: &[u8]| {
+            contain_panics(|| Ok(ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))?))
+        };
+        let metadata = decode(bytes).or_else(|error| decode(&without_private_fields(bytes).ok_or(error)?))?;
         known().entry(schema_hash).or_insert_with(|| metadata.file_metadata().schema_descr_ptr());
 
-        let metadata = without_false_dictionaries(metadata)?;
-        let mut rows = metadata.row_groups().iter().map(|group| group.num_rows());
-        let total = rows.try_fold(0i64, |total, rows| total.checked_add(rows).filter(|_| rows >= 0));
-        if total != Some(metadata.file_metadata().num_rows()) {
-            return Err(Error::damaged("the row counts in its footer disagree"));
-        }
+        let metadata = with_true_row_count(without_false_dictionaries(metadata)?)?;
         Ok(Self { metadata: Arc::new(metadata), schema_hash, arrow: OnceLock::new() })
     }
 

@@ -3,6 +3,7 @@
 mod conform;
 mod footer;
 mod pages;
+mod private_fields;
 mod source;
 mod thrift;
 
@@ -14,7 +15,7 @@ pub use self::conform::{Matching, conform, find_field};
 pub use self::footer::{Footer, SchemaCache, chunk_range};
 pub use self::pages::{ChunkSurvey, PageHeader, PageKind, Pages, survey_chunk};
 pub use self::source::{RemoteFile, Source};
-pub use self::thrift::read_varint;
+pub use self::thrift::{read_varint, write_varint};
 use crate::error::{Error, Result};
 
 thread_local!(static CONTAINING: Cell<bool> = const { Cell::new(false) });

@@ -1,6 +1,6 @@
 //! Page headers, and the checks that a column chunk passes before anything decodes it.
 
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::Source;
@@ -139,6 +139,8 @@ pub struct ChunkSurvey {
     pub dictionary_bytes: u64,
     /// Whether it holds nothing but plain, dictionary and run-length pages.
     pub is_simple: bool,
+    /// Whether a page says that it was left out of the chunk's compression.
+    pub has_raw_pages: bool,
 }
 
 pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<ChunkSurvey> {
@@ -148,6 +150,11 @@ pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<Chun
     let (mut offset, mut values, mut entry_bytes) = (range.start, 0, 0);
     let mut count = |header: PageHeader| {
         header.check()?;
+        let has_codec = chunk.compression() != Compression::UNCOMPRESSED;
+        if (header.is_stored_raw || !has_codec) && header.compressed_bytes != header.uncompressed_bytes {
+            return Err(corrupt("it claims not to be compressed, but its two sizes differ"));
+        }
+        survey.has_raw_pages |= header.is_stored_raw && has_codec;
         survey.is_simple &= header.encoding.is_some() && !(is_optional && header.has_bit_packed_levels);
         if header.kind == PageKind::Dictionary {
             entry_bytes = header.uncompressed_bytes / header.values.max(1);

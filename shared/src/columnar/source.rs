@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -16,7 +16,7 @@ use super::footer;
 use crate::error::{Error, Result};
 use crate::host::blocking;
 use crate::limits::{KIB, MIB};
-use crate::storage::Store;
+use crate::storage::{Encryption, Store};
 
 /// One connection to S3 is slower than a function's network, so longer reads are split.
 const RANGE_BYTES: u64 = 8 * MIB;
@@ -29,9 +29,27 @@ pub struct RemoteFile {
     pub store: Arc<dyn Store>,
     pub key: String,
     pub size: u64,
+    encryption: Arc<OnceLock<Encryption>>,
 }
 
 impl RemoteFile {
+    pub fn new(store: Arc<dyn Store>, key: String, size: u64) -> Self {
+        Self { store, key, size, encryption: Arc::default() }
+    }
+
+    /// Known once any of the file has been read.
+    pub fn encryption(&self) -> Option<&Encryption> {
+        self.encryption.get()
+    }
+
+    /// The file at its real size, if that is smaller than it should be. Readers go by the real size then. They
+    /// disagree on a file that is larger, since some never look beyond the size that they were told.
+    pub async fn if_smaller(&self) -> Result<Option<Self>> {
+        let found = self.store.look_up(std::slice::from_ref(&self.key)).await?.pop().flatten();
+        let real_size = found.map(|file| file.size).filter(|size| *size < self.size);
+        Ok(real_size.map(|size| Self { size, ..self.clone() }))
+    }
+
     pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let wanted = range.end.saturating_sub(range.start);
         if range.end > self.size {
@@ -42,7 +60,10 @@ impl RemoteFile {
         // One byte more shows a file that is longer than the log says.
         let end = if range.end == self.size { range.end.saturating_add(1) } else { range.end };
         match self.store.get_expecting(&self.key, range.start..end, wanted).await? {
-            Some(object) if object.bytes.len() as u64 == wanted => Ok(object.bytes),
+            Some(object) if object.bytes.len() as u64 == wanted => {
+                self.encryption.get_or_init(|| object.encryption);
+                Ok(object.bytes)
+            }
             Some(_) => Err(Error::damaged(format!("its size is not the {} bytes that the log says", self.size))),
             None => Err(Error::damaged("it is missing")),
         }

@@ -12,7 +12,9 @@ const DOUBLE: u8 = 7;
 const BINARY: u8 = 8;
 const LIST: u8 = 9;
 const SET: u8 = 10;
+const MAP: u8 = 11;
 const STRUCT: u8 = 12;
+const UUID: u8 = 13;
 const MAX_NESTING: usize = 16;
 
 pub fn read_varint(data: &mut &[u8]) -> Option<u64> {
@@ -27,6 +29,31 @@ pub fn read_varint(data: &mut &[u8]) -> Option<u64> {
     None
 }
 
+pub fn write_varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// Starts a list of `count` structs.
+pub fn write_struct_list_header(count: u64, out: &mut Vec<u8>) {
+    out.push(0xf0 | STRUCT);
+    write_varint(count, out);
+}
+
+/// The kinds of value that Parquet's footer is made of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Boolean,
+    Integer,
+    Binary,
+    List,
+    Struct,
+    Other,
+}
+
 /// One field's value, not yet read. Every method answers `None` for malformed data.
 pub struct Value<'a, 'c> {
     data: &'c mut &'a [u8],
@@ -39,6 +66,11 @@ pub fn read_struct<'a>(data: &mut &'a [u8], visit: impl FnMut(i64, Value<'a, '_>
     Value { data, kind: STRUCT, depth: 0 }.fields(visit)
 }
 
+/// In a list or a map, a boolean takes a byte of its own.
+fn item_kind(declared: u8) -> u8 {
+    if matches!(declared, TRUE | FALSE) { BYTE } else { declared }
+}
+
 fn read_zigzag(data: &mut &[u8]) -> Option<i64> {
     read_varint(data).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
 }
@@ -46,6 +78,30 @@ fn read_zigzag(data: &mut &[u8]) -> Option<i64> {
 impl<'a> Value<'a, '_> {
     pub fn rest(&self) -> &'a [u8] {
         self.data
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.kind {
+            TRUE | FALSE => Kind::Boolean,
+            I16..=I64 => Kind::Integer,
+            BINARY => Kind::Binary,
+            LIST => Kind::List,
+            STRUCT => Kind::Struct,
+            _ => Kind::Other,
+        }
+    }
+
+    /// Writes the header of a field that has this value's type and the id `id`.
+    pub fn write_header(&self, id: u8, out: &mut Vec<u8>) {
+        out.push(self.kind);
+        write_varint(u64::from(id) << 1, out);
+    }
+
+    /// The value as it is encoded.
+    pub fn raw(self) -> Option<&'a [u8]> {
+        let start = self.rest();
+        Value { data: &mut *self.data, kind: self.kind, depth: self.depth }.skip()?;
+        Some(&start[..start.len() - self.data.len()])
     }
 
     pub fn integer(self) -> Option<i64> {
@@ -87,8 +143,7 @@ impl<'a> Value<'a, '_> {
         }
         let header = *self.data.split_off_first()?;
         let count = if header >> 4 == 15 { read_varint(self.data)? } else { (header >> 4).into() };
-        // In a list a boolean takes a byte of its own.
-        let kind = if matches!(header & 0xf, TRUE | FALSE) { BYTE } else { header & 0xf };
+        let kind = item_kind(header & 0xf);
         (count <= limits::FOOTER_LIST_ITEMS).then_some(())?;
         (0..count).try_for_each(|_| visit(Value { data: self.data, kind, depth: self.depth + 1 }))
     }
@@ -101,11 +156,30 @@ impl<'a> Value<'a, '_> {
             I16..=I64 => read_varint(self.data).map(drop),
             DOUBLE => self.data.split_off(..8).map(drop),
             BINARY => self.binary().map(drop),
+            UUID => self.data.split_off(..16).map(drop),
             _ => self.skip_nested(),
         }
     }
 
     fn skip_nested(self) -> Option<()> {
-        if self.kind == STRUCT { self.fields(|_, value| value.skip()) } else { self.items(|item| item.skip()) }
+        match self.kind {
+            STRUCT => self.fields(|_, value| value.skip()),
+            MAP => self.skip_map(),
+            _ => self.items(|item| item.skip()),
+        }
+    }
+
+    fn skip_map(self) -> Option<()> {
+        let entries = read_varint(self.data)?;
+        if entries > limits::FOOTER_LIST_ITEMS || self.depth > MAX_NESTING {
+            return None;
+        }
+        let kinds = if entries == 0 { 0 } else { *self.data.split_off_first()? };
+        for _ in 0..entries {
+            for kind in [kinds >> 4, kinds & 0xf] {
+                Value { data: self.data, kind: item_kind(kind), depth: self.depth + 1 }.skip()?;
+            }
+        }
+        Some(())
     }
 }

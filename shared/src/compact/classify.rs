@@ -7,11 +7,13 @@ use crate::log::actions::{Add, DeletionVector, Remove, StringMap, num_records};
 use crate::log::{Features, Prepared};
 use crate::plan::{Candidate, Placement, Policy};
 use crate::rewrite::MAX_ZORDER_COLUMNS;
-use crate::schema::{StatsKind, position_by_name};
+use crate::schema::position_by_name;
 use crate::settings::{Order, OrderKind, Settings, Strength};
 
 /// Its value is a format version, the kind of order and the columns' physical paths.
 pub const LAYOUT_TAG: &str = "dredger.layout";
+/// On the outputs of a merge that reached `max-files`. Its value is a format version and the number of inputs.
+pub const MERGED_TAG: &str = "dredger.merged";
 pub const CLUSTERING_PROVIDER: &str = "dredger";
 
 /// A partition's values as the log spells them, in the order of the table's partition columns.
@@ -30,6 +32,12 @@ pub struct Classifier {
 
 pub fn is_our_output(path: &str) -> bool {
     path.rsplit('/').next().is_some_and(|name| name.starts_with("dredger-"))
+}
+
+/// How many files were merged into this one, if that was as many as `max-files` allowed.
+pub fn files_merged(add: &Add) -> Option<usize> {
+    let tag = add.tags.as_ref()?.get(MERGED_TAG)?.as_deref()?;
+    tag.strip_prefix("1:")?.parse().ok()
 }
 
 /// The order that the table's rows should have, by physical paths.
@@ -55,7 +63,7 @@ pub fn wanted_order(prepared: &Prepared) -> Result<Option<Order>> {
         let physical = features.schema.physical_path(path).ok_or_else(|| refuse(&unknown_column(features)))?;
         if features.partition_columns.contains(&physical[0]) {
             return Err(refuse("it is a partition column, so every row of a file has the same value; leave it out"));
-        } else if !indexed.iter().any(|leaf| leaf.path == physical && matches!(leaf.kind, StatsKind::Bounds(_))) {
+        } else if !indexed.iter().any(|leaf| leaf.path == physical && leaf.helps_skipping()) {
             return Err(refuse(
                 "it has no min and max statistics, so readers could not skip by it; choose a number, string or time \
                  column that delta.dataSkippingStatsColumns or delta.dataSkippingNumIndexedCols covers",

@@ -26,6 +26,7 @@ pub struct Lander<'a> {
     pub partition_names: &'a [String],
     pub committer: Committer,
     pub operation: Operation,
+    pub deadline: Deadline,
     pub report: &'a mut CompactReport,
 }
 
@@ -85,6 +86,10 @@ impl Lander<'_> {
                 (bin, if error.is_permanent() { unreached[bin] } else { 0 })
             }
             News::Unchanged { bin } => (bin, 1),
+            News::TooSlow { path } => {
+                let reason = "it could not have been rewritten in the time that was left; allow more time";
+                return report.warnings.push(format!("{path} was left alone: {reason}"));
+            }
             News::Read(_) | News::Rewritten(_) => return,
         };
         unreached[bin] -= files;
@@ -98,7 +103,9 @@ impl Lander<'_> {
         let (units, mut dropped): (Vec<_>, Vec<_>) = units.into_iter().partition(is_fresh);
         if !units.is_empty() {
             let swaps: Vec<&Swap> = units.iter().map(|unit| &unit.swap).collect();
-            let landing = self.committer.commit(&swaps, &self.operation).await?;
+            self.report.is_committing = true;
+            let landing = self.committer.commit(&swaps, &self.operation, self.deadline).await?;
+            self.report.is_committing = false;
             self.report.version = landing.version.or(self.report.version);
             self.report.commits += u64::from(landing.version.is_some());
             for (unit, has_landed) in units.into_iter().zip(landing.landed) {

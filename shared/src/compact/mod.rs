@@ -15,7 +15,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::Instant;
 
-use self::bins::{Bin, make_plan};
+use self::bins::{Bin, Plan, make_plan};
 pub use self::classify::{Classifier, Partition, describe_partition, is_our_output, wanted_order, why_not_automatic};
 use self::estimate::{Conditions, add_estimate};
 pub use self::filter::{Selection, split_condition};
@@ -26,7 +26,9 @@ pub use self::shape::shape_of;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Deadline, Time};
 use crate::limits::{GIB, MIB};
-use crate::log::{Committer, Operation, Prepared, SETTLING_TIME, Snapshot, Table, refuse_dynamodb_log_store};
+use crate::log::{
+    Committer, Operation, Prepared, SETTLING_TIME, Snapshot, Table, checkpoint_long_tail, refuse_dynamodb_log_store,
+};
 use crate::plan::Pass;
 use crate::rewrite::{Layout, Shape};
 use crate::settings::{Layers, Order, OrderKind};
@@ -70,13 +72,16 @@ pub struct Compaction {
     /// When the job began, in its first hop.
     pub started: Time,
     pub progress: Option<Progress>,
+    /// Whether to write a checkpoint if the writers have long left the log without one.
+    pub may_checkpoint: bool,
 }
 
 /// What one round of planning leaves to do.
 enum Next {
     Done,
     Replan,
-    ContinueFrom(Partition),
+    /// `None` stands for the first partition.
+    ContinueFrom(Option<Partition>),
 }
 
 impl Compaction {
@@ -88,35 +93,51 @@ impl Compaction {
         let (clock, mut report) = (Instant::now(), CompactReport { table: table.url(), ..CompactReport::default() });
         let deadline = self.deadline.holding_back(0.05, Duration::from_secs(2));
         let is_cut_short = match deadline.bound(self.rounds(table, snapshot, &mut report, deadline)).await {
-            Err(error) if error.kind() != ErrorKind::OutOfTime => return Err(error.about(table.url())),
-            result => result.is_err(),
+            Ok(prepared) => {
+                self.checkpoint(table, &prepared, &mut report, deadline).await;
+                false
+            }
+            Err(error) if error.kind() == ErrorKind::OutOfTime => true,
+            Err(error) => return Err(error.about(table.url())),
         };
         report.seconds = clock.elapsed().as_secs_f64();
         report.conclude(self.dry_run, is_cut_short);
         Ok(report)
     }
 
+    /// The compaction stands whether this succeeds or not.
+    async fn checkpoint(&self, table: &Table, prepared: &Prepared, report: &mut CompactReport, deadline: Deadline) {
+        let is_wanted =
+            self.may_checkpoint && !self.dry_run && (prepared.settings.enabled || !self.trigger.is_automatic());
+        if !is_wanted {
+            return;
+        }
+        match deadline.bound(checkpoint_long_tail(table, prepared)).await {
+            Ok(version) => report.checkpoint = version,
+            Err(error) => report.warnings.push(error.about("writing a checkpoint").to_string()),
+        }
+    }
+
+    /// Returns what the last round was planned from.
     async fn rounds(
         &self,
         table: &Table,
         snapshot: &mut Option<Snapshot>,
         report: &mut CompactReport,
         deadline: Deadline,
-    ) -> Result<()> {
+    ) -> Result<Prepared> {
         let (mut from, mut replans) = (None, 0);
+        let mut remaining_before = 0;
         loop {
             let prepared = Prepared::load(table, &self.layers, snapshot.take()).await?;
             *snapshot = Some(prepared.snapshot.clone());
-            let remaining_before = report.files_remaining;
-            match self.round(table, &prepared, from.as_ref(), report, deadline).await? {
-                Next::Done => return Ok(()),
-                Next::ContinueFrom(partition) => from = Some(partition),
-                Next::Replan => {
-                    (report.files_remaining, replans) = (remaining_before, replans + 1);
-                    if replans > MAX_REPLANS {
-                        return Ok(());
-                    }
-                }
+            table.checked_time().await?;
+            report.may_be_overwritten = table.must_settle(&prepared.settings);
+            match self.round(table, &prepared, from.as_ref(), &mut remaining_before, report, deadline).await? {
+                Next::Done => return Ok(prepared),
+                Next::ContinueFrom(partition) => from = partition,
+                Next::Replan if replans == MAX_REPLANS => return Ok(prepared),
+                Next::Replan => replans += 1,
             }
         }
     }
@@ -126,11 +147,12 @@ impl Compaction {
         table: &Table,
         prepared: &Prepared,
         from: Option<&Partition>,
+        remaining_before: &mut u64,
         report: &mut CompactReport,
         deadline: Deadline,
     ) -> Result<Next> {
         let (order, settings) = (wanted_order(prepared)?, &prepared.settings);
-        let (classifier, shape) = (Classifier::new(prepared, order.as_ref()), shape_of(prepared)?);
+        let (classifier, mut shape) = (Classifier::new(prepared, order.as_ref()), shape_of(prepared)?);
         refuse_dynamodb_log_store(table, settings).await?;
         let mut plan = make_plan(table, prepared, &classifier, self, from).await?;
         if report.files_before == 0 {
@@ -140,12 +162,14 @@ impl Compaction {
                 report.warnings.push(format!("no partition matches {}", self.selection.conditions.join(" and ")));
             }
         }
-        let disputed = "was left alone: the log lists it twice, or removes it under another spelling";
-        report.warnings.extend(plan.ambiguous.iter().map(|path| format!("{path} {disputed}")));
+        report.warnings.append(&mut plan.warnings);
+        shape.stats_columns.append(&mut plan.also_bounded);
         if let Some(reason) = why_not_automatic(settings, &classifier).filter(|_| self.trigger.is_automatic()) {
             report.warnings.push(reason.into());
-            (plan.bins, plan.next_round) = (Vec::new(), None);
+            plan = Plan::default();
         }
+        report.files_remaining = *remaining_before + plan.deferred_files + plan.surplus_files;
+        let commits_before = report.commits;
 
         let layout = (order.is_some() || settings.vorder).then_some(Layout { order, vorder: settings.vorder });
         if self.dry_run {
@@ -161,7 +185,16 @@ impl Compaction {
         } else if self.execute(table, prepared, (&classifier, shape, layout), &plan.bins, report, deadline).await? {
             return Ok(Next::Replan);
         }
-        Ok(plan.next_round.map_or(Next::Done, Next::ContinueFrom))
+        if plan.surplus_files > 0 && report.commits > commits_before {
+            // The partition has shrunk, so the rest of it may fit now.
+            return Ok(Next::ContinueFrom(from.cloned()));
+        }
+        if plan.surplus_files > 0 {
+            let files = plan.surplus_files;
+            report.warnings.push(format!("{files} more files of one partition did not fit in the memory for a plan"));
+        }
+        *remaining_before = report.files_remaining.saturating_sub(plan.deferred_files);
+        Ok(plan.next_round.map_or(Next::Done, |partition| Next::ContinueFrom(Some(partition))))
     }
 
     /// Returns whether the plan became void.
@@ -180,12 +213,17 @@ impl Compaction {
             deadline.holding_back(if settling.is_zero() { 0.15 } else { 0.4 }, Duration::from_secs(10) + settling);
         let finish_by = abandon_at.holding_back(0.25, Duration::from_secs(20));
 
+        let committer = Committer::new(table.clone(), prepared.clone());
+        if !bins.is_empty() {
+            committer.check_store().await?;
+        }
         let lander = Lander {
             table,
             task: self,
             bins,
             partition_names: &prepared.snapshot.state.metadata.partition_columns,
-            committer: Committer::new(table.clone(), prepared.clone()),
+            committer,
+            deadline,
             operation: self.operation(prepared, layout.as_ref()),
             report,
         };

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::rewriting::Rewritten;
 use crate::error::Failure;
+use crate::limits::REPORT_LIST_ITEMS;
 use crate::rewrite::ChunkCounts;
 
 /// How a compaction ended.
@@ -62,12 +63,16 @@ pub struct CompactReport {
     pub partitions: u64,
     /// Merges that were dropped because another writer changed their files first.
     pub conflicts: u64,
-    /// Files that were planned but not reached.
+    /// The version of the checkpoint that it wrote, if the writers had left 100 commits without one.
+    pub checkpoint: Option<u64>,
+    /// Files that were not reached, for lack of time or of memory.
     pub files_remaining: u64,
     /// How long it took.
     pub seconds: f64,
-    /// Files that could not be handled, and were left alone.
+    /// The first files that could not be handled, and were left alone.
     pub failures: Vec<Failure>,
+    /// How many more there were.
+    pub failures_omitted: u64,
     /// What was passed over on purpose, and why.
     pub warnings: Vec<String>,
     pub(crate) column_chunks: ChunkCounts,
@@ -82,6 +87,12 @@ pub struct CompactReport {
     pub(crate) read_version: u64,
     #[serde(skip)]
     pub(crate) should_retry: bool,
+    /// A commit is on its way, and it is not known yet whether it landed.
+    #[serde(skip)]
+    pub(crate) is_committing: bool,
+    /// Whether the table may have a writer that overwrites commits.
+    #[serde(skip)]
+    pub(crate) may_be_overwritten: bool,
 }
 
 /// What a dry run's estimates rest on.
@@ -104,6 +115,7 @@ impl CompactReport {
         self.deleted_rows_purged +=
             removes.iter().filter_map(|file| Some(file.deletion_vector.as_ref()?.cardinality)).sum::<u64>();
         self.rows += unit.rows;
+        self.warnings.extend_from_slice(&unit.warnings);
         self.column_chunks += unit.chunks;
     }
 
@@ -112,11 +124,28 @@ impl CompactReport {
         self.bytes_after = self.bytes_before.saturating_sub(self.bytes_removed).saturating_add(self.bytes_added);
         self.outcome = match () {
             () if !self.failures.is_empty() => CompactOutcome::Failed,
-            () if is_cut_short || self.files_remaining > 0 => CompactOutcome::OutOfTime,
+            () if is_cut_short => CompactOutcome::OutOfTime,
             () if dry_run && self.files_removed > 0 => CompactOutcome::DryRun,
+            () if self.files_remaining > 0 => CompactOutcome::OutOfTime,
             () if self.commits > 0 => CompactOutcome::Committed,
             () if self.conflicts > 0 => CompactOutcome::Conflict,
             () => CompactOutcome::NothingToDo,
         };
+        if self.is_committing {
+            let warning = "time ran out during a commit, which may have landed; see the table's history";
+            self.warnings.insert(0, warning.into());
+        } else if self.outcome == CompactOutcome::OutOfTime && self.commits == 0 {
+            self.warnings.push("time ran out before anything was committed; allow more time".into());
+        }
+        self.shorten_lists();
+    }
+
+    fn shorten_lists(&mut self) {
+        self.failures_omitted = self.failures.len().saturating_sub(REPORT_LIST_ITEMS) as u64;
+        self.failures.truncate(REPORT_LIST_ITEMS);
+        if self.warnings.len() > REPORT_LIST_ITEMS {
+            let omitted = self.warnings.split_off(REPORT_LIST_ITEMS - 1).len();
+            self.warnings.push(format!("{omitted} more warnings are not shown"));
+        }
     }
 }

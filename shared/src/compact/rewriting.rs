@@ -7,13 +7,13 @@ use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::bins::{Bin, PlannedFile};
-use super::classify::{CLUSTERING_PROVIDER, Classifier, LAYOUT_TAG};
+use super::classify::{CLUSTERING_PROVIDER, Classifier, LAYOUT_TAG, MERGED_TAG};
 use crate::columnar::RemoteFile;
 use crate::error::{Error, Result};
 use crate::host::{Deadline, Time};
 use crate::limits::MIB;
 use crate::log::actions::{Add, StringMap};
-use crate::log::{Prepared, Swap, Table, is_relative};
+use crate::log::{Prepared, Swap, Table, is_relative, statistics_json};
 use crate::rewrite::{ChunkCounts, Event, Input, Layout, Memory, Rewrite, Shape, Unit, metadata_bytes};
 use crate::storage::Folder;
 
@@ -27,6 +27,7 @@ pub struct Rewritten {
     pub oldest_output: Option<Time>,
     pub rows: u64,
     pub chunks: ChunkCounts,
+    pub warnings: Vec<String>,
 }
 
 pub enum News {
@@ -34,6 +35,7 @@ pub enum News {
     Rewritten(Rewritten),
     Unchanged { bin: usize },
     Skipped { bin: usize, path: String, error: Error },
+    TooSlow { path: String },
     BinFailed { bin: usize, error: Error },
 }
 
@@ -98,7 +100,7 @@ impl Rewriter<'_> {
         let (log_folder, folder) = self.output_folder(bin);
         let settings = &self.prepared.settings;
         let rewrite = Rewrite {
-            folder,
+            folder: folder.clone(),
             host: self.table.host.clone(),
             shape: self.shape.clone(),
             layout: self.layout.clone(),
@@ -114,7 +116,11 @@ impl Rewriter<'_> {
                 Event::Progress(bytes) => News::Read(bytes),
                 Event::Unchanged => News::Unchanged { bin: index },
                 Event::Skipped(id, error) => News::Skipped { bin: index, path: bin.files[id].add.path.clone(), error },
-                Event::Finished(unit) => News::Rewritten(self.swap(index, bin, unit, &log_folder, &rewrite.folder)),
+                Event::TooSlow(id) => News::TooSlow { path: bin.files[id].add.path.clone() },
+                Event::Finished(unit) => match self.swap(index, bin, unit, &log_folder, &folder) {
+                    Ok(rewritten) => News::Rewritten(rewritten),
+                    Err(error) => News::BinFailed { bin: index, error },
+                },
             });
         };
         rewrite.run(inputs, &relay).await
@@ -122,11 +128,7 @@ impl Rewriter<'_> {
 
     async fn input(&self, id: usize, file: &PlannedFile, partition_values: Arc<[Option<String>]>) -> Result<Input> {
         let add = &file.add;
-        let remote = RemoteFile {
-            store: self.table.root.store.clone(),
-            key: self.table.key_to_read(&add.path)?,
-            size: add.size,
-        };
+        let remote = RemoteFile::new(self.table.root.store.clone(), self.table.key_to_read(&add.path)?, add.size);
         let deleted_rows = match &add.deletion_vector {
             Some(vector) => Some(vector.load(self.table).await?),
             None => None,
@@ -153,32 +155,44 @@ impl Rewriter<'_> {
         bin.files.iter().find_map(beside).unwrap_or_else(|| (String::new(), self.table.root.clone()))
     }
 
-    fn swap(&self, index: usize, bin: &Bin, unit: Unit, log_folder: &str, folder: &Folder) -> Rewritten {
+    fn swap(&self, index: usize, bin: &Bin, unit: Unit, log_folder: &str, folder: &Folder) -> Result<Rewritten> {
         let layout = self.classifier.layout_tag.clone().map(|tag| (LAYOUT_TAG.to_owned(), Some(tag)));
         let is_clustered = layout.is_some() && self.classifier.has_clustering_feature;
         let iceberg = self.prepared.features.iceberg_compat_version;
         let iceberg = iceberg.map(|version| ("ICEBERG_COMPAT_VERSION".to_owned(), Some(version.to_string())));
-        let tags: StringMap = layout.into_iter().chain(iceberg).collect();
-        let adds = unit.outputs.iter().map(|output| Add {
-            path: format!("{log_folder}{}", output.name),
-            partition_values: bin.files[0].add.partition_values.clone(),
-            size: output.size,
-            modification_time: self.table.host.now().timestamp_millis(),
-            stats: Some(output.stats.clone()),
-            tags: (!tags.is_empty()).then(|| tags.clone()),
-            clustering_provider: is_clustered.then(|| CLUSTERING_PROVIDER.into()),
-            ..Add::default()
+        let is_at_limit = unit.inputs.len() >= self.prepared.settings.max_files;
+        let merged = is_at_limit.then(|| (MERGED_TAG.to_owned(), Some(format!("1:{}", unit.inputs.len()))));
+        let tags: StringMap = layout.into_iter().chain(iceberg).chain(merged).collect();
+        let marks_tight_bounds = self.prepared.features.has("deletionVectors");
+        let wrong_size = |input: &Arc<Input>| {
+            let Add { path, size, .. } = &bin.files[input.id].add;
+            let real_size = input.file.size;
+            (real_size != *size)
+                .then(|| format!("{path} was merged at its real size of {real_size} bytes, where the log said {size}"))
+        };
+        let adds = unit.outputs.iter().map(|output| {
+            Ok(Add {
+                path: format!("{log_folder}{}", output.name),
+                partition_values: bin.files[0].add.partition_values.clone(),
+                size: output.size,
+                modification_time: self.table.host.now().timestamp_millis(),
+                stats: Some(statistics_json(output.rows, &output.statistics, marks_tight_bounds)?),
+                tags: (!tags.is_empty()).then(|| tags.clone()),
+                clustering_provider: is_clustered.then(|| CLUSTERING_PROVIDER.into()),
+                ..Add::default()
+            })
         });
-        Rewritten {
+        Ok(Rewritten {
             bin: index,
             swap: Swap {
                 removes: unit.inputs.iter().map(|input| bin.files[input.id].add.clone()).collect(),
-                adds: adds.collect(),
+                adds: adds.collect::<Result<_>>()?,
             },
             keys: unit.outputs.iter().map(|output| folder.key(&output.name)).collect(),
             oldest_output: unit.outputs.first().map(|output| output.started),
             rows: unit.outputs.iter().map(|output| output.rows).sum(),
             chunks: unit.chunks,
-        }
+            warnings: unit.inputs.iter().filter_map(wrong_size).collect(),
+        })
     }
 }

@@ -40,6 +40,6 @@ pub fn shape_of(prepared: &Prepared) -> Result<Shape> {
     shape.uses_v2_pages =
         properties.get("delta.parquet.format.version").is_some_and(|version| version.starts_with('2'));
     shape.stats_columns = features.stats_columns(properties)?;
-    shape.marks_tight_bounds = features.has("deletionVectors");
+
     Ok(shape)
 }

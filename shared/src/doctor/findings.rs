@@ -6,7 +6,7 @@ use crate::compact::{shape_of, wanted_order};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::DAY;
 use crate::log::{Prepared, Snapshot, Table, refuse_dynamodb_log_store};
-use crate::schema::StatsKind;
+
 use crate::settings::Settings;
 use crate::text::{duration, size};
 use crate::vacuum::VacuumReport;
@@ -147,9 +147,7 @@ fn order_problem(prepared: &Prepared) -> Option<Finding> {
     let (features, properties) = (&prepared.features, &prepared.snapshot.state.metadata.configuration);
     let indexed =
         features.schema.indexed(features.schema.stats_candidates(&features.partition_columns), properties).ok()?;
-    let has_bounds = |path: &&Vec<String>| {
-        indexed.iter().any(|leaf| leaf.path == **path && matches!(leaf.kind, StatsKind::Bounds(_)))
-    };
+    let has_bounds = |path: &&Vec<String>| indexed.iter().any(|leaf| leaf.path == **path && leaf.helps_skipping());
     let column = features.clustering_columns.iter().flatten().find(|path| !has_bounds(path))?.join(".");
     let message = format!("the clustering column {column} is outside the statistics, so readers cannot skip by it");
     finding("clustering-without-stats", message, "add it to delta.dataSkippingStatsColumns")

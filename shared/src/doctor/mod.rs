@@ -11,8 +11,8 @@ use serde::Serialize;
 use self::findings::Examination;
 use self::survey::Survey;
 use crate::error::{ErrorKind, Result};
-use crate::log::{Features, Prepared, Snapshot, Table, Visit, discover};
-use crate::settings::{Choice, Layers, Properties, Rules, Settings};
+use crate::log::{Features, Found, Prepared, Search, Snapshot, Table, Visit};
+use crate::settings::{Choice, Layers, Place, Properties, Rules, Settings};
 use crate::storage::Folder;
 use crate::vacuum::Vacuum;
 
@@ -83,18 +83,22 @@ pub async fn doctor(place: &Table, layers: &Layers, rules: &Rules) -> Result<Che
         other => return other.map(|diagnosis| Checkup::Table(Box::new(diagnosis))),
     };
     let visit = |visit: Visit| async move {
-        let table = Table { root: Folder { prefix: visit.prefix, ..place.root.clone() }, ..place.clone() };
-        let result = match visit.is_table {
-            Ok(false) => return None,
-            Ok(true) => diagnose(&table, place, layers, rules).await,
-            Err(error) => Err(error),
+        let (prefix, problem) = match visit.found {
+            Found::Nothing | Found::Barren(_) => return None,
+            Found::Table(prefix) => (prefix, None),
+            Found::Problem(prefix, error) => (prefix, Some(error)),
+        };
+        let table = Table { root: Folder { prefix, ..place.root.clone() }, ..place.clone() };
+        let result = match problem {
+            None => diagnose(&table, place, layers, rules).await,
+            Some(error) => Err(error),
         };
         Some(match result {
             Ok(diagnosis) => Visited::Examined(Box::new(diagnosis)),
             Err(error) => Visited::Failed { table: table.url(), error: error.to_string() },
         })
     };
-    let tables: Vec<_> = discover(&place.root, None).map(visit).buffered(TABLES_AT_ONCE).collect().await;
+    let tables: Vec<_> = Search::of(&place.root).run().map(visit).buffered(TABLES_AT_ONCE).collect().await;
     let tables: Vec<_> = tables.into_iter().flatten().collect();
     if tables.is_empty() { Err(not_a_table) } else { Ok(Checkup::Fleet { root: place.url(), tables }) }
 }
@@ -104,7 +108,8 @@ async fn diagnose(table: &Table, place: &Table, layers: &Layers, rules: &Rules) 
         "" => table.root.prefix.trim_end_matches('/').rsplit('/').next().unwrap_or_default(),
         path => path,
     };
-    let layers = Layers { rule: rules.settings_for(path), ..layers.clone() };
+    let place = Place { path, ..Place::of(&table.root, &place.root) };
+    let layers = Layers { rule: rules.settings_for(&place), ..layers.clone() };
     examine(table, layers).await.map_err(|error| error.about(table.url()))
 }
 

@@ -6,15 +6,13 @@ use chrono::NaiveTime;
 use serde::Serialize;
 
 use super::actions::Action;
-use super::checkpoint::{Detail, SIDECAR_FOLDER, read_part, write_checkpoint};
+use super::checkpoint::{Detail, SIDECAR_FOLDER, keep_checkpointed, protected_below, read_part, repair_hint};
 use super::listing::{checkpoint_part, file_name, split_version};
-use super::{Features, History, Prepared, Snapshot, Table};
+use super::{History, Prepared, Snapshot, Table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{DAY, Time, age};
-use crate::settings::{Properties, parse};
+use crate::settings::parse;
 use crate::storage::{KEYS_PER_REQUEST, Listing, Meta};
-
-const DEFAULT_CHECKPOINT_INTERVAL: usize = 10;
 
 /// What log upkeep did, or in a dry run would do.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -28,43 +26,30 @@ pub struct LogReport {
     pub warnings: Vec<String>,
 }
 
-impl Snapshot {
-    pub fn commits_since_checkpoint(&self) -> u64 {
-        self.version - self.checkpoint_version.unwrap_or(0)
-    }
-
-    pub fn checkpoint_interval(&self) -> Result<u64> {
-        let interval = self.state.metadata.configuration.parse("delta.checkpointInterval", parse::count)?;
-        Ok(interval.unwrap_or(DEFAULT_CHECKPOINT_INTERVAL) as u64)
-    }
-}
-
-pub async fn keep_up(table: &Table, prepared: &Prepared, dry_run: bool) -> Result<LogReport> {
+/// Fills in `report` as it goes, so that a run that is cut short still shows what it did.
+pub async fn keep_up(table: &Table, prepared: &Prepared, dry_run: bool, report: &mut LogReport) -> Result<()> {
     let Prepared { snapshot, features, settings } = prepared;
     let properties = &snapshot.state.metadata.configuration;
-    let (now, mut report) = (table.host.now(), LogReport::default());
+    let now = table.checked_time().await?;
     let protected_below = protected_below(features, properties)?;
-    if snapshot.commits_since_checkpoint() >= snapshot.checkpoint_interval()? && snapshot.version >= protected_below {
-        let cutoff = now - settings.retain.max(properties.retention()?);
-        match if dry_run { Ok(true) } else { write_checkpoint(table, snapshot, features, cutoff).await } {
-            Err(error) if error.kind() == ErrorKind::Refused => report.warnings.push(error.to_string()),
-            is_written => report.checkpoint = is_written?.then_some(snapshot.version),
-        }
+    match keep_checkpointed(table, prepared, dry_run, &mut report.checkpoint).await {
+        Err(error) if error.kind() == ErrorKind::Refused => report.warnings.push(error.to_string()),
+        other => other?,
     }
     if properties.parse("delta.enableExpiredLogCleanup", parse::switch)? == Some(false) {
-        return Ok(report);
+        return Ok(());
     }
 
     let retention = properties.parse("delta.logRetentionDuration", parse::duration)?.unwrap_or(DAY * 30);
     let cutoff = (now - retention.max(settings.retain)).date_naive().and_time(NaiveTime::MIN).and_utc();
     let history = History::load(table, snapshot, features).await?;
-    let Some(expired) = history.version_at(table, cutoff).await? else { return Ok(report) };
-    let Some((&oldest_kept, _)) = history.listing.checkpoints.range(..=expired).next_back() else { return Ok(report) };
+    let Some(expired) = history.version_at(table, cutoff).await? else { return Ok(()) };
+    let Some((&oldest_kept, _)) = history.listing.checkpoints.range(..=expired).next_back() else { return Ok(()) };
     if oldest_kept < protected_below {
         report
             .warnings
             .push(format!("checkpointProtection keeps the whole log until version {protected_below} expires"));
-        return Ok(report);
+        return Ok(());
     }
     let keys = expired_keys(table, &history, oldest_kept, now).await?;
     if !keys.is_empty() {
@@ -72,6 +57,10 @@ pub async fn keep_up(table: &Table, prepared: &Prepared, dry_run: bool) -> Resul
         history.listing.require(oldest_kept + 1..=snapshot.version)?;
         let base = Snapshot::at(table, &history.listing, oldest_kept, now).await?;
         base.scan(table, Detail::FilesAndTombstones, |_| Ok(())).await?;
+        if !dry_run {
+            snapshot.confirm(table).await?;
+            repair_hint(table, snapshot, &history.listing, oldest_kept).await?;
+        }
     }
     for batch in keys.chunks(KEYS_PER_REQUEST).filter(|_| !dry_run) {
         snapshot.confirm(table).await?;
@@ -83,13 +72,7 @@ pub async fn keep_up(table: &Table, prepared: &Prepared, dry_run: bool) -> Resul
         }
     }
     report.log_files_deleted = keys.len() as u64;
-    Ok(report)
-}
-
-fn protected_below(features: &Features, properties: &Properties) -> Result<u64> {
-    let version = |text: &str| text.trim().parse::<u64>().map_err(|_| "a version");
-    let protected = properties.parse("delta.requireCheckpointProtectionBeforeVersion", version)?;
-    Ok(protected.filter(|_| features.has("checkpointProtection")).unwrap_or(0))
+    Ok(())
 }
 
 /// Commits come first and oldest first, then checkpoints, then their sidecars, so that an interrupted cleanup leaves

@@ -9,6 +9,7 @@ use super::actions::{Action, Add, CommitInfo, Domain, ENGINE, num_records};
 use super::listing::{commit_name, commit_version};
 use super::{Features, Prepared, Snapshot, Table, refuse_dynamodb_log_store};
 use crate::error::{Error, Result};
+use crate::host::Deadline;
 use crate::settings::{Properties, Settings};
 use crate::storage::{Meta, Put, PutMode};
 
@@ -58,7 +59,14 @@ impl Committer {
         self.is_plan_void
     }
 
-    pub async fn commit(&mut self, swaps: &[&Swap], operation: &Operation) -> Result<Landing> {
+    /// Fails unless the store will refuse a commit whose version is taken.
+    pub async fn check_store(&self) -> Result<()> {
+        // Named like our outputs, which a function may write and delete, and which vacuum collects.
+        let scratch_key = self.table.root.key(&format!("dredger-{}.probe.parquet", self.table.host.new_id()));
+        self.table.store().prove_exclusive_create(&scratch_key, &self.snapshot.encryption).await
+    }
+
+    pub async fn commit(&mut self, swaps: &[&Swap], operation: &Operation, deadline: Deadline) -> Result<Landing> {
         refuse_dynamodb_log_store(&self.table, &self.settings).await?;
         let txn_id = self.table.host.new_id().to_string();
         let (mut landed, mut failures) = (Vec::new(), 0);
@@ -75,7 +83,11 @@ impl Committer {
                     if valid.is_empty() {
                         return Ok(Landing { version: None, landed });
                     }
-                    self.put(&valid, operation, &txn_id).await
+                    // If the reply stalls, time must be left to see in the log whether the commit landed.
+                    deadline
+                        .holding_back(0.4, Duration::from_secs(10))
+                        .bound(self.put(&valid, operation, &txn_id))
+                        .await
                 }
                 Err(error) => Err(error),
             };
@@ -135,7 +147,8 @@ impl Committer {
             serde_json::to_writer(&mut body, &action)?;
             body.push(b'\n');
         }
-        self.table.store().put(&self.table.log_key(&commit_name(version)), body.into(), PutMode::Create).await
+        let key = self.table.log_key(&commit_name(version));
+        self.table.store().write(&key, body.into(), PutMode::Create, &self.snapshot.encryption).await
     }
 
     fn assign_row_ids(&self, adds: &mut [Add], version: u64) -> Result<Option<Domain>> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use super::checkpoint::read_hint;
 use super::{LOG_FOLDER, Table};
 use crate::error::{Error, Result};
-use crate::limits::MIB;
+
 use crate::storage::{Listing, Meta};
 
-pub const LAST_CHECKPOINT: &str = "_last_checkpoint";
 const VERSION_DIGITS: usize = 20;
 
 pub fn commit_name(version: u64) -> String {
@@ -74,18 +74,17 @@ impl LogListing {
 
     /// The log from its latest checkpoint on. `_last_checkpoint` is only a hint.
     pub async fn recent(table: &Table) -> Result<Self> {
-        let hint = match table.store().get(&table.log_key(LAST_CHECKPOINT), 16 * MIB).await {
-            Err(error) if error.is_permanent() => None,
-            other => other?,
-        };
-        let hint = hint.and_then(|hint| serde_json::from_slice::<serde_json::Value>(&hint.bytes).ok());
-        if let Some(version) = hint.and_then(|hint| hint["version"].as_u64()) {
+        if let Some(version) = read_hint(table).await? {
             let listing = Self::from_version(table, version).await?;
             if !listing.checkpoints.is_empty() {
                 return Ok(listing);
             }
         }
         Self::from_version(table, 0).await
+    }
+
+    pub fn has_checkpoint(&self, version: u64) -> bool {
+        self.checkpoints.contains_key(&version)
     }
 
     pub fn latest_version(&self) -> Result<u64> {

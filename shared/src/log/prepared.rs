@@ -2,7 +2,10 @@
 
 use super::{Features, Snapshot, Table};
 use crate::error::Result;
+use crate::host::Deadline;
 use crate::settings::{Layers, Settings};
+
+const RETRY_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Prepared {
@@ -14,15 +17,19 @@ pub struct Prepared {
 impl Prepared {
     /// Starts from an `earlier` snapshot of the same table where that saves requests.
     pub async fn load(table: &Table, layers: &Layers, earlier: Option<Snapshot>) -> Result<Self> {
-        match Self::load_once(table, layers, earlier).await {
-            // Above all, a commit of ours may have been overwritten while it settled.
-            Err(error) if !error.is_permanent() => Self::load_once(table, layers, None).await,
+        let first_try = Deadline::after(Some(RETRY_WITHIN));
+        let snapshot = match Snapshot::refresh(table, earlier).await {
+            // A request that failed slowly has been retried already.
+            Err(error) if !error.is_permanent() && !first_try.has_passed() => Snapshot::load(table).await?,
+            other => other?,
+        };
+        match Self::from_snapshot(table, layers, snapshot).await {
+            // A commit of ours may have been overwritten while it settled.
+            Err(error) if !error.is_permanent() => {
+                Self::from_snapshot(table, layers, Snapshot::load(table).await?).await
+            }
             other => other,
         }
-    }
-
-    async fn load_once(table: &Table, layers: &Layers, earlier: Option<Snapshot>) -> Result<Self> {
-        Self::from_snapshot(table, layers, Snapshot::refresh(table, earlier).await?).await
     }
 
     pub async fn from_snapshot(table: &Table, layers: &Layers, mut snapshot: Snapshot) -> Result<Self> {

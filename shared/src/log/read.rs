@@ -9,7 +9,7 @@ use super::Table;
 use super::actions::{Action, Line};
 use crate::error::{Error, Result};
 use crate::limits::{self, MIB};
-use crate::storage::{Meta, Object};
+use crate::storage::{Encryption, Meta, Object};
 
 /// The most bytes of commits in flight. A larger commit is read in pieces of this size.
 const WINDOW_BYTES: u64 = 16 * MIB;
@@ -19,11 +19,12 @@ const WINDOW_BYTES: u64 = 16 * MIB;
 pub struct LogFile {
     pub meta: Meta,
     kept: Option<Arc<OnceLock<Bytes>>>,
+    encryption: OnceLock<Encryption>,
 }
 
 impl From<Meta> for LogFile {
     fn from(meta: Meta) -> Self {
-        Self { meta, kept: None }
+        Self { meta, kept: None, encryption: OnceLock::new() }
     }
 }
 
@@ -32,20 +33,25 @@ impl LogFile {
     pub fn keeping(meta: Meta, budget: &mut u64) -> Self {
         let left = budget.checked_sub(meta.size);
         *budget = left.unwrap_or(*budget);
-        Self { meta, kept: left.map(|_| Arc::default()) }
+        Self { kept: left.map(|_| Arc::default()), ..meta.into() }
     }
 
     pub fn is_kept(&self) -> bool {
         self.kept.is_some()
     }
 
+    /// Known once the file itself has been read.
+    pub fn encryption(&self) -> Option<&Encryption> {
+        self.encryption.get()
+    }
+
     /// The ETag ties what is read to what was listed, even if the file is overwritten between the two.
     /// The length matters as much: a commit cut at the end of a line would still parse.
     fn unchanged(&self, object: Option<Object>, length: u64) -> Result<Bytes> {
         let object = object.filter(|object| object.etag == self.meta.etag && object.bytes.len() as u64 == length);
-        object
-            .map(|object| object.bytes)
-            .ok_or_else(|| Error::transient("it changed while it was being read; try again"))
+        let object = object.ok_or_else(|| Error::transient("it changed while it was being read; try again"))?;
+        self.encryption.get_or_init(|| object.encryption);
+        Ok(object.bytes)
     }
 
     pub async fn bytes(&self, table: &Table) -> Result<Bytes> {
@@ -66,11 +72,28 @@ impl LogFile {
     }
 }
 
-fn parse_lines(bytes: &[u8], visit: &mut impl FnMut(Action) -> Result<()>) -> Result<()> {
-    let text = std::str::from_utf8(bytes).map_err(|_| Error::damaged("it is not UTF-8"))?;
-    for line in text.lines().filter(|line| !line.trim().is_empty()) {
-        limits::check("an action", line.len() as u64, limits::ACTION_BYTES)?;
-        serde_json::from_str::<Line>(line)?.into_action().map_or(Ok(()), &mut *visit)?;
+/// Parses as many whole actions as `bytes` holds, and returns how many bytes they took. Writers put one on each
+/// line, but readers take any stream of JSON values.
+fn parse_whole_actions(bytes: &[u8], visit: &mut impl FnMut(Action) -> Result<()>) -> Result<usize> {
+    let mut lines = serde_json::Deserializer::from_slice(bytes).into_iter::<Line>();
+    let mut parsed = 0;
+    while let Some(line) = lines.next() {
+        if line.as_ref().is_err_and(serde_json::Error::is_eof) {
+            return Ok(parsed);
+        }
+        let line = line?;
+        limits::check("an action", (lines.byte_offset() - parsed) as u64, limits::ACTION_BYTES)?;
+        parsed = lines.byte_offset();
+        line.into_action().map_or(Ok(()), &mut *visit)?;
+    }
+    Ok(bytes.len())
+}
+
+/// Parses a whole commit, or the end of one.
+pub(super) fn parse_actions(bytes: &[u8], visit: &mut impl FnMut(Action) -> Result<()>) -> Result<()> {
+    std::str::from_utf8(bytes).map_err(|_| Error::damaged("it is not UTF-8"))?;
+    if parse_whole_actions(bytes, visit)? < bytes.len() {
+        return Err(Error::damaged("invalid JSON: it ends in the middle of an action"));
     }
     Ok(())
 }
@@ -83,14 +106,25 @@ async fn read_in_pieces(table: &Table, file: &LogFile, mut visit: impl FnMut(Act
         let piece = table.store().get_range(&file.meta.key, start..start + WINDOW_BYTES).await?;
         pending.extend_from_slice(&file.unchanged(piece, WINDOW_BYTES.min(file.meta.size - start))?);
         let complete = pending.iter().rposition(|byte| *byte == b'\n').unwrap_or(0);
-        parse_lines(&pending[..complete], &mut visit)?;
-        pending.drain(..complete);
+        let parsed = parse_whole_actions(&pending[..complete], &mut visit)?;
+        pending.drain(..parsed);
     }
-    parse_lines(&pending, &mut visit)
+    parse_actions(&pending, &mut visit)
 }
 
 /// Calls `visit` with every action of `files`, in the order given.
 pub async fn read_commits(
+    table: &Table,
+    files: &[LogFile],
+    visit: impl FnMut(&LogFile, Action) -> Result<()>,
+) -> Result<()> {
+    match &table.digests {
+        Some(digests) => digests.read(table, files, visit).await,
+        None => read_from_log(table, files, visit).await,
+    }
+}
+
+pub(super) async fn read_from_log(
     table: &Table,
     mut files: &[LogFile],
     mut visit: impl FnMut(&LogFile, Action) -> Result<()>,
@@ -111,7 +145,7 @@ pub async fn read_commits(
         let mut contents = stream::iter(0..window.len()).map(fetch).buffered(table.store().concurrency()).boxed();
         for file in window {
             let bytes = contents.try_next().await?.unwrap_or_default();
-            parse_lines(&bytes, &mut |action| visit(file, action)).map_err(file.blame(table))?;
+            parse_actions(&bytes, &mut |action| visit(file, action)).map_err(file.blame(table))?;
         }
         files = rest;
     }

@@ -1,17 +1,18 @@
 //! A table at one version. It holds no list of files: those are streamed from the log on demand.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Table;
-use super::actions::{Action, Add, CommitInfo, Metadata, Protocol, Remove, Txn, file_identity};
+use super::actions::{Action, Add, CommitInfo, Metadata, Protocol, Txn};
 use super::checkpoint::{Detail, read_checkpoint};
-use super::listing::LogListing;
+use super::listing::{LogListing, commit_version};
 use super::read::{LogFile, read_commits};
+use super::replay::{Entry, Replay};
 use super::writers::time_to_settle;
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::limits::MIB;
-use crate::storage::Meta;
+use crate::storage::{Encryption, Meta};
 
 /// How much of the log a snapshot keeps in memory.
 const KEPT_BYTES: u64 = 32 * MIB;
@@ -38,11 +39,6 @@ impl TableState {
     }
 }
 
-pub enum Entry {
-    Live(Add),
-    Removed(Remove),
-}
-
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub version: u64,
@@ -55,6 +51,10 @@ pub struct Snapshot {
     pub last_row_change: Option<Time>,
     /// Commits of ours that were young enough, when read, to be overwritten still.
     pub(super) unsettled: Vec<Meta>,
+    /// The versions that we committed, of those since the checkpoint.
+    pub(super) our_versions: BTreeSet<u64>,
+    /// How the latest commit is encrypted, which is how we encrypt what we add to the log.
+    pub encryption: Encryption,
     checkpoint: Vec<LogFile>,
     /// Those after the checkpoint, oldest first.
     pub commits: Vec<LogFile>,
@@ -103,6 +103,8 @@ impl Snapshot {
             checkpoint_version: checkpoint_version.copied(),
             last_row_change: None,
             unsettled: Vec::new(),
+            our_versions: BTreeSet::new(),
+            encryption: Encryption::default(),
             checkpoint: parts
                 .into_iter()
                 .flatten()
@@ -121,7 +123,7 @@ impl Snapshot {
             // The checkpoint has its actions, but not its commitInfo.
             let note = |file: &LogFile, action| {
                 if let Action::CommitInfo(info) = action {
-                    snapshot.note(&file.meta, info, listed_at);
+                    snapshot.note(file, info, listed_at);
                 }
                 Ok(())
             };
@@ -179,20 +181,30 @@ impl Snapshot {
         }
         let commits: Vec<_> =
             commits.into_iter().map(|commit| LogFile::keeping(commit, &mut self.spare_bytes)).collect();
-        let apply = |file: &LogFile, action| {
+        let mut apply = |file: &LogFile, action| {
             observe(&file.meta, &action);
             match action {
-                Action::CommitInfo(info) => self.note(&file.meta, info, listed_at),
+                Action::CommitInfo(info) => self.note(file, info, listed_at),
                 other => self.state.apply(other),
             }
             Ok(())
         };
-        read_commits(table, &commits, apply).await?;
+        // The latest is read from the log itself, since a digest does not show its encryption.
+        let undigested = if table.digests.is_some() { commits.len().saturating_sub(1) } else { 0 };
+        read_commits(table, &commits[..undigested], &mut apply).await?;
+        read_commits(table, &commits[undigested..], apply).await?;
+        if let Some(encryption) = commits.last().and_then(LogFile::encryption) {
+            self.encryption = encryption.clone();
+        }
         self.commits.extend(commits);
         Ok(())
     }
 
-    fn note(&mut self, commit: &Meta, info: CommitInfo, listed_at: Time) {
+    fn note(&mut self, file: &LogFile, info: CommitInfo, listed_at: Time) {
+        let commit = &file.meta;
+        if info.is_ours() {
+            self.our_versions.extend(commit_version(&commit.key));
+        }
         if info.changes_existing_rows() {
             self.last_row_change = Some(commit.modified);
         }
@@ -201,44 +213,24 @@ impl Snapshot {
         }
         if commit.key == self.head.key {
             self.head_info = info;
+            self.encryption = file.encryption().cloned().unwrap_or_default();
         }
     }
 
-    /// Shows `visit` the latest action on each file, newest commit first.
+    /// Shows `visit` the latest action on each file, newest commit first. A file that one commit adds and then removes
+    /// is shown as both live and removed, because readers disagree on which it is.
     pub async fn scan(&self, table: &Table, detail: Detail, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
-        let mut seen = HashSet::new();
-        let mut emit = |seen: &mut HashSet<u128>, entry: Entry, remember: bool| {
-            let identity = match &entry {
-                Entry::Live(add) => file_identity(&add.path, add.deletion_vector.as_deref()),
-                Entry::Removed(remove) => file_identity(&remove.path, remove.deletion_vector.as_deref()),
-            };
-            let is_latest = if remember { seen.insert(identity) } else { !seen.contains(&identity) };
-            if is_latest { visit(entry) } else { Ok(()) }
-        };
-        // A commit's removes wait for its adds: a file that one commit both removes and adds stays live.
-        let (mut current, mut removes) = (String::new(), Vec::new());
+        let mut replay = Replay::default();
         let newest_first: Vec<LogFile> = self.commits.iter().rev().cloned().collect();
-        let replay = |file: &LogFile, action| {
-            if file.meta.key != current {
-                current.clone_from(&file.meta.key);
-                removes.drain(..).try_for_each(|entry| emit(&mut seen, entry, true))?;
-            }
-            match action {
-                Action::Add(add) => emit(&mut seen, Entry::Live(add), true),
-                Action::Remove(mut remove) => {
-                    remove.deletion_timestamp.get_or_insert(file.meta.modified.timestamp_millis());
-                    removes.push(Entry::Removed(Remove { stats: None, ..remove }));
-                    Ok(())
-                }
-                _ => Ok(()),
-            }
-        };
-        read_commits(table, &newest_first, replay).await?;
-        removes.into_iter().try_for_each(|entry| emit(&mut seen, entry, true))?;
-        let rest = |action| match action {
-            Action::Add(add) => emit(&mut seen, Entry::Live(add), false),
-            Action::Remove(remove) => emit(&mut seen, Entry::Removed(remove), false),
-            _ => Ok(()),
+        read_commits(table, &newest_first, |file, action| replay.take(&file.meta, action, &mut visit)).await?;
+        replay.end_commit(&mut visit)?;
+        let rest = |action| {
+            let entry = match action {
+                Action::Add(add) => Entry::Live(add),
+                Action::Remove(remove) => Entry::Removed(remove),
+                _ => return Ok(()),
+            };
+            if replay.has_seen(&entry) { Ok(()) } else { visit(entry) }
         };
         read_checkpoint(table, &self.checkpoint, &detail, rest).await
     }

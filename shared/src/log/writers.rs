@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 
 use super::listing::{LogListing, commit_version, file_name, split_version};
 use super::snapshot::history_changed;
-use super::{Snapshot, Table};
+use super::{LogFile, Snapshot, Table};
 use crate::error::{Error, Result};
 use crate::host::{Time, age};
 use crate::settings::Settings;
@@ -15,6 +15,9 @@ use crate::storage::{Listing, Meta};
 /// Spark's single-driver log store checks for a version and then writes it, so it can overwrite a commit of ours
 /// just after it lands. That loses nothing unless we have built on it. Ten seconds, and one for S3's coarse dates.
 pub const SETTLING_TIME: Duration = Duration::from_secs(11);
+
+/// delta-rs's DynamoDB lock remembers the last version that it wrote for a day, and writes the next over ours.
+const OVERWRITABLE_FOR: Duration = Duration::from_secs(2 * 86_400);
 
 pub fn time_to_settle(commit: &Meta, now: Time) -> Option<Duration> {
     SETTLING_TIME.checked_sub(age(commit.modified, now)).filter(|left| !left.is_zero())
@@ -29,6 +32,22 @@ impl Table {
 impl Snapshot {
     pub fn is_settling(&self, table: &Table, settings: &Settings) -> bool {
         table.must_settle(settings) && !self.unsettled.is_empty()
+    }
+
+    /// The latest version up to `newest`, and after the last checkpoint, that it is safe to write a checkpoint of.
+    ///
+    /// Readers skip every commit up to a checkpoint. If another writer later overwrote a commit of ours at that
+    /// version, our checkpoint would hide its rows.
+    pub(super) fn version_to_checkpoint(&self, table: &Table, settings: &Settings, newest: u64) -> Option<u64> {
+        let now = table.host.now();
+        let safe_version = |commit: &LogFile| {
+            let version = commit_version(&commit.meta.key).filter(|version| *version <= newest)?;
+            let may_be_overwritten = table.must_settle(settings)
+                && self.our_versions.contains(&version)
+                && age(commit.meta.modified, now) < OVERWRITABLE_FOR;
+            (!may_be_overwritten).then_some(version)
+        };
+        self.commits.iter().rev().find_map(safe_version)
     }
 
     /// Waits until every commit of ours in this snapshot is too old to be overwritten, and fails if one was.

@@ -28,9 +28,13 @@ impl Pipeline {
                 self.log_problem("count", None, &error);
                 BTreeMap::new()
             }
-            other => other?,
+            Err(error) => {
+                self.retry_soon(Function::Count, &messages.iter().collect::<Vec<_>>()).await;
+                return Err(error);
+            }
+            Ok(results) => results,
         };
-        let mut failed = Vec::new();
+        let (mut failed, mut malformed) = (Vec::new(), Vec::new());
         for (message, tables) in messages.iter().zip(named) {
             let needs_retry =
                 |table: &Table| matches!(results.get(&table.root.prefix), Some(Err(error)) if !error.is_permanent());
@@ -38,11 +42,12 @@ impl Pipeline {
                 Ok(tables) => failed.extend(tables.iter().any(needs_retry).then_some(message)),
                 Err(error) => {
                     self.reject(Function::Count, message, &error).await;
-                    failed.push(message);
+                    malformed.push(message);
                 }
             }
         }
-        batch_response(failed)
+        self.retry_soon(Function::Count, &failed).await;
+        batch_response(failed.into_iter().chain(malformed))
     }
 
     fn tables_of(&self, event: &Value) -> Result<Vec<Table>> {

@@ -1,11 +1,13 @@
 //! The ledger: a cache, per table, of what each partition has waiting. Losing it costs one snapshot.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::Reason;
+use super::overwrites::OwnCommits;
 use crate::compact::{Classifier, Partition, is_our_output, wanted_order};
 use crate::error::{Error, Result};
 use crate::host::{Time, from_millis};
@@ -16,6 +18,23 @@ use crate::settings::{Layers, Properties};
 use crate::storage::Meta;
 
 pub const FORMAT_VERSION: u32 = 1;
+/// The ledger is rewritten for every commit, so it keeps only the most recent partitions that have nothing to do.
+const MAX_FINISHED_PARTITIONS: usize = 200;
+/// Beyond this, the partitions with the fewest files wait for a later rebuild.
+const MAX_UNFINISHED_PARTITIONS: usize = 50_000;
+
+/// The small files of the partitions that a ledger has dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Forgotten {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+impl Forgotten {
+    fn is_nothing(&self) -> bool {
+        self.files == 0
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PartitionRecord {
@@ -42,7 +61,8 @@ pub struct Ledger {
     pub rebuilt: Time,
     /// A hash of all outside the table that the tallies depend on.
     pub basis: u64,
-    definition: u64,
+    /// A hash of the table's id, partition columns and properties.
+    pub definition: u64,
     pub properties: Properties,
     /// `None` if the table is refused.
     pub classifier: Option<Classifier>,
@@ -51,6 +71,10 @@ pub struct Ledger {
     pub last_row_change: Option<Time>,
     /// When the delayed message that is already on the count queue is due.
     pub wake_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "OwnCommits::is_empty")]
+    pub own_commits: OwnCommits,
+    #[serde(default, skip_serializing_if = "Forgotten::is_nothing")]
+    pub forgotten: Forgotten,
     #[serde(with = "as_pairs")]
     pub partitions: BTreeMap<Partition, PartitionRecord>,
 }
@@ -109,8 +133,13 @@ impl Ledger {
             is_inexact: false,
             last_row_change: snapshot.last_row_change.max(earlier.as_ref().and_then(|earlier| earlier.last_row_change)),
             wake_at: None,
+            own_commits: OwnCommits::default(),
+            forgotten: Forgotten::default(),
             partitions: BTreeMap::new(),
         };
+        if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.definition == ledger.definition) {
+            ledger.own_commits = earlier.own_commits.clone();
+        }
         let prepared = Prepared::from_snapshot(table, layers, snapshot).await;
         let (classifier, prepared) =
             match prepared.and_then(|ok| Ok((Classifier::new(&ok, wanted_order(&ok)?.as_ref()), ok))) {
@@ -166,6 +195,8 @@ impl Ledger {
             (Action::Add(add), Some(classifier)) => {
                 facts.rearranges |= !add.data_change;
                 let partition = classifier.partition(&add.partition_values);
+                // It may be a dropped partition, whose other files only a rebuild can find.
+                self.is_inexact |= !self.forgotten.is_nothing() && !self.partitions.contains_key(&partition);
                 self.partitions
                     .entry(partition.clone())
                     .or_default()
@@ -202,6 +233,31 @@ impl Ledger {
         // Such a commit adds files again that were counted already, to give them statistics or row ids.
         self.is_inexact |= facts.rearranges && !facts.has_removes;
         (self.commit, self.etag) = (version, commit.etag.clone());
+        if !facts.is_ours {
+            self.own_commits.forget_before(version);
+        }
+    }
+
+    /// Drops partitions, so that the ledger's size follows the backlog and not the table.
+    pub fn trim(&mut self) {
+        let Some(classifier) = &self.classifier else { return };
+        let has_work =
+            |record: &PartitionRecord| record.tally.is_due(&classifier.policy) || record.tally.needs_last_pass();
+        let records = std::mem::take(&mut self.partitions).into_iter();
+        let (mut unfinished, mut finished): (Vec<_>, Vec<_>) = records.partition(|(_, record)| has_work(record));
+        unfinished.sort_by_key(|(_, record)| Reverse(record.tally.files()));
+        finished.sort_by_key(|(_, record)| Reverse((record.changed_in, record.changed)));
+        self.is_inexact |= unfinished.len() > MAX_UNFINISHED_PARTITIONS;
+        self.keep_first(unfinished, MAX_UNFINISHED_PARTITIONS);
+        self.keep_first(finished, MAX_FINISHED_PARTITIONS);
+    }
+
+    fn keep_first(&mut self, mut records: Vec<(Partition, PartitionRecord)>, count: usize) {
+        for (_, dropped) in records.drain(count.min(records.len())..) {
+            self.forgotten.files = self.forgotten.files.saturating_add(dropped.tally.files());
+            self.forgotten.bytes = self.forgotten.bytes.saturating_add(dropped.tally.bytes());
+        }
+        self.partitions.extend(records);
     }
 }
 

@@ -1,11 +1,13 @@
 //! The four handlers, and the ledgers, jobs and queues between them. Lambda, `dredger watch` and the simulation
 //! all run these.
 
+mod barren;
 mod count;
 mod events;
 mod job;
 mod ledger;
 mod observe;
+mod overwrites;
 mod queue;
 mod review;
 mod schedule;
@@ -32,7 +34,7 @@ use crate::error::{Error, Result};
 use crate::host::{Deadline, Host};
 use crate::limits;
 use crate::log::{Snapshot, Table, normalize};
-use crate::settings::{Layers, Overrides, Rules};
+use crate::settings::{Layers, Overrides, Place, Rules};
 use crate::storage::{Folder, split_s3_url};
 
 /// One of the four handlers, and the queue that feeds it.
@@ -78,6 +80,8 @@ pub struct Pipeline {
     pub(crate) mode: Mode,
     pub(crate) layers: Layers,
     pub(crate) memory: u64,
+    /// How long the sweep passes over a large folder that held no table.
+    pub(crate) barren_for: Duration,
     /// The stack's name, where CloudWatch reads the metrics.
     pub(crate) metrics: Option<String>,
     /// The latest tables compacted, by prefix, so that a warm function reads only new commits.
@@ -96,6 +100,7 @@ impl Pipeline {
             layers: Layers::default(),
             memory: crate::compact::DEFAULT_MEMORY,
             metrics: None,
+            barren_for: barren::UNTIL_AFTER_THE_NEXT_NIGHT,
             snapshots: Mutex::default(),
         }
     }
@@ -121,11 +126,11 @@ impl Pipeline {
     }
 
     fn layers_for(&self, table: &Table, rules: &Rules) -> Layers {
-        Layers { rule: rules.settings_for(table.root.path_for_rules(&self.data)), ..self.layers.clone() }
+        Layers { rule: rules.settings_for(&Place::of(&table.root, &self.data)), ..self.layers.clone() }
     }
 
     fn includes(&self, table: &Table, rules: &Rules) -> bool {
-        rules.includes(table.root.path_for_rules(&self.data))
+        rules.includes(&Place::of(&table.root, &self.data))
     }
 
     /// The table at `key` of `bucket`, which must lie in the pipeline's own folder.
@@ -139,7 +144,7 @@ impl Pipeline {
                 self.data.url()
             )));
         }
-        Ok(Table { root, scope: self.data.prefix.clone(), host: self.host.clone() })
+        Ok(Table { root, scope: self.data.prefix.clone(), host: self.host.clone(), digests: None })
     }
 
     fn table_named(&self, url: &str) -> Result<Table> {

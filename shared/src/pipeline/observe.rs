@@ -1,6 +1,8 @@
 //! Log lines, and CloudWatch metrics embedded in them.
 //! <https://docs.aws.amazon.com/AmazonCloudWatch/latest/monitoring/CloudWatch_Embedded_Metric_Format_Specification.html>
 
+use std::time::Duration;
+
 use aws_lambda_events::sqs::SqsMessage;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -65,7 +67,19 @@ impl Pipeline {
     pub(super) async fn reject(&self, queue: Function, message: &SqsMessage, error: &Error) {
         self.count_problem(None, error);
         tracing::error!(message_id = message.message_id, %error, "malformed message");
-        self.queues.release(queue, message.receipt_handle.as_deref().unwrap_or_default()).await;
+        // At once, so that it reaches the dead-letter queue without holding up its group.
+        self.queues.release(queue, message.receipt_handle.as_deref().unwrap_or_default(), Duration::ZERO).await;
+    }
+
+    /// Brings failed messages back after a minute for each time that they have been received.
+    pub(super) async fn retry_soon(&self, queue: Function, messages: &[&SqsMessage]) {
+        let mut releases = Vec::new();
+        for message in messages {
+            let receives = message.attributes.get("ApproximateReceiveCount").and_then(|count| count.parse().ok());
+            let after = Duration::from_secs(60) * receives.unwrap_or(1u32).clamp(1, 10);
+            releases.push(self.queues.release(queue, message.receipt_handle.as_deref().unwrap_or_default(), after));
+        }
+        futures::future::join_all(releases).await;
     }
 
     pub(super) fn report_backlog(&self, table: &Table, ledger: &Ledger, jobs: usize) {
@@ -108,8 +122,9 @@ impl Pipeline {
             bytes_added = report.bytes_added,
             files_remaining = report.files_remaining,
             conflicts = report.conflicts,
-            failures = report.failures.len(),
+            failures = report.failures.len() as u64 + report.failures_omitted,
             problem = first_problem(&report.failures, &report.warnings),
+            checkpoint = report.checkpoint,
             estimated_usd = report.estimated_usd,
             seconds = report.seconds
         );
@@ -118,7 +133,7 @@ impl Pipeline {
             ("FilesRewritten", done(report.files_removed)),
             ("BytesRewritten", done(report.bytes_removed)),
             ("Conflicts", report.conflicts),
-            ("Failures", report.failures.len() as u64),
+            ("Failures", report.failures.len() as u64 + report.failures_omitted),
         ];
         self.emit_metrics(Some(table), &metrics);
     }
@@ -138,7 +153,7 @@ impl Pipeline {
             oldest_readable_version = report.oldest_readable_version,
             checkpoint = report.log.as_ref().and_then(|log| log.checkpoint),
             log_files_deleted = report.log.as_ref().map(|log| log.log_files_deleted),
-            failures = report.failures.len(),
+            failures = report.failures.len() as u64 + report.failures_omitted,
             problem = first_problem(&report.failures, &report.warnings),
             seconds = report.seconds
         );
@@ -146,7 +161,7 @@ impl Pipeline {
         let metrics = [
             ("FilesFreed", done(report.files_deleted)),
             ("BytesFreed", done(report.bytes_deleted)),
-            ("Failures", report.failures.len() as u64),
+            ("Failures", report.failures.len() as u64 + report.failures_omitted),
         ];
         self.emit_metrics(Some(table), &metrics);
     }

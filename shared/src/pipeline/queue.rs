@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_config::retry::RetryConfig;
 
 use super::Function;
 use crate::error::{Error, Result};
-use crate::storage::describe_aws_error;
+use crate::storage::{Traffic, describe_aws_error, send_patiently};
 
 /// The longest delay that SQS allows.
 pub const MAX_DELAY: Duration = Duration::from_secs(900);
@@ -26,13 +28,22 @@ pub struct Message {
 pub trait Queues: Send + Sync {
     async fn send(&self, message: Message) -> Result<()>;
 
-    /// Offers a failed message again at once, so that it reaches the dead-letter queue without holding up its group.
-    async fn release(&self, _queue: Function, _receipt: &str) {}
+    /// Offers a failed message again `after` this long, instead of when its visibility timeout ends.
+    async fn release(&self, _queue: Function, _receipt: &str, _after: Duration) {}
 }
 
+/// The stack's queues.
 pub struct SqsQueues {
-    pub client: aws_sdk_sqs::Client,
-    pub urls: BTreeMap<Function, String>,
+    client: aws_sdk_sqs::Client,
+    urls: BTreeMap<Function, String>,
+}
+
+impl SqsQueues {
+    pub fn new(config: &SdkConfig, urls: BTreeMap<Function, String>) -> Self {
+        // `send_patiently` does the retrying.
+        let config = aws_sdk_sqs::config::Builder::from(config).retry_config(RetryConfig::disabled());
+        Self { client: aws_sdk_sqs::Client::from_conf(config.build()), urls }
+    }
 }
 
 #[async_trait]
@@ -46,12 +57,14 @@ impl Queues for SqsQueues {
             None => request.delay_seconds(message.delay.min(MAX_DELAY).as_secs_f64().ceil() as i32),
         };
         let failed = |error| Error::transient(format!("cannot send to {url}: {}", describe_aws_error(&error)));
-        request.send().await.map(drop).map_err(failed)
+        send_patiently(Traffic::Write(0), || request.clone().send()).await.map(drop).map_err(failed)
     }
 
-    async fn release(&self, queue: Function, receipt: &str) {
+    async fn release(&self, queue: Function, receipt: &str, after: Duration) {
         let request = self.client.change_message_visibility().set_queue_url(self.urls.get(&queue).cloned());
-        // If this fails, the message merely takes longer to get there.
-        let _ = request.receipt_handle(receipt).visibility_timeout(0).send().await;
+        let request = request.receipt_handle(receipt).visibility_timeout(after.as_secs() as i32);
+        let sending = send_patiently(Traffic::Write(0), || request.clone().send());
+        // The invocation is ending. If this fails, the message merely takes longer to come back.
+        let _ = tokio::time::timeout(Duration::from_secs(2), sending).await;
     }
 }

@@ -69,8 +69,9 @@ impl Pipeline {
         );
         let (stored, save_mode) = self.state.load_ledger(table).await?;
         let mut counted = stored.clone().filter(|ledger| ledger.basis == basis);
+        let mut overwritten = Vec::new();
         let caught_up = match &mut counted {
-            Some(ledger) => catch_up(table, layers, ledger).await?,
+            Some(ledger) => catch_up(table, layers, ledger, &mut overwritten).await?,
             None => CatchUp::NeedsRebuild,
         };
         // Now and then even a ledger that seems exact is checked against the log.
@@ -90,6 +91,14 @@ impl Pipeline {
                 (ledger, None)
             }
         };
+
+        // A table that was replaced has other commits too, but nobody overwrote ours.
+        if stored.as_ref().is_some_and(|stored| stored.definition == ledger.definition) {
+            for version in overwritten {
+                self.report_overwrite(table, task, version).await?;
+            }
+        }
+        ledger.trim();
 
         let (now, mut jobs) = (self.host.now(), 0);
         if let Ok(settings) = Settings::resolve(layers, &ledger.properties) {
@@ -125,10 +134,15 @@ impl Pipeline {
 }
 
 /// Counts the commits after the last one counted, so that lost, repeated and reordered events do not matter.
-async fn catch_up(table: &Table, layers: &Layers, ledger: &mut Ledger) -> Result<CatchUp> {
+async fn catch_up(table: &Table, layers: &Layers, ledger: &mut Ledger, overwritten: &mut Vec<u64>) -> Result<CatchUp> {
     let listed_at = table.host.now();
-    let listing = LogListing::from_version(table, ledger.commit).await?;
-    if !listing.holds(ledger.commit, &ledger.etag) || listing.latest_version()? > ledger.commit + MAX_COMMITS_TO_COUNT {
+    let oldest_of_interest = ledger.own_commits.oldest().unwrap_or(u64::MAX).min(ledger.commit);
+    let listing = LogListing::from_version(table, oldest_of_interest).await?;
+    *overwritten = ledger.own_commits.take_overwritten(table, &listing).await?;
+    if !overwritten.is_empty()
+        || !listing.holds(ledger.commit, &ledger.etag)
+        || listing.latest_version()? > ledger.commit + MAX_COMMITS_TO_COUNT
+    {
         return Ok(CatchUp::NeedsRebuild);
     }
     let Ok(commits) = listing.require(ledger.commit + 1..=listing.latest_version()?) else {
@@ -140,7 +154,11 @@ async fn catch_up(table: &Table, layers: &Layers, ledger: &mut Ledger) -> Result
     let (first, mut unsettled, mut is_countable) = (ledger.commit + 1, None, true);
     let count = |file: &LogFile, action: Action| {
         let version = commit_version(&file.meta.key).unwrap_or(first);
-        if unsettled.is_none() && must_settle && matches!(&action, Action::CommitInfo(info) if info.is_ours()) {
+        let is_ours = matches!(&action, Action::CommitInfo(info) if info.is_ours());
+        if is_ours {
+            ledger.own_commits.watch(version, Some(file.meta.etag.clone()));
+        }
+        if unsettled.is_none() && must_settle && is_ours {
             unsettled = time_to_settle(&file.meta, listed_at).map(|wait| (version, listed_at + wait));
         }
         if unsettled.is_none() {

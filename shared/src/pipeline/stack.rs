@@ -23,11 +23,11 @@ fn on_aws(
     [bucket, prefix, state]: [&str; 3],
     urls: BTreeMap<Function, String>,
     mode: Mode,
-) -> Pipeline {
-    let store = S3Store::new(config, bucket);
+) -> Result<Pipeline> {
+    let store = S3Store::new(config, bucket)?;
     let state = Folder::new(Arc::new(store.with_bucket(state)), "");
-    let queues = Arc::new(SqsQueues { client: aws_sdk_sqs::Client::new(config), urls });
-    Pipeline::new(Folder::new(Arc::new(store), prefix), state, queues, Arc::new(SystemHost), mode)
+    let queues = Arc::new(SqsQueues::new(config, urls));
+    Ok(Pipeline::new(Folder::new(Arc::new(store), prefix), state, queues, Arc::new(SystemHost), mode))
 }
 
 impl Pipeline {
@@ -46,7 +46,7 @@ impl Pipeline {
             .map(queue)
             .collect::<Result<_>>()?;
         let mode = required("DREDGER_MODE")?.parse().map_err(|error: Error| error.about("DREDGER_MODE"))?;
-        let mut pipeline = on_aws(&aws_config().await, [&bucket, &prefix.unwrap_or_default(), &state], urls, mode);
+        let mut pipeline = on_aws(&aws_config().await, [&bucket, &prefix.unwrap_or_default(), &state], urls, mode)?;
         pipeline.layers.defaults = Overrides::from_env()?;
         pipeline.metrics = Some(optional("DREDGER_STACK").unwrap_or_else(|| "dredger".into()));
         let memory_mib = optional("AWS_LAMBDA_FUNCTION_MEMORY_SIZE").and_then(|mib| mib.parse::<u32>().ok());
@@ -80,7 +80,7 @@ impl Stack {
             (Function::Vacuum, output("VacuumQueueUrl")?.clone()),
         ];
         let prefix = outputs.get("DataPrefix").map_or("", String::as_str);
-        Ok(Self(on_aws(config, [output("DataBucket")?, prefix, output("StateBucket")?], urls.into(), Mode::Observe)))
+        Ok(Self(on_aws(config, [output("DataBucket")?, prefix, output("StateBucket")?], urls.into(), Mode::Observe)?))
     }
 
     pub async fn status(&self) -> Result<Vec<TableStatus>> {
@@ -92,11 +92,12 @@ impl Stack {
         let state = &self.0.state;
         let (ledger, _) = state.ledger_at(&prefix).await?;
         let records = || ledger.iter().flat_map(|ledger| ledger.partitions.values());
+        let forgotten = ledger.as_ref().map(|ledger| ledger.forgotten).unwrap_or_default();
         Ok(TableStatus {
             table: self.0.data.store.url(prefix.trim_end_matches('/')),
             version: ledger.as_ref().map(|ledger| ledger.commit),
-            small_files: records().map(|record| record.tally.files()).fold(0, u64::saturating_add),
-            small_bytes: records().map(|record| record.tally.bytes()).fold(0, u64::saturating_add),
+            small_files: records().map(|record| record.tally.files()).fold(forgotten.files, u64::saturating_add),
+            small_bytes: records().map(|record| record.tally.bytes()).fold(forgotten.bytes, u64::saturating_add),
             partitions_due: records().filter(|record| record.due_since.is_some()).count(),
             last_success: state.last_record(&prefix, "success").await?,
             last_refusal: state.last_record(&prefix, "refusal").await?,

@@ -32,7 +32,7 @@ impl State {
         self.0.key(&format!("ledgers/{prefix}ledger.json"))
     }
 
-    fn record_key(&self, prefix: &str, name: &str) -> String {
+    pub fn record_key(&self, prefix: &str, name: &str) -> String {
         self.0.key(&format!("status/{prefix}{name}.json"))
     }
 
@@ -40,8 +40,16 @@ impl State {
         Folder { prefix: self.0.key(&format!("deleted/{}", table.root.prefix)), ..self.0.clone() }
     }
 
+    pub fn digests(&self, table: &Table) -> Folder {
+        Folder { prefix: self.0.key(&format!("log-cache/{}", table.root.prefix)), ..self.0.clone() }
+    }
+
+    pub async fn save(&self, key: &str, value: &(impl Serialize + Sync), mode: PutMode) -> Result<Put> {
+        self.0.store.put(key, serde_json::to_vec(value)?.into(), mode).await
+    }
+
     /// What is stored, unless it is absent or unreadable, and how to replace it.
-    async fn load<T: DeserializeOwned>(&self, key: &str) -> Result<(Option<T>, PutMode)> {
+    pub async fn load<T: DeserializeOwned>(&self, key: &str) -> Result<(Option<T>, PutMode)> {
         match self.0.store.get(key, limits::LEDGER_BYTES).await {
             Ok(Some(object)) => Ok((serde_json::from_slice(&object.bytes).ok(), PutMode::Replace(object.etag))),
             Ok(None) => Ok((None, PutMode::Create)),
@@ -74,8 +82,7 @@ impl State {
         reason: Reason,
         version: Option<u64>,
     ) -> Result<()> {
-        for _ in 0..MAX_SAVE_ATTEMPTS {
-            let (Some(mut ledger), mode) = self.load_ledger(table).await? else { break };
+        let mark = |ledger: &mut Ledger| {
             for partition in partitions {
                 let record = ledger.partitions.get_mut(partition);
                 if let Some(record) = record.filter(|record| version.is_none_or(|version| record.changed_in <= version))
@@ -83,6 +90,15 @@ impl State {
                     record.exhausted = record.exhausted.max(Some(reason));
                 }
             }
+        };
+        self.amend_ledger(table, mark).await
+    }
+
+    /// Changes the table's ledger, if it has one.
+    pub async fn amend_ledger(&self, table: &Table, change: impl Fn(&mut Ledger) + Send) -> Result<()> {
+        for _ in 0..MAX_SAVE_ATTEMPTS {
+            let (Some(mut ledger), mode) = self.load_ledger(table).await? else { break };
+            change(&mut ledger);
             if self.save_ledger(table, &ledger, mode).await? == Put::Written {
                 break;
             }

@@ -11,80 +11,154 @@ use super::job::{FORMAT_VERSION, Job, MAX_HOPS, Reason, Task, check_version};
 use super::observe::label;
 use super::queue::Message;
 use super::{Function, Pipeline};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::Deadline;
-use crate::log::{Visit, discover};
-use crate::settings::Rules;
+use crate::log::{Found, Reach, Search, Visit};
+use crate::settings::{Place, Rules};
+use crate::storage::Folder;
 
 const TABLES_AT_ONCE: usize = 8;
 
-#[derive(Default, Serialize, Deserialize)]
+/// What starts a sweep, or continues one that ran out of time.
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Sweep {
     version: Option<u32>,
     task: Task,
-    /// The last folder that earlier hops visited.
+    /// The cursor of the search, where earlier hops left it.
     after: Option<String>,
+    /// The last table that earlier hops found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_found: Option<String>,
     hops: u32,
+}
+
+/// What one invocation of a sweep did.
+#[derive(Default)]
+struct Hop {
+    visits: Vec<Visit>,
+    tables: usize,
+    jobs: usize,
+    failures: usize,
+    is_cut_short: bool,
 }
 
 impl Pipeline {
     pub(super) async fn sweep(&self, event: Value, deadline: Deadline) -> Result<Value> {
-        let mut sweep: Sweep =
-            if event["detail-type"] == "Scheduled Event" { Sweep::default() } else { decode(event)? };
+        let is_scheduled_event = event["detail-type"] == "Scheduled Event";
+        let sweep: Sweep = if is_scheduled_event { Sweep::default() } else { decode(event)? };
         check_version(sweep.version)?;
-        let rules = &deadline.bound(self.rules()).await.inspect_err(|error| self.log_problem("sweep", None, error))?;
-        // Every table that is begun gets a third of the time, so one that needs more cannot stop the others.
-        let (last_start, last_end) =
-            (deadline.holding_back(0.5, Duration::MAX), deadline.holding_back(0.15, Duration::from_secs(10)));
-        let (task, mut is_cut_short) = (sweep.task, false);
-        let stop = async {
-            let _ = last_start.bound(std::future::pending::<Result<()>>()).await;
-            is_cut_short = true;
-        };
-        let visits = discover(&self.data, sweep.after.clone())
-            .take_while(|_| std::future::ready(!rules.paused))
-            .take_until(stop);
-        let visit =
-            |visit: Visit| async move { (visit.prefix.clone(), self.visit(visit, task, rules, last_end).await) };
-        let results: Vec<_> = visits.map(visit).buffered(TABLES_AT_ONCE).boxed().collect().await;
-
-        let tables = results.iter().filter(|(_, result)| !matches!(result, Ok(None))).count();
-        let failures = results.iter().filter(|(_, result)| result.is_err()).count();
-        let jobs: usize = results.iter().filter_map(|(_, result)| *result.as_ref().ok()?).sum();
-        let is_requeued = is_cut_short && !results.is_empty() && sweep.hops < MAX_HOPS;
-        if is_requeued {
-            let after = results.last().map(|(prefix, _)| prefix.clone());
-            sweep = Sweep { version: Some(FORMAT_VERSION), task, after, hops: sweep.hops + 1 };
-            let message = Message {
-                to: Function::Sweep,
-                body: serde_json::to_string(&sweep)?,
-                delay: Duration::ZERO,
-                group_and_id: None,
-            };
-            deadline.bound(self.queues.send(message)).await?;
+        let log = |error: &Error| self.log_problem("sweep", None, error);
+        let rules = deadline.bound(self.rules()).await.inspect_err(log)?;
+        let mut hop = Hop::default();
+        if !rules.paused {
+            hop = self.visit_tables(&sweep, &rules, deadline).await.inspect_err(log)?;
         }
-        let outcome =
-            [(rules.paused, "paused"), (is_cut_short, "out-of-time")].iter().find(|it| it.0).map_or("done", |it| it.1);
-        tracing::info!(task = label(task), outcome, tables, jobs, failures, requeued = is_requeued, "sweep");
-        Ok(json!({"task": task, "outcome": outcome, "tables": tables, "jobs": jobs, "failures": failures}))
+        let is_requeued =
+            hop.is_cut_short && deadline.bound(self.continue_sweep(&sweep, &hop)).await.inspect_err(log)?;
+        if hop.is_cut_short && !is_requeued {
+            hop.failures += 1;
+            log(&Error::out_of_time().about("the sweep stopped before the last table"));
+        }
+        if !rules.paused && deadline.bound(self.update_barren(&rules, &hop.visits)).await.inspect_err(log).is_err() {
+            hop.failures += 1;
+        }
+        let outcome = if rules.paused {
+            "paused"
+        } else if hop.is_cut_short {
+            "out-of-time"
+        } else {
+            "done"
+        };
+        let Hop { tables, jobs, failures, .. } = hop;
+        tracing::info!(task = label(sweep.task), outcome, tables, jobs, failures, requeued = is_requeued, "sweep");
+        Ok(json!({"task": sweep.task, "outcome": outcome, "tables": tables, "jobs": jobs, "failures": failures}))
     }
 
-    /// How many jobs it enqueued, if the folder is a table.
-    async fn visit(&self, visit: Visit, task: Task, rules: &Rules, deadline: Deadline) -> Result<Option<usize>> {
-        let log = |error: &_| self.log_problem("sweep", None, error);
-        if !visit.is_table.inspect_err(log)? {
-            return Ok(None);
+    async fn visit_tables(&self, sweep: &Sweep, rules: &Rules, deadline: Deadline) -> Result<Hop> {
+        let barren = match sweep.task {
+            Task::Compact => Some(deadline.bound(self.barren_folders(rules)).await?),
+            Task::Vacuum => None,
+        };
+        let reach = |prefix: &str| {
+            let folder = Folder { prefix: prefix.into(), ..self.data.clone() };
+            if rules.excludes_all_under(&Place::of(&folder, &self.data)) {
+                Reach::None
+            } else if barren.as_ref().is_some_and(|barren| barren.contains(prefix)) {
+                Reach::Surface
+            } else {
+                Reach::Whole
+            }
+        };
+        let search = Search {
+            root: &self.data,
+            after: sweep.after.clone(),
+            last_found: sweep.last_found.clone(),
+            reach: &reach,
+        };
+        // Every table that is begun gets a third of the time, so one that needs more cannot stop the others.
+        let last_start = deadline.holding_back(0.5, Duration::MAX);
+        let last_end = deadline.holding_back(0.15, Duration::from_secs(10));
+        let mut hop = Hop::default();
+        let stop = async {
+            last_start.passing().await;
+            hop.is_cut_short = true;
+        };
+        let visit = |visit: Visit| async move {
+            let jobs = self.visit(&visit.found, sweep.task, rules, last_end).await;
+            (visit, jobs)
+        };
+        let results: Vec<_> = search.run().take_until(stop).map(visit).buffered(TABLES_AT_ONCE).boxed().collect().await;
+        for (visit, jobs) in results {
+            hop.tables += usize::from(matches!(visit.found, Found::Table(_) | Found::Problem(..)));
+            hop.failures += usize::from(jobs.is_err());
+            hop.jobs += jobs.unwrap_or(0);
+            hop.visits.push(visit);
         }
-        let table = self.table_at(self.data.store.bucket(), &visit.prefix).inspect_err(log)?;
+        Ok(hop)
+    }
+
+    /// Returns false if another hop would get no further, or the chain is already as long as it may be.
+    async fn continue_sweep(&self, sweep: &Sweep, hop: &Hop) -> Result<bool> {
+        let after = hop.visits.last().map(|visit| visit.cursor.clone());
+        if after <= sweep.after || sweep.hops >= MAX_HOPS {
+            return Ok(false);
+        }
+        let last_found = hop.visits.iter().rev().find_map(|visit| match &visit.found {
+            Found::Table(prefix) | Found::Problem(prefix, _) => Some(prefix.clone()),
+            Found::Nothing | Found::Barren(_) => None,
+        });
+        let next = Sweep {
+            version: Some(FORMAT_VERSION),
+            task: sweep.task,
+            after,
+            last_found: last_found.or_else(|| sweep.last_found.clone()),
+            hops: sweep.hops + 1,
+        };
+        let body = serde_json::to_string(&next)?;
+        self.queues.send(Message { to: Function::Sweep, body, delay: Duration::ZERO, group_and_id: None }).await?;
+        Ok(true)
+    }
+
+    /// Returns how many jobs it enqueued.
+    async fn visit(&self, found: &Found, task: Task, rules: &Rules, deadline: Deadline) -> Result<usize> {
+        let log = |error: &Error| self.log_problem("sweep", None, error);
+        let table = match found {
+            Found::Nothing | Found::Barren(_) => return Ok(0),
+            Found::Problem(_, error) => Err(error.clone()),
+            Found::Table(prefix) => self.table_at(self.data.store.bucket(), prefix),
+        };
+        let table = table.inspect_err(log)?;
         if task == Task::Compact {
-            return self.review(&table, rules, true, deadline).await.map(Some);
-        } else if !self.includes(&table, rules) {
-            return Ok(Some(0));
+            return self.review(&table, rules, true, deadline).await;
+        }
+        if !self.includes(&table, rules) {
+            return Ok(0);
         }
         let now = self.host.now();
-        let message =
-            Job::new(table.url(), Task::Vacuum, Reason::Schedule, now).to_message(&now.timestamp().to_string())?;
-        deadline.bound(self.queues.send(message)).await.inspect_err(log).map(|()| Some(1))
+        let job = Job::new(table.url(), Task::Vacuum, Reason::Schedule, now);
+        let message = job.to_message(&now.timestamp().to_string())?;
+        deadline.bound(self.queues.send(message)).await.inspect_err(log)?;
+        Ok(1)
     }
 }

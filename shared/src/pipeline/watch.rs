@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::queue::{Message, Queues};
 use super::{Function, Mode, Pipeline};
 use crate::error::{Error, Result};
-use crate::host::{DAY, SystemHost};
+use crate::host::{DAY, HOUR, SystemHost};
 use crate::settings::Layers;
 use crate::storage::{Folder, LocalStore};
 
@@ -61,6 +61,8 @@ impl Watcher {
         let (data, state) = (Folder::open(root).await?, local_folder(&options.state)?);
         let mut pipeline = Pipeline::new(data, state, queues.clone(), Arc::new(SystemHost), options.mode);
         pipeline.layers = options.layers;
+        // No event announces a new table here, and listing a local folder is free.
+        pipeline.barren_for = if pipeline.data.store.bucket().is_some() { HOUR } else { Duration::ZERO };
         pipeline.memory = options.memory.unwrap_or(pipeline.memory);
         if let Some(path) = &options.rules {
             if !path.is_file() {
@@ -84,7 +86,7 @@ impl Watcher {
         let bucket = data.store.bucket().unwrap_or_default();
         let object = json!({"bucket": {"name": bucket}, "object": {"key": data.key(relative_key)}});
         pipeline.handle(Function::Count, json!({"detail": object}), TIME_LIMIT).await?;
-        while self.deliver_one().await {}
+        while self.deliver_one(Instant::now()).await {}
         Ok(())
     }
 
@@ -92,19 +94,24 @@ impl Watcher {
     pub async fn run(&self, interval: Duration, stop: impl Future<Output = ()>) {
         let mut stop = std::pin::pin!(stop);
         let (mut next_sweep, mut next_vacuum) = (Instant::now(), Instant::now());
+        // Sweeps and jobs take turns, so that neither can starve the other however long it takes.
+        let mut last_sweep = Instant::now();
         loop {
             let step = async {
-                if self.deliver_one().await {
+                let now = Instant::now();
+                if self.deliver_one(if next_sweep <= now { last_sweep } else { now }).await {
                     return true;
-                } else if next_sweep <= Instant::now() {
-                    self.invoke(Function::Sweep, json!({"task": "compact"})).await;
-                    next_sweep = Instant::now() + interval;
-                } else if next_vacuum <= Instant::now() && self.pipeline.mode == Mode::CompactAndVacuum {
-                    self.invoke(Function::Sweep, json!({"task": "vacuum"})).await;
-                    next_vacuum += DAY;
-                } else {
+                }
+                if next_sweep > now {
                     return false;
                 }
+                self.invoke(Function::Sweep, json!({"task": "compact"})).await;
+                if next_vacuum <= now && self.pipeline.mode == Mode::CompactAndVacuum {
+                    self.invoke(Function::Sweep, json!({"task": "vacuum"})).await;
+                    next_vacuum += DAY;
+                }
+                last_sweep = Instant::now();
+                next_sweep = last_sweep + interval;
                 true
             };
             let was_busy = {
@@ -121,8 +128,9 @@ impl Watcher {
         }
     }
 
-    async fn deliver_one(&self) -> bool {
-        let message = self.queues.waiting.lock().await.extract_if(.., |(due, _)| *due <= Instant::now()).next();
+    /// Delivers the oldest message that was due by `time`, and returns whether there was one.
+    async fn deliver_one(&self, time: Instant) -> bool {
+        let message = self.queues.waiting.lock().await.extract_if(.., |(due, _)| *due <= time).next();
         let Some((_, message)) = message else { return false };
         self.invoke(message.to, json!({"Records": [{"eventSource": "aws:sqs", "body": message.body}]})).await;
         true

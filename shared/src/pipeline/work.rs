@@ -1,5 +1,6 @@
 //! The `compact` and `vacuum` handlers: one job at a time, from a queue or by hand.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -11,7 +12,7 @@ use super::{Function, Mode, Pipeline, with_flags};
 use crate::compact::{CompactOutcome, CompactReport, Compaction, Selection, Trigger, split_condition};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Deadline;
-use crate::log::Table;
+use crate::log::{Digests, Table};
 use crate::plan::Pass;
 use crate::settings::Layers;
 use crate::text::size;
@@ -37,7 +38,9 @@ impl Pipeline {
                 }
                 // A FIFO queue keeps its order only if nothing after a failure is acknowledged.
                 Err(error) if !error.is_permanent() => {
-                    failed.extend(&messages[position..]);
+                    let unfinished: Vec<_> = messages[position..].iter().collect();
+                    self.retry_soon(function, &unfinished).await;
+                    failed.extend(unfinished);
                     break;
                 }
                 // A refusal has been recorded, and would only be repeated.
@@ -61,6 +64,12 @@ impl Pipeline {
             if job.reason != Reason::Manual && !self.includes(&table, &rules) {
                 self.log_unfinished_job(&table, &job, None);
                 return Ok(json!({"table": job.table, "outcome": "excluded"}));
+            }
+            if !job.dry_run
+                && let Err(error) = self.check_overwrites(&table).await
+            {
+                self.state.record_refusal(&table, &label(task), &error).await;
+                return Err(error);
             }
             let layers = with_flags(self.layers_for(&table, &rules), &job.settings);
             let result = match task {
@@ -118,8 +127,14 @@ impl Pipeline {
             memory: self.memory,
             started: job.started.unwrap_or_default(),
             progress: None,
+            may_checkpoint: true,
         };
         let report = self.compact_warm(table, &compaction).await?;
+
+        if let Some(version) = report.version.filter(|_| report.may_be_overwritten) {
+            // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
+            let _ = self.state.amend_ledger(table, |ledger| ledger.own_commits.watch(version, None)).await;
+        }
 
         let is_unfinished = report.outcome == CompactOutcome::OutOfTime || report.files_remaining > 0;
         let stalls = if report.commits > 0 { 0 } else { job.stalls.saturating_add(1) };
@@ -131,10 +146,15 @@ impl Pipeline {
             let cause = report
                 .failures
                 .first()
-                .map_or("it made no progress in the time; raise the timeout", |failure| &failure.error);
+                .map(|failure| &failure.error)
+                .or(report.warnings.first())
+                .map_or("it made no progress in the time; raise the timeout", String::as_str);
             return Err(Error::transient(cause).about(table.url()));
         }
         self.log_compaction(table, job, &report, is_requeued);
+        if report.outcome == CompactOutcome::OutOfTime && !is_requeued {
+            self.report_stall(table, "compact").await;
+        }
         if report.commits > 0 {
             let detail = format!(
                 "{} files ({}) became {}",
@@ -174,20 +194,36 @@ impl Pipeline {
             cursor: job.cursor.clone(),
             journal: Some(self.state.journal(table)),
         };
-        let report = vacuum.run(table).await?;
+        // A local log is read as quickly as its digests would be.
+        let digests = table.store().bucket().map(|_| Arc::new(Digests::new(self.state.digests(table))));
+        let report = vacuum.run(&Table { digests: digests.clone(), ..table.clone() }).await?;
+        if let Some(digests) = digests.as_ref().filter(|_| report.cursor.is_none()) {
+            // Any that stay are dropped by the next run.
+            let _ = deadline.bound(digests.drop_unused()).await;
+        }
+        let has_checkpointed = !vacuum.dry_run && report.log.as_ref().is_some_and(|log| log.checkpoint.is_some());
+        let has_shortened_the_reading = has_checkpointed || digests.is_some_and(|digests| digests.has_grown());
         let has_moved_on = report.cursor.as_deref().unwrap_or_default() > job.cursor.as_deref().unwrap_or_default();
+        let may_go_on = report.cursor.is_some() && (has_moved_on || has_shortened_the_reading);
         let is_requeued =
-            has_moved_on && !job.dry_run && self.requeue(Job { cursor: report.cursor.clone(), ..job.clone() }).await?;
+            may_go_on && !job.dry_run && self.requeue(Job { cursor: report.cursor.clone(), ..job.clone() }).await?;
         self.log_vacuum(table, job, &report, vacuum.dry_run, is_requeued);
         if let Some(failure) = report.failures.first() {
             self.state.record_refusal(table, "vacuum", &Error::damaged(&failure.error).about(&failure.file)).await;
-        } else if report.cursor.is_some() && !has_moved_on {
-            self.state.record_refusal(table, "vacuum", &Error::out_of_time()).await;
+        } else if report.cursor.is_some() && !is_requeued && !(job.dry_run && has_moved_on) {
+            self.report_stall(table, "vacuum").await;
         } else if !vacuum.dry_run && report.oldest_readable_version.is_some() {
             let detail = format!("{} files ({}) deleted", report.files_deleted, size(report.bytes_deleted));
             self.state.record_success(table, "vacuum", detail).await;
         }
         Ok(serde_json::to_value(report)?)
+    }
+
+    /// Work is left and nothing will take it up, so it must raise the alarm.
+    async fn report_stall(&self, table: &Table, task: &str) {
+        let error = Error::out_of_time().about(table.url());
+        self.log_problem(task, Some(table), &error);
+        self.state.record_refusal(table, task, &error).await;
     }
 
     /// Returns false if the chain is already as long as it may be.

@@ -1,8 +1,7 @@
 //! The order of strings and binaries: comparing them quickly, and shortening bounds so that they stay bounds.
 
-/// Enough for the 32 characters that Delta's statistics keep, and the one after them.
+/// Enough for the 32 characters that a table's statistics keep, and the one after them.
 pub const PARQUET_BOUND_BYTES: usize = 160;
-const DELTA_BOUND_CHARACTERS: usize = 32;
 
 /// The first eight bytes as a number, which settles most comparisons without a call to `memcmp`.
 #[inline(always)]
@@ -34,18 +33,4 @@ pub fn parquet_max(value: &[u8]) -> Vec<u8> {
         }
     };
     raised.unwrap_or_else(|| value.into())
-}
-
-pub fn delta_min(value: &str) -> String {
-    value.chars().take(DELTA_BOUND_CHARACTERS).collect()
-}
-
-/// A cut maximum gains a character above the first that was cut, if there is one.
-pub fn delta_max(value: &str) -> Option<String> {
-    match value.chars().nth(DELTA_BOUND_CHARACTERS) {
-        None => Some(value.into()),
-        Some(cut) => {
-            ['\u{7f}', char::MAX].into_iter().find(|above| *above > cut).map(|c| format!("{}{c}", delta_min(value)))
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Spark's legacy calendar. Files marked with it hold old dates as other numbers, and the mark covers a whole file,
+//! The legacy calendar of old Spark and of Hive. Files marked with it hold old dates as other numbers, and the mark covers a whole file,
 //! so such dates cannot share a file with others.
 
 use std::sync::Arc;
@@ -16,14 +16,19 @@ use crate::error::{Error, Result};
 
 pub const SPARK_VERSION_KEY: &str = "org.apache.spark.version";
 
-/// From 1900 on, the two calendars agree.
-const FIRST_SAFE_DAY: i32 = -25_567;
-const FIRST_SAFE_MICROSECOND: i64 = FIRST_SAFE_DAY as i64 * 86_400_000_000;
+/// The two calendars agree on dates from 1582-10-15.
+const FIRST_SAFE_DAY: i32 = -141_427;
+/// They agree on timestamps only from 1900, because their time zones differ before that.
+const FIRST_SAFE_MICROSECOND: i64 = -25_567 * 86_400_000_000;
 
 fn is_legacy(file: &FileMetaData) -> bool {
     let entry = |key: &str| file.key_value_metadata()?.iter().find(|entry| entry.key == key);
     let has_int96 = || file.schema_descr().columns().iter().any(|leaf| leaf.physical_type() == PhysicalType::INT96);
     if entry("org.apache.spark.legacyDateTime").or(entry("org.apache.spark.legacyINT96")).is_some() {
+        return true;
+    }
+    let hive_mark = entry("writer.date.proleptic").and_then(|entry| entry.value.as_deref());
+    if hive_mark.is_some_and(|is_proleptic| is_proleptic.eq_ignore_ascii_case("false")) {
         return true;
     }
     match entry(SPARK_VERSION_KEY).and_then(|entry| entry.value.as_deref()) {
@@ -56,7 +61,8 @@ pub fn check(segment: &Arc<Segment>, shape: &Shape) -> Result<()> {
         if batch.map_err(|fault| fault.error)?.columns().iter().flat_map(leaves_of).any(|leaf| has_ancient_value(leaf))
         {
             return Err(Error::refused(
-                "it holds dates before 1900 in Spark's legacy calendar, which a rewrite would shift; rewrite it with Spark",
+                "it holds dates before 1582 or timestamps before 1900 in the legacy calendar, which a rewrite would \
+                 shift; rewrite it with Spark",
             ));
         }
     }

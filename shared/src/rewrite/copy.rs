@@ -6,9 +6,9 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::encode::Chunk;
 use super::input::Segment;
-use super::merge::{self, ChunkIndex, PageFacts, PageReader, Validity};
+use super::merge::{self, Bounds, BoundsScanner, ChunkIndex, PageFacts, PageReader, Validity};
 use super::{Fault, Shape};
-use crate::columnar::{PageKind, Pages, chunk_range};
+use crate::columnar::{PageHeader, PageKind, Pages, chunk_range};
 use crate::error::{Error, Result};
 
 const LARGE_ROW_GROUP_ROWS: u64 = 100_000;
@@ -23,6 +23,8 @@ pub fn is_worth_copying(segment: &Segment, shape: &Shape) -> bool {
     2 * bytes.sum::<u64>() >= segment.stored_bytes()
 }
 
+/// Page headers are copied too, with their bounds. Those of floats do not say whether there is a NaN, and old writers
+/// ordered bytes wrongly.
 pub fn can_copy(segment: &Segment, column: usize, shape: &Shape) -> bool {
     let Some(chunk) = segment.simple_chunk(column).filter(|_| merge::can_merge(segment, column, shape)) else {
         return false;
@@ -31,53 +33,59 @@ pub fn can_copy(segment: &Segment, column: usize, shape: &Shape) -> bool {
     std::mem::discriminant(&chunk.compression()) == std::mem::discriminant(&shape.compression(1))
         && (chunk.column_descr().max_def_level() > 0) == shape.schema.field(column).is_nullable()
         && matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))
-        && has_usable_bounds(chunk)
+        && !matches!(chunk.column_type(), PhysicalType::FLOAT | PhysicalType::DOUBLE)
 }
 
-/// The bounds of floats do not say whether there is a NaN, and old writers ordered bytes wrongly.
-fn has_usable_bounds(chunk: &ColumnChunkMetaData) -> bool {
-    !matches!(chunk.column_type(), PhysicalType::FLOAT | PhysicalType::DOUBLE)
-        && chunk.statistics().is_some_and(|statistics| {
-            !statistics.is_min_max_deprecated() && statistics.min_bytes_opt().and(statistics.max_bytes_opt()).is_some()
-        })
-}
-
-pub fn copy(segment: &Segment, column: usize, descriptor: ColumnDescPtr) -> Result<Chunk, Fault> {
+/// `None` if a page's header is not true of its values, so that the page must not be carried over.
+pub fn copy(segment: &Segment, column: usize, descriptor: ColumnDescPtr) -> Result<Option<Chunk>, Fault> {
     let chunk = segment.metadata().column(segment.leaves(column)[0]);
     copy_chunk(segment, chunk, descriptor).map_err(|error| segment.input().blame(error))
 }
 
-fn copy_chunk(segment: &Segment, chunk: &ColumnChunkMetaData, descriptor: ColumnDescPtr) -> Result<Chunk> {
+fn copy_chunk(segment: &Segment, chunk: &ColumnChunkMetaData, descriptor: ColumnDescPtr) -> Result<Option<Chunk>> {
+    let Some(mut scanner) = merge::scanner_for(chunk.column_type()) else { return Ok(None) };
+    let corrupt = || Error::damaged(format!("a page of column {} is corrupt", chunk.column_path()));
     let bytes = segment.source.bytes(chunk_range(chunk)?)?;
-    let statistics = chunk.statistics().ok_or_else(|| Error::damaged("a column has no statistics"))?;
-    let chunk_bounds = statistics.min_bytes_opt().zip(statistics.max_bytes_opt());
-    let (mut index, mut reader) = (ChunkIndex::new(descriptor, chunk.compression()), PageReader::default());
+    let mut index = ChunkIndex::new(descriptor, chunk.compression());
+    let mut reader = PageReader::default();
+    let mut chunk_bounds: Option<Bounds> = None;
     for (position, page) in Pages(&bytes).enumerate() {
         let (header, body) = page?;
-        let (stored, unpacked) = (header.header_bytes + body.len(), header.header_bytes + header.uncompressed_bytes);
+        let stored_bytes = header.header_bytes + body.len();
+        let unpacked_bytes = header.header_bytes + header.uncompressed_bytes;
         // Each page is unpacked, so that a damaged one is not buried in a larger file.
-        let (_, present) = reader.read(chunk, &header, body, &mut Validity::default())?;
-        match (header.kind, header.encoding) {
-            (PageKind::Dictionary, _) if position == 0 => index.add_dictionary(stored, unpacked),
-            (PageKind::Data | PageKind::DataV2, Some(encoding)) => {
-                let is_whole = |bound: &&[u8]| {
-                    chunk.column_type() == PhysicalType::BYTE_ARRAY
-                        || Some(bound.len()) == chunk_bounds.map(|(min, _)| min.len())
-                };
-                let bounds = header.min.filter(is_whole).zip(header.max.filter(is_whole)).or(chunk_bounds);
-                let bounds = bounds.map(|(min, max)| (min.to_vec(), max.to_vec()));
-                let page_type =
-                    if header.kind == PageKind::Data { PageType::DATA_PAGE } else { PageType::DATA_PAGE_V2 };
-                index.add_page(
-                    PageFacts { page_type, rows: header.values, present, encoding, bounds },
-                    stored,
-                    unpacked,
-                );
+        let (values, present) = reader.read(chunk, &header, body, &mut Validity::default())?;
+        let page_type = match header.kind {
+            PageKind::Data => PageType::DATA_PAGE,
+            PageKind::DataV2 => PageType::DATA_PAGE_V2,
+            PageKind::Dictionary if position == 0 => {
+                scanner.read_dictionary(values, header.values).ok_or_else(corrupt)?;
+                index.add_dictionary(stored_bytes, unpacked_bytes);
+                continue;
             }
-            _ => return Err(Error::damaged("a page is corrupt: it is out of place")),
+            _ => return Err(corrupt()),
+        };
+        let encoding = header.encoding.ok_or_else(corrupt)?;
+        let bounds =
+            (present > 0).then(|| scanner.read_page(encoding, values, present).ok_or_else(corrupt)).transpose()?;
+        if !is_truthful(&header, present, bounds.as_ref(), &*scanner) {
+            return Ok(None);
         }
+        if let Some(bounds) = &bounds {
+            chunk_bounds = scanner.union(chunk_bounds.as_ref().unwrap_or(bounds), bounds);
+        }
+        let facts = PageFacts { page_type, rows: header.values, present, encoding, bounds };
+        index.add_page(facts, stored_bytes, unpacked_bytes);
     }
-    let are_exact =
-        chunk.column_type() != PhysicalType::BYTE_ARRAY || (statistics.min_is_exact() && statistics.max_is_exact());
-    index.finish(bytes.clone(), chunk_bounds.map(|(min, max)| (min.to_vec(), max.to_vec())), are_exact)
+    index.finish(bytes.clone(), chunk_bounds).map(Some)
+}
+
+/// Whether the statistics in a page's header, if it has any, hold for its values.
+fn is_truthful(header: &PageHeader, present: usize, found: Option<&Bounds>, scanner: &dyn BoundsScanner) -> bool {
+    if header.null_count.is_some_and(|nulls| nulls != (header.values - present) as i64) {
+        return false;
+    }
+    let Some(found) = found else { return true };
+    let claimed = (header.min.unwrap_or(&found.0).to_vec(), header.max.unwrap_or(&found.1).to_vec());
+    scanner.union(&claimed, found) == Some(claimed)
 }

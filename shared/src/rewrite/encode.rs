@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, RecordBatch};
+use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Encoding, Type as PhysicalType};
@@ -17,8 +18,9 @@ use parquet::schema::types::{ColumnDescPtr, Type};
 use rayon::prelude::*;
 
 use super::bounds::PARQUET_BOUND_BYTES;
+use super::nullability::make_strict;
 use super::rows::leaves_of;
-use super::{ChunkCounts, Shape};
+use super::{ChunkCounts, Fault, Shape};
 use crate::error::Result;
 
 /// Fewer values than this are not worth handing to another thread.
@@ -67,6 +69,7 @@ struct LeafWriter {
 }
 
 pub struct Encoder {
+    schema: SchemaRef,
     /// The leaf writers of each column.
     columns: Vec<Vec<LeafWriter>>,
     pub rows: u64,
@@ -106,18 +109,20 @@ impl Encoder {
         let properties = Arc::new(properties(shape, columns, tuning, expected_rows));
         // The crate makes column writers only for a file, so they are made for one that goes nowhere.
         let nowhere = SerializedFileWriter::new(std::io::sink(), Arc::new(root), properties)?;
-        let factory = ArrowRowGroupWriterFactory::new(&nowhere, Arc::new(shape.schema.project(columns)?));
+        let schema = Arc::new(shape.strict_schema.project(columns)?);
+        let factory = ArrowRowGroupWriterFactory::new(&nowhere, schema.clone());
         let mut writers =
             factory.create_column_writers(0)?.into_iter().map(|writer| LeafWriter { writer, has_nan: false });
         let leaves = shape.leaves();
         let columns = columns.iter().map(|&column| writers.by_ref().take(leaves[column].len()).collect()).collect();
-        Ok(Self { columns, rows: 0 })
+        Ok(Self { schema, columns, rows: 0 })
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<(), Fault> {
         let write_column = |(column, writers): (usize, &mut Vec<LeafWriter>)| {
-            let array = batch.column(column);
-            let leaves = compute_leaves(batch.schema_ref().field(column), array)?.into_iter().zip(leaves_of(array));
+            let field = self.schema.field(column);
+            let array = &make_strict(batch.column(column), field)?;
+            let leaves = compute_leaves(field, array)?.into_iter().zip(leaves_of(array));
             for (leaf, (levels, values)) in writers.iter_mut().zip(leaves) {
                 leaf.has_nan |= has_nan(values);
                 leaf.writer.write(&levels)?;

@@ -161,8 +161,8 @@ async fn fetch(request: Request, shape: Arc<Shape>, budget: u64, vets: bool) -> 
             let open_all = async move {
                 let mut items = Vec::new();
                 for input in &inputs {
-                    let bytes = input.file.load(0..input.file.size).await;
-                    let (opened, shape) = (bytes.and_then(|bytes| open_whole(input, bytes, &shape)), shape.clone());
+                    let open = |input| open_whole(input, &shape);
+                    let (opened, shape) = (at_real_size(input, open).await, shape.clone());
                     let opened = if vets { blocking(move || vet(opened?, &shape)).await? } else { opened };
                     items.extend(or_unusable(input, opened)?);
                 }
@@ -171,7 +171,7 @@ async fn fetch(request: Request, shape: Arc<Shape>, budget: u64, vets: bool) -> 
             if is_local { on_one_thread(open_all).await? } else { open_all.await }
         }
         Request::Footer(input) => {
-            let file = input.file.tail().await.and_then(|tail| OpenFile::new(input.clone(), &tail, &shape));
+            let file = at_real_size(&input, |input| open_footer(input, &shape)).await;
             match file.and_then(|file| Ok((file.parts()?, file))) {
                 Ok((parts, file)) if parts.is_empty() => Ok(Fetched::Items(vec![Item::Empty(file)])),
                 Ok((parts, _)) => Ok(Fetched::Parts(parts)),
@@ -189,8 +189,29 @@ async fn fetch(request: Request, shape: Arc<Shape>, budget: u64, vets: bool) -> 
     }
 }
 
-fn open_whole(input: &Arc<Input>, bytes: bytes::Bytes, shape: &Shape) -> Result<Vec<Item>> {
-    let file = OpenFile::new(input.clone(), &bytes, shape)?;
+/// Opens an input, and tries again at its real size if it is smaller than the table says.
+async fn at_real_size<T, F>(input: &Arc<Input>, open: impl Fn(Arc<Input>) -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let error = match open(input.clone()).await {
+        Err(error) if error.is_permanent() => error,
+        result => return result,
+    };
+    let Some(file) = input.file.if_smaller().await? else { return Err(error) };
+    let second_try = open(Arc::new(Input { file, ..Input::clone(input) })).await;
+    // If it is still unreadable, the wrong size is the better clue: it has probably been cut short.
+    second_try.map_err(|second| if second.is_permanent() { error } else { second })
+}
+
+async fn open_footer(input: Arc<Input>, shape: &Shape) -> Result<Arc<OpenFile>> {
+    let tail = input.file.tail().await?;
+    OpenFile::new(input, &tail, shape)
+}
+
+async fn open_whole(input: Arc<Input>, shape: &Shape) -> Result<Vec<Item>> {
+    let bytes = input.file.load(0..input.file.size).await?;
+    let file = OpenFile::new(input, &bytes, shape)?;
     let (parts, source) = (file.parts()?, Source::in_memory(bytes, 0));
     if parts.is_empty() {
         return Ok(vec![Item::Empty(file)]);

@@ -11,8 +11,9 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use roaring::RoaringTreemap;
 
 use super::merge::split_sized;
+use super::pace::InputClock;
 use super::shape::{Mapping, Shape};
-use super::{Fault, calendar};
+use super::{Culprit, Fault, calendar};
 use crate::columnar::{ChunkSurvey, Footer, RemoteFile, Source, contain_panics, survey_chunk};
 use crate::error::{Error, Result};
 
@@ -20,6 +21,8 @@ use crate::error::{Error, Result};
 const CHUNK_METADATA_BYTES: u64 = 600;
 const HARMLESS_EXPANSION_BYTES: u64 = 4 << 20;
 
+/// A file to rewrite, and what the table knows of it.
+#[derive(Clone)]
 pub struct Input {
     /// The caller's name for it.
     pub id: usize,
@@ -47,7 +50,8 @@ impl Input {
 
     pub(super) fn blame(&self, error: impl Into<Error>) -> Fault {
         let error = error.into();
-        Fault { input: error.is_permanent().then_some(self.id), error }
+        let culprit = if error.is_permanent() { Culprit::Input(self.id) } else { Culprit::Unknown };
+        Fault { culprit, error }
     }
 }
 
@@ -59,6 +63,8 @@ pub struct OpenFile {
     pub input: Arc<Input>,
     pub footer: Footer,
     pub mapping: Arc<Mapping>,
+    /// Started only for an input that might not be finished in time.
+    pub clock: OnceLock<InputClock>,
 }
 
 impl OpenFile {
@@ -68,13 +74,32 @@ impl OpenFile {
         if input.deleted_rows.as_ref().and_then(RoaringTreemap::max).is_some_and(|last| last >= rows) {
             return Err(Error::damaged("its deletion vector names a row that it does not have"));
         }
-        Ok(Arc::new(Self { mapping: shape.mapping(&footer)?, input, footer }))
+        Ok(Arc::new(Self { mapping: shape.mapping(&footer)?, input, footer, clock: OnceLock::new() }))
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.footer.metadata.file_metadata().num_rows() as u64
+    }
+
+    /// Gives the file up if, with `rows_done` behind it, it will not be finished in time.
+    pub fn check_clock(&self, rows_done: u64) -> Result<(), Fault> {
+        let share_done = rows_done as f64 / self.rows() as f64;
+        if self.clock.get().is_none_or(|clock| clock.will_finish(share_done)) {
+            return Ok(());
+        }
+        Err(Fault { culprit: Culprit::SlowInput(self.input.id), error: Error::out_of_time() })
+    }
+
+    /// pyarrow up to 2.0 marked compressed pages as raw. Their sizes betray that, except by coincidence.
+    fn mislabels_pages(&self) -> bool {
+        let writer = self.footer.metadata.file_metadata().created_by().unwrap_or_default();
+        writer.starts_with("parquet-cpp version 1.")
     }
 
     /// Counted from the footer and the deletion vector alone, to check what is written against.
     pub fn live_rows(&self) -> u64 {
         let deleted = self.input.deleted_rows.as_ref().map_or(0, RoaringTreemap::len);
-        self.footer.metadata.file_metadata().num_rows() as u64 - deleted
+        self.rows() - deleted
     }
 
     /// The row groups that have rows.
@@ -120,7 +145,10 @@ impl Segment {
             survey_chunk(&source, chunk)
         };
         let chunks = part.file.footer.metadata.row_group(part.row_group).columns();
-        let surveys = chunks.iter().map(survey).collect::<Result<_>>()?;
+        let surveys: Vec<ChunkSurvey> = chunks.iter().map(survey).collect::<Result<_>>()?;
+        if part.file.mislabels_pages() && surveys.iter().any(|survey| survey.has_raw_pages) {
+            return Err(Error::damaged("its writer marks compressed pages as raw, so they cannot be trusted"));
+        }
         let segment = Arc::new(Self { part, source, surveys, widest_row: OnceLock::new() });
         calendar::check(&segment, shape)?;
         Ok(segment)
@@ -152,8 +180,20 @@ impl Segment {
         self.rows() - self.deleted_rows()
     }
 
+    pub fn is_first(&self) -> bool {
+        self.part.rows.start == 0
+    }
+
+    /// How much work the whole file is, as stored bytes of ordinary data, if the rest is like this segment.
+    pub fn work_of_file(&self) -> u64 {
+        const ORDINARY_EXPANSION: u64 = 8;
+        let like_segments = self.file().rows().div_ceil(self.rows());
+        let decoded_bytes = self.decoded_bytes().saturating_mul(like_segments);
+        self.input().file.size.max(decoded_bytes / ORDINARY_EXPANSION)
+    }
+
     pub fn is_last(&self) -> bool {
-        self.part.rows.end == self.file().footer.metadata.file_metadata().num_rows() as u64
+        self.part.rows.end == self.file().rows()
     }
 
     pub fn stored_bytes(&self) -> u64 {

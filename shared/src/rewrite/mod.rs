@@ -11,29 +11,31 @@ mod fetch;
 mod input;
 mod layout;
 mod merge;
+mod nullability;
 mod ordered;
 mod output;
 mod pace;
 mod rows;
 mod shape;
 mod stats;
+mod stats_check;
 #[cfg(test)]
 mod tests;
 mod unit;
 mod verify;
 mod window;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 
 pub use self::input::{Input, metadata_bytes};
 pub use self::layout::{Layout, MAX_ZORDER_COLUMNS};
+use self::nullability::FieldPath;
 pub use self::output::Output;
 use self::pace::Pace;
 pub use self::shape::{Role, Shape};
-use self::unit::UnitWriter;
+use self::unit::{Progress, UnitWriter};
 use crate::error::{Error, Result};
 use crate::host::{Deadline, Host};
 use crate::limits::MIB;
@@ -74,18 +76,30 @@ pub enum Event {
     Unchanged,
     /// The input is damaged or refused, and is left as it is.
     Skipped(usize, Error),
+    /// The input would not have been finished in time, and is left as it is.
+    TooSlow(usize),
 }
 
-/// An error, and the input to blame if leaving it out would help.
+/// An error, and what to change so that the rest can still be rewritten.
 #[derive(Debug)]
 pub struct Fault {
-    input: Option<usize>,
+    culprit: Culprit,
     error: Error,
+}
+
+#[derive(Debug)]
+enum Culprit {
+    /// Nothing would help.
+    Unknown,
+    Input(usize),
+    SlowInput(usize),
+    /// A nested field that the table declares NOT NULL, but that holds a null.
+    RequiredField(FieldPath),
 }
 
 impl<E: Into<Error>> From<E> for Fault {
     fn from(error: E) -> Self {
-        Self { input: None, error: error.into() }
+        Self { culprit: Culprit::Unknown, error: error.into() }
     }
 }
 
@@ -128,23 +142,57 @@ type Emit<'a> = &'a (dyn Fn(Event) + Sync);
 
 impl Rewrite {
     /// Rewrites `inputs` in their order, for as long as there is time. Each unit is announced when it is finished.
-    pub async fn run(&self, mut inputs: Vec<Arc<Input>>, emit: Emit<'_>) -> Result<()> {
+    pub async fn run(mut self, mut inputs: Vec<Arc<Input>>, emit: Emit<'_>) -> Result<()> {
         let mut pace = Pace::new(self.deadline, self.layout.is_some());
-        let mut writer = UnitWriter::new(self, emit);
-        while !inputs.is_empty() && writer.may_go_on(&pace) {
-            let attempt = match &self.layout {
-                Some(layout) => layout::rewrite_group(layout, &inputs, &mut writer, &pace).await,
-                None => ordered::rewrite(&inputs, &mut writer, &mut pace).await,
+        let mut progress = Progress::default();
+        while !inputs.is_empty() && !(pace.is_time_to_stop() && progress.has_finished_a_unit) {
+            let mut writer = UnitWriter::new(&self, progress, emit);
+            let alike = encrypted_like_the_first(&inputs);
+            let pass = match &self.layout {
+                Some(layout) => layout::rewrite_group(layout, &alike, &mut writer, &pace).await,
+                None => ordered::rewrite(&alike, &mut writer, &mut pace).await,
             };
-            if let Err(fault) = attempt {
-                // Some of the culprit's rows may be in the unit already, so it starts again without them.
+            if pass.is_err() {
+                // Some of the culprit's rows may be in the unit already, so it starts again.
                 writer.abandon().await;
-                writer.suspects_inputs = true;
-                writer.skip(fault.input.ok_or_else(|| fault.error.clone())?, fault.error);
             }
-            let done: HashSet<usize> = writer.take_done();
-            inputs.retain(|input| !done.contains(&input.id));
+            progress = writer.progress;
+            if let Err(fault) = pass {
+                self.work_around(fault, &mut progress, emit)?;
+            }
+            inputs.retain(|input| !progress.done.contains(&input.id));
         }
         Ok(())
     }
+
+    /// Arranges that the next pass does not meet the same fault.
+    fn work_around(&mut self, fault: Fault, progress: &mut Progress, emit: Emit<'_>) -> Result<()> {
+        match fault.culprit {
+            Culprit::Unknown => return Err(fault.error),
+            Culprit::Input(input) => {
+                progress.done.insert(input);
+                progress.suspects_inputs = true;
+                emit(Event::Skipped(input, fault.error));
+            }
+            Culprit::SlowInput(input) => {
+                progress.done.insert(input);
+                emit(Event::TooSlow(input));
+            }
+            Culprit::RequiredField(path) => {
+                let relaxed = self.shape.allowing_nulls_in(&path)?;
+                if relaxed.strict_schema == self.shape.strict_schema {
+                    return Err(fault.error);
+                }
+                self.shape = Arc::new(relaxed);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Leaves out the inputs that an earlier pass has shown to be under another key, so that they are not read in vain.
+fn encrypted_like_the_first(inputs: &[Arc<Input>]) -> Vec<Arc<Input>> {
+    let first = inputs.first().and_then(|input| input.file.encryption());
+    let is_alike = |input: &&Arc<Input>| first.zip(input.file.encryption()).is_none_or(|(a, b)| a.has_same_key(b));
+    inputs.iter().filter(is_alike).cloned().collect()
 }

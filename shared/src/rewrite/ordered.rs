@@ -43,7 +43,8 @@ struct Run<'w, 'a> {
 }
 
 pub async fn rewrite(inputs: &[Arc<Input>], writer: &mut UnitWriter<'_>, pace: &mut Pace) -> Result<(), Fault> {
-    let fetcher = Fetcher::new(inputs, &writer.rewrite.shape, writer.rewrite.memory).vetting(writer.suspects_inputs);
+    let fetcher =
+        Fetcher::new(inputs, &writer.rewrite.shape, writer.rewrite.memory).vetting(writer.progress.suspects_inputs);
     let mut run = Run { writer, fetcher, ratio: 1.0, is_between_inputs: true };
     loop {
         let window = run.gather(pace).await?;
@@ -105,6 +106,7 @@ impl Run<'_, '_> {
         while !self.is_at_input_limit() && (!self.is_between_inputs || self.writer.may_go_on(pace)) {
             let segment = match self.fetcher.next().await? {
                 None => break,
+                Some(Item::Segment(segment)) if !self.writer.admits(segment.input()) => continue,
                 Some(Item::Segment(segment)) => segment,
                 Some(Item::Empty(file)) => {
                     self.writer.include(&file);
@@ -115,9 +117,14 @@ impl Run<'_, '_> {
                     continue;
                 }
             };
+            let starts_long_input = segment.is_first() && pace.is_long(segment.work_of_file());
             if window.segments.is_empty() {
+                segment.file().check_clock(segment.part.rows.start)?;
+                if starts_long_input {
+                    self.begin_long_input(&segment, pace).await?;
+                }
                 self.make_room_for(&segment).await?;
-            } else if !self.fits(&window, &segment, pace) {
+            } else if starts_long_input || !self.fits(&window, &segment, pace) {
                 self.fetcher.put_back(Item::Segment(segment));
                 break;
             }
@@ -133,6 +140,15 @@ impl Run<'_, '_> {
             window.segments.push(segment);
         }
         Ok(window)
+    }
+
+    /// Secures what has been merged so far, which would otherwise be lost if this input had to be given up.
+    async fn begin_long_input(&mut self, segment: &Segment, pace: &Pace) -> Result<(), Fault> {
+        if self.writer.has_useful_unit() {
+            self.writer.finish().await?;
+        }
+        segment.file().clock.get_or_init(|| pace.start_clock(1.0));
+        Ok(())
     }
 
     /// Ends a file that is no longer small rather than take it far past the target.

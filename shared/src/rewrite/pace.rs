@@ -9,6 +9,27 @@ use crate::host::Deadline;
 /// Assumed until some work has been timed. Low enough for a small function on a slow day.
 const UNMEASURED_BYTES_PER_SECOND: f64 = 256.0 * 1024.0;
 
+/// Less work than this is never worth watching.
+const MIN_LONG_INPUT_BYTES: u64 = 4 << 20;
+/// An input is judged only after this share of its time, when its speed is known.
+const TRIAL_SHARE: f64 = 0.2;
+
+/// Watches one long input, so that one that cannot be finished does not use up the time of all the others.
+#[derive(Clone, Copy)]
+pub struct InputClock {
+    started: Instant,
+    allowed: Duration,
+}
+
+impl InputClock {
+    /// Whether the input will be finished in time, at the speed at which `share_done` of it was.
+    pub fn will_finish(self, share_done: f64) -> bool {
+        let share_of_time = self.started.elapsed().as_secs_f64() / self.allowed.as_secs_f64();
+        share_of_time < TRIAL_SHARE.max(share_done)
+    }
+}
+
+/// The speed of a rewrite so far, and its deadline.
 pub struct Pace {
     deadline: Deadline,
     last_start: Deadline,
@@ -37,6 +58,16 @@ impl Pace {
         let measured = self.bytes_done as f64 / self.started.elapsed().as_secs_f64().max(1e-3);
         let rate = if self.bytes_done == 0 { UNMEASURED_BYTES_PER_SECOND } else { measured };
         self.deadline.remaining().map_or(u64::MAX, |left| (rate * left.as_secs_f64() / 2.0) as u64)
+    }
+
+    /// Whether an input that is as much work as `bytes` might not be finished in time.
+    pub fn is_long(&self, bytes: u64) -> bool {
+        bytes > self.allowance().max(MIN_LONG_INPUT_BYTES)
+    }
+
+    /// A clock for an input that may take `share` of the remaining time.
+    pub fn start_clock(&self, share: f64) -> InputClock {
+        InputClock { started: Instant::now(), allowed: self.share(share).remaining().unwrap_or(Duration::MAX) }
     }
 
     /// The end of the first `share` of the remaining time.

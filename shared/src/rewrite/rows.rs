@@ -40,10 +40,13 @@ pub struct SegmentRows {
     roots: Vec<usize>,
     reader: Option<ParquetRecordBatchReader>,
     position: u64,
+    /// Only a reader of all the columns shows how far the file has got.
+    has_all_columns: bool,
 }
 
 impl SegmentRows {
     pub fn new(segment: Arc<Segment>, shape: &Shape, columns: &[usize]) -> Self {
+        let has_all_columns = columns.len() == shape.roles.len();
         let fields: Vec<_> = columns.iter().map(|&column| shape.schema.fields()[column].clone()).collect();
         let root_of = |column: usize| segment.file().mapping.0[column].as_ref().map(|stored| stored.root);
         let columns: Vec<_> = columns.iter().map(|&column| (shape.roles[column], root_of(column))).collect();
@@ -51,7 +54,7 @@ impl SegmentRows {
         roots.sort_unstable();
         roots.dedup();
         let (schema, position) = (Arc::new(Schema::new(fields)), segment.part.rows.start);
-        Self { segment, schema, matching: shape.matching, columns, roots, reader: None, position }
+        Self { segment, schema, matching: shape.matching, columns, roots, reader: None, position, has_all_columns }
     }
 
     fn read_stored(&mut self) -> Result<(usize, Vec<ArrayRef>)> {
@@ -125,9 +128,12 @@ impl Iterator for SegmentRows {
         if self.position == self.segment.part.rows.end {
             return None;
         }
-        Some(contain_panics(|| self.read()).map_err(|error| {
+        let in_time = if self.has_all_columns { self.segment.file().check_clock(self.position) } else { Ok(()) };
+        let batch =
+            in_time.and_then(|()| contain_panics(|| self.read()).map_err(|error| self.segment.input().blame(error)));
+        if batch.is_err() {
             self.position = self.segment.part.rows.end;
-            self.segment.input().blame(error)
-        }))
+        }
+        Some(batch)
     }
 }

@@ -9,6 +9,7 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Type as PhysicalType, ZstdLevel};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
 
+use super::nullability::{allowing_nulls_in, lenient};
 use crate::columnar::{Footer, Matching, SchemaCache, conform, contain_panics, find_field};
 use crate::error::{Error, Result};
 use crate::schema::{StatsColumn, field_id};
@@ -26,14 +27,17 @@ pub enum Role {
 }
 
 pub struct Shape {
+    /// As rows are read and sorted, with every nested field optional.
     pub(super) schema: SchemaRef,
+    /// As rows are written.
+    pub(super) strict_schema: SchemaRef,
     pub(super) roles: Vec<Role>,
     pub(super) parquet: SchemaDescPtr,
     pub(super) matching: Matching,
     pub codec: Codec,
     pub uses_v2_pages: bool,
     pub stats_columns: Vec<StatsColumn>,
-    pub marks_tight_bounds: bool,
+
     pub(super) schemas: SchemaCache,
     mappings: Mutex<HashMap<u128, Result<Arc<Mapping>>>>,
 }
@@ -60,18 +64,32 @@ impl Shape {
         if !roles.contains(&Role::Data) {
             return Err(Error::refused("it has no column that data files store, so there is nothing to compact"));
         }
-        let schema = Arc::new(Schema::new(fields));
+        let schema = Arc::new(Schema::new(fields.iter().map(lenient).collect::<Vec<_>>()));
+        let strict_schema = Arc::new(Schema::new(fields));
         Ok(Self {
-            parquet: Arc::new(ArrowSchemaConverter::new().schema_root("table").convert(&schema)?),
+            parquet: Arc::new(ArrowSchemaConverter::new().schema_root("table").convert(&strict_schema)?),
             schema,
+            strict_schema,
             roles,
             matching,
             codec: Codec::default(),
             uses_v2_pages: false,
             stats_columns: Vec::new(),
-            marks_tight_bounds: false,
+
             schemas: SchemaCache::default(),
             mappings: Mutex::default(),
+        })
+    }
+
+    /// The same, but with the field at `path` optional.
+    pub(super) fn allowing_nulls_in(&self, path: &[String]) -> Result<Self> {
+        let fields = self.strict_schema.fields().iter().map(|field| allowing_nulls_in(field, path));
+        let relaxed = Self::new(fields.zip(self.roles.iter().copied()).collect(), self.matching)?;
+        Ok(Self {
+            codec: self.codec,
+            uses_v2_pages: self.uses_v2_pages,
+            stats_columns: self.stats_columns.clone(),
+            ..relaxed
         })
     }
 

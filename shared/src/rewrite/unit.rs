@@ -6,12 +6,13 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 
 use super::encode::{Chunk, Encoder, RowGroup, Tuning};
-use super::input::OpenFile;
+use super::input::{Input, OpenFile};
 use super::output::OutputFile;
 use super::pace::Pace;
 use super::{ChunkCounts, Emit, Event, Fault, ROW_GROUP_ROWS, Rewrite, Shape, Unit, verify};
 use crate::error::{Error, Result};
 use crate::host::blocking;
+use crate::storage::Encryption;
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Fault>> + Send>;
 
@@ -26,36 +27,41 @@ pub struct RowStream {
     pub avoid_small_last_file: bool,
 }
 
-pub struct UnitWriter<'a> {
-    pub rewrite: &'a Rewrite,
+/// What one pass over the inputs hands on to the next.
+#[derive(Default)]
+pub struct Progress {
+    /// The inputs that have been dealt with, one way or another.
+    pub done: HashSet<usize>,
     /// One input has failed halfway, so others may.
     pub suspects_inputs: bool,
+    pub has_finished_a_unit: bool,
+}
+
+/// Writes the units of one pass over the inputs. All of them share one encryption.
+pub struct UnitWriter<'a> {
+    pub rewrite: &'a Rewrite,
+    pub progress: Progress,
     emit: Emit<'a>,
     unit: Unit,
     rows_expected: u64,
     file: Option<OutputFile>,
-    has_finished_a_unit: bool,
-    done: HashSet<usize>,
+    encryption: Option<Encryption>,
 }
 
 impl<'a> UnitWriter<'a> {
-    pub fn new(rewrite: &'a Rewrite, emit: Emit<'a>) -> Self {
-        let (unit, done) = (Unit::default(), HashSet::new());
-        Self {
-            rewrite,
-            suspects_inputs: false,
-            emit,
-            unit,
-            rows_expected: 0,
-            file: None,
-            has_finished_a_unit: false,
-            done,
-        }
+    pub fn new(rewrite: &'a Rewrite, progress: Progress, emit: Emit<'a>) -> Self {
+        Self { rewrite, progress, emit, unit: Unit::default(), rows_expected: 0, file: None, encryption: None }
     }
 
-    /// The inputs that have been dealt with, one way or another.
-    pub fn take_done(&mut self) -> HashSet<usize> {
-        std::mem::take(&mut self.done)
+    /// Whether `input` is encrypted as the first was. If not, it waits for a later pass.
+    pub fn admits(&mut self, input: &Input) -> bool {
+        let Some(theirs) = input.file.encryption() else { return true };
+        self.encryption.get_or_insert_with(|| theirs.clone()).has_same_key(theirs)
+    }
+
+    /// Whether the open unit would be worth committing as it is.
+    pub fn has_useful_unit(&self) -> bool {
+        self.input_count() > 1 || self.unit.inputs.iter().any(|input| input.rewrite_alone)
     }
 
     pub fn input_count(&self) -> usize {
@@ -64,7 +70,7 @@ impl<'a> UnitWriter<'a> {
 
     /// Whether stopping now would leave the table better than it was.
     pub fn has_progress(&self) -> bool {
-        self.has_finished_a_unit || self.input_count() > 1 || self.unit.inputs.iter().any(|input| input.rewrite_alone)
+        self.progress.has_finished_a_unit || self.has_useful_unit()
     }
 
     pub fn may_go_on(&self, pace: &Pace) -> bool {
@@ -72,7 +78,7 @@ impl<'a> UnitWriter<'a> {
     }
 
     pub fn skip(&mut self, input: usize, error: Error) {
-        self.done.insert(input);
+        self.progress.done.insert(input);
         (self.emit)(Event::Skipped(input, error));
     }
 
@@ -103,7 +109,7 @@ impl<'a> UnitWriter<'a> {
         self.unit.chunks += group.counts;
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(OutputFile::new(self.rewrite)?),
+            none => none.insert(OutputFile::new(self.rewrite, self.encryption.clone().unwrap_or_default())?),
         };
         file.append(group).await
     }
@@ -150,7 +156,7 @@ impl<'a> UnitWriter<'a> {
             [] => return Ok(()),
             // Its companions were unusable or out of time. Rewriting it alone would be repeated for ever.
             [only] if is_still_small && !only.rewrite_alone => {
-                self.done.insert(only.id);
+                self.progress.done.insert(only.id);
                 (self.emit)(Event::Unchanged);
                 self.abandon().await;
                 return Ok(());
@@ -164,8 +170,9 @@ impl<'a> UnitWriter<'a> {
         } else if self.rewrite.verify {
             verify::compare(self.rewrite, &self.unit).await?;
         }
-        self.done.extend(self.unit.inputs.iter().map(|input| input.id));
-        (self.rows_expected, self.has_finished_a_unit) = (0, true);
+        self.progress.done.extend(self.unit.inputs.iter().map(|input| input.id));
+        self.rows_expected = 0;
+        self.progress.has_finished_a_unit = true;
         (self.emit)(Event::Finished(std::mem::take(&mut self.unit)));
         Ok(())
     }

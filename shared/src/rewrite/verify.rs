@@ -11,41 +11,72 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::fetch::{Fetcher, Item};
 use super::input::Input;
 use super::rows::SegmentRows;
-use super::{Fault, Rewrite, Unit};
+use super::stats_check::StatisticsCheck;
+use super::{Culprit, Fault, Output, Rewrite, Unit};
 use crate::columnar::RemoteFile;
 use crate::error::Error;
 use crate::host::blocking;
 
 const NULL: u64 = 0x9e37_79b9_7f4a_7c15;
 
+/// What reading some files found.
+struct Reading {
+    /// A sum of the rows' hashes, which a lost, doubled or changed row alters.
+    fingerprint: u128,
+    statistics: StatisticsCheck,
+}
+
 pub async fn compare(rewrite: &Rewrite, unit: &Unit) -> Result<(), Fault> {
-    let as_input = |output: &super::Output| {
-        let key = rewrite.folder.key(&output.name);
-        Arc::new(Input::new(0, RemoteFile { store: rewrite.folder.store.clone(), key, size: output.size }))
-    };
-    let outputs: Vec<_> = unit.outputs.iter().map(as_input).collect();
-    let read = fingerprint(rewrite, &unit.inputs).await?;
-    let written = fingerprint(rewrite, &outputs).await.map_err(|fault| fault.error.about("verifying an output"))?;
-    if read != written {
-        let problem = "verification found that the rewritten rows differ, so they were not committed";
-        return Err(Error::damaged(problem).with_remedy("please report this as a bug").into());
+    let inputs = read(rewrite, &unit.inputs, StatisticsCheck::default()).await?;
+    let mut written = 0;
+    for output in &unit.outputs {
+        written += read_output(rewrite, output).await?;
+    }
+    if inputs.fingerprint != written {
+        return Err(found("the rewritten rows differ").into());
     }
     Ok(())
 }
 
-/// A sum of the rows' hashes, which a lost, doubled or changed row alters.
-async fn fingerprint(rewrite: &Rewrite, files: &[Arc<Input>]) -> Result<u128, Fault> {
-    let (mut fetcher, mut sum) = (Fetcher::new(files, &rewrite.shape, rewrite.memory), 0u128);
+fn found(problem: &str) -> Error {
+    let cause = format!("verification found that {problem}, so they were not committed");
+    Error::damaged(cause).with_remedy("please report this as a bug")
+}
+
+/// Checks the output's statistics against its rows, and returns its fingerprint.
+async fn read_output(rewrite: &Rewrite, output: &Output) -> Result<u128, Error> {
+    let file = RemoteFile::new(rewrite.folder.store.clone(), rewrite.folder.key(&output.name), output.size);
+    let reading = read(rewrite, &[Arc::new(Input::new(0, file))], StatisticsCheck::of(&output.statistics)).await;
+    let reading = reading.map_err(|fault| fault.error.about("verifying an output"))?;
+    match reading.statistics.first_false_column() {
+        Some(column) => Err(found(&format!("the rewritten rows contradict the statistics of {column}"))),
+        None => Ok(reading.fingerprint),
+    }
+}
+
+async fn read(rewrite: &Rewrite, files: &[Arc<Input>], statistics: StatisticsCheck) -> Result<Reading, Fault> {
+    let mut fetcher = Fetcher::new(files, &rewrite.shape, rewrite.memory);
+    let mut reading = Reading { fingerprint: 0, statistics };
     while let Some(item) = fetcher.next().await? {
         let rows = match item {
             Item::Segment(segment) => SegmentRows::new(segment, &rewrite.shape, &rewrite.shape.all_columns()),
             Item::Empty(_) => continue,
-            Item::Unusable(input, error) => return Err(Fault { input: Some(input), error }),
+            Item::Unusable(input, error) => return Err(Fault { culprit: Culprit::Input(input), error }),
         };
-        sum += blocking(|| rows.map(|batch| batch.map(|batch| sum_of_rows(&batch))).sum::<Result<u128, Fault>>())
-            .await??;
+        reading = blocking(move || reading.taking_in(rows)).await??;
     }
-    Ok(sum)
+    Ok(reading)
+}
+
+impl Reading {
+    fn taking_in(mut self, rows: SegmentRows) -> Result<Self, Fault> {
+        for batch in rows {
+            let batch = batch?;
+            self.fingerprint += sum_of_rows(&batch);
+            self.statistics.take_in(&batch)?;
+        }
+        Ok(self)
+    }
 }
 
 fn sum_of_rows(batch: &RecordBatch) -> u128 {

@@ -67,7 +67,10 @@ fn build(segments: &[Arc<Segment>], shape: &Shape, may_copy: bool) -> Result<Row
     let (work, leaves) = (divide(segments, shape, may_copy), shape.leaves());
     let descriptor = |column: usize| shape.parquet.column(leaves[column][0]);
     let perform = |work: &Work| match work {
-        Work::Copy(column) => Ok(vec![vec![copy::copy(&segments[0], *column, descriptor(*column))?]]),
+        Work::Copy(column) => match copy::copy(&segments[0], *column, descriptor(*column))? {
+            Some(chunk) => Ok(vec![vec![chunk]]),
+            None => decode(segments, &[*column], shape, rows),
+        },
         Work::Merge(column) => match merge::merge(segments, *column, descriptor(*column), shape)? {
             Some(chunk) => Ok(vec![vec![chunk]]),
             None => decode(segments, &[*column], shape, rows),
@@ -81,7 +84,7 @@ fn build(segments: &[Arc<Segment>], shape: &Shape, may_copy: bool) -> Result<Row
     for (work, chunks) in results {
         let chunks = chunks?;
         match work {
-            Work::Copy(_) => counts.copied += 1,
+            Work::Copy(_) if matches!(chunks[0][0], Chunk::Pages(..)) => counts.copied += 1,
             Work::Merge(_) if matches!(chunks[0][0], Chunk::Pages(..)) => counts.merged += 1,
             _ => counts.decoded += chunks.iter().flatten().count() as u64,
         }

@@ -28,17 +28,15 @@ pub fn with_id(mut field: Field, id: Option<i64>) -> Field {
 impl Column {
     /// `None` for a void column, which files do not store.
     pub fn to_field(&self) -> Result<Option<Field>> {
-        let field = self.nested_field().map_err(|error| error.about(format!("column {}", self.name)))?;
-        // Real files hold nulls in nested fields that the schema calls required, so only flat columns are strict.
-        let is_required = !self.nullable && matches!(self.kind, Type::Primitive(_));
-        Ok(field.map(|field| field.with_nullable(!is_required)))
+        self.nested_field().map_err(|error| error.about(format!("column {}", self.name)))
     }
 
     fn nested_field(&self) -> Result<Option<Field>> {
         if self.kind == Type::Void {
             return Ok(None);
         }
-        Ok(Some(with_id(self.field_of(&self.kind, &self.physical_name, &self.physical_name)?, self.id)))
+        let field = self.field_of(&self.kind, &self.physical_name, &self.physical_name)?;
+        Ok(Some(with_id(field, self.id).with_nullable(self.nullable)))
     }
 
     fn field_of(&self, kind: &Type, name: &str, path: &str) -> Result<Field> {
@@ -49,9 +47,14 @@ impl Column {
         let unstorable = |what| Error::refused(format!("{what} cannot be stored in Parquet; give it another type"));
         let data_type = match kind {
             Type::Primitive(data_type) | Type::Interval(data_type) => data_type.clone(),
-            Type::Array(element) => DataType::List(Arc::new(child(element, "element")?)),
-            Type::Map(key, value) => {
-                let entry = vec![child(key, "key")?.with_nullable(false), child(value, "value")?];
+            Type::Array { element, may_hold_nulls } => {
+                DataType::List(Arc::new(child(element, "element")?.with_nullable(*may_hold_nulls)))
+            }
+            Type::Map { key, value, may_hold_nulls } => {
+                let entry = vec![
+                    child(key, "key")?.with_nullable(false),
+                    child(value, "value")?.with_nullable(*may_hold_nulls),
+                ];
                 DataType::Map(Arc::new(Field::new_struct("key_value", entry, false)), false)
             }
             Type::Struct(columns) => {
@@ -63,7 +66,8 @@ impl Column {
                 DataType::Struct(fields.into())
             }
             Type::Variant => {
-                let parts = ["metadata", "value"].map(|name| Field::new(name, DataType::Binary, false));
+                // In Spark's order, because some of its releases read the two by position.
+                let parts = ["value", "metadata"].map(|name| Field::new(name, DataType::Binary, false));
                 let mark = HashMap::from([(VARIANT_MARK.to_owned(), String::new())]);
                 return Ok(Field::new_struct(name, parts.to_vec(), true).with_metadata(mark));
             }

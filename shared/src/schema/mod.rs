@@ -12,7 +12,7 @@ use serde_json::Value;
 
 pub use self::fields::{field_id, is_variant, with_id};
 pub use self::partitions::parse_partition_values;
-pub use self::stats::{StatsColumn, StatsKind, stats_fields};
+pub use self::stats::{Bound, ColumnStatistics, StatsColumn, StatsKind, stats_fields};
 use crate::error::{Error, Result};
 use crate::limits;
 
@@ -31,6 +31,8 @@ pub struct Column {
     /// Ids of the elements, keys and values below this column, by dotted path.
     nested_ids: BTreeMap<String, i64>,
     nullable: bool,
+    /// A user-defined type, which is stored as `kind` but has the statistics of one opaque value.
+    is_user_defined: bool,
     pub kind: Type,
 }
 
@@ -40,8 +42,15 @@ pub enum Type {
     /// Stored as a bare integer.
     Interval(DataType),
     Struct(Vec<Column>),
-    Array(Box<Type>),
-    Map(Box<Type>, Box<Type>),
+    Array {
+        element: Box<Type>,
+        may_hold_nulls: bool,
+    },
+    Map {
+        key: Box<Type>,
+        value: Box<Type>,
+        may_hold_nulls: bool,
+    },
     Variant,
     Void,
 }
@@ -110,6 +119,7 @@ fn parse_column(field: &Value, mapping: ColumnMapping, depth: usize) -> Result<C
         id: mapped["delta.columnMapping.id"].as_i64(),
         nested_ids: nested_ids.filter_map(|(path, id)| Some((path.clone(), id.as_i64()?))).collect(),
         nullable: field["nullable"].as_bool().unwrap_or(true),
+        is_user_defined: field["type"]["type"] == "udt",
         kind: parse_type(&field["type"], mapping, depth).map_err(|e| if depth == 1 { in_column(e) } else { e })?,
     })
 }
@@ -119,10 +129,15 @@ fn parse_type(json: &Value, mapping: ColumnMapping, depth: usize) -> Result<Type
         return Err(Error::refused(format!("it nests deeper than the limit of {} levels", limits::SCHEMA_DEPTH)));
     }
     let child = |key: &str| parse_type(&json[key], mapping, depth + 1).map(Box::new);
+    let allows_nulls = |key: &str| json[key].as_bool().unwrap_or(true);
     match json.as_str().or(json["type"].as_str()).unwrap_or_default() {
         "struct" => Ok(Type::Struct(parse_columns(json, mapping, depth + 1)?)),
-        "array" => Ok(Type::Array(child("elementType")?)),
-        "map" => Ok(Type::Map(child("keyType")?, child("valueType")?)),
+        "array" => Ok(Type::Array { element: child("elementType")?, may_hold_nulls: allows_nulls("containsNull") }),
+        "map" => Ok(Type::Map {
+            key: child("keyType")?,
+            value: child("valueType")?,
+            may_hold_nulls: allows_nulls("valueContainsNull"),
+        }),
         "udt" => Ok(*child("sqlType")?),
         "variant" => Ok(Type::Variant),
         "void" | "null" => Ok(Type::Void),

@@ -24,14 +24,41 @@ pub struct StatsColumn {
     pub kind: StatsKind,
 }
 
+impl StatsColumn {
+    /// Whether every engine skips files by its bounds. Spark ignores those of booleans.
+    pub fn helps_skipping(&self) -> bool {
+        matches!(&self.kind, StatsKind::Bounds(data_type) if *data_type != DataType::Boolean)
+    }
+}
+
+/// A minimum or a maximum, as Parquet stores it. Dates, times and unscaled decimals are integers.
+#[derive(Clone, Debug, PartialEq, PartialOrd)]
+pub enum Bound {
+    Boolean(bool),
+    Integer(i128),
+    Float(f64),
+    Bytes(Vec<u8>),
+}
+
+/// What one file holds in one column.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnStatistics {
+    pub column: StatsColumn,
+    pub nulls: Option<u64>,
+    /// `None` without values, with a NaN, or for a kind that has no bounds.
+    pub min: Option<Bound>,
+    pub max: Option<Bound>,
+}
+
 fn collect(column: &Column, parent: &[String], leaves: &mut Vec<StatsColumn>) {
     let path = [parent, std::slice::from_ref(&column.physical_name)].concat();
     let kind = match &column.kind {
+        _ if column.is_user_defined => StatsKind::NullCount,
         Type::Struct(children) => return children.iter().for_each(|child| collect(child, &path, leaves)),
         Type::Void => StatsKind::Nothing,
-        Type::Primitive(DataType::Boolean | DataType::Binary) => StatsKind::NullCount,
+        Type::Primitive(DataType::Binary) => StatsKind::NullCount,
         Type::Primitive(data_type) => StatsKind::Bounds(data_type.clone()),
-        Type::Interval(_) | Type::Array(_) | Type::Map(..) | Type::Variant => StatsKind::NullCount,
+        Type::Interval(_) | Type::Array { .. } | Type::Map { .. } | Type::Variant => StatsKind::NullCount,
     };
     leaves.push(StatsColumn { path, kind });
 }

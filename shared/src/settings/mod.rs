@@ -2,6 +2,7 @@
 
 mod catalog;
 pub mod parse;
+mod pattern;
 mod properties;
 mod rules;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::catalog::{SETTINGS, Setting};
 use self::parse::ColumnPath;
+pub use self::pattern::Place;
 pub use self::properties::{Properties, RETENTION_PROPERTY};
 pub use self::rules::Rules;
 use crate::error::{Error, Result};

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::Overrides;
+use super::pattern::{Pattern, Place};
 use crate::error::{Error, Result};
-use crate::storage::split_s3_url;
+
 use crate::text;
 
 const FORMAT_VERSION: u32 = 1;
@@ -32,11 +34,12 @@ struct RuleEntry {
 
 #[derive(Debug)]
 struct Rule {
-    path: GlobMatcher,
+    pattern: Pattern,
     exclude: Option<bool>,
     settings: Overrides,
 }
 
+/// The rules file, parsed.
 #[derive(Debug, Default)]
 pub struct Rules {
     pub paused: bool,
@@ -60,18 +63,33 @@ impl Rules {
         Ok(Self { paused: file.paused, rules: rules.collect::<Result<_>>()? })
     }
 
-    fn matching(&self, path: &str) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().filter(move |rule| rule.path.is_match(path.trim_matches('/')))
+    /// Whether the table at `place` may get automatic work. The last rule that says so decides.
+    pub fn includes(&self, place: &Place) -> bool {
+        let verdict = |rule: &Rule| match rule.exclude? {
+            true => rule.pattern.excludes(place).then_some(false),
+            false => rule.pattern.matches(place).then_some(true),
+        };
+        !self.paused && self.rules.iter().rev().find_map(verdict).unwrap_or(true)
     }
 
-    /// Whether the table at `path` may get automatic work. The last rule that says so decides.
-    pub fn includes(&self, path: &str) -> bool {
-        !self.paused && self.matching(path).filter_map(|rule| rule.exclude).last() != Some(true)
+    /// Whether the folder at `place` and all under it are excluded, so that it need not be searched.
+    pub fn excludes_all_under(&self, place: &Place) -> bool {
+        let verdict = |rule: &Rule| match rule.exclude? {
+            true => rule.pattern.covers(place).then_some(true),
+            false => rule.pattern.may_match_within(place).then_some(false),
+        };
+        self.rules.iter().rev().find_map(verdict).unwrap_or(false)
     }
 
-    pub fn settings_for(&self, path: &str) -> Overrides {
+    /// A number that changes when the exclusions do.
+    pub fn exclusions_hash(&self) -> u64 {
+        let exclusions = self.rules.iter().filter_map(|rule| Some((rule.pattern.text(), rule.exclude?)));
+        xxh3_64(serde_json::json!(exclusions.collect::<Vec<_>>()).to_string().as_bytes())
+    }
+
+    pub fn settings_for(&self, place: &Place) -> Overrides {
         let mut merged = Overrides::default();
-        for Rule { settings, .. } in self.matching(path) {
+        for Rule { settings, .. } in self.rules.iter().filter(|rule| rule.pattern.matches(place)) {
             if settings.0.contains_key("sort") || settings.0.contains_key("zorder") {
                 merged.0.retain(|name, value| !matches!(name.as_str(), "sort" | "zorder") || value == "none");
             }
@@ -83,8 +101,6 @@ impl Rules {
 
 impl Rule {
     fn new(entry: RuleEntry) -> Result<Self> {
-        let pattern = split_s3_url(&entry.path).map_or(entry.path.as_str(), |(_, key)| key).trim().trim_matches('/');
-        let glob = GlobBuilder::new(pattern).literal_separator(true).build().map_err(Error::usage)?;
-        Ok(Self { path: glob.compile_matcher(), exclude: entry.exclude, settings: entry.settings.try_into()? })
+        Ok(Self { pattern: Pattern::new(&entry.path)?, exclude: entry.exclude, settings: entry.settings.try_into()? })
     }
 }

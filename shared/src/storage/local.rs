@@ -11,9 +11,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 
-use super::{Listing, Meta, Object, Page, Put, PutMode, Store, Upload};
+use tempfile::NamedTempFile;
+use tokio::sync::Mutex;
+
+use super::{Encryption, Listing, Meta, Object, Page, Put, PutMode, Store, Upload};
 use crate::error::{Error, Failure, Result};
-use crate::host::blocking;
+use crate::host::{Time, blocking};
 use crate::limits;
 
 pub struct LocalStore;
@@ -62,7 +65,7 @@ fn read(mut file: File, metadata: &Metadata, range: Range<u64>) -> io::Result<Ob
         }
     }
     bytes.truncate(length as usize);
-    Ok(Object { bytes: bytes.into(), etag: etag(metadata) })
+    Ok(Object { bytes: bytes.into(), etag: etag(metadata), encryption: Encryption::default() })
 }
 
 fn open(path: &Path) -> io::Result<Option<(File, Metadata)>> {
@@ -75,14 +78,26 @@ fn remove_hadoop_checksum(path: &Path) -> io::Result<()> {
     unless_absent(fs::remove_file(path.with_file_name(format!(".{name}.crc")))).map(drop)
 }
 
-/// Writes a hidden file and renames it, so that a reader or a crash never sees half an object.
-fn write(path: &Path, bytes: &[u8], mode: &PutMode) -> io::Result<Put> {
+/// A hidden file to write and then rename, so that a reader or a crash never sees half an object.
+fn stage(path: &Path) -> io::Result<NamedTempFile> {
     fs::create_dir_all(parent(path))?;
-    let mut staged = tempfile::Builder::new()
-        .prefix(".dredger-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(parent(path))?;
+    tempfile::Builder::new().prefix(".dredger-").permissions(Permissions::from_mode(0o666)).tempfile_in(parent(path))
+}
+
+fn write(path: &Path, bytes: &[u8], mode: &PutMode) -> io::Result<Put> {
+    let mut staged = stage(path)?;
     staged.write_all(bytes)?;
+    publish(staged, path, mode)
+}
+
+/// A link to a folder is no object, and is never followed: it may lead out of the table.
+fn describe(key: String) -> io::Result<Option<Meta>> {
+    let Some(metadata) = unless_absent(fs::metadata(path_of(&key)))?.filter(Metadata::is_file) else { return Ok(None) };
+    let modified = metadata.modified()?.into();
+    Ok(Some(Meta { key, size: metadata.len(), modified, etag: etag(&metadata), storage_class: None }))
+}
+
+fn publish(staged: NamedTempFile, path: &Path, mode: &PutMode) -> io::Result<Put> {
     staged.as_file().sync_data()?;
     let folder = File::open(parent(path))?;
     if let PutMode::Replace(expected) = mode {
@@ -127,13 +142,26 @@ impl Store for LocalStore {
         on_disk(key, move |path| open(path)?.map(|(file, metadata)| read(file, &metadata, range)).transpose()).await
     }
 
-    async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<Put> {
+    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, _: &Encryption) -> Result<Put> {
         on_disk(key, move |path| write(path, &bytes, &mode)).await
     }
 
-    async fn start_upload(&self, key: &str) -> Result<Box<dyn Upload>> {
-        let file = on_disk(key, |path| fs::create_dir_all(parent(path)).and_then(|()| File::create_new(path))).await?;
-        Ok(Box::new(LocalUpload { key: key.into(), file: Arc::new(file) }))
+    async fn start_upload(&self, key: &str, mode: PutMode, _: &Encryption) -> Result<Box<dyn Upload>> {
+        let key_to_keep = key.to_owned();
+        let upload = on_disk(key, move |path| LocalUpload::start(key_to_keep, path, mode)).await?;
+        Ok(Box::new(upload))
+    }
+
+    /// A network filesystem dates files by its server's clock. A folder that cannot be written tells no time.
+    async fn time(&self, prefix: &str) -> Result<Option<Time>> {
+        let date_of_new_file = |folder: &Path| tempfile::tempfile_in(folder)?.metadata()?.modified();
+        on_disk(prefix, move |folder| Ok(date_of_new_file(folder).ok().map(Time::from))).await
+    }
+
+    async fn look_up(&self, keys: &[String]) -> Result<Vec<Option<Meta>>> {
+        let Some(first) = keys.first() else { return Ok(Vec::new()) };
+        let keys = keys.to_vec();
+        on_disk(first, move |_| keys.into_iter().map(describe).collect()).await
     }
 
     fn list(&self, listing: Listing) -> BoxStream<'_, Result<Page>> {
@@ -171,10 +199,8 @@ impl Walk {
                 self.enter(&key)?;
             } else if key.ends_with('/') {
                 page.folders.push(key);
-            } else if let Some(metadata) = unless_absent(fs::metadata(path_of(&key)))?.filter(Metadata::is_file) {
-                // A link to a folder is neither listed nor followed: it may lead out of the table.
-                let modified = metadata.modified()?.into();
-                page.objects.push(Meta { key, size: metadata.len(), modified, etag: etag(&metadata) });
+            } else {
+                page.objects.extend(describe(key)?);
             }
         }
         Ok(page)
@@ -201,6 +227,23 @@ impl Walk {
 struct LocalUpload {
     key: String,
     file: Arc<File>,
+    mode: PutMode,
+    /// `None` where the file is written in place.
+    staged: Mutex<Option<NamedTempFile>>,
+}
+
+impl LocalUpload {
+    fn start(key: String, path: &Path, mode: PutMode) -> io::Result<Self> {
+        if mode == PutMode::Overwrite {
+            // Nobody reads a data file before its commit, and under its own name vacuum can collect it after a crash.
+            fs::create_dir_all(parent(path))?;
+            let file = Arc::new(File::create(path)?);
+            return Ok(Self { key, file, mode, staged: Mutex::new(None) });
+        }
+        let staged = stage(path)?;
+        let file = Arc::new(staged.reopen()?);
+        Ok(Self { key, file, mode, staged: Mutex::new(Some(staged)) })
+    }
 }
 
 #[async_trait]
@@ -218,12 +261,26 @@ impl Upload for LocalUpload {
         on_disk(&self.key, write).await
     }
 
-    async fn finish(&self) -> Result<()> {
+    async fn finish(&self) -> Result<Put> {
+        if let Some(staged) = self.staged.lock().await.take() {
+            let mode = self.mode.clone();
+            return on_disk(&self.key, move |path| publish(staged, path, &mode)).await;
+        }
         let file = self.file.clone();
-        on_disk(&self.key, move |path| file.sync_data().and_then(|()| File::open(parent(path))?.sync_all())).await
+        let make_durable = move |path: &Path| {
+            file.sync_data()?;
+            File::open(parent(path))?.sync_all()?;
+            Ok(Put::Written)
+        };
+        on_disk(&self.key, make_durable).await
     }
 
     async fn abort(&self) -> Result<()> {
-        on_disk(&self.key, |path| fs::remove_file(path)).await
+        if self.mode == PutMode::Overwrite {
+            return on_disk(&self.key, |path| fs::remove_file(path)).await;
+        }
+        // A staged file is removed when it is dropped.
+        self.staged.lock().await.take();
+        Ok(())
     }
 }

@@ -35,7 +35,7 @@ impl Folder {
             if bucket.is_empty() {
                 return Err(Error::usage("the URL has no bucket; write s3://BUCKET/PATH").about(location));
             }
-            return Ok(Self::new(Arc::new(S3Store::new(&aws_config().await, bucket)), key));
+            return Ok(Self::new(Arc::new(S3Store::new(&aws_config().await, bucket)?), key));
         }
         let path = local_path(location)?.canonicalize().map_err(|error| {
             Error::not_a_table(format!("cannot open the folder: {error}; check the path")).about(location)

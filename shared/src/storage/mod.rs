@@ -1,9 +1,13 @@
 //! Objects under keys, on S3 or in local folders. Keys are raw: nothing here encodes or normalises them.
 
 mod aws;
+mod encryption;
 mod local;
 mod location;
+mod lookup;
+mod retry;
 mod s3;
+mod writer;
 
 use std::ops::Range;
 
@@ -13,9 +17,12 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
 pub use self::aws::{aws_config, describe_aws_error};
+pub use self::encryption::Encryption;
 pub use self::local::LocalStore;
 pub use self::location::{Folder, split_s3_url};
-pub use self::s3::{S3Store, s3_client};
+pub use self::retry::{Traffic, send_patiently};
+pub use self::s3::{S3Store, check_bucket_name, s3_client};
+pub use self::writer::{ObjectWriter, Parts};
 use crate::error::{Failure, Result};
 use crate::host::Time;
 
@@ -28,11 +35,14 @@ pub struct Meta {
     pub size: u64,
     pub modified: Time,
     pub etag: String,
+    /// `None` for the standard class. Reading or replacing an object of another class can cost extra.
+    pub storage_class: Option<String>,
 }
 
 pub struct Object {
     pub bytes: Bytes,
     pub etag: String,
+    pub encryption: Encryption,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,9 +106,24 @@ pub trait Store: Send + Sync {
     /// Part of an object; short if the object ends first.
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>>;
 
-    async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<Put>;
+    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, encryption: &Encryption) -> Result<Put>;
 
-    async fn start_upload(&self, key: &str) -> Result<Box<dyn Upload>>;
+    /// Begins an object that is written in parts. `mode` is judged when the upload is finished.
+    async fn start_upload(&self, key: &str, mode: PutMode, encryption: &Encryption) -> Result<Box<dyn Upload>>;
+
+    /// Fails unless [`PutMode::Create`] is known to leave an existing object alone. It may write and delete
+    /// `scratch_key` to find out.
+    async fn prove_exclusive_create(&self, _scratch_key: &str, _encryption: &Encryption) -> Result<()> {
+        Ok(())
+    }
+
+    /// The time by the clock that dates the objects under `prefix`, if the store tells it.
+    async fn time(&self, prefix: &str) -> Result<Option<Time>>;
+
+    /// Describes each of `keys`, which are sorted, without reading it. `None` means that it is absent.
+    async fn look_up(&self, keys: &[String]) -> Result<Vec<Option<Meta>>> {
+        lookup::by_listing(self, keys).await
+    }
 
     fn list(&self, listing: Listing) -> BoxStream<'_, Result<Page>>;
 
@@ -124,7 +149,7 @@ pub trait Store: Send + Sync {
 #[async_trait]
 pub trait Upload: Send + Sync {
     async fn put_part(&self, index: usize, offset: u64, bytes: Bytes) -> Result<()>;
-    async fn finish(&self) -> Result<()>;
+    async fn finish(&self) -> Result<Put>;
     async fn abort(&self) -> Result<()>;
 }
 
@@ -141,6 +166,11 @@ impl dyn Store {
             Some(bucket) => format!("s3://{bucket}/{key}"),
             None => format!("/{key}"),
         }
+    }
+
+    /// Writes an object with the store's default encryption.
+    pub async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<Put> {
+        self.write(key, bytes, mode, &Encryption::default()).await
     }
 
     pub async fn list_all(&self, listing: Listing) -> Result<Page> {

@@ -1,12 +1,16 @@
 //! Tests that run whole operations over a store, queues and a clock that they control.
 
 mod cloud;
+mod discovery;
 mod events;
 mod hostile;
 mod layering;
 mod ledger;
+mod long_logs;
 mod model;
+mod overwrites;
 mod races;
+mod safeguards;
 mod simulation;
 mod spellings;
 mod store;

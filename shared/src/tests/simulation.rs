@@ -2,15 +2,17 @@
 //!
 //! `DREDGER_SEEDS=10000` runs more seeds, and `DREDGER_SEED=17` replays one and prints its requests.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::cloud::{Cloud, commit_event};
-use super::run;
-use crate::host::{DAY, HOUR};
+use super::{World, run};
+use crate::host::{DAY, HOUR, Host, Time};
 use crate::pipeline::Function;
+use crate::{Options, Table};
 
 const DEFAULT_SEEDS: u64 = 300;
 const OPERATIONS: usize = 40;
@@ -21,6 +23,18 @@ struct Tale {
     requests: Vec<String>,
     compactions: usize,
     overwrites: usize,
+}
+
+struct FastClock(World);
+
+impl Host for FastClock {
+    fn now(&self) -> Time {
+        self.0.now() + 8 * DAY
+    }
+
+    fn new_id(&self) -> uuid::Uuid {
+        self.0.new_id()
+    }
 }
 
 fn properties(seed: u64) -> Value {
@@ -54,6 +68,7 @@ async fn storm(cloud: &Cloud, seed: u64) {
     world.lock().fault_rate = [0.0, 0.01, 0.03, 0.06][(seed / 2 % 4) as usize];
     for _ in 0..OPERATIONS {
         write_once(cloud, seed).await;
+
         match world.pick(0..60) {
             0..5 => {
                 sleep(HOUR * world.pick(1..20) as u32).await;
@@ -64,6 +79,11 @@ async fn storm(cloud: &Cloud, seed: u64) {
             9..12 => cloud.post(Function::Sweep, json!({})).await,
             12 => drop(world.lock().objects.remove(&Cloud::ledger_key())),
             13 => world.lock().write(&Cloud::ledger_key(), "{\"version\": 1, \"commit\": gar"),
+            15 => {
+                // On a machine whose clock is fast.
+                let table = Table { host: Arc::new(FastClock(world.clone())), ..world.table() };
+                let _ = timeout(HOUR, table.maintain(&Options::default())).await;
+            }
             14 => {
                 // Quickly as long as it was, so that versions alone cannot tell the two tables apart.
                 let mut inner = world.lock();
@@ -80,6 +100,10 @@ async fn storm(cloud: &Cloud, seed: u64) {
 async fn calm(cloud: &Cloud) -> Vec<String> {
     cloud.world.lock().fault_rate = 0.0;
     cloud.drain().await;
+    // The operator has mended the writer, and lets the work on a stopped table go on.
+    cloud.sweep().await;
+    cloud.drain().await;
+    cloud.world.lock().objects.retain(|key, _| !key.ends_with("overwrites.json"));
     let mut sent_before_last_day = 0;
     for day in 0..3 {
         sent_before_last_day = cloud.lock().sent.len();

@@ -18,7 +18,7 @@ use super::model::{Model, TABLE};
 use crate::error::{Error, Failure, Result};
 use crate::host::{Host, Time, from_millis};
 use crate::log::Table;
-use crate::storage::{Folder, Listing, Meta, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload};
+use crate::storage::{Encryption, Folder, Listing, Meta, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload};
 
 pub type Objects = BTreeMap<String, (Bytes, Meta)>;
 /// Runs once, just before the first request whose description contains the text.
@@ -36,6 +36,8 @@ pub struct Inner {
     pub requests: Vec<String>,
     pub hooks: Vec<Hook>,
     pub undeletable: Option<String>,
+    /// How far the clock of the machine that runs Dredger is ahead of the store's.
+    pub clock_lead: Duration,
     last_truncated: String,
 }
 
@@ -49,9 +51,7 @@ impl Inner {
     }
 
     pub fn write(&mut self, key: &str, bytes: impl Into<Bytes>) {
-        let (bytes, modified) = (bytes.into(), self.now().trunc_subsecs(0));
-        let meta = Meta { key: key.into(), size: bytes.len() as u64, modified, etag: format!("{:x}", xxh3_64(&bytes)) };
-        self.objects.insert(key.into(), (bytes, meta));
+        self.plant(key, bytes);
         let now = self.now();
         self.model.check_write(key, &self.objects, now);
     }
@@ -63,6 +63,14 @@ impl Inner {
             PutMode::Replace(etag) => self.objects.get(key).is_some_and(|(_, meta)| meta.etag == *etag),
         };
         is_allowed.then(|| self.write(key, bytes)).map_or(Put::Lost, |()| Put::Written)
+    }
+
+    /// Writes without telling the model, which is quicker and takes any bytes.
+    pub fn plant(&mut self, key: &str, bytes: impl Into<Bytes>) {
+        let (bytes, modified) = (bytes.into(), self.now().trunc_subsecs(0));
+        let etag = format!("{:x}", xxh3_64(&bytes));
+        let meta = Meta { key: key.into(), size: bytes.len() as u64, modified, etag, storage_class: None };
+        self.objects.insert(key.into(), (bytes, meta));
     }
 
     pub fn count(&self, text: &str) -> usize {
@@ -85,6 +93,7 @@ impl World {
             requests: Vec::new(),
             hooks: Vec::new(),
             undeletable: None,
+            clock_lead: Duration::ZERO,
             last_truncated: String::new(),
         })))
     }
@@ -102,13 +111,14 @@ impl World {
     }
 
     pub fn table(&self) -> Table {
-        Table { root: self.folder(TABLE), scope: "tables/".into(), host: Arc::new(self.clone()) }
+        Table { root: self.folder(TABLE), scope: "tables/".into(), host: Arc::new(self.clone()), digests: None }
     }
 }
 
 impl Host for World {
     fn now(&self) -> Time {
-        self.lock().now()
+        let inner = self.lock();
+        inner.now() + inner.clock_lead
     }
 
     fn new_id(&self) -> Uuid {
@@ -167,7 +177,7 @@ impl MemoryStore {
                 bytes.truncate(bytes.iter().position(|byte| *byte == b'\n').map_or(bytes.len() / 2, |end| end + 1));
                 inner.last_truncated.push_str(key);
             }
-            Ok(Some(Object { bytes, etag: meta.etag }))
+            Ok(Some(Object { bytes, etag: meta.etag, encryption: Encryption::default() }))
         };
         self.request(format!("GET {key}"), effect).await
     }
@@ -191,7 +201,11 @@ impl Store for MemoryStore {
         self.read(key, range, u64::MAX).await
     }
 
-    async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<Put> {
+    async fn time(&self, _prefix: &str) -> Result<Option<Time>> {
+        Ok(Some(self.world.lock().now()))
+    }
+
+    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, _: &Encryption) -> Result<Put> {
         let effect = |inner: &mut Inner| {
             self.refuse_blind_change(inner, key)?;
             match (mode == PutMode::Create && inner.goes_wrong(6.0)).then(|| inner.random.u8(..4)) {
@@ -215,8 +229,8 @@ impl Store for MemoryStore {
         self.request(format!("PUT {key}"), effect).await
     }
 
-    async fn start_upload(&self, key: &str) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(MemoryUpload { world: self.world.clone(), key: key.into(), parts: Mutex::default() }))
+    async fn start_upload(&self, key: &str, mode: PutMode, _: &Encryption) -> Result<Box<dyn Upload>> {
+        Ok(Box::new(MemoryUpload { world: self.world.clone(), key: key.into(), mode, parts: Mutex::default() }))
     }
 
     fn list(&self, listing: Listing) -> BoxStream<'_, Result<Page>> {
@@ -283,6 +297,7 @@ fn page_of(objects: &Objects, listing: &Listing) -> (Page, Option<String>) {
 struct MemoryUpload {
     world: World,
     key: String,
+    mode: PutMode,
     parts: Mutex<BTreeMap<usize, Bytes>>,
 }
 
@@ -293,10 +308,9 @@ impl Upload for MemoryUpload {
         Ok(())
     }
 
-    async fn finish(&self) -> Result<()> {
+    async fn finish(&self) -> Result<Put> {
         let parts: Vec<Bytes> = self.parts.lock().unwrap().values().cloned().collect();
-        self.world.lock().write(&self.key, parts.concat());
-        Ok(())
+        Ok(self.world.lock().put(&self.key, parts.concat().into(), &self.mode))
     }
 
     async fn abort(&self) -> Result<()> {

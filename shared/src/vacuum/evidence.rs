@@ -2,23 +2,27 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
+use percent_encoding::percent_decode_str;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::{Doomed, Kind};
+use super::{Doomed, Kind, progress};
 use crate::error::{Error, Result};
 use crate::host::Time;
-use crate::limits::MIB;
+
 use crate::log::actions::{Action, DeletionVector, Remove};
 use crate::log::{Detail, Entry, History, Location, LogFile, Prepared, Snapshot, Table, normalize, read_commits};
-use crate::storage::PutMode;
-
-/// Spark's lite vacuum shares this file.
-const LAST_VACUUM: &str = "_last_vacuum_info";
-const LAST_VACUUM_FIELD: &str = "latestCommitVersionOutsideOfRetentionWindow";
 
 fn hash(key: &str) -> u128 {
     xxh3_128(key.as_bytes())
+}
+
+/// The key with its escapes undone until none is left, which is equal however many times a writer encoded it.
+fn fully_decoded(key: &str) -> String {
+    let mut key = key.to_owned();
+    for _ in 0..4 {
+        key = percent_decode_str(&key).decode_utf8_lossy().into_owned();
+    }
+    key
 }
 
 fn name_of(path: &str) -> &str {
@@ -34,6 +38,8 @@ pub struct Evidence {
     needed_names: HashSet<u128>,
     /// Names of needed files in a local table, where a link or a case-blind disk gives one folder two names.
     local_names: HashSet<u64>,
+    /// Needed keys that hold escapes, fully decoded.
+    decoded_keys: HashSet<u64>,
     expired: HashMap<u128, Kind>,
     /// The expired files themselves, for a vacuum that does not list.
     pub expired_files: Option<Vec<Doomed>>,
@@ -41,8 +47,8 @@ pub struct Evidence {
     pub reaches_cutoff: bool,
     pub oldest_readable: u64,
     /// Every file removed up to this version has expired.
-    expired_through: Option<u64>,
-    last_vacuumed: Option<u64>,
+    pub expired_through: Option<u64>,
+    pub last_vacuumed: Option<u64>,
 }
 
 impl Evidence {
@@ -56,7 +62,7 @@ impl Evidence {
     ) -> Result<Self> {
         let (latest, history) =
             (&prepared.snapshot, History::load(table, &prepared.snapshot, &prepared.features).await?);
-        let (commits, last_vacuumed) = (&history.listing.commits, read_last_vacuumed(table, latest).await?);
+        let (commits, last_vacuumed) = (&history.listing.commits, progress::last_vacuumed(table, latest).await?);
         let at_cutoff = history.version_at(table, cutoff).await?;
         let base = at_cutoff.unwrap_or(0).max(history.oldest_loadable());
         history.listing.require(base + 1..=latest.version)?;
@@ -66,6 +72,7 @@ impl Evidence {
             needed: HashSet::new(),
             needed_names: HashSet::new(),
             local_names: HashSet::new(),
+            decoded_keys: HashSet::new(),
             expired: HashMap::new(),
             expired_files: lite.then(Vec::new),
             reaches_cutoff: at_cutoff == Some(base) || commits.contains_key(&0),
@@ -145,7 +152,9 @@ impl Evidence {
         for path in [Some(path), vector_path.as_deref()].into_iter().flatten() {
             // Some writers forget to encode a path, so it is kept under that spelling too.
             if path.contains('%') {
-                self.needed.insert(hash(&normalize(&self.table.root.key(path))));
+                let undecoded = normalize(&self.table.root.key(path));
+                self.needed.insert(hash(&undecoded));
+                self.decoded_keys.insert(xxh3_64(fully_decoded(&undecoded).as_bytes()));
             }
             match self.table.locate(path)? {
                 Location::Key(key) if normalize(&key).starts_with(&self.table.root.prefix) => {
@@ -167,7 +176,7 @@ impl Evidence {
             && self.expired.insert(hash(&key), kind).is_none()
             && let Some(files) = &mut self.expired_files
         {
-            files.push(Doomed { key, size: size.unwrap_or(0), kind });
+            files.push(Doomed { key, size: size.unwrap_or(0), kind, is_tracked: true });
         }
         Ok(())
     }
@@ -176,27 +185,14 @@ impl Evidence {
         self.needed.contains(&hash(&normalize(key))) || self.needed_names.contains(&hash(name_of(key)))
     }
 
-    /// Whether a file that the log does not mention could be a needed one, listed under its folder's other name.
+    /// Whether a file that the log does not mention could be a needed one, listed under its folder's other name or
+    /// encoded once too often.
     pub fn may_be_needed(&self, key: &str) -> bool {
         self.local_names.contains(&xxh3_64(name_of(key).as_bytes()))
+            || (key.contains('%') && self.decoded_keys.contains(&xxh3_64(fully_decoded(key).as_bytes())))
     }
 
     pub fn expired_kind(&self, key: &str) -> Option<Kind> {
         self.expired.get(&hash(key)).copied()
     }
-
-    /// Records, after a complete vacuum, where the next lite one may start.
-    pub async fn record_progress(&self) -> Result<()> {
-        if self.expired_through > self.last_vacuumed {
-            let body = json!({LAST_VACUUM_FIELD: self.expired_through}).to_string();
-            self.table.store().put(&self.table.log_key(LAST_VACUUM), body.into(), PutMode::Overwrite).await?;
-        }
-        Ok(())
-    }
-}
-
-async fn read_last_vacuumed(table: &Table, latest: &Snapshot) -> Result<Option<u64>> {
-    let object = table.store().get(&table.log_key(LAST_VACUUM), MIB).await?;
-    let info = object.and_then(|object| serde_json::from_slice::<Value>(&object.bytes).ok());
-    Ok(info.and_then(|info| info[LAST_VACUUM_FIELD].as_u64()).filter(|version| *version <= latest.version))
 }

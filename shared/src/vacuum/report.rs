@@ -4,10 +4,8 @@ use serde::Serialize;
 
 use super::{Doomed, Kind};
 use crate::error::Failure;
+use crate::limits::REPORT_LIST_ITEMS;
 use crate::log::LogReport;
-
-/// Lists in a report are cut to this length, so that it fits in a function's reply.
-pub const MAX_EXAMPLES: usize = 100;
 
 /// How a vacuum ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -79,6 +77,8 @@ pub struct VacuumReport {
     pub cursor: Option<String>,
     /// The first files that could not be deleted.
     pub failures: Vec<Failure>,
+    /// How many more there were.
+    pub failures_omitted: u64,
     /// What was passed over on purpose, and why.
     pub warnings: Vec<String>,
     /// What log upkeep did, where it ran after the vacuum.
@@ -89,6 +89,14 @@ pub struct VacuumReport {
 }
 
 impl VacuumReport {
+    pub(super) fn fail(&mut self, failure: Failure) {
+        if self.failures.len() < REPORT_LIST_ITEMS {
+            self.failures.push(failure);
+        } else {
+            self.failures_omitted += 1;
+        }
+    }
+
     pub(super) fn count(&mut self, file: &Doomed) {
         let amount = match file.kind {
             Kind::Removed => &mut self.deleted.removed,

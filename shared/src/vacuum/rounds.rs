@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use futures::future::join_all;
 use serde_json::json;
 
+use super::census::first_missing_file;
 use super::evidence::Evidence;
 use super::nested::NestedTables;
-use super::report::MAX_EXAMPLES;
 use super::verdict::checksummed_key;
 use super::{Doomed, Vacuum, VacuumReport};
 use crate::error::{Error, Failure, Result};
@@ -22,6 +22,8 @@ pub struct Deleter<'a> {
     pub prepared: Prepared,
     pub evidence: Evidence,
     pub nested: NestedTables,
+    /// `None` until the first untracked file calls for the check.
+    pub are_live_files_present: Option<bool>,
     pub report: &'a mut VacuumReport,
 }
 
@@ -30,6 +32,9 @@ impl Deleter<'_> {
     pub async fn round(&mut self, mut files: Vec<Doomed>, through: &str) -> Result<()> {
         self.nested.probe(self.table, &files).await?;
         files.retain(|file| !self.nested.holds(self.table, &file.key));
+        if files.iter().any(|file| !file.is_tracked) && !self.may_delete_untracked().await? {
+            files.retain(|file| file.is_tracked);
+        }
         if !self.task.dry_run && !files.is_empty() {
             // The journal comes first, so that nothing is ever deleted unrecorded, and the look at the log comes last.
             self.write_journal(&files).await?;
@@ -40,12 +45,26 @@ impl Deleter<'_> {
             let failures = self.delete(&files).await?;
             let failed: HashSet<&str> = failures.iter().map(|failure| failure.file.as_str()).collect();
             files.retain(|file| !failed.contains(file.key.as_str()));
-            let room = MAX_EXAMPLES.saturating_sub(self.report.failures.len());
-            self.report.failures.extend(failures.iter().take(room).cloned());
+            failures.into_iter().for_each(|failure| self.report.fail(failure));
         }
         files.iter().for_each(|file| self.report.count(file));
         self.report.cursor = Some(through.strip_prefix(&self.table.root.prefix).unwrap_or_default().into());
         Ok(())
+    }
+
+    async fn may_delete_untracked(&mut self) -> Result<bool> {
+        if let Some(known) = self.are_live_files_present {
+            return Ok(known);
+        }
+        let missing = first_missing_file(self.table, &self.prepared.snapshot).await?;
+        if let Some(key) = &missing {
+            let path = key.strip_prefix(&self.table.root.prefix).unwrap_or(key);
+            self.report.warnings.push(format!(
+                "untracked files were kept, because the live file {path} is missing and one of them may be its only \
+                 copy; restore or rename it"
+            ));
+        }
+        Ok(*self.are_live_files_present.insert(missing.is_none()))
     }
 
     /// A RESTORE can bring expired files back, and a table can be replaced or given a longer retention.

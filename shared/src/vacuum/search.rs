@@ -3,11 +3,11 @@
 use futures::TryStreamExt;
 
 use super::Doomed;
-use super::report::MAX_EXAMPLES;
 use super::rounds::Deleter;
 use super::verdict::{Judge, Verdict};
 use crate::error::Result;
 use crate::host::Deadline;
+use crate::limits::REPORT_LIST_ITEMS;
 use crate::storage::{KEYS_PER_REQUEST, Listing};
 
 const BATCHES_PER_ROUND: usize = 8;
@@ -51,6 +51,7 @@ pub async fn delete_from_listing(
     let table = deleter.table;
     let mut pages = table.store().list(Listing::everything(&table.root.prefix).after(after.clone()));
     let (mut doomed, mut through, mut unproven) = (Vec::new(), after.unwrap_or_default(), 0);
+    let (log_folder, end_of_log) = (table.log_key(""), table.log_key("~"));
     let is_finished = loop {
         let Some(page) = pages.try_next().await? else { break true };
         page.objects.iter().for_each(|file| deleter.nested.note_listed(table, &file.key));
@@ -60,14 +61,26 @@ pub async fn delete_from_listing(
                 _ if deleter.nested.holds(table, &file.key) => {}
                 Verdict::Keep => {}
                 Verdict::Unproven => unproven += 1,
-                Verdict::Delete(kind) => doomed.push(Doomed { key: file.key, size: file.size, kind }),
+                // A lite vacuum must still come back for it.
+                Verdict::NotYet => deleter.evidence.expired_through = None,
+                Verdict::Expired(kind) => {
+                    doomed.push(Doomed { key: file.key, size: file.size, kind, is_tracked: true })
+                }
+                Verdict::Untracked(kind) => {
+                    doomed.push(Doomed { key: file.key, size: file.size, kind, is_tracked: false })
+                }
                 Verdict::Foreign => {
                     deleter.report.foreign_files += 1;
-                    if deleter.report.foreign_examples.len() < MAX_EXAMPLES {
+                    if deleter.report.foreign_examples.len() < REPORT_LIST_ITEMS {
                         deleter.report.foreign_examples.push(file.key[table.root.prefix.len()..].into());
                     }
                 }
             }
+        }
+        if through.starts_with(&log_folder) && through < end_of_log {
+            // The log can be most of the table, and holds nothing to delete.
+            through.clone_from(&end_of_log);
+            pages = table.store().list(Listing::everything(&table.root.prefix).after(Some(through.clone())));
         }
         if last_round.has_passed() {
             break false;

@@ -9,7 +9,12 @@ use crate::storage::Meta;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     Keep,
-    Delete(Kind),
+    /// The log removed it before the cutoff.
+    Expired(Kind),
+    /// The log removed it before the cutoff, but the file is dated after that.
+    NotYet,
+    /// The log does not mention it, and it is old.
+    Untracked(Kind),
     /// Not Delta's, so kept and reported.
     Foreign,
     /// It would be an orphan, but the log does not go back far enough to be sure.
@@ -29,6 +34,14 @@ pub struct Judge {
 pub fn checksummed_key(key: &str) -> Option<String> {
     let (folder, name) = key.split_at(key.rfind('/').map_or(0, |slash| slash + 1));
     Some(format!("{folder}{}", name.strip_prefix('.')?.strip_suffix(".crc")?))
+}
+
+/// Databricks keeps the bloom filter of `folder/name` in `folder/_delta_index/name.index.v1.parquet`. An index shares
+/// the fate of its file, and one that is named in another way is kept.
+fn is_index_to_keep(key: &str, evidence: &Evidence) -> bool {
+    let Some((folder, name)) = key.rsplit_once("_delta_index/") else { return false };
+    let Some((indexed, _)) = name.rsplit_once(".index.") else { return true };
+    evidence.is_needed(&format!("{folder}{indexed}"))
 }
 
 impl Judge {
@@ -62,8 +75,8 @@ impl Judge {
             return Verdict::Keep;
         } else if let Some(kind) = evidence.expired_kind(key) {
             let kind = if checksummed.is_some() { Kind::Orphan } else { kind };
-            return if file.modified <= self.cutoff { Verdict::Delete(kind) } else { Verdict::Keep };
-        } else if self.is_hidden(relative) || evidence.may_be_needed(key) {
+            return if file.modified <= self.cutoff { Verdict::Expired(kind) } else { Verdict::NotYet };
+        } else if self.is_hidden(relative) || evidence.may_be_needed(key) || is_index_to_keep(key, evidence) {
             return Verdict::Keep;
         }
         let name = relative.rsplit('/').next().unwrap_or(relative);
@@ -78,7 +91,7 @@ impl Judge {
         match () {
             () if file.modified > self.untracked_cutoff => Verdict::Keep,
             () if !evidence.reaches_cutoff => Verdict::Unproven,
-            () => Verdict::Delete(if checksummed.is_some() { Kind::Orphan } else { kind }),
+            () => Verdict::Untracked(if checksummed.is_some() { Kind::Orphan } else { kind }),
         }
     }
 }

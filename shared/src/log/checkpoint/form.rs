@@ -1,15 +1,16 @@
 //! The columns of the checkpoints that Dredger writes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, StructArray, new_null_array};
 use arrow_json::ReaderBuilder;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
-use serde_json::json;
+use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
-use crate::log::actions::num_records;
+
 use crate::log::{Features, Snapshot};
 use crate::schema::{Type, parse_partition_values, stats_fields};
 use crate::settings::parse;
@@ -113,25 +114,43 @@ fn parse_partitions(maps: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
     Ok(Arc::new(StructArray::try_new(fields.clone(), columns, maps.nulls().cloned())?))
 }
 
-/// Statistics that do not fit the schema keep only their row count, which is always safe.
 fn parse_stats(texts: &StringArray, fields: &Fields) -> Result<ArrayRef> {
     let field = Field::new_struct("stats", fields.clone(), true);
-    let decode = |json: &str, rows: usize| {
-        let mut batches =
-            ReaderBuilder::new_with_field(field.clone()).with_batch_size(rows).build(json.as_bytes()).ok()?;
-        batches.next()?.ok().filter(|batch| batch.num_rows() == rows).map(|batch| batch.column(0).clone())
-    };
     let lines: Vec<&str> =
         texts.iter().map(|text| text.filter(|text| text.starts_with('{')).unwrap_or("null")).collect();
     if lines.is_empty() {
         return Ok(new_null_array(field.data_type(), 0));
-    } else if let Some(parsed) = decode(&lines.join("\n"), lines.len()) {
+    }
+    if let Some(parsed) = decode(&lines.join("\n"), &field, lines.len()) {
         return Ok(parsed);
     }
-    let one = |line: &&str| {
-        let count_only = || decode(&json!({"numRecords": num_records(Some(line))}).to_string(), 1);
-        decode(line, 1).or_else(count_only).unwrap_or_else(|| new_null_array(field.data_type(), 1))
+    let salvage = |line: &&str| {
+        let readable = readable_part(line, &field);
+        readable.and_then(|json| decode(&json, &field, 1)).unwrap_or_else(|| new_null_array(field.data_type(), 1))
     };
-    let rows: Vec<ArrayRef> = lines.iter().map(one).collect();
+    let rows: Vec<ArrayRef> = lines.iter().map(salvage).collect();
     Ok(arrow_select::concat::concat(&rows.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+}
+
+/// `None` unless `json` holds exactly `rows` values of the field's type.
+fn decode(json: &str, field: &Field, rows: usize) -> Option<ArrayRef> {
+    // The reader knows that a number has ended only by what follows it.
+    let input = std::io::Read::chain(json.as_bytes(), &b"\n"[..]);
+    let mut batches = ReaderBuilder::new_with_field(field.clone()).with_batch_size(rows).build(input).ok()?;
+    let batch = batches.next()?.ok()?;
+    (batch.num_rows() == rows).then(|| batch.column(0).clone())
+}
+
+/// The statistics without the values that do not fit the schema. One odd value must not cost a file its other bounds.
+fn readable_part(json: &str, field: &Field) -> Option<String> {
+    if decode(json, field, 1).is_some() {
+        return Some(json.into());
+    }
+    let DataType::Struct(children) = field.data_type() else { return None };
+    let values: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    let readable = children.iter().filter_map(|child| {
+        let part = readable_part(values.get(child.name())?.get(), child)?;
+        Some((child.name(), RawValue::from_string(part).ok()?))
+    });
+    serde_json::to_string(&readable.collect::<BTreeMap<_, _>>()).ok()
 }

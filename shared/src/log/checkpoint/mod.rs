@@ -1,10 +1,15 @@
 //! Checkpoints: classic, multi-part and V2.
 
 mod form;
+mod hint;
 mod read;
+mod schedule;
 mod write;
 
+pub use self::hint::{read_hint, repair_hint};
 pub use self::read::{Detail, read_checkpoint, read_part};
+pub use self::schedule::{checkpoint_long_tail, keep_checkpointed, protected_below};
+#[cfg(test)]
 pub use self::write::write_checkpoint;
 
 pub const SIDECAR_FOLDER: &str = "_sidecars/";

@@ -101,7 +101,7 @@ async fn read_parquet(
     detail: &Detail,
     mut visit: impl FnMut(Action) -> Result<()>,
 ) -> Result<()> {
-    let remote = RemoteFile { store: table.root.store.clone(), key: part.meta.key.clone(), size: part.meta.size };
+    let remote = RemoteFile::new(table.root.store.clone(), part.meta.key.clone(), part.meta.size);
     let whole = if part.is_kept() || remote.size <= MEMORY_BYTES { Some(part.bytes(table).await?) } else { None };
     let tail = if let Some(bytes) = &whole { bytes.clone() } else { remote.tail().await? };
     let footer = Footer::parse(&tail, &SchemaCache::default())?;

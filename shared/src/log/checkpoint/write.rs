@@ -11,24 +11,80 @@ use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use serde_json::json;
 
+use bytes::Bytes;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
 use super::Detail;
 use super::form::{AddForm, action_schema};
+use super::hint::write_hint;
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::limits::MIB;
 use crate::log::actions::{Action, Add, Domain, Remove};
-use crate::log::listing::LAST_CHECKPOINT;
 use crate::log::{Entry, Features, Snapshot, Table};
 use crate::schema::stats_fields;
-use crate::storage::{Put, PutMode};
+use crate::storage::{ObjectWriter, Parts, Put, PutMode};
 
 const BATCH_ROWS: usize = 2_048;
+const UPLOAD_MEMORY_BYTES: u64 = 32 * MIB;
+
+/// A checkpoint of which all but the end has been handed on.
+struct Encoded {
+    rest: Parts,
+    actions: usize,
+    bytes: usize,
+}
 
 /// Writes the checkpoint of `snapshot`, with the tombstones since `cutoff`. Returns false if another writer was first.
 pub async fn write_checkpoint(table: &Table, snapshot: &Snapshot, features: &Features, cutoff: Time) -> Result<bool> {
+    let key = table.log_key(&format!("{:020}.checkpoint.parquet", snapshot.version));
+    let store = table.root.store.clone();
+    let mut object = ObjectWriter::new(store, key, PutMode::Create, snapshot.encryption.clone(), UPLOAD_MEMORY_BYTES);
+    let result = upload(table, snapshot, features, cutoff, &mut object).await;
+    if !matches!(result, Ok(true)) {
+        object.abandon().await;
+    }
+    result
+}
+
+async fn upload(
+    table: &Table,
+    snapshot: &Snapshot,
+    features: &Features,
+    cutoff: Time,
+    object: &mut ObjectWriter,
+) -> Result<bool> {
+    let (sender, mut full_parts) = unbounded_channel();
+    let mut encoding = Box::pin(encode(table, snapshot, Writer::new(snapshot, features, sender)?, features, cutoff));
+    // The encoding rests while parts wait for their turn, which bounds the memory.
+    let encoded = loop {
+        tokio::select! {
+            biased;
+            Some(parts) = full_parts.recv() => object.send(parts).await?,
+            encoded = &mut encoding => break encoded?,
+        }
+    };
+    while let Ok(parts) = full_parts.try_recv() {
+        object.send(parts).await?;
+    }
+    let is_superseded = !snapshot.confirm(table).await?.checkpoints.is_empty();
+    if is_superseded || object.finish(encoded.rest).await? == Put::Lost {
+        return Ok(false);
+    }
+    let hint = json!({"version": snapshot.version, "size": encoded.actions, "sizeInBytes": encoded.bytes});
+    write_hint(table, snapshot, &hint).await?;
+    Ok(true)
+}
+
+async fn encode(
+    table: &Table,
+    snapshot: &Snapshot,
+    mut writer: Writer,
+    features: &Features,
+    cutoff: Time,
+) -> Result<Encoded> {
     let state = &snapshot.state;
     let candidates = features.schema.stats_candidates(&features.partition_columns);
-    let mut writer = Writer::new(snapshot, features)?;
     if features.has("v2Checkpoint") {
         writer.push_json(&json!({"checkpointMetadata": {"version": snapshot.version}}))?;
     }
@@ -55,33 +111,25 @@ pub async fn write_checkpoint(table: &Table, snapshot: &Snapshot, features: &Fea
     snapshot.scan(table, Detail::Everything(stats_fields(&candidates)), push_file).await?;
     if !live.is_disjoint(&removed) {
         return Err(Error::refused(
-            "no checkpoint was written: the log removes a file under another spelling than it was added with, so \
-             readers disagree on whether it is live; let the table's own writer checkpoint it",
+            "no checkpoint was written: the log removes a file under another spelling than it was added with, or in \
+             the commit that adds it, so readers disagree on whether it is live; let the table's own writer checkpoint it",
         ));
     }
-    let (bytes, actions) = writer.finish()?;
-
-    let hint = json!({"version": snapshot.version, "size": actions, "sizeInBytes": bytes.len()});
-    let key = table.log_key(&format!("{:020}.checkpoint.parquet", snapshot.version));
-    let newest_checkpoint = snapshot.confirm(table).await?.checkpoints.into_keys().next_back();
-    if newest_checkpoint.is_some() || table.store().put(&key, bytes.into(), PutMode::Create).await? == Put::Lost {
-        return Ok(false);
-    }
-    table.store().put(&table.log_key(LAST_CHECKPOINT), hint.to_string().into(), PutMode::Overwrite).await?;
-    Ok(true)
+    writer.finish()
 }
 
 struct Writer {
     /// The schema that the JSON form of actions has.
     plain: SchemaRef,
     form: AddForm,
-    parquet: ArrowWriter<Vec<u8>>,
+    parquet: ArrowWriter<Parts>,
+    full_parts: UnboundedSender<Vec<Bytes>>,
     pending: Vec<u8>,
     actions: usize,
 }
 
 impl Writer {
-    fn new(snapshot: &Snapshot, features: &Features) -> Result<Self> {
+    fn new(snapshot: &Snapshot, features: &Features, full_parts: UnboundedSender<Vec<Bytes>>) -> Result<Self> {
         let plain = action_schema(features.has("v2Checkpoint"));
         let form = AddForm::of(snapshot, features)?;
         let schema = form.apply(RecordBatch::new_empty(plain.clone()))?.schema();
@@ -92,8 +140,8 @@ impl Writer {
             .set_offset_index_disabled(true)
             .set_max_row_group_bytes(Some(32 * MIB as usize));
         let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-        let parquet = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
-        Ok(Self { plain, form, parquet, pending: Vec::new(), actions: 0 })
+        let parquet = ArrowWriter::try_new_with_options(Parts::default(), schema, options)?;
+        Ok(Self { plain, form, parquet, full_parts, pending: Vec::new(), actions: 0 })
     }
 
     fn push(&mut self, action: Action) -> Result<()> {
@@ -111,11 +159,17 @@ impl Writer {
             self.parquet.write(&self.form.apply(batch?)?)?;
         }
         self.pending.clear();
+        let parts = self.parquet.inner_mut().take_full();
+        if !parts.is_empty() {
+            self.full_parts.send(parts).map_err(Error::transient)?;
+        }
         Ok(())
     }
 
-    fn finish(mut self) -> Result<(Vec<u8>, usize)> {
+    fn finish(mut self) -> Result<Encoded> {
         self.flush()?;
-        Ok((self.parquet.into_inner()?, self.actions))
+        self.parquet.finish()?;
+        let bytes = self.parquet.bytes_written();
+        Ok(Encoded { rest: std::mem::take(self.parquet.inner_mut()), actions: self.actions, bytes })
     }
 }

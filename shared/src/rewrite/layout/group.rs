@@ -19,6 +19,8 @@ use crate::rewrite::{Fault, Shape};
 
 /// Of the remaining time. The rest is for merging runs, for uploads, and for being wrong.
 const READING_SHARE: f64 = 0.2;
+/// An input that takes longer than this to read could not be written in the rest.
+const LONG_INPUT_SHARE: f64 = 0.5;
 const ENCODING_SHARE: f64 = 0.35;
 
 struct Group {
@@ -49,7 +51,7 @@ pub async fn read_sorted(
         inputs.iter().map(|input| input.file.size).fold(0, u64::saturating_add),
     );
     let mut group = Group {
-        fetcher: Fetcher::new(inputs, &rewrite.shape, rewrite.memory).vetting(writer.suspects_inputs),
+        fetcher: Fetcher::new(inputs, &rewrite.shape, rewrite.memory).vetting(writer.progress.suspects_inputs),
         tuning,
         reading_ends: pace.share(READING_SHARE),
         encoding_time: pace.share(ENCODING_SHARE).remaining(),
@@ -60,7 +62,7 @@ pub async fn read_sorted(
         is_between_inputs: true,
     };
     loop {
-        let (segments, shape) = (group.gather(writer, &sorter).await?, rewrite.shape.clone());
+        let (segments, shape) = (group.gather(writer, &sorter, pace).await?, rewrite.shape.clone());
         if segments.is_empty() {
             break;
         }
@@ -86,18 +88,27 @@ impl Group {
     }
 
     /// The next few segments to decode together. Empty when the group is complete.
-    async fn gather(&mut self, writer: &mut UnitWriter<'_>, sorter: &Sorter) -> Result<Vec<Arc<Segment>>, Fault> {
+    async fn gather(
+        &mut self,
+        writer: &mut UnitWriter<'_>,
+        sorter: &Sorter,
+        pace: &Pace,
+    ) -> Result<Vec<Arc<Segment>>, Fault> {
         let (mut segments, mut bytes) = (Vec::new(), 0u64);
         while !self.is_complete(writer, sorter) {
             match self.fetcher.next().await? {
                 None => break,
                 Some(Item::Empty(file)) => writer.include(&file),
                 Some(Item::Unusable(input, error)) => writer.skip(input, error),
+                Some(Item::Segment(segment)) if !writer.admits(segment.input()) => {}
                 Some(Item::Segment(segment)) => {
                     bytes = bytes.saturating_add(segment.decoded_bytes());
                     if bytes > sorter.feed_bytes() && !segments.is_empty() {
                         self.fetcher.put_back(Item::Segment(segment));
                         break;
+                    }
+                    if segment.is_first() && pace.is_long(segment.work_of_file()) {
+                        segment.file().clock.get_or_init(|| pace.start_clock(LONG_INPUT_SHARE));
                     }
                     self.admit(&segment, writer).await?;
                     segments.push(segment);

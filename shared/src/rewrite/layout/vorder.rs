@@ -11,6 +11,7 @@ use super::sorter::{gather, sorted_rows};
 use crate::error::Result;
 use crate::host::Deadline;
 use crate::limits::MIB;
+use crate::rewrite::Fault;
 use crate::rewrite::encode::{Chunk, Encoder, Tuning};
 use crate::rewrite::verify::hash_rows;
 use crate::rewrite::{Memory, Shape};
@@ -46,7 +47,7 @@ pub fn search(
     shape: &Shape,
     memory: Memory,
     deadline: Deadline,
-) -> Result<(Keys, Tuning)> {
+) -> Result<(Keys, Tuning), Fault> {
     let sample = concat_batches(&shape.schema, sample)?;
     if sample.num_rows() == 0 {
         return Ok((keys, Tuning::default()));
@@ -94,7 +95,7 @@ fn ordered(sample: &RecordBatch, keys: &Keys) -> Result<RecordBatch> {
     gather(vec![sample.clone()], &sorted_rows(&keyed))
 }
 
-fn leaf_sizes(sample: &RecordBatch, shape: &Shape, tuning: &Tuning) -> Result<Vec<u64>> {
+fn leaf_sizes(sample: &RecordBatch, shape: &Shape, tuning: &Tuning) -> Result<Vec<u64>, Fault> {
     let mut sizes = Vec::new();
     // A few columns at a time, as each holds a compressor.
     for columns in shape.all_columns().chunks(16) {
@@ -105,7 +106,7 @@ fn leaf_sizes(sample: &RecordBatch, shape: &Shape, tuning: &Tuning) -> Result<Ve
     Ok(sizes)
 }
 
-fn best_encodings(sample: &RecordBatch, shape: &Shape) -> Result<(Tuning, u64)> {
+fn best_encodings(sample: &RecordBatch, shape: &Shape) -> Result<(Tuning, u64), Fault> {
     let leaves = shape.parquet.columns();
     let mut best = Tuning { zstd_level: TRIAL_LEVEL, encodings: vec![None; leaves.len()], ..Tuning::default() };
     let mut sizes = leaf_sizes(sample, shape, &best)?;

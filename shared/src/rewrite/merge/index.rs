@@ -90,10 +90,10 @@ impl ChunkIndex {
         (min, max)
     }
 
-    fn statistics(&self, exact: Option<Bounds>, is_exact: bool) -> Statistics {
+    fn statistics(&self, exact: Option<Bounds>) -> Statistics {
         let written = exact.clone().map(|bounds| self.as_parquet_wants(bounds));
         let is_uncut = self.descriptor.physical_type() != PhysicalType::BYTE_ARRAY || written == exact;
-        let is_exact = is_exact && is_uncut && exact.is_some();
+        let is_exact = is_uncut && exact.is_some();
         macro_rules! typed {
             ($variant:ident, $decode:expr) => {{
                 let (min, max) = written.map_or((None, None), |(min, max)| ($decode(min), $decode(max)));
@@ -111,7 +111,7 @@ impl ChunkIndex {
         }
     }
 
-    pub fn finish(self, bytes: Bytes, bounds: Option<Bounds>, are_exact: bool) -> Result<Chunk> {
+    pub fn finish(self, bytes: Bytes, bounds: Option<Bounds>) -> Result<Chunk> {
         let has_dictionary = self.dictionary_bytes > 0;
         let dictionary = has_dictionary.then_some((PageType::DICTIONARY_PAGE, Encoding::PLAIN, 1));
         let data = self.pages_by_encoding.iter().map(|(&(page_type, encoding), &count)| (page_type, encoding, count));
@@ -127,7 +127,7 @@ impl ChunkIndex {
             .set_total_uncompressed_size(self.unpacked_bytes as i64)
             .set_dictionary_page_offset(has_dictionary.then_some(0))
             .set_data_page_offset(self.dictionary_bytes as i64)
-            .set_statistics(self.statistics(bounds, are_exact))
+            .set_statistics(self.statistics(bounds))
             .build()?;
         let close = ColumnCloseResult {
             bytes_written: self.stored_bytes as u64,

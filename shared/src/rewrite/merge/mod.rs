@@ -6,6 +6,7 @@ mod dictionary;
 mod index;
 mod read;
 pub mod rle;
+mod scan;
 mod values;
 mod write;
 
@@ -18,6 +19,7 @@ use self::booleans::Booleans;
 use self::dictionary::Values;
 pub use self::index::{ChunkIndex, PageFacts};
 pub use self::read::{PageReader, Validity, split_sized};
+pub use self::scan::{BoundsScanner, scanner_for};
 use self::values::{ByteArray, Double, Float, Int32, Int64};
 use self::write::ChunkWriter;
 use super::encode::Chunk;

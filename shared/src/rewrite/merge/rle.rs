@@ -3,7 +3,7 @@
 
 use arrow_buffer::BooleanBufferBuilder;
 
-use crate::columnar::read_varint;
+use crate::columnar::{read_varint, write_varint};
 
 const GROUP: usize = 8;
 /// Shorter runs save less than they cost in headers and in speed.
@@ -131,21 +131,13 @@ pub fn append_packed_bits(bytes: &[u8], count: usize, out: &mut BooleanBufferBui
     arrow_buffer::bit_chunk_iterator::UnalignedBitChunk::new(bytes, 0, count).count_ones()
 }
 
-fn write_varint(mut value: usize, out: &mut Vec<u8>) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
 pub fn write_repeated(value: u32, length: usize, width: usize, out: &mut Vec<u8>) {
-    write_varint(length << 1, out);
+    write_varint((length as u64) << 1, out);
     out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 
 pub fn write_packed_header(groups: usize, out: &mut Vec<u8>) {
-    write_varint(groups << 1 | 1, out);
+    write_varint((groups as u64) << 1 | 1, out);
 }
 
 /// Appends the width, from 1 to 32, and then the indices.

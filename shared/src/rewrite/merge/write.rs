@@ -92,6 +92,6 @@ impl ChunkWriter {
             let written = writer.write_page(page)?;
             index.add_page(facts, written.compressed_size, written.uncompressed_size);
         }
-        index.finish(bytes.into_inner()?.into(), bounds, true)
+        index.finish(bytes.into_inner()?.into(), bounds)
     }
 }

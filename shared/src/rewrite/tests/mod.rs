@@ -33,7 +33,7 @@ fn shape(schema: &Schema) -> Shape {
 
 #[derive(Default)]
 struct Outcome {
-    /// Each with its Delta statistics.
+    /// Each with its statistics.
     outputs: Vec<(Bytes, String)>,
     skipped: Vec<(usize, Error)>,
     chunks: ChunkCounts,
@@ -48,7 +48,7 @@ fn rewrite(files: &[Bytes], shape: Shape, adjust: impl FnOnce(&mut Rewrite, &Wor
             world.lock().write(&key, bytes.clone());
             Arc::new(Input {
                 rewrite_alone: true,
-                ..Input::new(id, RemoteFile { store: folder.store.clone(), key, size: bytes.len() as u64 })
+                ..Input::new(id, RemoteFile::new(folder.store.clone(), key, bytes.len() as u64))
             })
         };
         let inputs = files.iter().enumerate().map(input).collect();
@@ -69,8 +69,9 @@ fn rewrite(files: &[Bytes], shape: Shape, adjust: impl FnOnce(&mut Rewrite, &Wor
         let collect = |event| match (event, &mut *outcome.lock().unwrap()) {
             (Event::Finished(unit), outcome) => {
                 outcome.chunks += unit.chunks;
-                let read =
-                    |output: super::Output| (world.lock().objects[&folder.key(&output.name)].0.clone(), output.stats);
+                let read = |output: super::Output| {
+                    (world.lock().objects[&folder.key(&output.name)].0.clone(), format!("{:?}", output.statistics))
+                };
                 outcome.outputs.extend(unit.outputs.into_iter().map(read));
             }
             (Event::Skipped(id, error), outcome) => outcome.skipped.push((id, error)),

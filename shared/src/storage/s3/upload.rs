@@ -10,21 +10,38 @@ use tokio::sync::Mutex;
 
 use super::{S3Store, time};
 use crate::error::Result;
-use crate::storage::{UnfinishedUpload, Upload};
+use crate::storage::{Encryption, Put, PutMode, Traffic, UnfinishedUpload, Upload, send_patiently};
 
+/// The server may take as long to join the parts as it would to receive this many bytes.
+const JOINING: Traffic = Traffic::Write(64 << 20);
+
+/// An object that S3 is receiving in parts.
 pub struct MultipartUpload {
     store: S3Store,
     key: String,
     id: String,
+    mode: PutMode,
     parts: Mutex<BTreeMap<i32, CompletedPart>>,
 }
 
 impl MultipartUpload {
-    pub async fn start(store: S3Store, key: &str) -> Result<Self> {
-        let request = store.client.create_multipart_upload().bucket(&store.bucket).key(key);
-        let response = request.checksum_algorithm(ChecksumAlgorithm::Crc32).send().await;
-        let id = response.map_err(|error| store.failed("write", key, &error))?.upload_id.unwrap_or_default();
-        Ok(Self { store, key: key.into(), id, parts: Mutex::default() })
+    pub async fn start(store: S3Store, key: &str, mode: PutMode, encryption: &Encryption) -> Result<Self> {
+        let send = |encryption: Encryption| {
+            store
+                .client
+                .create_multipart_upload()
+                .bucket(&store.bucket)
+                .key(key)
+                .checksum_algorithm(ChecksumAlgorithm::Crc32)
+                .set_server_side_encryption(encryption.method_header())
+                .set_ssekms_key_id(encryption.key)
+                .set_bucket_key_enabled(encryption.uses_bucket_key)
+                .send()
+        };
+        let response = store.send_encrypted(Traffic::Write(0), encryption, send).await;
+        let response = response.map_err(|error| store.failed("write", key, &error))?;
+        let id = response.upload_id.unwrap_or_default();
+        Ok(Self { store, key: key.into(), id, mode, parts: Mutex::default() })
     }
 }
 
@@ -32,20 +49,42 @@ impl MultipartUpload {
 impl Upload for MultipartUpload {
     async fn put_part(&self, index: usize, _offset: u64, bytes: Bytes) -> Result<()> {
         let number = index as i32 + 1;
-        let request = self.store.client.upload_part().bucket(&self.store.bucket).key(&self.key).upload_id(&self.id);
-        let request = request.part_number(number).checksum_algorithm(ChecksumAlgorithm::Crc32).body(bytes.into());
-        let response = request.send().await.map_err(|error| self.store.failed("write", &self.key, &error))?;
+        let send = || {
+            self.store
+                .client
+                .upload_part()
+                .bucket(&self.store.bucket)
+                .key(&self.key)
+                .upload_id(&self.id)
+                .part_number(number)
+                .checksum_algorithm(ChecksumAlgorithm::Crc32)
+                .body(bytes.clone().into())
+                .send()
+        };
+        let response = send_patiently(Traffic::Write(bytes.len()), send).await;
+        let response = response.map_err(|error| self.store.failed("write", &self.key, &error))?;
         let part = CompletedPart::builder().part_number(number).set_e_tag(response.e_tag);
         self.parts.lock().await.insert(number, part.set_checksum_crc32(response.checksum_crc32).build());
         Ok(())
     }
 
-    async fn finish(&self) -> Result<()> {
+    async fn finish(&self) -> Result<Put> {
         let parts = self.parts.lock().await.values().cloned().collect();
-        let request = self.store.client.complete_multipart_upload().bucket(&self.store.bucket).key(&self.key);
-        let parts = CompletedMultipartUpload::builder().set_parts(Some(parts)).build();
-        let response = request.upload_id(&self.id).multipart_upload(parts).send().await;
-        response.map(drop).map_err(|error| self.store.failed("write", &self.key, &error))
+        let request = self
+            .store
+            .client
+            .complete_multipart_upload()
+            .bucket(&self.store.bucket)
+            .key(&self.key)
+            .upload_id(&self.id)
+            .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build())
+            .set_if_none_match(self.mode.if_none_match())
+            .set_if_match(self.mode.if_match());
+        match send_patiently(JOINING, || request.clone().send()).await {
+            Ok(_) => Ok(Put::Written),
+            Err(error) if self.mode.is_lost(&error) => self.abort().await.map(|()| Put::Lost),
+            Err(error) => Err(self.store.failed("write", &self.key, &error)),
+        }
     }
 
     async fn abort(&self) -> Result<()> {
@@ -54,7 +93,8 @@ impl Upload for MultipartUpload {
 }
 
 pub async fn abort(store: &S3Store, key: &str, id: &str) -> Result<()> {
-    match store.client.abort_multipart_upload().bucket(&store.bucket).key(key).upload_id(id).send().await {
+    let request = store.client.abort_multipart_upload().bucket(&store.bucket).key(key).upload_id(id);
+    match send_patiently(Traffic::Write(0), || request.clone().send()).await {
         Err(error) if error.code() != Some("NoSuchUpload") => Err(store.failed("abort the upload of", key, &error)),
         _ => Ok(()),
     }
@@ -64,7 +104,8 @@ pub async fn list_unfinished(store: &S3Store, prefix: &str) -> Result<Vec<Unfini
     let mut uploads = Vec::new();
     let mut request = store.client.list_multipart_uploads().bucket(&store.bucket).prefix(prefix);
     loop {
-        let page = request.clone().send().await.map_err(|error| store.failed("list uploads under", prefix, &error))?;
+        let page = send_patiently(Traffic::Read, || request.clone().send()).await;
+        let page = page.map_err(|error| store.failed("list uploads under", prefix, &error))?;
         uploads.extend(page.uploads().iter().map(|upload| UnfinishedUpload {
             key: upload.key().unwrap_or_default().into(),
             id: upload.upload_id().unwrap_or_default().into(),

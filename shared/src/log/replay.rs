@@ -1,0 +1,80 @@
+//! Finds the latest action on each file, from commits that are read newest first.
+
+use std::collections::HashSet;
+
+use super::actions::{Action, Add, Remove, file_identity};
+use crate::error::Result;
+use crate::storage::Meta;
+
+/// What the log last said of a file.
+pub enum Entry {
+    Live(Add),
+    Removed(Remove),
+}
+
+impl Entry {
+    fn identity(&self) -> u128 {
+        match self {
+            Self::Live(add) => file_identity(&add.path, add.deletion_vector.as_deref()),
+            Self::Removed(remove) => file_identity(&remove.path, remove.deletion_vector.as_deref()),
+        }
+    }
+}
+
+/// The files that the commits so far have mentioned.
+#[derive(Default)]
+pub struct Replay {
+    seen: HashSet<u128>,
+    /// The key of the commit that is being read.
+    commit: String,
+    /// Half of each identity is enough here, since a collision only leaves a file alone.
+    added_by_commit: HashSet<u64>,
+    /// These wait for the end of the commit: a file that it removes and then adds is live.
+    removed_by_commit: Vec<Entry>,
+}
+
+impl Replay {
+    pub fn has_seen(&self, entry: &Entry) -> bool {
+        self.seen.contains(&entry.identity())
+    }
+
+    /// Takes one action of `commit`, and shows `visit` the entries that it decides.
+    pub fn take(&mut self, commit: &Meta, action: Action, visit: &mut impl FnMut(Entry) -> Result<()>) -> Result<()> {
+        if commit.key != self.commit {
+            self.end_commit(visit)?;
+            self.commit.clone_from(&commit.key);
+        }
+        match action {
+            Action::Add(add) => {
+                let entry = Entry::Live(add);
+                let identity = entry.identity();
+                if self.seen.insert(identity) {
+                    self.added_by_commit.insert(identity as u64);
+                    visit(entry)?;
+                }
+            }
+            Action::Remove(mut remove) => {
+                remove.deletion_timestamp.get_or_insert(commit.modified.timestamp_millis());
+                let entry = Entry::Removed(Remove { stats: None, ..remove });
+                if self.added_by_commit.contains(&(entry.identity() as u64)) {
+                    // A reader that replays in order drops the file, and others keep it.
+                    visit(entry)?;
+                } else {
+                    self.removed_by_commit.push(entry);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn end_commit(&mut self, visit: &mut impl FnMut(Entry) -> Result<()>) -> Result<()> {
+        self.added_by_commit = HashSet::new();
+        for entry in self.removed_by_commit.drain(..) {
+            if self.seen.insert(entry.identity()) {
+                visit(entry)?;
+            }
+        }
+        Ok(())
+    }
+}

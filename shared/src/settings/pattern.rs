@@ -1,0 +1,140 @@
+//! The `path` of a rule, and which tables it names.
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::error::{Error, Result};
+use crate::storage::{Folder, split_s3_url};
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+/// Where a table or a folder lies, as rules see it.
+pub struct Place<'a> {
+    /// `None` for a local folder.
+    pub bucket: Option<&'a str>,
+    /// The key in the bucket, or the path under the local folder that is being watched. No slash at either end.
+    pub path: &'a str,
+    /// The whole key, or the absolute path. No slash at either end.
+    pub full_path: &'a str,
+}
+
+impl<'a> Place<'a> {
+    /// The place of `folder`, which lies under `root`.
+    pub fn of(folder: &'a Folder, root: &Folder) -> Self {
+        let full_path = folder.prefix.trim_end_matches('/');
+        Self { bucket: folder.store.bucket(), path: folder.path_for_rules(root), full_path }
+    }
+}
+
+/// A path or a glob, for one bucket or for any.
+#[derive(Debug)]
+pub struct Pattern {
+    text: String,
+    bucket: Option<GlobMatcher>,
+    path: GlobMatcher,
+    /// What a plain path, or one that ends in `/` or `/**`, names as a folder.
+    folder: Option<GlobMatcher>,
+}
+
+fn compile(glob: &str) -> Result<GlobMatcher> {
+    let glob = GlobBuilder::new(glob).literal_separator(true).build().map_err(Error::usage)?;
+    Ok(glob.compile_matcher())
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let (bucket, key) = match split_s3_url(text) {
+            Some((bucket, key)) => (Some(bucket), key),
+            None => (None, text.strip_prefix("./").unwrap_or(text)),
+        };
+        let path = key.trim_matches('/');
+        let folder = match path.strip_suffix("/**") {
+            Some(folder) => Some(folder),
+            None if path == "**" => Some(""),
+            None if key.ends_with('/') || !path.contains(WILDCARDS) => Some(path),
+            None => None,
+        };
+        Ok(Self {
+            text: text.into(),
+            bucket: bucket.map(compile).transpose()?,
+            path: compile(path)?,
+            folder: folder.map(compile).transpose()?,
+        })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn is_about(&self, place: &Place) -> bool {
+        let is_named = |named: &GlobMatcher| place.bucket.is_some_and(|bucket| named.is_match(bucket));
+        self.bucket.as_ref().is_none_or(is_named)
+    }
+
+    /// Whether it names exactly this place.
+    pub fn matches(&self, place: &Place) -> bool {
+        self.is_about(place) && self.path.is_match(place.path)
+    }
+
+    /// Whether it names, as a folder, this place or one above it.
+    pub fn covers(&self, place: &Place) -> bool {
+        let Some(folder) = &self.folder else { return false };
+        // A folder's real name may hold characters that a glob reads as wildcards.
+        let is_named = |path: &str| folder.is_match(path) || folder.glob().glob() == path;
+        self.is_about(place) && self.spellings(place).flat_map(with_parents).any(is_named)
+    }
+
+    /// Whether, as an exclusion, it takes in this place. An exclusion errs on the side of covering more.
+    pub fn excludes(&self, place: &Place) -> bool {
+        let is_named = |path: &str| self.path.is_match(path) || self.path.glob().glob() == path;
+        self.covers(place) || (self.is_about(place) && self.spellings(place).any(is_named))
+    }
+
+    /// Whether it could match this place or one under it, judging by what comes before its first wildcard.
+    pub fn may_match_within(&self, place: &Place) -> bool {
+        let glob = self.path.glob().glob();
+        let fixed_start = glob.split(WILDCARDS).next().unwrap_or_default();
+        let shares_a_start = fixed_start.starts_with(place.path) || place.path.starts_with(fixed_start);
+        self.is_about(place) && shares_a_start
+    }
+
+    /// An exclusion that starts with `/` may give a local folder by its absolute path.
+    fn spellings<'a>(&self, place: &Place<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
+        let absolute = self.text.starts_with('/').then_some(place.full_path);
+        std::iter::once(place.path).chain(absolute)
+    }
+}
+
+/// `a/b` gives the root, `a` and `a/b`.
+fn with_parents(path: &str) -> impl Iterator<Item = &str> {
+    let parents = path.match_indices('/').map(|(slash, _)| &path[..slash]);
+    std::iter::once("").chain(parents).chain([path])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn in_lake(path: &str) -> Place<'_> {
+        Place { bucket: Some("lake"), path, full_path: path }
+    }
+
+    #[test]
+    fn an_exclusion_covers_its_folder_and_all_under_it() {
+        let spellings =
+            ["legal/hold", "legal/hold/", "/legal/hold/**", "./legal/hold", "s3://lake/legal/hold/", "*/hold/"];
+        for text in spellings {
+            let pattern = Pattern::new(text).unwrap();
+            let excluded =
+                ["legal", "legal/hold", "legal/hold/a/b", "legal/holding"].map(|it| pattern.excludes(&in_lake(it)));
+            assert_eq!(excluded, [false, true, true, false], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_rule_for_another_bucket_names_nothing_here() {
+        let pattern = Pattern::new("s3://other/**").unwrap();
+        assert!(!pattern.matches(&in_lake("t")) && !pattern.excludes(&in_lake("t")));
+        assert!(Pattern::new("s3://lake").unwrap().excludes(&in_lake("t")));
+    }
+}

@@ -1,0 +1,117 @@
+//! Writes an object in one request, under a condition and with its encryption.
+
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::types::{ChecksumAlgorithm, ServerSideEncryption};
+use bytes::Bytes;
+
+use super::{S3Store, status};
+use crate::error::{Error, Result};
+use crate::storage::{Encryption, Put, PutMode, Store, Traffic, send_patiently};
+
+const FORBIDDEN: u16 = 403;
+/// A create can be told to try again, and so fail to make the object.
+const PROBE_ATTEMPTS: usize = 3;
+
+impl PutMode {
+    pub(super) fn if_none_match(&self) -> Option<String> {
+        (*self == Self::Create).then(|| "*".into())
+    }
+
+    pub(super) fn if_match(&self) -> Option<String> {
+        match self {
+            Self::Replace(etag) => Some(format!("\"{etag}\"")),
+            _ => None,
+        }
+    }
+
+    /// Whether `error` says that the condition failed, or that a rival write was in flight.
+    pub(super) fn is_lost<E: ProvideErrorMetadata>(&self, error: &SdkError<E>) -> bool {
+        let has_failed = matches!(status(error), Some(409 | 412)) || error.code() == Some("NoSuchKey");
+        *self != Self::Overwrite && has_failed
+    }
+}
+
+impl Encryption {
+    pub(super) fn method_header(&self) -> Option<ServerSideEncryption> {
+        self.method.as_deref().map(ServerSideEncryption::from)
+    }
+}
+
+impl S3Store {
+    /// Sends a write with the encryption of its inputs.
+    ///
+    /// S3 reports its own encryption for every object that has no KMS key. Asking for that would override a bucket's
+    /// stronger default, so such a write first goes without a header. It gets one only if a policy then refuses it.
+    pub(super) async fn send_encrypted<T, E, F>(
+        &self,
+        traffic: Traffic,
+        wanted: &Encryption,
+        send: impl Fn(Encryption) -> F,
+    ) -> Result<T, SdkError<E>>
+    where
+        E: ProvideErrorMetadata,
+        F: Future<Output = Result<T, SdkError<E>>>,
+    {
+        if wanted.key.is_some() {
+            return send_patiently(traffic, || send(wanted.clone())).await;
+        }
+        let demanded = self.policy_key.clone().map_or_else(|| wanted.clone(), Encryption::with_key);
+        match send_patiently(traffic, || send(Encryption::default())).await {
+            Err(error) if status(&error) == Some(FORBIDDEN) && demanded.method.is_some() => {}
+            result => return result,
+        }
+        send_patiently(traffic, || send(demanded.clone())).await
+    }
+
+    pub(super) async fn put_object(
+        &self,
+        key: &str,
+        bytes: &Bytes,
+        mode: &PutMode,
+        encryption: &Encryption,
+    ) -> Result<Put> {
+        let send = |encryption: Encryption| {
+            self.client
+                .put_object()
+                .bucket(&self.bucket)
+                .key(key)
+                .body(bytes.clone().into())
+                .checksum_algorithm(ChecksumAlgorithm::Crc32)
+                .set_if_none_match(mode.if_none_match())
+                .set_if_match(mode.if_match())
+                .set_server_side_encryption(encryption.method_header())
+                .set_ssekms_key_id(encryption.key)
+                .set_bucket_key_enabled(encryption.uses_bucket_key)
+                .send()
+        };
+        match self.send_encrypted(Traffic::Write(bytes.len()), encryption, send).await {
+            Ok(_) => Ok(Put::Written),
+            Err(error) if mode.is_lost(&error) => Ok(Put::Lost),
+            Err(error) => Err(self.failed("write", key, &error)),
+        }
+    }
+
+    /// Some servers accept `If-None-Match` and ignore it. A commit there could overwrite another writer's.
+    pub(super) async fn try_creating_twice(&self, key: &str, encryption: &Encryption) -> Result<()> {
+        let second = self.create_twice(key, encryption).await;
+        // Vacuum collects the object if this fails.
+        let _ = self.delete(&[key.to_owned()]).await;
+        if second? == Put::Written {
+            let cause = "the server ignores If-None-Match, so a commit could overwrite another writer's";
+            return Err(Error::refused(cause).with_remedy("use a server, or a version of it, with conditional PUT"));
+        }
+        Ok(())
+    }
+
+    /// What the server answers to creating an object that it has just created.
+    async fn create_twice(&self, key: &str, encryption: &Encryption) -> Result<Put> {
+        for attempt in 0..PROBE_ATTEMPTS {
+            let first = self.put_object(key, &"first".into(), &PutMode::Create, encryption).await?;
+            // After a lost reply, the object is there although its creation seemed to fail.
+            if first == Put::Written || (attempt > 0 && self.get_range(key, 0..1).await?.is_some()) {
+                return self.put_object(key, &"second".into(), &PutMode::Create, encryption).await;
+            }
+        }
+        Err(Error::transient("the server refused to create a new object").with_remedy("try again"))
+    }
+}
