@@ -18,6 +18,7 @@ pub struct Cli {
     pub command: Command,
 }
 
+// The subcommands.
 #[derive(Subcommand)]
 pub enum Command {
     /// Merge a table's small files, without changing a row
@@ -71,6 +72,7 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+// Names a deployed stack.
 #[derive(Args)]
 pub struct StackArg {
     /// The deployed stack's name
@@ -78,6 +80,7 @@ pub struct StackArg {
     pub stack: String,
 }
 
+// What compact, vacuum and maintain all take.
 #[derive(Args)]
 pub struct RunArgs {
     /// A folder or an s3:// URL
@@ -97,6 +100,7 @@ pub struct RunArgs {
     settings: SettingArgs,
 }
 
+// What only a compaction takes.
 #[derive(Args, Default)]
 pub struct CompactArgs {
     /// Apply the thresholds and tiers, as the stack does
@@ -113,6 +117,7 @@ pub struct CompactArgs {
     memory: Option<u64>,
 }
 
+// What only a vacuum takes.
 #[derive(Args, Default)]
 pub struct VacuumArgs {
     /// Work from the log alone: quicker, but orphans stay
@@ -123,6 +128,7 @@ pub struct VacuumArgs {
     resume_from: Option<String>,
 }
 
+// What watch takes.
 #[derive(Args)]
 pub struct WatchArgs {
     /// A folder or an s3:// prefix
@@ -161,11 +167,16 @@ fn condition(text: &str) -> dredger_core::Result<String> {
 impl RunArgs {
     pub fn options(&self, compact: CompactArgs, vacuum: VacuumArgs) -> dredger_core::Result<Options> {
         let mut options = Options::default();
-        (options.settings, options.defaults) = (self.settings.overrides()?, Overrides::from_env()?);
-        (options.dry_run, options.time_limit) = (self.dry_run, self.time_limit);
-        (options.auto, options.all) = (compact.auto, compact.all);
-        (options.partitions, options.memory) = (compact.conditions, compact.memory);
-        (options.lite, options.resume_from) = (vacuum.lite, vacuum.resume_from);
+        options.settings = self.settings.overrides()?;
+        options.defaults = Overrides::from_env()?;
+        options.dry_run = self.dry_run;
+        options.time_limit = self.time_limit;
+        options.auto = compact.auto;
+        options.all = compact.all;
+        options.partitions = compact.conditions;
+        options.memory = compact.memory;
+        options.lite = vacuum.lite;
+        options.resume_from = vacuum.resume_from;
         Ok(options)
     }
 }

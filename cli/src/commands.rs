@@ -81,7 +81,8 @@ async fn work(run: &RunArgs, compact: CompactArgs, vacuum: VacuumArgs, functions
 }
 
 async fn enqueue(run: &RunArgs, options: &Options, functions: &[Function]) -> Outcome {
-    let (stack, mut table) = (aws::find_stack(&run.stack.stack).await?, String::new());
+    let stack = aws::find_stack(&run.stack.stack).await?;
+    let mut table = String::new();
     for function in functions {
         table = stack.enqueue(*function, &run.table, options).await?;
     }
@@ -100,7 +101,8 @@ async fn examine(location: &str, rules: Option<&Path>, settings: &SettingArgs) -
         let rules = rules.and_then(|bytes| Rules::parse(&bytes).map_err(|error| error.to_string()));
         rules.map_err(|problem| format!("{}: {problem}", path.display()))
     };
-    let (layers, rules) = (layers(settings)?, rules.map(read_rules).transpose()?.unwrap_or_default());
+    let layers = layers(settings)?;
+    let rules = rules.map(read_rules).transpose()?.unwrap_or_default();
     let checkup = doctor(&Table::open(location).await?, &layers, &rules).await?;
     let is_failure = |visited: &Visited| matches!(visited, Visited::Failed { .. });
     let has_failed = matches!(&checkup, Checkup::Fleet { tables, .. } if tables.iter().any(is_failure));
@@ -108,7 +110,8 @@ async fn examine(location: &str, rules: Option<&Path>, settings: &SettingArgs) -
 }
 
 async fn watch(arguments: WatchArgs) -> Outcome {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let ours = tracing_subscriber::filter::Targets::new().with_target("dredger", tracing::Level::INFO);
     // A line for every poll would bury the others.
     let ours = ours.with_target("dredger_core::pipeline::sweep", tracing::Level::WARN);

@@ -50,7 +50,9 @@ pub async fn run() -> Outcome {
 
     let (files_after, mut read) = read_table(&table)?;
     read.sort_unstable();
-    let (files_before, jobs, is_intact) = (COMMITS as usize * REGIONS.len(), watcher.jobs_enqueued(), read == written);
+    let files_before = COMMITS as usize * REGIONS.len();
+    let jobs = watcher.jobs_enqueued();
+    let is_intact = read == written;
     let lines = vec![
         format!("A writer streamed {COMMITS} small commits into {} partitions.", REGIONS.len()),
         format!("The handlers counted each commit, and enqueued and ran {jobs} compaction jobs."),
@@ -106,8 +108,8 @@ fn write_file(table: &Path, region: &str, first_id: i64, written: &mut Vec<Row>)
     let mut writer = ArrowWriter::try_new(File::create(table.join(&path))?, batch.schema(), None)?;
     writer.write(&batch)?;
     writer.close()?;
-    let (size, millis) =
-        (fs::metadata(table.join(&path))?.len(), SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?.as_millis());
+    let size = fs::metadata(table.join(&path))?.len();
+    let millis = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?.as_millis();
     Ok(json!({"add": {
         "path": path,
         "partitionValues": {"region": region},
@@ -137,7 +139,8 @@ fn read_table(table: &Path) -> Outcome<(usize, Vec<Row>)> {
     for (path, region) in &live {
         for batch in ParquetRecordBatchReader::try_new(File::open(table.join(path))?, 8_192)? {
             let batch = batch?;
-            let (ids, pages) = (batch.column(0).as_primitive::<Int64Type>(), batch.column(1).as_string::<i32>());
+            let ids = batch.column(0).as_primitive::<Int64Type>();
+            let pages = batch.column(1).as_string::<i32>();
             rows.extend(
                 ids.iter().flatten().zip(pages.iter().flatten()).map(|(id, page)| (id, page.into(), region.clone())),
             );

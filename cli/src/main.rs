@@ -50,7 +50,18 @@ fn run(cli: Cli) -> Outcome {
     reply
 }
 
+/// The core reports a panic in the Parquet decoder as a damaged file, so the default message would only mislead.
+fn keep_quiet_about_contained_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !dredger_core::internal::is_containing_panics() {
+            report(panic);
+        }
+    }));
+}
+
 fn main() -> ExitCode {
+    keep_quiet_about_contained_panics();
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
             print(&json!({"error": error.to_string().split("\n\n").next()}).to_string());
@@ -60,9 +71,10 @@ fn main() -> ExitCode {
     let wants_json = cli.json;
     match run(cli) {
         Ok(reply) => {
-            match wants_json {
-                true => print(&reply.json),
-                false => reply.lines.iter().for_each(|line| print(&printable(line))),
+            if wants_json {
+                print(&reply.json);
+            } else {
+                reply.lines.iter().for_each(|line| print(&printable(line)));
             }
             ExitCode::from(if reply.has_failed { FAILED } else { 0 })
         }

@@ -26,7 +26,9 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
     let has_changes = report.files_removed > 0;
     row(has_changes, "before", format!("{} files, {}", report.files_before, size(report.bytes_before)));
     row(has_changes, "after", format!("{} files, {}", report.files_after, size(report.bytes_after)));
-    let (removed, added, partitions) = (report.files_removed, report.files_added, report.partitions);
+    let removed = report.files_removed;
+    let added = report.files_added;
+    let partitions = report.partitions;
     row(
         has_changes,
         "rewritten",
@@ -38,7 +40,8 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
     let is_cut_short = report.outcome == CompactOutcome::OutOfTime;
     row(is_cut_short, "remaining", format!("{} files were not reached in time; run it again", report.files_remaining));
     if let Some(estimate) = report.estimate.as_ref().filter(|_| has_changes) {
-        let (seconds, usd) = (report.estimated_seconds.unwrap_or_default(), report.estimated_usd.unwrap_or_default());
+        let seconds = report.estimated_seconds.unwrap_or_default();
+        let usd = report.estimated_usd.unwrap_or_default();
         row(
             true,
             "estimate",
@@ -51,9 +54,11 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
 }
 
 pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
-    let (verb, retention) =
-        (if dry_run { "Would delete" } else { "Deleted" }, duration(Duration::from_secs(report.retention_seconds)));
-    let (files, bytes, deleted) = (report.files_deleted, size(report.bytes_deleted), &report.deleted);
+    let verb = if dry_run { "Would delete" } else { "Deleted" };
+    let retention = duration(Duration::from_secs(report.retention_seconds));
+    let files = report.files_deleted;
+    let bytes = size(report.bytes_deleted);
+    let deleted = &report.deleted;
     let mut lines = vec![format!("{verb} {files} files ({bytes}) from {}, keeping {retention}", report.table)];
     let kinds = [
         ("removed files", deleted.removed),

@@ -1,15 +1,20 @@
 //! The operations that other programs may call.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::compact::{CompactReport, Compaction, DEFAULT_MEMORY, Progress, Selection, Trigger};
+use crate::budget;
+use crate::budget::Memory;
+use crate::compact::{CompactReport, Compaction, Progress, Selection, Trigger};
 use crate::error::{ErrorKind, Result};
-use crate::host::Deadline;
-use crate::log::{LogReport, Prepared, Snapshot, Table};
+use crate::formats::catalog;
+use crate::host::{Deadline, SystemHost};
 use crate::settings::{Layers, Overrides};
-use crate::vacuum::{Vacuum, VacuumReport, retention};
+use crate::storage::Folder;
+use crate::table::{LogReport, Prepared, Table};
+use crate::vacuum::{Vacuum, VacuumReport, retention_period};
 
 /// How to run an operation. Start from `Options::default()`; each operation ignores the fields that are not about it.
 #[derive(Clone, Default)]
@@ -65,7 +70,7 @@ impl Options {
             layers: self.layers(),
             dry_run: self.dry_run,
             deadline,
-            memory: self.memory.unwrap_or(DEFAULT_MEMORY),
+            memory: Memory(self.memory.unwrap_or(budget::DEFAULT_MEMORY)),
             started: table.host.now(),
             progress: self.progress.clone(),
             may_checkpoint: true,
@@ -73,12 +78,21 @@ impl Options {
     }
 
     fn vacuum(&self, deadline: Deadline) -> Vacuum {
-        let (lite, dry_run, cursor) = (self.lite, self.dry_run, self.resume_from.clone());
+        let lite = self.lite;
+        let dry_run = self.dry_run;
+        let cursor = self.resume_from.clone();
         Vacuum { layers: self.layers(), lite, dry_run, deadline, cursor, ..Vacuum::default() }
     }
 }
 
 impl Table {
+    /// Points at a folder, a `file://` URL or an `s3://` URL. S3 is configured by the usual `AWS_*` variables and
+    /// profiles. The log is not read until an operation needs it.
+    pub async fn open(location: &str) -> Result<Self> {
+        let root = Folder::open(location).await?;
+        Ok(catalog(root.clone(), String::new(), Arc::new(SystemHost)).open(&root.prefix))
+    }
+
     /// Merges small files and purges deletion vectors, without changing a row.
     pub async fn compact(&self, options: &Options) -> Result<CompactReport> {
         options.compaction(self, Deadline::after(options.time_limit))?.run(self, &mut None).await
@@ -95,13 +109,13 @@ impl Table {
         // A retention that will be refused is refused before anything is written.
         let check = async {
             let prepared = Prepared::load(self, &options.layers(), None).await?;
-            retention(&prepared, false).map(|_| prepared.snapshot)
+            retention_period(&prepared, false).map(|_| prepared.snapshot)
         };
-        let mut snapshot: Option<Snapshot> = match deadline.bound(check).await {
+        let mut snapshot = match deadline.bound(check).await {
             Err(error) if error.kind() != ErrorKind::OutOfTime => return Err(error.about(self.url())),
             result => result.ok(),
         };
-        let compaction = options.compaction(self, deadline.holding_back(0.4, Duration::MAX))?;
+        let compaction = options.compaction(self, deadline.leaving(budget::FOR_VACUUM))?;
         // Log upkeep writes the checkpoint, at a later version.
         let compact = Compaction { may_checkpoint: false, ..compaction }.run(self, &mut snapshot).await?;
         let mut vacuum = Vacuum { with_log_upkeep: true, ..options.vacuum(deadline) }.run(self).await?;

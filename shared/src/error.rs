@@ -1,6 +1,6 @@
 //! The one error type, sorted by what the caller should do about it.
 
-use std::fmt::Display;
+use std::fmt::{self, Display, Formatter};
 
 use crate::text::{abridged, printable};
 
@@ -10,7 +10,7 @@ use crate::text::{abridged, printable};
 pub enum ErrorKind {
     /// A flag, setting or message is wrong. Correct it.
     Usage,
-    /// There is no Delta table at the location.
+    /// There is no table at the location.
     NotATable,
     /// Dredger will not work on this table as it is, and has left it untouched.
     Refused,
@@ -23,12 +23,37 @@ pub enum ErrorKind {
 }
 
 /// A failure whose message names the table, the file or setting, and the remedy.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{}", printable(.message))]
-pub struct Error {
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
     kind: ErrorKind,
-    message: String,
+    /// The table, file or setting that it concerns, outermost first.
+    subjects: Vec<String>,
+    cause: String,
+    /// What to do about it, most specific first.
+    remedies: Vec<String>,
+    topic: Option<Topic>,
 }
+
+/// A cause that some caller treats differently from the others of its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topic {
+    /// A column to order by has no minimum and maximum.
+    MissingStatistics,
+}
+
+impl Display for Error {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        match self.remedy() {
+            Some(remedy) => write!(formatter, "{}; {remedy}", self.problem()),
+            None => formatter.write_str(&self.problem()),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -36,49 +61,83 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// What went wrong, as far as it decides the remedy.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
-    fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+    /// What it concerns and its cause, without the remedy.
+    pub(crate) fn problem(&self) -> String {
+        let subjects = self.0.subjects.iter().map(|subject| format!("{subject}: "));
+        printable(&(subjects.collect::<String>() + &self.0.cause))
     }
 
-    pub(crate) fn usage(message: impl Display) -> Self {
-        Self::new(ErrorKind::Usage, message)
+    pub(crate) fn remedy(&self) -> Option<String> {
+        let remedies = &self.0.remedies;
+        (!remedies.is_empty()).then(|| printable(&remedies.join("; ")))
     }
 
-    pub(crate) fn not_a_table(message: impl Display) -> Self {
-        Self::new(ErrorKind::NotATable, message)
+    pub(crate) fn topic(&self) -> Option<Topic> {
+        self.0.topic
     }
 
-    pub(crate) fn refused(message: impl Display) -> Self {
-        Self::new(ErrorKind::Refused, message)
+    fn new(kind: ErrorKind, cause: impl Display) -> Self {
+        Self(Box::new(Details {
+            kind,
+            subjects: Vec::new(),
+            cause: cause.to_string(),
+            remedies: Vec::new(),
+            topic: None,
+        }))
     }
 
-    pub(crate) fn damaged(message: impl Display) -> Self {
-        Self::new(ErrorKind::Damaged, message)
+    pub(crate) fn usage(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Usage, cause)
     }
 
-    pub(crate) fn transient(message: impl Display) -> Self {
-        Self::new(ErrorKind::Transient, message)
+    pub(crate) fn not_a_table(cause: impl Display) -> Self {
+        Self::new(ErrorKind::NotATable, cause)
+    }
+
+    pub(crate) fn refused(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Refused, cause)
+    }
+
+    pub(crate) fn damaged(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Damaged, cause)
+    }
+
+    pub(crate) fn transient(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Transient, cause)
     }
 
     pub(crate) fn out_of_time() -> Self {
-        Self::new(ErrorKind::OutOfTime, "the time limit passed; allow more time")
+        Self::new(ErrorKind::OutOfTime, "the time limit passed").with_remedy("allow more time")
     }
 
     /// Puts the table, file or setting that the error concerns before its message.
-    pub(crate) fn about(self, subject: impl Display) -> Self {
-        Self::new(self.kind, format!("{subject}: {}", self.message))
+    pub(crate) fn about(mut self, subject: impl Display) -> Self {
+        self.0.subjects.insert(0, subject.to_string());
+        self
     }
 
-    pub(crate) fn with_remedy(self, remedy: &str) -> Self {
-        Self::new(self.kind, format!("{}; {remedy}", self.message))
+    pub(crate) fn with_remedy(mut self, remedy: impl Display) -> Self {
+        self.0.remedies.push(remedy.to_string());
+        self
+    }
+
+    pub(crate) fn with_topic(mut self, topic: Topic) -> Self {
+        self.0.topic = Some(topic);
+        self
+    }
+
+    /// The same failure where it calls for another response, as when a wrong setting turns up in a table.
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     /// Whether the same request would fail in the same way.
     pub(crate) fn is_permanent(&self) -> bool {
-        !matches!(self.kind, ErrorKind::Transient | ErrorKind::OutOfTime)
+        !matches!(self.kind(), ErrorKind::Transient | ErrorKind::OutOfTime)
     }
 }
 

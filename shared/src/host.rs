@@ -9,18 +9,22 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use crate::budget::Reserve;
 use crate::error::{Error, Result};
 
+/// A moment, in UTC.
 pub type Time = DateTime<Utc>;
 
 pub const HOUR: Duration = Duration::from_secs(3_600);
 pub const DAY: Duration = Duration::from_secs(86_400);
 
+/// The clock and the source of random names.
 pub trait Host: Send + Sync {
     fn now(&self) -> Time;
     fn new_id(&self) -> Uuid;
 }
 
+/// The real clock and real randomness.
 pub struct SystemHost;
 
 #[expect(clippy::disallowed_methods, reason = "the one place that reads the real clock and real randomness")]
@@ -60,9 +64,10 @@ impl Deadline {
         self.remaining() == Some(Duration::ZERO)
     }
 
-    /// An earlier deadline, which holds back `share` of the remaining time but no more than `most`.
-    pub fn holding_back(self, share: f64, most: Duration) -> Self {
-        Self::after(self.remaining().map(|left| left - left.mul_f64(share).min(most)))
+    /// An earlier deadline, which leaves `reserve` before this one.
+    pub fn leaving(self, reserve: Reserve) -> Self {
+        let shorten = |left: Duration| left - left.mul_f64(reserve.share).min(reserve.most);
+        Self::after(self.remaining().map(shorten))
     }
 
     /// Completes when the deadline passes, and never if there is none.

@@ -6,7 +6,7 @@
 #![doc = include_str!("../examples/compact.rs")]
 //! ```
 
-// Each group uses only the groups below it.
+// Each group uses only the groups below it. `tests/layering.rs` holds them to that.
 mod pipeline;
 
 mod api;
@@ -15,7 +15,10 @@ mod doctor;
 mod compact;
 mod vacuum;
 
-mod log;
+mod formats;
+
+mod table;
+
 mod rewrite;
 
 mod columnar;
@@ -27,8 +30,11 @@ mod settings;
 
 mod storage;
 
-mod error;
 mod host;
+
+mod budget;
+
+mod error;
 mod limits;
 mod text;
 
@@ -38,13 +44,14 @@ mod tests;
 pub use api::{MaintainReport, Options};
 pub use compact::{CompactOutcome, CompactReport, Estimate};
 pub use error::{Error, ErrorKind, Failure, Result};
-pub use log::{LogReport, Table};
 pub use settings::Overrides;
+pub use table::{LogReport, Table};
 pub use vacuum::{Amount, Deleted, VacuumOutcome, VacuumReport};
 
 /// For Dredger's own binaries. Nothing here is stable.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::columnar::is_containing_panics;
     pub use crate::compact::split_condition;
     pub use crate::doctor::{Checkup, Diagnosis, Visited, doctor};
     pub use crate::pipeline::{Function, Mode, Pipeline, Stack, TableStatus, WatchOptions, Watcher};

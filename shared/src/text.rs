@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// How Dredger names itself in a table's history.
+pub const ENGINE: &str = concat!("Dredger/", env!("CARGO_PKG_VERSION"));
+
 /// Escapes control characters, so that names and values from a table cannot drive a terminal or forge a log line.
 pub fn printable(text: &str) -> String {
     let reorders_text = |c: char| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

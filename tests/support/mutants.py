@@ -11,9 +11,9 @@ from support.paths import ROOT, TARGET
 
 SOURCES = ["Cargo.toml", "Cargo.lock", "cli", "functions", "shared"]
 MUTANTS = {
-    "conflict check": ("log/commit.rs", "!self.touched.contains(&self.table.file_alias(&input.path, None))", "true"),
-    "txnId check": ("log/commit.rs", 'info.text("txnId") == txn_id', "false"),
-    "retention check": ("vacuum/mod.rs", "(now - retention, now - retention.max(DAY))", "(now, now - DAY)"),
+    "conflict check": ("formats/delta/commit.rs", "self.touched.contains(&input.identity(&self.table))", "false"),
+    "txnId check": ("formats/delta/commit.rs", 'info.text("txnId") == txn_id', "false"),
+    "retention check": ("vacuum/retention.rs", "versions: now - period,", "versions: now,"),
 }
 
 

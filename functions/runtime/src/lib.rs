@@ -2,8 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-pub use dredger_core::internal::Function;
-use dredger_core::internal::Pipeline;
+pub use dredger_core::internal::Pipeline;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 use tracing_subscriber::prelude::*;
@@ -15,25 +14,42 @@ const LONGEST_INVOCATION: Duration = Duration::from_secs(900);
 /// Local emulators send a duration where Lambda sends a time, which then reads as 1970.
 const EARLIEST_REAL_DEADLINE: Duration = Duration::from_secs(1_000_000_000);
 
-/// Serves invocations of `function` until Lambda ends the process.
+/// Serves invocations with `handler` until Lambda ends the process. Each function names its own handler, so that it
+/// links no other.
 #[tokio::main]
-pub async fn serve(function: Function) -> Result<(), lambda_runtime::Error> {
+pub async fn serve(
+    handler: impl AsyncFn(&Pipeline, Value, Duration) -> dredger_core::Result<Value>,
+) -> Result<(), lambda_runtime::Error> {
+    keep_quiet_about_contained_panics();
     let ours = tracing_subscriber::filter::Targets::new().with_target("dredger", tracing::Level::INFO);
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
     tracing_subscriber::registry().with(lines).with(ours).init();
 
     // Bad settings fail each invocation with their message, which is easier to find than a failed start.
     let pipeline = &Pipeline::from_env().await;
+    let handler = &handler;
     let handle = |event: LambdaEvent<Value>| async move {
         let time_limit = time_left(Duration::from_millis(event.context.deadline), since_epoch());
-        let result =
-            async { pipeline.as_ref().map_err(Clone::clone)?.handle(function, event.payload, time_limit).await };
-        result.await.map_err(|error: dredger_core::Error| {
+        let result = match pipeline {
+            Ok(pipeline) => handler(pipeline, event.payload, time_limit).await,
+            Err(error) => Err(error.clone()),
+        };
+        result.map_err(|error: dredger_core::Error| {
             tracing::error!(%error, "invocation failed");
             Diagnostic { error_type: format!("{:?}", error.kind()), error_message: error.to_string() }
         })
     };
     lambda_runtime::run(service_fn(handle)).await
+}
+
+/// The core reports a panic in the Parquet decoder as a damaged file, so the default message would only mislead.
+fn keep_quiet_about_contained_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !dredger_core::internal::is_containing_panics() {
+            report(panic);
+        }
+    }));
 }
 
 #[expect(clippy::disallowed_methods, reason = "Lambda gives its deadline by the wall clock")]

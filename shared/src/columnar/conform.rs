@@ -12,6 +12,7 @@ use parquet_variant_compute::{VariantArray, unshred_variant};
 use crate::error::{Error, Result};
 use crate::schema::{field_id, is_variant, position_by_name};
 
+/// How a table's column is found in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Matching {
     ByName,

@@ -30,6 +30,7 @@ pub const TRAILER_BYTES: usize = 8;
 #[derive(Default)]
 pub struct SchemaCache(Mutex<HashMap<u128, SchemaDescPtr>>);
 
+/// A file's parsed footer.
 pub struct Footer {
     pub metadata: Arc<ParquetMetaData>,
     /// Equal for files with the same schema.
@@ -52,7 +53,8 @@ pub fn length(tail: &[u8]) -> Result<u64> {
 
 /// Walks the footer, which proves its lists real, and returns the bytes of its schema.
 fn inspect(mut data: &[u8]) -> Option<&[u8]> {
-    let (mut schema, mut after_schema) = (None, None);
+    let mut schema = None;
+    let mut after_schema = None;
     thrift::read_struct(&mut data, |id, value| {
         if schema.is_some() {
             after_schema.get_or_insert(value.rest().len());
@@ -95,15 +97,15 @@ fn without_false_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaDa
     Ok(builder.set_row_groups(groups).build())
 }
 
-/// Some writers leave the file's own count at zero. Readers go by the row groups, whose counts are checked against
-/// their pages. Any other disagreement may mean a lost row group.
+/// Some writers get the file's own count wrong. Readers go by the row groups, whose counts are checked against their
+/// pages.
 fn with_true_row_count(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
     let mut counts = metadata.row_groups().iter().map(|group| group.num_rows());
     let total = counts.try_fold(0i64, |total, rows| total.checked_add(rows).filter(|_| rows >= 0));
     let file = metadata.file_metadata();
     match total {
         Some(rows) if rows == file.num_rows() => Ok(metadata),
-        Some(rows) if file.num_rows() == 0 => {
+        Some(rows) => {
             let corrected = FileMetaData::new(
                 file.version(),
                 rows,
@@ -114,7 +116,7 @@ fn with_true_row_count(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
             );
             Ok(ParquetMetaData::new(corrected, metadata.row_groups().to_vec()))
         }
-        _ => Err(Error::damaged("the row counts in its footer disagree")),
+        None => Err(Error::damaged("the row counts in its footer are impossible")),
     }
 }
 
@@ -132,7 +134,8 @@ impl Footer {
         let start = tail.len().checked_sub(length(tail)? as usize);
         let bytes = start.map(|start| &tail[start..tail.len() - TRAILER_BYTES]).unwrap_or_default();
         let schema_hash = inspect(bytes).map(xxh3_128).ok_or_else(|| {
-            let (depth, items) = (limits::PARQUET_SCHEMA_DEPTH, limits::FOOTER_LIST_ITEMS);
+            let depth = limits::PARQUET_SCHEMA_DEPTH;
+            let items = limits::FOOTER_LIST_ITEMS;
             Error::damaged(format!(
                 "its footer is corrupt, or over the limit of {depth} levels or {items} items in a list"
             ))

@@ -9,28 +9,24 @@ mod thrift;
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Once;
 
 pub use self::conform::{Matching, conform, find_field};
 pub use self::footer::{Footer, SchemaCache, chunk_range};
-pub use self::pages::{ChunkSurvey, PageHeader, PageKind, Pages, survey_chunk};
+pub use self::pages::{ChunkSurvey, PageHeader, PageKind, Pages, split_sized, survey_chunk};
 pub use self::source::{RemoteFile, Source};
 pub use self::thrift::{read_varint, write_varint};
 use crate::error::{Error, Result};
 
 thread_local!(static CONTAINING: Cell<bool> = const { Cell::new(false) });
 
-/// The `parquet` crate panics on some damaged pages. This turns such a panic into an error, and keeps it quiet.
+/// Whether a panic on this thread would be caught and reported as a damaged file. A program's panic hook can ask, and
+/// then keep quiet.
+pub fn is_containing_panics() -> bool {
+    CONTAINING.get()
+}
+
+/// The `parquet` crate panics on some damaged pages. This turns such a panic into an error.
 pub fn contain_panics<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            if !CONTAINING.get() {
-                report(panic);
-            }
-        }));
-    });
     let was_containing = CONTAINING.replace(true);
     let result = catch_unwind(AssertUnwindSafe(decode));
     CONTAINING.set(was_containing);

@@ -12,6 +12,7 @@ use crate::limits::{self, MIB};
 /// Old writers put whole values in a header's statistics.
 const HEADER_BYTES: [u64; 2] = [MIB / 64, 16 * MIB];
 
+/// What a page holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PageKind {
     Data,
@@ -21,6 +22,7 @@ pub enum PageKind {
     Other,
 }
 
+/// What a page says of itself. Sizes are in bytes.
 #[derive(Clone, Debug, Default)]
 pub struct PageHeader<'a> {
     pub kind: PageKind,
@@ -48,7 +50,9 @@ fn corrupt(what: &str) -> Error {
 
 impl<'a> PageHeader<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let (mut page, mut rest, mut declared) = (Self::default(), bytes, None);
+        let mut page = Self::default();
+        let mut rest = bytes;
+        let mut declared = None;
         thrift::read_struct(&mut rest, |id, value| match id {
             1 => value.integer().map(|kind| declared = Some(kind)),
             2 => value.size().map(|bytes| page.uncompressed_bytes = bytes),
@@ -147,7 +151,9 @@ pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<Chun
     let range = chunk_range(chunk)?;
     let is_optional = chunk.column_descr().max_def_level() > 0;
     let mut survey = ChunkSurvey { is_simple: true, ..ChunkSurvey::default() };
-    let (mut offset, mut values, mut entry_bytes) = (range.start, 0, 0);
+    let mut offset = range.start;
+    let mut values = 0;
+    let mut entry_bytes = 0;
     let mut count = |header: PageHeader| {
         header.check()?;
         let has_codec = chunk.compression() != Compression::UNCOMPRESSED;
@@ -180,4 +186,10 @@ pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<Chun
         return Err(corrupt("the pages do not add up to what the footer says"));
     }
     Ok(survey)
+}
+
+/// Splits off the bytes that a four-byte length announces.
+pub fn split_sized(data: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = data.split_first_chunk()?;
+    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
 }

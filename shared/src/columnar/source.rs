@@ -18,7 +18,7 @@ use crate::host::blocking;
 use crate::limits::{KIB, MIB};
 use crate::storage::{Encryption, Store};
 
-/// One connection to S3 is slower than a function's network, so longer reads are split.
+/// One connection to a bucket is slower than a function's network, so longer reads are split.
 const RANGE_BYTES: u64 = 8 * MIB;
 const RANGES_IN_FLIGHT: usize = 3;
 const LIKELY_FOOTER_BYTES: u64 = 256 * KIB;
@@ -85,7 +85,7 @@ impl RemoteFile {
 
     pub async fn load(&self, range: Range<u64>) -> Result<Bytes> {
         let length = range.end.saturating_sub(range.start);
-        if length <= 2 * RANGE_BYTES || self.store.bucket().is_none() || range.end > self.size {
+        if length <= 2 * RANGE_BYTES || !self.store.capabilities().is_remote || range.end > self.size {
             return self.read(range).await;
         }
         let join = |mut all: Vec<u8>, piece: Bytes| async move {
@@ -100,12 +100,15 @@ impl RemoteFile {
         if range.end.saturating_sub(range.start) <= memory_bytes {
             return Ok(Source::in_memory(self.load(range.clone()).await?, range.start));
         }
-        let no_disk = |error| Error::transient(format!("temporary storage: {error}; give it more disk or more memory"));
+        let no_disk = |error| {
+            Error::transient(format!("temporary storage: {error}")).with_remedy("give it more disk or more memory")
+        };
         let file = Arc::new(tempfile::tempfile().map_err(no_disk)?);
         let mut pieces = std::pin::pin!(self.pieces(range.clone()));
         let mut offset = 0;
         while let Some(piece) = pieces.try_next().await? {
-            let (file, length) = (file.clone(), piece.len() as u64);
+            let file = file.clone();
+            let length = piece.len() as u64;
             blocking(move || file.write_all_at(&piece, offset)).await?.map_err(no_disk)?;
             offset += length;
         }

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_schema::DataType;
 
-use super::Partition;
 use crate::error::{Error, Result};
-use crate::log::Prepared;
 use crate::schema::{Type, position_by_name};
+use crate::table::{Partition, Prepared};
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
+/// The partitions that a run is limited to.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     /// `COLUMN=VALUE`. Values of one column are alternatives, and every column must match.
@@ -19,6 +19,7 @@ pub struct Selection {
     pub partitions: Option<BTreeSet<Partition>>,
 }
 
+/// A selection, checked against the table's partition columns.
 pub struct Filter<'a> {
     partitions: Option<&'a BTreeSet<Partition>>,
     /// By position among the partition columns.
@@ -27,7 +28,7 @@ pub struct Filter<'a> {
 
 pub fn split_condition(condition: &str) -> Result<(&str, &str)> {
     let unquote = |text, quote| str::strip_prefix(text, quote).and_then(|text: &str| text.strip_suffix(quote));
-    let malformed = || Error::usage(format!("where \"{condition}\" is not valid; expected COLUMN=VALUE"));
+    let malformed = || Error::usage(format!("where \"{condition}\" is not valid")).with_remedy("expected COLUMN=VALUE");
     let (column, value) =
         condition.split_once('=').filter(|(column, _)| !column.trim().is_empty()).ok_or_else(malformed)?;
     let value = if column.ends_with(' ') { value.trim() } else { value };
@@ -53,7 +54,7 @@ fn is_match(wanted: &str, value: Option<&str>, data_type: &DataType) -> bool {
 
 impl<'a> Filter<'a> {
     pub fn new(selection: &'a Selection, prepared: &Prepared) -> Result<Self> {
-        let names = &prepared.snapshot.state.metadata.partition_columns;
+        let names = prepared.snapshot.partition_names();
         let mut wanted = BTreeMap::new();
         for condition in &selection.conditions {
             let (name, value) = split_condition(condition)?;
@@ -63,9 +64,9 @@ impl<'a> Filter<'a> {
                 } else {
                     format!("choose from {}", names.join(", "))
                 };
-                Error::refused(format!("where: {name} is not a partition column; {choices}"))
+                Error::refused(format!("where: {name} is not a partition column")).with_remedy(choices)
             })?;
-            let data_type = match prepared.features.schema.column(name).map(|column| &column.kind) {
+            let data_type = match prepared.definition.schema.column(name).map(|column| &column.kind) {
                 Some(Type::Primitive(data_type)) => data_type.clone(),
                 _ => DataType::Utf8,
             };

@@ -78,15 +78,19 @@ pub struct CompactReport {
     pub(crate) column_chunks: ChunkCounts,
     /// In a dry run, how long the work should take.
     pub estimated_seconds: Option<f64>,
-    /// In a dry run, what it would cost on Lambda.
+    /// In a dry run, what it would cost in a deployed stack.
     pub estimated_usd: Option<f64>,
     /// In a dry run, what the estimates rest on.
     pub estimate: Option<Estimate>,
     /// The version that it planned from.
     #[serde(skip)]
     pub(crate) read_version: u64,
+    /// A merge failed for a reason that may pass.
     #[serde(skip)]
     pub(crate) should_retry: bool,
+    /// The deadline abandoned the work.
+    #[serde(skip)]
+    pub(crate) is_cut_short: bool,
     /// A commit is on its way, and it is not known yet whether it landed.
     #[serde(skip)]
     pub(crate) is_committing: bool,
@@ -106,31 +110,43 @@ pub struct Estimate {
 }
 
 impl CompactReport {
-    pub(super) fn count(&mut self, unit: &Rewritten) {
-        let (removes, adds) = (&unit.swap.removes, &unit.swap.adds);
-        self.files_removed += removes.len() as u64;
-        self.bytes_removed += removes.iter().map(|file| file.size).sum::<u64>();
-        self.files_added += adds.len() as u64;
-        self.bytes_added += adds.iter().map(|file| file.size).sum::<u64>();
-        self.deleted_rows_purged +=
-            removes.iter().filter_map(|file| Some(file.deletion_vector.as_ref()?.cardinality)).sum::<u64>();
-        self.rows += unit.rows;
-        self.warnings.extend_from_slice(&unit.warnings);
-        self.column_chunks += unit.chunks;
+    pub(super) fn count(&mut self, result: &Rewritten) {
+        for input in &result.replacement.inputs {
+            self.files_removed += 1;
+            self.bytes_removed += input.size();
+            self.deleted_rows_purged += input.deleted_rows().unwrap_or(0);
+        }
+        for output in &result.replacement.outputs {
+            self.files_added += 1;
+            self.bytes_added += output.contents.size;
+            self.rows += output.contents.rows;
+        }
+        self.warnings.extend_from_slice(&result.warnings);
+        self.column_chunks += result.chunks;
     }
 
-    pub(super) fn conclude(&mut self, dry_run: bool, is_cut_short: bool) {
+    fn judge_outcome(&self, dry_run: bool) -> CompactOutcome {
+        if !self.failures.is_empty() {
+            CompactOutcome::Failed
+        } else if self.is_cut_short {
+            CompactOutcome::OutOfTime
+        } else if dry_run && self.files_removed > 0 {
+            CompactOutcome::DryRun
+        } else if self.files_remaining > 0 {
+            CompactOutcome::OutOfTime
+        } else if self.commits > 0 {
+            CompactOutcome::Committed
+        } else if self.conflicts > 0 {
+            CompactOutcome::Conflict
+        } else {
+            CompactOutcome::NothingToDo
+        }
+    }
+
+    pub(super) fn conclude(&mut self, dry_run: bool) {
         self.files_after = (self.files_before + self.files_added).saturating_sub(self.files_removed);
         self.bytes_after = self.bytes_before.saturating_sub(self.bytes_removed).saturating_add(self.bytes_added);
-        self.outcome = match () {
-            () if !self.failures.is_empty() => CompactOutcome::Failed,
-            () if is_cut_short => CompactOutcome::OutOfTime,
-            () if dry_run && self.files_removed > 0 => CompactOutcome::DryRun,
-            () if self.files_remaining > 0 => CompactOutcome::OutOfTime,
-            () if self.commits > 0 => CompactOutcome::Committed,
-            () if self.conflicts > 0 => CompactOutcome::Conflict,
-            () => CompactOutcome::NothingToDo,
-        };
+        self.outcome = self.judge_outcome(dry_run);
         if self.is_committing {
             let warning = "time ran out during a commit, which may have landed; see the table's history";
             self.warnings.insert(0, warning.into());

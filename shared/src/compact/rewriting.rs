@@ -1,4 +1,4 @@
-//! Rewrites a plan's bins, several at once when they are small, and turns the results into swaps.
+//! Rewrites a plan's bins, several at once when they are small, and turns the results into replacements.
 
 use std::sync::Arc;
 
@@ -6,104 +6,117 @@ use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::bins::{Bin, PlannedFile};
-use super::classify::{CLUSTERING_PROVIDER, Classifier, LAYOUT_TAG, MERGED_TAG};
-use crate::columnar::RemoteFile;
+use super::bins::Bin;
+use super::classify::{LAYOUT_TAG, MERGED_TAG, merged_tag};
+use crate::budget;
+use crate::budget::Memory;
 use crate::error::{Error, Result};
-use crate::host::{Deadline, Time};
+use crate::host::Deadline;
 use crate::limits::MIB;
-use crate::log::actions::{Add, StringMap};
-use crate::log::{Prepared, Swap, Table, is_relative, statistics_json};
-use crate::rewrite::{ChunkCounts, Event, Input, Layout, Memory, Rewrite, Shape, Unit, metadata_bytes};
-use crate::storage::Folder;
+use crate::rewrite::{ChunkCounts, Event, Input, Layout, Output, OutputSchema, Rewrite, RewriteResult, metadata_bytes};
+use crate::table::{DataFile, FileReplacement, NewFile, OutputFolder, Prepared, Table};
 
 const MAX_BINS_AT_ONCE: usize = 8;
 
-/// A unit, ready for the log.
+/// What the outputs are to look like.
+pub struct Recipe {
+    pub schema: Arc<OutputSchema>,
+    pub layout: Option<Layout>,
+    pub layout_tag: Option<String>,
+}
+
+/// Some files of a bin, rewritten and ready to commit.
 pub struct Rewritten {
+    /// The bin's position in the plan.
     pub bin: usize,
-    pub swap: Swap,
-    pub keys: Vec<String>,
-    pub oldest_output: Option<Time>,
-    pub rows: u64,
+    pub replacement: FileReplacement,
     pub chunks: ChunkCounts,
     pub warnings: Vec<String>,
 }
 
-pub enum News {
+/// What the rewriting tells the committing. `bin` is a position in the plan.
+pub enum RewriteEvent {
+    /// This many more bytes of input have been read.
     Read(u64),
     Rewritten(Rewritten),
-    Unchanged { bin: usize },
-    Skipped { bin: usize, path: String, error: Error },
-    TooSlow { path: String },
-    BinFailed { bin: usize, error: Error },
+    /// A file has nothing to be merged with.
+    Unchanged {
+        bin: usize,
+    },
+    /// A file is damaged or refused.
+    Skipped {
+        bin: usize,
+        path: String,
+        error: Error,
+    },
+    TooSlow {
+        path: String,
+    },
+    BinFailed {
+        bin: usize,
+        error: Error,
+    },
 }
 
+/// Rewrites the bins of one plan.
 pub struct Rewriter<'a> {
     pub table: &'a Table,
     pub prepared: &'a Prepared,
-    pub classifier: &'a Classifier,
-    pub shape: Arc<Shape>,
-    pub layout: Option<Layout>,
-    pub memory: u64,
+    pub recipe: Recipe,
+    pub memory: Memory,
     pub deadline: Deadline,
-    pub news: UnboundedSender<News>,
+    pub events: UnboundedSender<RewriteEvent>,
 }
 
 impl Rewriter<'_> {
     /// Stops early if nobody is listening any more.
     pub async fn rewrite_all(self, bins: &[Bin]) {
-        let total_mib = (self.memory / MIB).clamp(1, u32::MAX.into());
-        let (memory, this) = (&Semaphore::new(total_mib as usize), &self);
-        let work = stream::iter(0..bins.len()).for_each_concurrent(MAX_BINS_AT_ONCE, |index| async move {
-            let fair_share = total_mib / bins.len().min(MAX_BINS_AT_ONCE) as u64;
-            let share_mib = this.likely_mib(&bins[index]).clamp(fair_share, total_mib);
-            let _permit = memory.acquire_many(share_mib as u32).await;
-            let has_time = index == 0 || !this.deadline.has_passed();
-            if has_time && let Err(error) = this.rewrite(index, &bins[index], Memory(share_mib * MIB)).await {
-                this.tell(News::BinFailed { bin: index, error });
+        let total_mib = (self.memory.0 / MIB).clamp(1, u32::MAX.into());
+        let fair_mib = total_mib / bins.len().clamp(1, MAX_BINS_AT_ONCE) as u64;
+        let free_mib = &Semaphore::new(total_mib as usize);
+        let this = &self;
+        let rewrite_in_turn = |position: usize| async move {
+            let bin = &bins[position];
+            let mib = this.likely_mib(bin).clamp(fair_mib, total_mib);
+            let _reserved = free_mib.acquire_many(mib as u32).await;
+            if position > 0 && this.deadline.has_passed() {
+                return;
             }
-        });
+            if let Err(error) = this.rewrite(position, bin, Memory(mib * MIB)).await {
+                this.tell(RewriteEvent::BinFailed { bin: position, error });
+            }
+        };
+        let work = stream::iter(0..bins.len()).for_each_concurrent(MAX_BINS_AT_ONCE, rewrite_in_turn);
         tokio::select! {
             biased;
-            () = self.news.closed() => {}
+            () = self.events.closed() => {}
             () = work => {}
         }
     }
 
     fn likely_mib(&self, bin: &Bin) -> u64 {
-        let (least, expansion) = if self.layout.is_some() { (128, 64) } else { (32, 16) };
-        let footers = metadata_bytes(self.shape.leaf_count()) * bin.files.len() as u64;
-        least + self.shape.leaf_count() as u64 / 4 + bin.bytes().saturating_add(footers).saturating_mul(expansion) / MIB
+        let leaves = self.recipe.schema.leaf_count();
+        let footer_bytes = metadata_bytes(leaves) * bin.files.len() as u64;
+        let input_bytes = bin.bytes().saturating_add(footer_bytes);
+        let need = if self.recipe.layout.is_some() { budget::TO_SORT } else { budget::TO_MERGE };
+        need.mib(input_bytes, leaves)
     }
 
-    fn tell(&self, news: News) {
+    fn tell(&self, event: RewriteEvent) {
         // A closed channel ends `rewrite_all`.
-        let _ = self.news.send(news);
+        let _ = self.events.send(event);
     }
 
-    async fn rewrite(&self, index: usize, bin: &Bin, memory: Memory) -> Result<()> {
-        let partition_values: Arc<[Option<String>]> = bin.partition.clone().into();
-        let prepare = |id: usize| self.input(id, &bin.files[id], partition_values.clone());
-        let mut prepared =
-            stream::iter(0..bin.files.len()).map(prepare).buffered(self.table.store().concurrency()).boxed();
-        let mut inputs = Vec::new();
-        for file in &bin.files {
-            match prepared.next().await.transpose() {
-                Ok(input) => inputs.extend(input.map(Arc::new)),
-                Err(error) if error.is_permanent() => {
-                    self.tell(News::Skipped { bin: index, path: file.add.path.clone(), error })
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        let (log_folder, folder) = self.output_folder(bin);
+    async fn rewrite(&self, position: usize, bin: &Bin, memory: Memory) -> Result<()> {
+        let inputs = self.open_inputs(position, bin).await?;
+        let files: Vec<_> = bin.files.iter().map(|planned| planned.file.clone()).collect();
+        let destination = self.prepared.snapshot.output_folder(self.table, &files);
         let settings = &self.prepared.settings;
         let rewrite = Rewrite {
-            folder: folder.clone(),
+            folder: destination.folder.clone(),
             host: self.table.host.clone(),
-            shape: self.shape.clone(),
-            layout: self.layout.clone(),
+            schema: self.recipe.schema.clone(),
+            layout: self.recipe.layout.clone(),
             target_size: settings.target_size,
             small_size: settings.small_size,
             max_inputs: settings.max_files,
@@ -113,86 +126,87 @@ impl Rewriter<'_> {
         };
         let relay = |event| {
             self.tell(match event {
-                Event::Progress(bytes) => News::Read(bytes),
-                Event::Unchanged => News::Unchanged { bin: index },
-                Event::Skipped(id, error) => News::Skipped { bin: index, path: bin.files[id].add.path.clone(), error },
-                Event::TooSlow(id) => News::TooSlow { path: bin.files[id].add.path.clone() },
-                Event::Finished(unit) => match self.swap(index, bin, unit, &log_folder, &folder) {
-                    Ok(rewritten) => News::Rewritten(rewritten),
-                    Err(error) => News::BinFailed { bin: index, error },
-                },
+                Event::Read(bytes) => RewriteEvent::Read(bytes),
+                Event::Unchanged => RewriteEvent::Unchanged { bin: position },
+                Event::Skipped(id, error) => {
+                    RewriteEvent::Skipped { bin: position, path: files[id].path().into(), error }
+                }
+                Event::TooSlow(id) => RewriteEvent::TooSlow { path: files[id].path().into() },
+                Event::Finished(result) => RewriteEvent::Rewritten(Rewritten {
+                    bin: position,
+                    chunks: result.chunks,
+                    warnings: size_warnings(&result, &files),
+                    replacement: self.replacement(result, &files, &destination),
+                }),
             });
         };
         rewrite.run(inputs, &relay).await
     }
 
-    async fn input(&self, id: usize, file: &PlannedFile, partition_values: Arc<[Option<String>]>) -> Result<Input> {
-        let add = &file.add;
-        let remote = RemoteFile::new(self.table.root.store.clone(), self.table.key_to_read(&add.path)?, add.size);
-        let deleted_rows = match &add.deletion_vector {
-            Some(vector) => Some(vector.load(self.table).await?),
-            None => None,
-        };
-        Ok(Input {
-            deleted_rows,
-            partition_values,
-            base_row_id: add.base_row_id,
-            default_row_commit_version: add.default_row_commit_version,
-            rewrite_alone: file.rewrite_alone,
-            ..Input::new(id, remote)
-        })
+    /// An input's id is its position in the bin. A file that cannot be opened is reported and left out.
+    async fn open_inputs(&self, position: usize, bin: &Bin) -> Result<Vec<Arc<Input>>> {
+        let partition_values: Arc<[Option<String>]> = bin.partition.clone().into();
+        let open = |id: usize| bin.files[id].file.to_input(self.table, id);
+        let concurrency = self.table.store().capabilities().concurrency;
+        let mut opened = stream::iter(0..bin.files.len()).map(open).buffered(concurrency).boxed();
+        let mut inputs = Vec::new();
+        for planned in &bin.files {
+            match opened.next().await {
+                Some(Ok(mut input)) => {
+                    input.partition_values = partition_values.clone();
+                    input.rewrite_alone = planned.rewrite_alone;
+                    inputs.push(Arc::new(input));
+                }
+                Some(Err(error)) if error.is_permanent() => {
+                    self.tell(RewriteEvent::Skipped { bin: position, path: planned.file.path().into(), error });
+                }
+                Some(Err(error)) => return Err(error),
+                None => break,
+            }
+        }
+        Ok(inputs)
     }
 
-    /// Outputs go beside their inputs, however the writer escaped the folder's name. Returns it as the log spells
-    /// it, and as the store does.
-    fn output_folder(&self, bin: &Bin) -> (String, Folder) {
-        let beside = |file: &PlannedFile| {
-            let path = Some(&file.add.path).filter(|path| is_relative(path) && !path.contains("//"))?;
-            let log_folder = &path[..path.rfind('/')? + 1];
-            let prefix = self.table.key_to_read(log_folder).ok().filter(|prefix| prefix.ends_with('/'))?;
-            Some((log_folder.to_owned(), Folder { store: self.table.root.store.clone(), prefix }))
+    fn replacement(
+        &self,
+        result: RewriteResult,
+        files: &[Arc<dyn DataFile>],
+        destination: &OutputFolder,
+    ) -> FileReplacement {
+        let mut tags = Vec::new();
+        if let Some(layout) = &self.recipe.layout_tag {
+            tags.push((LAYOUT_TAG, layout.clone()));
+        }
+        if result.inputs.len() >= self.prepared.settings.max_files {
+            tags.push((MERGED_TAG, merged_tag(result.inputs.len())));
+        }
+        let new_file = |contents: Output| NewFile {
+            path: format!("{}{}", destination.path, contents.name),
+            key: destination.folder.key(&contents.name),
+            finished: self.table.host.now(),
+            contents,
         };
-        bin.files.iter().find_map(beside).unwrap_or_else(|| (String::new(), self.table.root.clone()))
+        FileReplacement {
+            inputs: result.inputs.iter().map(|input| files[input.id].clone()).collect(),
+            outputs: result.outputs.into_iter().map(new_file).collect(),
+            tags,
+            is_ordered: self.recipe.layout_tag.is_some(),
+        }
     }
+}
 
-    fn swap(&self, index: usize, bin: &Bin, unit: Unit, log_folder: &str, folder: &Folder) -> Result<Rewritten> {
-        let layout = self.classifier.layout_tag.clone().map(|tag| (LAYOUT_TAG.to_owned(), Some(tag)));
-        let is_clustered = layout.is_some() && self.classifier.has_clustering_feature;
-        let iceberg = self.prepared.features.iceberg_compat_version;
-        let iceberg = iceberg.map(|version| ("ICEBERG_COMPAT_VERSION".to_owned(), Some(version.to_string())));
-        let is_at_limit = unit.inputs.len() >= self.prepared.settings.max_files;
-        let merged = is_at_limit.then(|| (MERGED_TAG.to_owned(), Some(format!("1:{}", unit.inputs.len()))));
-        let tags: StringMap = layout.into_iter().chain(iceberg).chain(merged).collect();
-        let marks_tight_bounds = self.prepared.features.has("deletionVectors");
-        let wrong_size = |input: &Arc<Input>| {
-            let Add { path, size, .. } = &bin.files[input.id].add;
-            let real_size = input.file.size;
-            (real_size != *size)
-                .then(|| format!("{path} was merged at its real size of {real_size} bytes, where the log said {size}"))
-        };
-        let adds = unit.outputs.iter().map(|output| {
-            Ok(Add {
-                path: format!("{log_folder}{}", output.name),
-                partition_values: bin.files[0].add.partition_values.clone(),
-                size: output.size,
-                modification_time: self.table.host.now().timestamp_millis(),
-                stats: Some(statistics_json(output.rows, &output.statistics, marks_tight_bounds)?),
-                tags: (!tags.is_empty()).then(|| tags.clone()),
-                clustering_provider: is_clustered.then(|| CLUSTERING_PROVIDER.into()),
-                ..Add::default()
-            })
-        });
-        Ok(Rewritten {
-            bin: index,
-            swap: Swap {
-                removes: unit.inputs.iter().map(|input| bin.files[input.id].add.clone()).collect(),
-                adds: adds.collect::<Result<_>>()?,
-            },
-            keys: unit.outputs.iter().map(|output| folder.key(&output.name)).collect(),
-            oldest_output: unit.outputs.first().map(|output| output.started),
-            rows: unit.outputs.iter().map(|output| output.rows).sum(),
-            chunks: unit.chunks,
-            warnings: unit.inputs.iter().filter_map(wrong_size).collect(),
-        })
+fn size_warnings(result: &RewriteResult, files: &[Arc<dyn DataFile>]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for input in &result.inputs {
+        let file = &files[input.id];
+        if input.file.size != file.size() {
+            warnings.push(format!(
+                "{} was merged at its real size of {} bytes, where the log said {}",
+                file.path(),
+                input.file.size,
+                file.size()
+            ));
+        }
     }
+    warnings
 }

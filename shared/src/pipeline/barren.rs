@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Pipeline;
-use super::state::MAX_SAVE_ATTEMPTS;
+use super::context::Pipeline;
+use super::state::{MAX_SAVE_ATTEMPTS, Stored};
 use crate::error::Result;
 use crate::host::{Time, age};
-use crate::log::{Found, Visit};
 use crate::settings::Rules;
 use crate::storage::{Put, PutMode};
+use crate::table::{Found, Visit};
 
 const KEY: &str = "sweep/barren.json";
 const FORMAT_VERSION: u32 = 1;
@@ -55,7 +55,8 @@ impl Pipeline {
     async fn load_barren(&self, rules: &Rules) -> Result<(BarrenFolders, PutMode)> {
         let none =
             BarrenFolders { version: FORMAT_VERSION, exclusions: rules.exclusions_hash(), folders: BTreeMap::new() };
-        let (stored, mode) = self.state.load::<BarrenFolders>(&self.state.0.key(KEY)).await?;
+        let Stored { value: stored, replacing: mode } =
+            self.state.load::<BarrenFolders>(&self.state.folder.key(KEY)).await?;
         let is_valid = |stored: &BarrenFolders| stored.version == none.version && stored.exclusions == none.exclusions;
         let mut barren = stored.filter(is_valid).unwrap_or(none);
         let now = self.host.now();
@@ -68,7 +69,7 @@ impl Pipeline {
         let (mut barren, _) = self.load_barren(rules).await?;
         if !barren.folders.is_empty() {
             // An event may have announced a table in one of them since.
-            self.state.tables().await?.iter().for_each(|table| barren.note_table(table));
+            self.state.tables().await?.iter().for_each(|table| barren.note_table(&table.prefix));
         }
         Ok(barren)
     }
@@ -88,7 +89,7 @@ impl Pipeline {
                     Found::Nothing | Found::Problem(..) => {}
                 }
             }
-            if barren == stored || self.state.save(&self.state.0.key(KEY), &barren, mode).await? == Put::Written {
+            if barren == stored || self.state.save(&self.state.folder.key(KEY), &barren, mode).await? == Put::Written {
                 break;
             }
         }

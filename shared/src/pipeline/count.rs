@@ -1,81 +1,75 @@
-//! The `count` handler: from events to the tables that they concern, each counted once per batch.
+//! The `count` handler: from notices to the tables that they concern, each counted once.
 
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::events::{Doorbell, batch_response, doorbells, parse_body, sqs_messages};
-use super::{Function, Pipeline};
+use super::context::Pipeline;
+use super::job::check_version;
+use super::queue::decode_message;
+use super::schedule::Occasion;
 use crate::error::{ErrorKind, Result};
 use crate::host::Deadline;
-use crate::log::{Table, table_of_commit};
+use crate::storage::StoreId;
+use crate::table::{Table, TableId};
 
 const TABLES_AT_ONCE: usize = 8;
 
+/// A reason to look at a table. What has changed is then read from the table itself.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// An object was written.
+    Object { store: StoreId, key: String },
+    /// From `count` to itself, when a cooldown or a settling time ends.
+    Wake { table: String },
+}
+
+impl Notice {
+    /// `None` if the message is no wake-up.
+    pub fn from_wake(message: &Value) -> Result<Option<Self>> {
+        let Some(table) = message["wake"].as_str() else { return Ok(None) };
+        check_version(decode_message(message["version"].clone())?)?;
+        Ok(Some(Self::Wake { table: table.into() }))
+    }
+}
+
+/// How the counting of each table ended.
+pub type CountResults = BTreeMap<TableId, Result<()>>;
+
 impl Pipeline {
-    pub(super) async fn count(&self, event: Value, deadline: Deadline) -> Result<Value> {
-        let Some(messages) = sqs_messages(&event)? else {
-            let tables = self.tables_of(&event)?;
-            let results = self.count_tables(tables, deadline).await?;
-            return results.values().cloned().collect::<Result<()>>().map(|()| json!({"tables": results.len()}));
-        };
-        let of_message = |body: &Option<String>| self.tables_of(&parse_body(body.as_deref().unwrap_or_default())?);
-        let named: Vec<Result<Vec<Table>>> = messages.iter().map(|message| of_message(&message.body)).collect();
-        let results = match self.count_tables(named.iter().flatten().flatten().cloned().collect(), deadline).await {
-            // Events are only doorbells. Once the rules are mended, the sweep finds whatever they announced.
-            Err(error) if error.is_permanent() => {
-                self.log_problem("count", None, &error);
-                BTreeMap::new()
-            }
-            Err(error) => {
-                self.retry_soon(Function::Count, &messages.iter().collect::<Vec<_>>()).await;
-                return Err(error);
-            }
-            Ok(results) => results,
-        };
-        let (mut failed, mut malformed) = (Vec::new(), Vec::new());
-        for (message, tables) in messages.iter().zip(named) {
-            let needs_retry =
-                |table: &Table| matches!(results.get(&table.root.prefix), Some(Err(error)) if !error.is_permanent());
-            match tables {
-                Ok(tables) => failed.extend(tables.iter().any(needs_retry).then_some(message)),
-                Err(error) => {
-                    self.reject(Function::Count, message, &error).await;
-                    malformed.push(message);
-                }
-            }
-        }
-        self.retry_soon(Function::Count, &failed).await;
-        batch_response(failed.into_iter().chain(malformed))
+    /// Counts the tables that `notices` concern, and returns how many there were. Fails if any of them does.
+    pub(super) async fn count(&self, notices: Vec<Notice>, deadline: Deadline) -> Result<usize> {
+        let results = self.count_tables(self.tables_to_count(notices), deadline).await?;
+        let tables = results.len();
+        results.into_values().collect::<Result<()>>()?;
+        Ok(tables)
     }
 
-    fn tables_of(&self, event: &Value) -> Result<Vec<Table>> {
-        let table = |doorbell| {
-            let table = match &doorbell {
-                Doorbell::Wake { table } => self.table_named(table),
-                Doorbell::Object { bucket, key } => {
-                    self.table_at(Some(bucket.as_str()).filter(|name| !name.is_empty()), table_of_commit(key)?)
-                }
+    pub(super) fn tables_to_count(&self, notices: Vec<Notice>) -> Vec<Table> {
+        let table_of = |notice: Notice| {
+            let table = match &notice {
+                Notice::Wake { table } => self.table_named(table),
+                Notice::Object { store, key } => self.table_at(store, self.catalog.table_changed_by(key)?),
             };
             table.inspect_err(|error| tracing::warn!(%error, "event dropped")).ok()
         };
-        Ok(doorbells(event)?.into_iter().filter_map(table).collect())
+        notices.into_iter().filter_map(table_of).collect()
     }
 
-    async fn count_tables(&self, tables: Vec<Table>, deadline: Deadline) -> Result<BTreeMap<String, Result<()>>> {
+    /// Fails as a whole only if the rules cannot be read.
+    pub(super) async fn count_tables(&self, tables: Vec<Table>, deadline: Deadline) -> Result<CountResults> {
         if tables.is_empty() {
-            return Ok(BTreeMap::new());
+            return Ok(CountResults::new());
         }
         let rules = &deadline.bound(self.rules()).await?;
-        let tables: BTreeMap<String, Table> =
-            tables.into_iter().map(|table| (table.root.prefix.clone(), table)).collect();
-        let review = |(prefix, table): (String, Table)| async move {
-            match self.review(&table, rules, false, deadline).await {
-                Err(error) if error.kind() != ErrorKind::NotATable => (prefix, Err(error)),
-                _ => (prefix, Ok(())),
+        let distinct: BTreeMap<TableId, Table> = tables.into_iter().map(|table| (table.id(), table)).collect();
+        let count = |(id, table): (TableId, Table)| async move {
+            match self.refresh_ledger(&table, rules, Occasion::Event, deadline).await {
+                Err(error) if error.kind() != ErrorKind::NotATable => (id, Err(error)),
+                _ => (id, Ok(())),
             }
         };
-        Ok(stream::iter(tables).map(review).buffered(TABLES_AT_ONCE).collect().await)
+        Ok(stream::iter(distinct).map(count).buffered(TABLES_AT_ONCE).collect().await)
     }
 }

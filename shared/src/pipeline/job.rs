@@ -5,18 +5,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::Function;
-use super::queue::Message;
-use crate::compact::Partition;
+use super::queue::{Function, Lane, Message};
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::settings::Overrides;
+use crate::table::Partition;
 
 /// Of every message that Dredger sends itself.
-pub const FORMAT_VERSION: u32 = 1;
+pub const MESSAGE_FORMAT_VERSION: u32 = 1;
 /// No chain of requeues is longer than this.
 pub const MAX_HOPS: u32 = 200;
 
+/// What a job does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Task {
@@ -25,6 +25,7 @@ pub enum Task {
     Vacuum,
 }
 
+/// What set off a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
@@ -44,7 +45,7 @@ pub struct Job {
     pub task: Option<Task>,
     pub reason: Reason,
     pub partitions: Option<Vec<Partition>>,
-    /// Which of the table's FIFO groups it runs in.
+    /// Which of the table's groups of messages it runs in.
     pub lane: u64,
     pub started: Option<Time>,
     pub hops: u32,
@@ -63,8 +64,9 @@ pub struct Job {
 
 pub fn check_version(version: Option<u32>) -> Result<()> {
     match version {
-        Some(version) if version != FORMAT_VERSION => {
-            Err(Error::usage(format!("its format version {version} is unknown; upgrade Dredger, then redrive it")))
+        Some(version) if version != MESSAGE_FORMAT_VERSION => {
+            Err(Error::usage(format!("its format version {version} is unknown"))
+                .with_remedy("upgrade Dredger, then redrive it"))
         }
         _ => Ok(()),
     }
@@ -73,7 +75,7 @@ pub fn check_version(version: Option<u32>) -> Result<()> {
 impl Job {
     pub fn new(table: String, task: Task, reason: Reason, started: Time) -> Self {
         Self {
-            version: Some(FORMAT_VERSION),
+            version: Some(MESSAGE_FORMAT_VERSION),
             table,
             task: Some(task),
             reason,
@@ -87,6 +89,11 @@ impl Job {
         let group = format!("{:016x}-{}", xxh3_64(self.table.as_bytes()), self.lane);
         let id = format!("{:032x}", xxh3_128(format!("{}\0{identity}", self.table).as_bytes()));
         let to = if self.task == Some(Task::Vacuum) { Function::Vacuum } else { Function::Compact };
-        Ok(Message { to, body: serde_json::to_string(self)?, delay: Duration::ZERO, group_and_id: Some((group, id)) })
+        Ok(Message {
+            to,
+            body: serde_json::to_string(self)?,
+            delay: Duration::ZERO,
+            lane: Some(Lane { group, repeat_id: id }),
+        })
     }
 }

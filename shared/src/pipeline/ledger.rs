@@ -4,20 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::Reason;
-use super::overwrites::OwnCommits;
-use crate::compact::{Classifier, Partition, is_our_output, wanted_order};
-use crate::error::{Error, Result};
-use crate::host::{Time, from_millis};
-use crate::log::actions::{Action, Add, Metadata};
-use crate::log::{CLUSTERING_DOMAIN, Prepared, Snapshot, Table};
+use crate::compact::Classifier;
+use crate::host::Time;
 use crate::plan::Tally;
-use crate::settings::{Layers, Properties};
-use crate::storage::Meta;
+use crate::settings::Properties;
+use crate::table::{OwnCommits, Partition};
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const LEDGER_FORMAT_VERSION: u32 = 1;
 /// The ledger is rewritten for every commit, so it keeps only the most recent partitions that have nothing to do.
 const MAX_FINISHED_PARTITIONS: usize = 200;
 /// Beyond this, the partitions with the fewest files wait for a later rebuild.
@@ -31,11 +26,12 @@ pub struct Forgotten {
 }
 
 impl Forgotten {
-    fn is_nothing(&self) -> bool {
+    pub fn is_nothing(&self) -> bool {
         self.files == 0
     }
 }
 
+/// One partition's waiting files, and the history of its jobs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PartitionRecord {
     pub tally: Tally,
@@ -52,10 +48,11 @@ pub struct PartitionRecord {
     pub due_since: Option<Time>,
 }
 
+/// One table's ledger, as the state bucket keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     pub version: u32,
-    /// The last commit counted, and its ETag.
+    /// The last commit counted, and its token.
     pub commit: u64,
     pub etag: String,
     pub rebuilt: Time,
@@ -63,6 +60,9 @@ pub struct Ledger {
     pub basis: u64,
     /// A hash of the table's id, partition columns and properties.
     pub definition: u64,
+    /// Tells the table from one that replaces it. Ledgers of the first release lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub creation_id: Option<String>,
     pub properties: Properties,
     /// `None` if the table is refused.
     pub classifier: Option<Classifier>,
@@ -99,142 +99,11 @@ mod as_pairs {
     }
 }
 
-fn definition(metadata: &Metadata) -> u64 {
-    xxh3_64(serde_json::json!([metadata.id, metadata.partition_columns, metadata.configuration]).to_string().as_bytes())
-}
-
-/// What one commit has shown so far.
-#[derive(Default)]
-pub struct CommitFacts {
-    is_ours: bool,
-    has_removes: bool,
-    rearranges: bool,
-}
-
 impl Ledger {
-    /// Counts a table from its snapshot, keeping the job history of the `earlier` ledger. Also returns why the table
-    /// is refused, if it is.
-    pub async fn rebuild(
-        table: &Table,
-        layers: &Layers,
-        basis: u64,
-        earlier: Option<Self>,
-    ) -> Result<(Self, Option<Error>)> {
-        let (snapshot, now) = (Snapshot::load(table).await?, table.host.now());
-        let mut ledger = Self {
-            version: FORMAT_VERSION,
-            commit: snapshot.version,
-            etag: snapshot.head.etag.clone(),
-            rebuilt: now,
-            basis,
-            definition: definition(&snapshot.state.metadata),
-            properties: snapshot.state.metadata.configuration.clone(),
-            classifier: None,
-            is_inexact: false,
-            last_row_change: snapshot.last_row_change.max(earlier.as_ref().and_then(|earlier| earlier.last_row_change)),
-            wake_at: None,
-            own_commits: OwnCommits::default(),
-            forgotten: Forgotten::default(),
-            partitions: BTreeMap::new(),
-        };
-        if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.definition == ledger.definition) {
-            ledger.own_commits = earlier.own_commits.clone();
-        }
-        let prepared = Prepared::from_snapshot(table, layers, snapshot).await;
-        let (classifier, prepared) =
-            match prepared.and_then(|ok| Ok((Classifier::new(&ok, wanted_order(&ok)?.as_ref()), ok))) {
-                Err(error) if error.is_permanent() => return Ok((ledger, Some(error))),
-                other => other?,
-            };
-        let count = |add: Add| {
-            let record = ledger.partitions.entry(classifier.partition(&add.partition_values)).or_default();
-            record.tally.add(&classifier.added(&add), &classifier.policy);
-            if !is_our_output(&add.path) {
-                record.changed = record.changed.max(from_millis(add.modification_time).min(now));
-            }
-            Ok(())
-        };
-        prepared.snapshot.for_each_file(table, count).await?;
-        ledger.classifier = Some(classifier);
-        ledger.inherit(earlier);
-        Ok((ledger, None))
-    }
-
-    fn inherit(&mut self, earlier: Option<Self>) {
-        let is_same_basis = earlier
-            .as_ref()
-            .is_some_and(|earlier| (earlier.basis, earlier.definition) == (self.basis, self.definition));
-        let mut earlier = earlier.map(|earlier| earlier.partitions).unwrap_or_default();
-        self.partitions.retain(|_, record| !record.tally.is_empty());
-        for (partition, record) in &mut self.partitions {
-            let (old, tally) = (earlier.remove(partition).unwrap_or_default(), std::mem::take(&mut record.tally));
-            let is_unchanged = is_same_basis && old.tally == tally;
-            let has_shrunk = tally.files() < old.tally.files();
-            *record = PartitionRecord { tally, changed: record.changed.max(old.changed), ..old };
-            if !is_unchanged {
-                record.touch(self.commit);
-            }
-            if has_shrunk || !is_same_basis {
-                (record.fruitless_jobs, record.due_since) = (0, None);
-            }
-        }
-    }
-
-    /// Counts one action of the commit after `self.commit`. Returns false if only a rebuild can account for it.
-    pub fn count(&mut self, commit: &Meta, version: u64, facts: &mut CommitFacts, action: &Action) -> bool {
-        let has_layout = self.classifier.as_ref().is_none_or(|classifier| classifier.layout_tag.is_some());
-        let partition = match (action, &self.classifier) {
-            (Action::Protocol(_), _) => return false,
-            (Action::Metadata(metadata), _) => return !has_layout && definition(metadata) == self.definition,
-            (Action::DomainMetadata(domain), _) => return domain.domain != CLUSTERING_DOMAIN,
-            (Action::CommitInfo(info), _) => {
-                facts.is_ours = info.is_ours();
-                self.last_row_change = info.changes_existing_rows().then_some(commit.modified).or(self.last_row_change);
-                return true;
-            }
-            (Action::Add(add), Some(classifier)) => {
-                facts.rearranges |= !add.data_change;
-                let partition = classifier.partition(&add.partition_values);
-                // It may be a dropped partition, whose other files only a rebuild can find.
-                self.is_inexact |= !self.forgotten.is_nothing() && !self.partitions.contains_key(&partition);
-                self.partitions
-                    .entry(partition.clone())
-                    .or_default()
-                    .tally
-                    .add(&classifier.added(add), &classifier.policy);
-                partition
-            }
-            (Action::Remove(remove), Some(classifier)) => {
-                facts.has_removes = true;
-                let Some((partition, file)) = classifier.removed(remove) else {
-                    self.is_inexact = true;
-                    return true;
-                };
-                // Other writers need not repeat a file's tags or statistics when they remove it.
-                let may_be_misjudged = (has_layout || classifier.has_clustering_feature) && !facts.is_ours;
-                let was_counted =
-                    self.partitions.entry(partition.clone()).or_default().tally.remove(&file, &classifier.policy);
-                self.is_inexact |= !was_counted || may_be_misjudged || (file.deleted_rows > 0 && file.rows.is_none());
-                partition
-            }
-            _ => return true,
-        };
-        let record = self.partitions.entry(partition).or_default();
-        record.touch(version);
-        if facts.is_ours {
-            (record.fruitless_jobs, record.due_since) = (0, None);
-        } else {
-            record.changed = commit.modified;
-        }
-        true
-    }
-
-    pub fn end_commit(&mut self, commit: &Meta, version: u64, facts: &CommitFacts) {
-        // Such a commit adds files again that were counted already, to give them statistics or row ids.
-        self.is_inexact |= facts.rearranges && !facts.has_removes;
-        (self.commit, self.etag) = (version, commit.etag.clone());
-        if !facts.is_ours {
-            self.own_commits.forget_before(version);
+    pub fn is_of_the_same_table(&self, other: &Self) -> bool {
+        match (&self.creation_id, &other.creation_id) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => self.definition == other.definition,
         }
     }
 
@@ -262,7 +131,10 @@ impl Ledger {
 }
 
 impl PartitionRecord {
-    fn touch(&mut self, version: u64) {
-        (self.changed_in, self.has_changed_since_job, self.exhausted) = (version, true, None);
+    /// Notes that the commit of `version` changed it.
+    pub fn touch(&mut self, version: u64) {
+        self.changed_in = version;
+        self.has_changed_since_job = true;
+        self.exhausted = None;
     }
 }

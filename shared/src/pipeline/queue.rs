@@ -1,29 +1,47 @@
 //! Sending messages between the handlers.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use aws_config::SdkConfig;
-use aws_config::retry::RetryConfig;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::Function;
 use crate::error::{Error, Result};
-use crate::storage::{Traffic, describe_aws_error, send_patiently};
+use crate::limits;
 
-/// The longest delay that SQS allows.
+/// The longest delay that a queue need allow.
 pub const MAX_DELAY: Duration = Duration::from_secs(900);
 
+/// One of the four handlers, and the queue that feeds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Function {
+    Count,
+    Sweep,
+    Compact,
+    Vacuum,
+}
+
+/// A message on its way to a handler.
 #[derive(Clone, Debug)]
 pub struct Message {
     pub to: Function,
     pub body: String,
-    /// On a standard queue.
+    /// Only for a message without a lane.
     pub delay: Duration,
-    /// On a FIFO queue, which runs one message of a group at a time and drops repeats for five minutes.
-    pub group_and_id: Option<(String, String)>,
+    /// Jobs have one.
+    pub lane: Option<Lane>,
 }
 
+/// A job's place in its queue.
+#[derive(Clone, Debug)]
+pub struct Lane {
+    /// The messages of one group are handled one at a time, in order.
+    pub group: String,
+    /// A second message with this id within five minutes is dropped.
+    pub repeat_id: String,
+}
+
+/// The queue of each handler.
 #[async_trait]
 pub trait Queues: Send + Sync {
     async fn send(&self, message: Message) -> Result<()>;
@@ -32,39 +50,15 @@ pub trait Queues: Send + Sync {
     async fn release(&self, _queue: Function, _receipt: &str, _after: Duration) {}
 }
 
-/// The stack's queues.
-pub struct SqsQueues {
-    client: aws_sdk_sqs::Client,
-    urls: BTreeMap<Function, String>,
+pub fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::usage(cause).about("the message is malformed")
 }
 
-impl SqsQueues {
-    pub fn new(config: &SdkConfig, urls: BTreeMap<Function, String>) -> Self {
-        // `send_patiently` does the retrying.
-        let config = aws_sdk_sqs::config::Builder::from(config).retry_config(RetryConfig::disabled());
-        Self { client: aws_sdk_sqs::Client::from_conf(config.build()), urls }
-    }
+pub fn parse_body(body: &str) -> Result<Value> {
+    limits::check("it", body.len() as u64, limits::MESSAGE_BYTES).map_err(malformed)?;
+    serde_json::from_str(body.trim_start_matches('\u{feff}')).map_err(malformed)
 }
 
-#[async_trait]
-impl Queues for SqsQueues {
-    async fn send(&self, message: Message) -> Result<()> {
-        let url =
-            self.urls.get(&message.to).ok_or_else(|| Error::usage(format!("no queue is set for {:?}", message.to)))?;
-        let request = self.client.send_message().queue_url(url).message_body(message.body);
-        let request = match message.group_and_id {
-            Some((group, id)) => request.message_group_id(group).message_deduplication_id(id),
-            None => request.delay_seconds(message.delay.min(MAX_DELAY).as_secs_f64().ceil() as i32),
-        };
-        let failed = |error| Error::transient(format!("cannot send to {url}: {}", describe_aws_error(&error)));
-        send_patiently(Traffic::Write(0), || request.clone().send()).await.map(drop).map_err(failed)
-    }
-
-    async fn release(&self, queue: Function, receipt: &str, after: Duration) {
-        let request = self.client.change_message_visibility().set_queue_url(self.urls.get(&queue).cloned());
-        let request = request.receipt_handle(receipt).visibility_timeout(after.as_secs() as i32);
-        let sending = send_patiently(Traffic::Write(0), || request.clone().send());
-        // The invocation is ending. If this fails, the message merely takes longer to come back.
-        let _ = tokio::time::timeout(Duration::from_secs(2), sending).await;
-    }
+pub fn decode_message<T: DeserializeOwned>(value: Value) -> Result<T> {
+    serde_json::from_value(value).map_err(malformed)
 }

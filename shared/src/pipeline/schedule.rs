@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::{Job, Reason, Task};
 use super::ledger::{Ledger, PartitionRecord};
-use crate::compact::{Partition, why_not_automatic};
+use crate::compact::why_not_automatic;
 use crate::host::{DAY, HOUR, Time, age};
 use crate::settings::{Settings, Strength};
+use crate::table::Partition;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(6 * 3_600);
 /// Tiny partitions share a job and a commit, up to what fits easily in a message and an invocation.
@@ -18,84 +20,142 @@ const MAX_PARTITIONS_PER_JOB: usize = 500;
 const MAX_NAME_BYTES_PER_JOB: usize = 100_000;
 const MAX_BYTES_PER_JOB: u64 = 4 << 30;
 
+/// Why a table is being looked at. Only a sweep gives last passes, and repeats jobs that seem lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    Event,
+    Sweep,
+}
+
+impl Occasion {
+    /// The handler's name, for logs and records.
+    pub fn task(self) -> &'static str {
+        match self {
+            Self::Event => "count",
+            Self::Sweep => "sweep",
+        }
+    }
+}
+
+/// A job, as it is filled with partitions.
+pub struct PlannedJob {
+    pub job: Job,
+    /// Equal for a repeat of the same job.
+    pub identity: String,
+    bytes: u64,
+}
+
+/// What to do about one table now.
 #[derive(Default)]
 pub struct Decision {
-    /// The worst partitions first, each job with what identifies it against a repeat.
-    pub jobs: Vec<(Job, String)>,
+    /// Those with the worst partitions first.
+    pub jobs: Vec<PlannedJob>,
+    /// When a partition that is due will have waited long enough.
     pub wake_at: Option<Time>,
+}
+
+/// A partition that gets a job now.
+struct Ready<'a> {
+    partition: &'a Partition,
+    record: &'a mut PartitionRecord,
+    reason: Reason,
+}
+
+/// Decides, and notes the jobs in the ledger.
+pub fn decide(table: &str, ledger: &mut Ledger, settings: &Settings, now: Time, occasion: Occasion) -> Decision {
+    let cooldown = cooldown(ledger, settings, now);
+    let Some(classifier) = ledger.classifier.as_ref().filter(|it| why_not_automatic(settings, it).is_none()) else {
+        return Decision::default();
+    };
+    let is_cooling = |record: &PartitionRecord| record.last_job.is_some_and(|time| age(time, now) < cooldown);
+    ledger.partitions.retain(|_, record| !record.tally.is_empty() || is_cooling(record));
+
+    let mut wake_at = None;
+    let mut ready = Vec::new();
+    for (partition, record) in &mut ledger.partitions {
+        let is_due = record.tally.is_due(&classifier.policy);
+        record.due_since = is_due.then(|| record.due_since.unwrap_or(now));
+        let Some(reason) = reason_for_job(record, settings, now, occasion) else { continue };
+        match end_of_wait(record, cooldown, now) {
+            None => ready.push(Ready { partition, record, reason }),
+            Some(end) if is_due && record.has_changed_since_job => wake_at = earliest(wake_at, Some(end)),
+            // A later sweep will find it.
+            Some(_) => {}
+        }
+    }
+    ready.sort_by_key(|ready| Reverse(ready.record.tally.files()));
+    Decision { jobs: pack_into_jobs(table, ready, settings, now), wake_at }
 }
 
 /// A commit of ours can fail a running MERGE, UPDATE or DELETE, so by default we keep out of their way.
 fn cooldown(ledger: &Ledger, settings: &Settings, now: Time) -> Duration {
     let has_row_changes = ledger.last_row_change.is_some_and(|time| age(time, now) < DAY);
-    if has_row_changes && settings.strength("cooldown") == Strength::BuiltIn { HOUR } else { settings.cooldown }
+    let is_default = settings.strength("cooldown") == Strength::BuiltIn;
+    if has_row_changes && is_default { HOUR } else { settings.cooldown }
 }
 
-/// Decides, and notes the jobs in the ledger. Only a sweep gives last passes, and repeats jobs that seem lost.
-pub fn decide(table: &str, ledger: &mut Ledger, settings: &Settings, now: Time, is_sweep: bool) -> Decision {
-    let (cooldown, mut decision) = (cooldown(ledger, settings, now), Decision::default());
-    let Some(classifier) = ledger.classifier.as_ref().filter(|it| why_not_automatic(settings, it).is_none()) else {
-        return decision;
-    };
-    let is_cooling = |record: &PartitionRecord| record.last_job.is_some_and(|time| age(time, now) < cooldown);
-    ledger.partitions.retain(|_, record| !record.tally.is_empty() || is_cooling(record));
-
-    let mut ready = Vec::new();
-    for (partition, record) in &mut ledger.partitions {
-        let is_due = record.tally.is_due(&classifier.policy);
-        record.due_since = is_due.then(|| record.due_since.unwrap_or(now));
-        let is_cold = is_sweep && age(record.changed, now) >= settings.cold_after && !settings.is_peak(now);
-        let reason = if is_cold && record.tally.needs_last_pass() {
-            Some(Reason::Cold)
-        } else {
-            is_due.then_some(Reason::Threshold)
-        };
-        let Some(reason) = reason.filter(|_| reason > record.exhausted && (is_sweep || record.has_changed_since_job))
-        else {
-            continue;
-        };
-        let wait = cooldown.saturating_mul(1 << record.fruitless_jobs.min(20)).min(MAX_BACKOFF.max(cooldown));
-        match record.last_job.and_then(|time| time.min(now).checked_add_signed(chrono::TimeDelta::from_std(wait).ok()?))
-        {
-            Some(end) if end > now && is_due && record.has_changed_since_job => {
-                decision.wake_at = earlier(decision.wake_at, Some(end))
-            }
-            Some(end) if end > now => {}
-            _ => ready.push((partition, record, reason)),
-        }
+fn reason_for_job(record: &PartitionRecord, settings: &Settings, now: Time, occasion: Occasion) -> Option<Reason> {
+    let is_sweep = occasion == Occasion::Sweep;
+    if !is_sweep && !record.has_changed_since_job {
+        return None;
     }
-    ready.sort_by_key(|(_, record, _)| Reverse(record.tally.files()));
+    let is_cold = is_sweep && age(record.changed, now) >= settings.cold_after && !settings.is_peak(now);
+    let reason = if is_cold && record.tally.needs_last_pass() {
+        Reason::Cold
+    } else if record.due_since.is_some() {
+        Reason::Threshold
+    } else {
+        return None;
+    };
+    // A last pass can do more than a threshold job, so it may follow one that found nothing.
+    (Some(reason) > record.exhausted).then_some(reason)
+}
 
-    let mut open: BTreeMap<(Reason, u64), (usize, u64)> = BTreeMap::new();
-    for (partition, record, reason) in ready {
-        let name = name_of(partition);
+/// When the partition may have its next job, unless that is now. Each fruitless job doubles the wait.
+fn end_of_wait(record: &PartitionRecord, cooldown: Duration, now: Time) -> Option<Time> {
+    let doubled = cooldown.saturating_mul(1 << record.fruitless_jobs.min(20));
+    let wait = doubled.min(MAX_BACKOFF.max(cooldown));
+    let last_job = record.last_job?.min(now);
+    let end = last_job.checked_add_signed(TimeDelta::from_std(wait).ok()?)?;
+    (end > now).then_some(end)
+}
+
+fn pack_into_jobs(table: &str, ready: Vec<Ready>, settings: &Settings, now: Time) -> Vec<PlannedJob> {
+    let mut jobs: Vec<PlannedJob> = Vec::new();
+    // The position of the latest job for each reason and lane.
+    let mut open_jobs: BTreeMap<(Reason, u64), usize> = BTreeMap::new();
+    for Ready { partition, record, reason } in ready {
+        let name = serde_json::json!(partition).to_string();
+        // A partition always takes the same lane, so it never has two workers.
         let lane = xxh3_64(name.as_bytes()) % settings.max_concurrent as u64;
-        let has_room = |&(at, bytes): &(usize, u64)| {
-            let (job, identity): &(Job, String) = &decision.jobs[at];
-            job.partitions.iter().flatten().count() < MAX_PARTITIONS_PER_JOB
-                && identity.len() < MAX_NAME_BYTES_PER_JOB
-                && bytes < MAX_BYTES_PER_JOB
-        };
-        let (at, bytes) = open.get(&(reason, lane)).copied().filter(has_room).unwrap_or_else(|| {
-            decision
-                .jobs
-                .push((Job { lane, ..Job::new(table.into(), Task::Compact, reason, now) }, format!("{reason:?}")));
-            (decision.jobs.len() - 1, 0)
+        let with_room = open_jobs.get(&(reason, lane)).copied().filter(|position| jobs[*position].has_room());
+        let position = with_room.unwrap_or_else(|| {
+            let job = Job { lane, ..Job::new(table.into(), Task::Compact, reason, now) };
+            jobs.push(PlannedJob { job, identity: format!("{reason:?}"), bytes: 0 });
+            jobs.len() - 1
         });
-        open.insert((reason, lane), (at, bytes.saturating_add(record.tally.bytes())));
-        let (job, identity) = &mut decision.jobs[at];
-        job.partitions.get_or_insert_default().push(partition.clone());
-        identity.push_str(&format!("{name}{:?}", record.last_job));
-        (record.last_job, record.has_changed_since_job) = (Some(now), false);
+        open_jobs.insert((reason, lane), position);
+
+        let planned = &mut jobs[position];
+        planned.job.partitions.get_or_insert_default().push(partition.clone());
+        planned.identity.push_str(&format!("{name}{:?}", record.last_job));
+        planned.bytes = planned.bytes.saturating_add(record.tally.bytes());
+        record.last_job = Some(now);
+        record.has_changed_since_job = false;
         record.fruitless_jobs = record.fruitless_jobs.saturating_add(1);
     }
-    decision
+    jobs
 }
 
-fn name_of(partition: &Partition) -> String {
-    serde_json::json!(partition).to_string()
+impl PlannedJob {
+    fn has_room(&self) -> bool {
+        let partitions = self.job.partitions.as_ref().map_or(0, Vec::len);
+        partitions < MAX_PARTITIONS_PER_JOB
+            && self.identity.len() < MAX_NAME_BYTES_PER_JOB
+            && self.bytes < MAX_BYTES_PER_JOB
+    }
 }
 
-pub fn earlier(a: Option<Time>, b: Option<Time>) -> Option<Time> {
+pub fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
     a.into_iter().chain(b).min()
 }

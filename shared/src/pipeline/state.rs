@@ -1,20 +1,19 @@
-//! The state bucket: ledgers, the latest success and refusal of each table, and the journal of deleted keys.
+//! The state bucket: ledgers, each table's latest success and refusal, the journal of deleted keys, and caches.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::job::Reason;
-use super::ledger::{self, Ledger};
-use crate::compact::Partition;
+use super::ledger::{LEDGER_FORMAT_VERSION, Ledger};
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::limits;
-use crate::log::Table;
-use crate::storage::{Folder, Listing, Put, PutMode};
+use crate::storage::{Folder, Listing, Put, PutMode, StoreId};
+use crate::table::{Table, TableId};
 
 const STATUS_FORMAT_VERSION: u32 = 1;
 pub const MAX_SAVE_ATTEMPTS: usize = 5;
 
+/// A table's latest success, or its latest refusal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     #[serde(default, skip_serializing)]
@@ -24,82 +23,93 @@ pub struct Record {
     pub detail: String,
 }
 
+/// What was found under a key.
+pub struct Stored<T> {
+    /// `None` if it is absent or unreadable.
+    pub value: Option<T>,
+    /// The condition that replaces just what was found.
+    pub replacing: PutMode,
+}
+
+impl<T> Stored<T> {
+    pub fn is_absent(&self) -> bool {
+        self.replacing == PutMode::Create
+    }
+}
+
+/// The folder that holds the pipeline's state.
 #[derive(Clone)]
-pub struct State(pub Folder);
+pub struct State {
+    pub folder: Folder,
+    /// The tables of this store have keys without the store's name in them.
+    first_store: StoreId,
+}
 
 impl State {
-    fn ledger_key(&self, prefix: &str) -> String {
-        self.0.key(&format!("ledgers/{prefix}ledger.json"))
+    pub fn new(folder: Folder, first_store: StoreId) -> Self {
+        Self { folder, first_store }
     }
 
-    pub fn record_key(&self, prefix: &str, name: &str) -> String {
-        self.0.key(&format!("status/{prefix}{name}.json"))
+    /// The folder that holds one kind of state for one table.
+    fn folder_of(&self, kind: &str, table: &TableId) -> Folder {
+        let store =
+            if table.store == self.first_store { String::new() } else { format!("stores/{}", table.store.as_folder()) };
+        self.folder.at(self.folder.key(&format!("{store}{kind}/{}", table.prefix)))
     }
 
-    pub fn journal(&self, table: &Table) -> Folder {
-        Folder { prefix: self.0.key(&format!("deleted/{}", table.root.prefix)), ..self.0.clone() }
+    fn ledger_key(&self, table: &TableId) -> String {
+        self.folder_of("ledgers", table).key("ledger.json")
     }
 
-    pub fn digests(&self, table: &Table) -> Folder {
-        Folder { prefix: self.0.key(&format!("log-cache/{}", table.root.prefix)), ..self.0.clone() }
+    pub fn record_key(&self, table: &TableId, name: &str) -> String {
+        self.folder_of("status", table).key(&format!("{name}.json"))
     }
 
-    pub async fn save(&self, key: &str, value: &(impl Serialize + Sync), mode: PutMode) -> Result<Put> {
-        self.0.store.put(key, serde_json::to_vec(value)?.into(), mode).await
+    pub fn journal(&self, table: &TableId) -> Folder {
+        self.folder_of("deleted", table)
     }
 
-    /// What is stored, unless it is absent or unreadable, and how to replace it.
-    pub async fn load<T: DeserializeOwned>(&self, key: &str) -> Result<(Option<T>, PutMode)> {
-        match self.0.store.get(key, limits::LEDGER_BYTES).await {
-            Ok(Some(object)) => Ok((serde_json::from_slice(&object.bytes).ok(), PutMode::Replace(object.etag))),
-            Ok(None) => Ok((None, PutMode::Create)),
-            Err(error) if error.is_permanent() => Ok((None, PutMode::Overwrite)),
+    pub fn cache(&self, table: &TableId) -> Folder {
+        self.folder_of("log-cache", table)
+    }
+
+    pub async fn load<T: DeserializeOwned>(&self, key: &str) -> Result<Stored<T>> {
+        match self.folder.store.get(key, limits::LEDGER_BYTES).await {
+            Ok(Some(object)) => Ok(Stored {
+                value: serde_json::from_slice(&object.bytes).ok(),
+                replacing: PutMode::Replace(object.etag),
+            }),
+            Ok(None) => Ok(Stored { value: None, replacing: PutMode::Create }),
+            Err(error) if error.is_permanent() => Ok(Stored { value: None, replacing: PutMode::Overwrite }),
             Err(error) => Err(error),
         }
     }
 
-    pub async fn ledger_at(&self, prefix: &str) -> Result<(Option<Ledger>, PutMode)> {
-        let (ledger, mode) = self.load::<Ledger>(&self.ledger_key(prefix)).await?;
-        Ok((ledger.filter(|ledger| ledger.version == ledger::FORMAT_VERSION && ledger.commit <= i64::MAX as u64), mode))
+    pub async fn save(&self, key: &str, value: &(impl Serialize + Sync), mode: PutMode) -> Result<Put> {
+        self.folder.store.put(key, serde_json::to_vec(value)?.into(), mode).await
     }
 
-    pub async fn load_ledger(&self, table: &Table) -> Result<(Option<Ledger>, PutMode)> {
-        self.ledger_at(&table.root.prefix).await
+    /// A ledger of an unknown format counts as unreadable.
+    pub async fn load_ledger(&self, table: &TableId) -> Result<Stored<Ledger>> {
+        let mut stored = self.load::<Ledger>(&self.ledger_key(table)).await?;
+        stored.value.take_if(|ledger| ledger.version != LEDGER_FORMAT_VERSION || ledger.commit > i64::MAX as u64);
+        Ok(stored)
     }
 
-    pub async fn save_ledger(&self, table: &Table, ledger: &Ledger, mode: PutMode) -> Result<Put> {
+    pub async fn save_ledger(&self, table: &TableId, ledger: &Ledger, mode: PutMode) -> Result<Put> {
         let bytes = serde_json::to_vec(ledger)?;
-        limits::check("its ledger", bytes.len() as u64, limits::LEDGER_BYTES)
-            .map_err(|error| error.with_remedy("run dredger compact on it, or give it fewer partitions"))?;
-        self.0.store.put(&self.ledger_key(&table.root.prefix), bytes.into(), mode).await
-    }
-
-    /// Stops further jobs for partitions in which one, planned at `version`, found nothing that it could do.
-    pub async fn mark_exhausted(
-        &self,
-        table: &Table,
-        partitions: &[Partition],
-        reason: Reason,
-        version: Option<u64>,
-    ) -> Result<()> {
-        let mark = |ledger: &mut Ledger| {
-            for partition in partitions {
-                let record = ledger.partitions.get_mut(partition);
-                if let Some(record) = record.filter(|record| version.is_none_or(|version| record.changed_in <= version))
-                {
-                    record.exhausted = record.exhausted.max(Some(reason));
-                }
-            }
-        };
-        self.amend_ledger(table, mark).await
+        let within_limit = limits::check("its ledger", bytes.len() as u64, limits::LEDGER_BYTES);
+        within_limit.map_err(|error| error.with_remedy("run dredger compact on it, or give it fewer partitions"))?;
+        self.folder.store.put(&self.ledger_key(table), bytes.into(), mode).await
     }
 
     /// Changes the table's ledger, if it has one.
-    pub async fn amend_ledger(&self, table: &Table, change: impl Fn(&mut Ledger) + Send) -> Result<()> {
+    pub async fn amend_ledger(&self, table: &TableId, change: impl Fn(&mut Ledger) + Send) -> Result<()> {
         for _ in 0..MAX_SAVE_ATTEMPTS {
-            let (Some(mut ledger), mode) = self.load_ledger(table).await? else { break };
+            let stored = self.load_ledger(table).await?;
+            let Some(mut ledger) = stored.value else { break };
             change(&mut ledger);
-            if self.save_ledger(table, &ledger, mode).await? == Put::Written {
+            if self.save_ledger(table, &ledger, stored.replacing).await? == Put::Written {
                 break;
             }
         }
@@ -110,8 +120,7 @@ impl State {
     async fn record(&self, table: &Table, name: &str, task: &str, detail: String) {
         let at = table.host.now();
         let body = serde_json::json!({"version": STATUS_FORMAT_VERSION, "at": at, "task": task, "detail": detail});
-        let key = self.record_key(&table.root.prefix, name);
-        if let Err(error) = self.0.store.put(&key, body.to_string().into(), PutMode::Overwrite).await {
+        if let Err(error) = self.save(&self.record_key(&table.id(), name), &body, PutMode::Overwrite).await {
             tracing::warn!(%error, "status not recorded");
         }
     }
@@ -124,21 +133,38 @@ impl State {
         self.record(table, "refusal", task, error.to_string()).await;
     }
 
-    pub async fn last_record(&self, prefix: &str, name: &str) -> Result<Option<Record>> {
-        let (record, _) = self.load::<Record>(&self.record_key(prefix, name)).await?;
-        Ok(record.filter(|record| record.version == STATUS_FORMAT_VERSION))
+    pub async fn last_record(&self, table: &TableId, name: &str) -> Result<Option<Record>> {
+        let stored = self.load::<Record>(&self.record_key(table, name)).await?;
+        Ok(stored.value.filter(|record| record.version == STATUS_FORMAT_VERSION))
     }
 
-    /// The prefix of every table that has a ledger or a record.
-    pub async fn tables(&self) -> Result<Vec<String>> {
-        let mut prefixes = Vec::new();
-        for folder in ["ledgers/", "status/"].map(|folder| self.0.key(folder)) {
-            let files = self.0.store.list_all(Listing::everything(&folder)).await?.objects;
-            let table_of = |key: &str| key[folder.len()..].trim_end_matches(|c| c != '/').to_owned();
-            prefixes.extend(files.iter().map(|file| table_of(&file.key)));
+    /// Every table of the first store that has a ledger or a record.
+    pub async fn tables(&self) -> Result<Vec<TableId>> {
+        let mut tables = Vec::new();
+        for folder in ["ledgers/", "status/"].map(|folder| self.folder.key(folder)) {
+            for file in self.folder.store.list_all(Listing::everything(&folder)).await?.objects {
+                let prefix = file.key[folder.len()..].trim_end_matches(|c| c != '/');
+                tables.push(TableId { store: self.first_store.clone(), prefix: prefix.into() });
+            }
         }
-        prefixes.sort_unstable();
-        prefixes.dedup();
-        Ok(prefixes)
+        tables.sort_unstable();
+        tables.dedup();
+        Ok(tables)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::storage::LocalStore;
+
+    #[test]
+    fn the_same_prefix_in_another_store_has_other_keys() {
+        let [first, second] = ["a", "b"].map(|bucket| StoreId::S3 { bucket: bucket.into() });
+        let state = State::new(Folder::new(Arc::new(LocalStore), ""), first.clone());
+        let keys = [first, second].map(|store| state.ledger_key(&TableId { store, prefix: "t/".into() }));
+        assert_eq!(keys, ["ledgers/t/ledger.json", "stores/s3/b/ledgers/t/ledger.json"]);
     }
 }

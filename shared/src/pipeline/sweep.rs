@@ -6,16 +6,16 @@ use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::events::decode;
-use super::job::{FORMAT_VERSION, Job, MAX_HOPS, Reason, Task, check_version};
-use super::observe::label;
-use super::queue::Message;
-use super::{Function, Pipeline};
+use super::context::Pipeline;
+use super::job::{Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Reason, Task, check_version};
+use super::queue::{Function, Message, decode_message};
+use super::schedule::Occasion;
+use super::telemetry::label;
+use crate::budget;
 use crate::error::{Error, Result};
 use crate::host::Deadline;
-use crate::log::{Found, Reach, Search, Visit};
 use crate::settings::{Place, Rules};
-use crate::storage::Folder;
+use crate::table::{Found, Reach, Search, Visit};
 
 const TABLES_AT_ONCE: usize = 8;
 
@@ -45,8 +45,7 @@ struct Hop {
 
 impl Pipeline {
     pub(super) async fn sweep(&self, event: Value, deadline: Deadline) -> Result<Value> {
-        let is_scheduled_event = event["detail-type"] == "Scheduled Event";
-        let sweep: Sweep = if is_scheduled_event { Sweep::default() } else { decode(event)? };
+        let sweep: Sweep = decode_message(event)?;
         check_version(sweep.version)?;
         let log = |error: &Error| self.log_problem("sweep", None, error);
         let rules = deadline.bound(self.rules()).await.inspect_err(log)?;
@@ -81,7 +80,7 @@ impl Pipeline {
             Task::Vacuum => None,
         };
         let reach = |prefix: &str| {
-            let folder = Folder { prefix: prefix.into(), ..self.data.clone() };
+            let folder = self.data.at(prefix);
             if rules.excludes_all_under(&Place::of(&folder, &self.data)) {
                 Reach::None
             } else if barren.as_ref().is_some_and(|barren| barren.contains(prefix)) {
@@ -90,15 +89,9 @@ impl Pipeline {
                 Reach::Whole
             }
         };
-        let search = Search {
-            root: &self.data,
-            after: sweep.after.clone(),
-            last_found: sweep.last_found.clone(),
-            reach: &reach,
-        };
-        // Every table that is begun gets a third of the time, so one that needs more cannot stop the others.
-        let last_start = deadline.holding_back(0.5, Duration::MAX);
-        let last_end = deadline.holding_back(0.15, Duration::from_secs(10));
+        let search = Search { after: sweep.after.clone(), last_found: sweep.last_found.clone(), reach: &reach };
+        let last_start = deadline.leaving(budget::FOR_THE_LAST_TABLES);
+        let last_end = deadline.leaving(budget::FOR_CONTINUING_THE_SWEEP);
         let mut hop = Hop::default();
         let stop = async {
             last_start.passing().await;
@@ -108,7 +101,8 @@ impl Pipeline {
             let jobs = self.visit(&visit.found, sweep.task, rules, last_end).await;
             (visit, jobs)
         };
-        let results: Vec<_> = search.run().take_until(stop).map(visit).buffered(TABLES_AT_ONCE).boxed().collect().await;
+        let results: Vec<_> =
+            self.catalog.search(search).take_until(stop).map(visit).buffered(TABLES_AT_ONCE).boxed().collect().await;
         for (visit, jobs) in results {
             hop.tables += usize::from(matches!(visit.found, Found::Table(_) | Found::Problem(..)));
             hop.failures += usize::from(jobs.is_err());
@@ -129,14 +123,14 @@ impl Pipeline {
             Found::Nothing | Found::Barren(_) => None,
         });
         let next = Sweep {
-            version: Some(FORMAT_VERSION),
+            version: Some(MESSAGE_FORMAT_VERSION),
             task: sweep.task,
             after,
             last_found: last_found.or_else(|| sweep.last_found.clone()),
             hops: sweep.hops + 1,
         };
         let body = serde_json::to_string(&next)?;
-        self.queues.send(Message { to: Function::Sweep, body, delay: Duration::ZERO, group_and_id: None }).await?;
+        self.queues.send(Message { to: Function::Sweep, body, delay: Duration::ZERO, lane: None }).await?;
         Ok(true)
     }
 
@@ -146,11 +140,11 @@ impl Pipeline {
         let table = match found {
             Found::Nothing | Found::Barren(_) => return Ok(0),
             Found::Problem(_, error) => Err(error.clone()),
-            Found::Table(prefix) => self.table_at(self.data.store.bucket(), prefix),
+            Found::Table(prefix) => self.table_at(self.data.store.id(), prefix),
         };
         let table = table.inspect_err(log)?;
         if task == Task::Compact {
-            return self.review(&table, rules, true, deadline).await;
+            return self.refresh_ledger(&table, rules, Occasion::Sweep, deadline).await;
         }
         if !self.includes(&table, rules) {
             return Ok(0);

@@ -10,14 +10,17 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::queue::{Message, Queues};
-use super::{Function, Mode, Pipeline};
+use super::context::{Mode, Pipeline};
+use super::count::Notice;
+use super::queue::{Function, Message, Queues, parse_body};
+use super::work::Origin;
+use crate::budget::Memory;
 use crate::error::{Error, Result};
-use crate::host::{DAY, HOUR, SystemHost};
+use crate::host::{DAY, Deadline, HOUR, SystemHost};
 use crate::settings::Layers;
 use crate::storage::{Folder, LocalStore};
 
-/// As long as Lambda allows, so that a long job gives the other tables a turn.
+/// As long as a deployed function has, so that a long job gives the other tables a turn.
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 /// How long the job in hand may take to finish after a signal. Abandoning it is safe, but wastes its work.
 const GRACE: Duration = Duration::from_secs(10);
@@ -31,12 +34,13 @@ struct LocalQueues {
 #[async_trait]
 impl Queues for LocalQueues {
     async fn send(&self, message: Message) -> Result<()> {
-        self.jobs_sent.fetch_add(message.group_and_id.is_some().into(), Ordering::Relaxed);
+        self.jobs_sent.fetch_add(message.lane.is_some().into(), Ordering::Relaxed);
         self.waiting.lock().await.push((Instant::now() + message.delay, message));
         Ok(())
     }
 }
 
+/// The flags of `dredger watch`.
 pub struct WatchOptions {
     pub state: PathBuf,
     pub rules: Option<PathBuf>,
@@ -45,6 +49,7 @@ pub struct WatchOptions {
     pub memory: Option<u64>,
 }
 
+/// A pipeline that polls for commits, and delivers its own messages.
 pub struct Watcher {
     pipeline: Pipeline,
     queues: Arc<LocalQueues>,
@@ -58,18 +63,22 @@ fn local_folder(path: &Path) -> Result<Folder> {
 impl Watcher {
     pub async fn new(root: &str, options: WatchOptions) -> Result<Self> {
         let queues = Arc::new(LocalQueues::default());
-        let (data, state) = (Folder::open(root).await?, local_folder(&options.state)?);
+        let data = Folder::open(root).await?;
+        let state = local_folder(&options.state)?;
         let mut pipeline = Pipeline::new(data, state, queues.clone(), Arc::new(SystemHost), options.mode);
         pipeline.layers = options.layers;
         // No event announces a new table here, and listing a local folder is free.
-        pipeline.barren_for = if pipeline.data.store.bucket().is_some() { HOUR } else { Duration::ZERO };
-        pipeline.memory = options.memory.unwrap_or(pipeline.memory);
+        pipeline.barren_for = if pipeline.data.store.capabilities().is_remote { HOUR } else { Duration::ZERO };
+        pipeline.memory = options.memory.map_or(pipeline.memory, Memory);
         if let Some(path) = &options.rules {
             if !path.is_file() {
-                return Err(Error::refused("there is no such rules file; check the path").about(path.display()));
+                return Err(Error::refused("there is no such rules file")
+                    .with_remedy("check the path")
+                    .about(path.display()));
             }
             let file = local_folder(path)?.prefix;
-            pipeline.rules_file = (Folder::new(Arc::new(LocalStore), ""), file.trim_end_matches('/').into());
+            pipeline.rules_store = Arc::new(LocalStore);
+            pipeline.rules_key = file.trim_end_matches('/').into();
         }
         // Fails now, rather than in every round, if the bucket cannot be reached.
         pipeline.data.store.has_objects_under(&pipeline.data.prefix).await?;
@@ -80,12 +89,11 @@ impl Watcher {
         self.queues.jobs_sent.load(Ordering::Relaxed)
     }
 
-    /// Announces a new object under the root as S3 would, and does the work that follows from it.
+    /// Announces a new object under the root as a bucket's event would, and does the work that follows from it.
     pub async fn notify(&self, relative_key: &str) -> Result<()> {
-        let (data, pipeline) = (&self.pipeline.data, &self.pipeline);
-        let bucket = data.store.bucket().unwrap_or_default();
-        let object = json!({"bucket": {"name": bucket}, "object": {"key": data.key(relative_key)}});
-        pipeline.handle(Function::Count, json!({"detail": object}), TIME_LIMIT).await?;
+        let data = &self.pipeline.data;
+        let notice = Notice::Object { store: data.store.id().clone(), key: data.key(relative_key) };
+        self.pipeline.count(vec![notice], Deadline::after(Some(TIME_LIMIT))).await?;
         while self.deliver_one(Instant::now()).await {}
         Ok(())
     }
@@ -93,7 +101,8 @@ impl Watcher {
     /// Sweeps every `interval` and vacuums every day, until `stop` completes.
     pub async fn run(&self, interval: Duration, stop: impl Future<Output = ()>) {
         let mut stop = std::pin::pin!(stop);
-        let (mut next_sweep, mut next_vacuum) = (Instant::now(), Instant::now());
+        let mut next_sweep = Instant::now();
+        let mut next_vacuum = Instant::now();
         // Sweeps and jobs take turns, so that neither can starve the other however long it takes.
         let mut last_sweep = Instant::now();
         loop {
@@ -132,12 +141,26 @@ impl Watcher {
     async fn deliver_one(&self, time: Instant) -> bool {
         let message = self.queues.waiting.lock().await.extract_if(.., |(due, _)| *due <= time).next();
         let Some((_, message)) = message else { return false };
-        self.invoke(message.to, json!({"Records": [{"eventSource": "aws:sqs", "body": message.body}]})).await;
+        if let Ok(body) = parse_body(&message.body) {
+            self.invoke(message.to, body).await;
+        }
         true
     }
 
     /// A failure has been logged by its handler, and the next sweep finds the work again.
-    async fn invoke(&self, function: Function, event: Value) {
-        let _ = self.pipeline.handle(function, event, TIME_LIMIT).await;
+    async fn invoke(&self, function: Function, body: Value) {
+        let pipeline = &self.pipeline;
+        let deadline = Deadline::after(Some(TIME_LIMIT));
+        let _ = match function {
+            Function::Count => self.wake(&body, deadline).await,
+            Function::Sweep => pipeline.sweep(body, deadline).await.map(drop),
+            Function::Compact => pipeline.compact_job(body, Origin::Queue, deadline).await.map(drop),
+            Function::Vacuum => pipeline.vacuum_job(body, deadline).await.map(drop),
+        };
+    }
+
+    async fn wake(&self, body: &Value, deadline: Deadline) -> Result<()> {
+        let notices = Vec::from_iter(Notice::from_wake(body)?);
+        self.pipeline.count(notices, deadline).await.map(drop)
     }
 }

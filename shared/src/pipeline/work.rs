@@ -1,64 +1,52 @@
-//! The `compact` and `vacuum` handlers: one job at a time, from a queue or by hand.
-
-use std::sync::Arc;
-use std::time::Duration;
+//! What the `compact` and `vacuum` handlers share: accepting a job, the checks before it, and what follows it.
 
 use serde_json::{Value, json};
 
-use super::events::{batch_response, decode, parse_body, sqs_messages};
-use super::job::{FORMAT_VERSION, Job, MAX_HOPS, Reason, Task, check_version};
-use super::observe::label;
-use super::{Function, Mode, Pipeline, with_flags};
-use crate::compact::{CompactOutcome, CompactReport, Compaction, Selection, Trigger, split_condition};
-use crate::error::{Error, ErrorKind, Result};
+use super::context::Pipeline;
+use super::job::{Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Reason, Task, check_version};
+use super::ledger::Ledger;
+use super::queue::decode_message;
+use super::telemetry::label;
+use crate::budget;
+use crate::compact::{Trigger, split_condition};
+use crate::error::{Error, Failure, Result};
 use crate::host::Deadline;
-use crate::log::{Digests, Table};
-use crate::plan::Pass;
-use crate::settings::Layers;
-use crate::text::size;
-use crate::vacuum::Vacuum;
+use crate::settings::{Layers, Overrides};
+use crate::table::Table;
 
-const WARM_SNAPSHOTS: usize = 2;
-/// A short invocation can spend all of its time waiting for the previous hop's commit to settle.
-const MAX_STALLS: u32 = 3;
+/// How a job reached its handler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// If it fails, its queue offers it again.
+    Queue,
+    /// Somebody invoked the handler, and is waiting for the reply.
+    Direct,
+}
+
+/// A job that has passed every check, with what it needs to run.
+pub struct Assignment {
+    pub job: Job,
+    pub table: Table,
+    pub layers: Layers,
+    pub deadline: Deadline,
+}
 
 impl Pipeline {
-    pub(super) async fn work(&self, function: Function, event: Value, deadline: Deadline) -> Result<Value> {
-        let Some(messages) = sqs_messages(&event)? else { return self.perform(function, event, false, deadline).await };
-        let mut failed = Vec::new();
-        for (position, message) in messages.iter().enumerate() {
-            let result = match parse_body(message.body.as_deref().unwrap_or_default()) {
-                Ok(body) => self.perform(function, body, true, deadline).await,
-                Err(error) => Err(error),
-            };
-            match result {
-                Err(error) if error.kind() == ErrorKind::Usage => {
-                    self.reject(function, message, &error).await;
-                    failed.push(message);
-                }
-                // A FIFO queue keeps its order only if nothing after a failure is acknowledged.
-                Err(error) if !error.is_permanent() => {
-                    let unfinished: Vec<_> = messages[position..].iter().collect();
-                    self.retry_soon(function, &unfinished).await;
-                    failed.extend(unfinished);
-                    break;
-                }
-                // A refusal has been recorded, and would only be repeated.
-                _ => {}
-            }
-        }
-        batch_response(failed)
-    }
-
-    async fn perform(&self, function: Function, body: Value, is_queued: bool, deadline: Deadline) -> Result<Value> {
-        let task = match function {
-            Function::Compact => Task::Compact,
-            Function::Vacuum => Task::Vacuum,
-            _ => return self.sweep(body, deadline).await,
-        };
-        let (job, table) = self.accept(body, task)?;
-        // Time to record the outcome and to requeue.
-        let work_deadline = deadline.holding_back(0.05, Duration::from_secs(5));
+    /// Checks the job in `body`, and has `work` do it. Returns the handler's reply.
+    pub(super) async fn perform<F>(
+        &self,
+        task: Task,
+        body: Value,
+        deadline: Deadline,
+        work: impl FnOnce(Assignment) -> F,
+    ) -> Result<Value>
+    where
+        F: Future<Output = Result<Value>>,
+    {
+        let mut job = self.accept(body, task)?;
+        let table = self.table_named(&job.table)?;
+        job.table = table.url();
+        let work_deadline = deadline.leaving(budget::FOR_REQUEUEING);
         let attempt = async {
             let rules = self.rules().await?;
             if job.reason != Reason::Manual && !self.includes(&table, &rules) {
@@ -71,174 +59,77 @@ impl Pipeline {
                 self.state.record_refusal(&table, &label(task), &error).await;
                 return Err(error);
             }
-            let layers = with_flags(self.layers_for(&table, &rules), &job.settings);
-            let result = match task {
-                Task::Compact => self.compact(&table, &job, layers, is_queued, work_deadline).await,
-                Task::Vacuum => self.vacuum(&table, &job, layers, work_deadline).await,
-            };
-            if let Some(error) = result.as_ref().err().filter(|error| error.is_permanent()) {
+            let mut layers = self.layers_for(&table, &rules);
+            if job.settings != Overrides::default() {
+                // Settings that a job carries win over all others.
+                layers.flags = job.settings.clone();
+            }
+            let result =
+                work(Assignment { job: job.clone(), table: table.clone(), layers, deadline: work_deadline }).await;
+            if let Err(error) = &result
+                && error.is_permanent()
+            {
                 self.state.record_refusal(&table, &label(task), error).await;
                 self.mark_exhausted(&table, &job, None).await;
             }
             result
         };
-        deadline.bound(attempt).await.inspect_err(|error| self.log_unfinished_job(&table, &job, Some(error)))
+        let result = deadline.bound(attempt).await;
+        result.inspect_err(|error| self.log_unfinished_job(&table, &job, Some(error)))
     }
 
-    fn accept(&self, body: Value, task: Task) -> Result<(Job, Table)> {
-        check_version(decode(body["version"].clone())?)?;
-        let mut job: Job = decode(body)?;
+    fn accept(&self, body: Value, task: Task) -> Result<Job> {
+        // The version comes first, because a later format may have fields that this one would reject.
+        check_version(decode_message(body["version"].clone())?)?;
+        let mut job: Job = decode_message(body)?;
         if job.table.is_empty() || *job.task.get_or_insert(task) != task {
-            return Err(Error::usage(format!(
-                "expected a {} job, such as {{\"table\": \"s3://BUCKET/PATH\"}}",
-                label(task)
-            )));
+            let example = json!({"table": self.data.store.url(&self.data.key("PATH"))});
+            return Err(Error::usage(format!("expected a {} job, such as {example}", label(task))));
         }
         Trigger::from_flags(job.auto, job.all)?;
-        job.conditions.iter().try_for_each(|condition| split_condition(condition).map(drop))?;
+        for condition in &job.conditions {
+            split_condition(condition)?;
+        }
         job.started.get_or_insert(self.host.now());
-        let table = self.table_named(&job.table)?;
-        job.table = table.url();
-        Ok((job, table))
+        Ok(job)
     }
 
-    async fn compact(
-        &self,
-        table: &Table,
-        job: &Job,
-        layers: Layers,
-        is_queued: bool,
-        deadline: Deadline,
-    ) -> Result<Value> {
-        let compaction = Compaction {
-            trigger: match job.reason {
-                Reason::Threshold => Trigger::Pass(Pass::Threshold),
-                Reason::Cold => Trigger::Pass(Pass::Cold),
-                Reason::Schedule => Trigger::Auto,
-                Reason::Manual => Trigger::from_flags(job.auto, job.all)?,
-            },
-            selection: Selection {
-                conditions: job.conditions.clone(),
-                partitions: job.partitions.clone().map(FromIterator::from_iter),
-            },
-            layers,
-            dry_run: job.dry_run || self.mode == Mode::Observe,
-            deadline,
-            memory: self.memory,
-            started: job.started.unwrap_or_default(),
-            progress: None,
-            may_checkpoint: true,
-        };
-        let report = self.compact_warm(table, &compaction).await?;
-
-        if let Some(version) = report.version.filter(|_| report.may_be_overwritten) {
-            // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
-            let _ = self.state.amend_ledger(table, |ledger| ledger.own_commits.watch(version, None)).await;
+    /// Sends the next hop of a job. Returns false if the chain is already as long as it may be.
+    pub(super) async fn requeue(&self, job: Job) -> Result<bool> {
+        if job.hops >= MAX_HOPS {
+            return Ok(false);
         }
-
-        let is_unfinished = report.outcome == CompactOutcome::OutOfTime || report.files_remaining > 0;
-        let stalls = if report.commits > 0 { 0 } else { job.stalls.saturating_add(1) };
-        let may_go_on =
-            stalls == 0 || (is_queued && !compaction.dry_run && !report.should_retry && stalls <= MAX_STALLS);
-        let is_requeued = is_unfinished && may_go_on && self.requeue(Job { stalls, ..job.clone() }).await?;
-        let is_stuck = report.should_retry || (report.outcome == CompactOutcome::OutOfTime && !is_requeued);
-        if is_queued && is_stuck && report.commits == 0 {
-            let cause = report
-                .failures
-                .first()
-                .map(|failure| &failure.error)
-                .or(report.warnings.first())
-                .map_or("it made no progress in the time; raise the timeout", String::as_str);
-            return Err(Error::transient(cause).about(table.url()));
-        }
-        self.log_compaction(table, job, &report, is_requeued);
-        if report.outcome == CompactOutcome::OutOfTime && !is_requeued {
-            self.report_stall(table, "compact").await;
-        }
-        if report.commits > 0 {
-            let detail = format!(
-                "{} files ({}) became {}",
-                report.files_removed,
-                size(report.bytes_removed),
-                report.files_added
-            );
-            self.state.record_success(table, "compact", detail).await;
-        } else if report.conflicts == 0 && !is_stuck && !is_requeued {
-            self.mark_exhausted(table, job, Some(report.read_version)).await;
-        }
-        if let Some(failure) = report.failures.first() {
-            self.state.record_refusal(table, "compact", &Error::damaged(&failure.error).about(&failure.file)).await;
-        }
-        Ok(serde_json::to_value(report)?)
-    }
-
-    /// Starts from the snapshot that this function last had of the table, if it still has one.
-    async fn compact_warm(&self, table: &Table, compaction: &Compaction) -> Result<CompactReport> {
-        let is_this_table = |(prefix, _): &mut (String, _)| *prefix == table.root.prefix;
-        let mut snapshot = self.snapshots.lock().await.extract_if(.., is_this_table).last().map(|kept| kept.1);
-        let report = compaction.run(table, &mut snapshot).await?;
-        let mut kept = self.snapshots.lock().await;
-        kept.splice(..0, snapshot.map(|snapshot| (table.root.prefix.clone(), snapshot)));
-        kept.truncate(WARM_SNAPSHOTS);
-        Ok(report)
-    }
-
-    async fn vacuum(&self, table: &Table, job: &Job, layers: Layers, deadline: Deadline) -> Result<Value> {
-        let vacuum = Vacuum {
-            layers,
-            lite: job.lite,
-            dry_run: job.dry_run || self.mode != Mode::CompactAndVacuum,
-            is_automatic: job.reason != Reason::Manual,
-            with_log_upkeep: true,
-            deadline,
-            cursor: job.cursor.clone(),
-            journal: Some(self.state.journal(table)),
-        };
-        // A local log is read as quickly as its digests would be.
-        let digests = table.store().bucket().map(|_| Arc::new(Digests::new(self.state.digests(table))));
-        let report = vacuum.run(&Table { digests: digests.clone(), ..table.clone() }).await?;
-        if let Some(digests) = digests.as_ref().filter(|_| report.cursor.is_none()) {
-            // Any that stay are dropped by the next run.
-            let _ = deadline.bound(digests.drop_unused()).await;
-        }
-        let has_checkpointed = !vacuum.dry_run && report.log.as_ref().is_some_and(|log| log.checkpoint.is_some());
-        let has_shortened_the_reading = has_checkpointed || digests.is_some_and(|digests| digests.has_grown());
-        let has_moved_on = report.cursor.as_deref().unwrap_or_default() > job.cursor.as_deref().unwrap_or_default();
-        let may_go_on = report.cursor.is_some() && (has_moved_on || has_shortened_the_reading);
-        let is_requeued =
-            may_go_on && !job.dry_run && self.requeue(Job { cursor: report.cursor.clone(), ..job.clone() }).await?;
-        self.log_vacuum(table, job, &report, vacuum.dry_run, is_requeued);
-        if let Some(failure) = report.failures.first() {
-            self.state.record_refusal(table, "vacuum", &Error::damaged(&failure.error).about(&failure.file)).await;
-        } else if report.cursor.is_some() && !is_requeued && !(job.dry_run && has_moved_on) {
-            self.report_stall(table, "vacuum").await;
-        } else if !vacuum.dry_run && report.oldest_readable_version.is_some() {
-            let detail = format!("{} files ({}) deleted", report.files_deleted, size(report.bytes_deleted));
-            self.state.record_success(table, "vacuum", detail).await;
-        }
-        Ok(serde_json::to_value(report)?)
+        let next = Job { version: Some(MESSAGE_FORMAT_VERSION), hops: job.hops + 1, ..job };
+        let identity = serde_json::to_string(&next)?;
+        self.queues.send(next.to_message(&identity)?).await?;
+        Ok(true)
     }
 
     /// Work is left and nothing will take it up, so it must raise the alarm.
-    async fn report_stall(&self, table: &Table, task: &str) {
+    pub(super) async fn report_stall(&self, table: &Table, task: &str) {
         let error = Error::out_of_time().about(table.url());
         self.log_problem(task, Some(table), &error);
         self.state.record_refusal(table, task, &error).await;
     }
 
-    /// Returns false if the chain is already as long as it may be.
-    async fn requeue(&self, job: Job) -> Result<bool> {
-        if job.hops >= MAX_HOPS {
-            return Ok(false);
-        }
-        let next = Job { version: Some(FORMAT_VERSION), hops: job.hops + 1, ..job };
-        self.queues.send(next.to_message(&serde_json::to_string(&next)?)?).await.map(|()| true)
+    pub(super) async fn record_failure(&self, table: &Table, task: &str, failure: &Failure) {
+        let error = Error::damaged(&failure.error).about(&failure.file);
+        self.state.record_refusal(table, task, &error).await;
     }
 
-    /// If this fails, the cooldown's doubling still limits the repeats.
-    async fn mark_exhausted(&self, table: &Table, job: &Job, version: Option<u64>) {
-        if let Some(partitions) = job.partitions.as_ref().filter(|_| job.reason != Reason::Manual) {
-            let _ = self.state.mark_exhausted(table, partitions, job.reason, version).await;
-        }
+    /// Stops further jobs for the partitions in which this one found nothing that it could do, unless they have changed
+    /// since the version that it `planned_from`.
+    pub(super) async fn mark_exhausted(&self, table: &Table, job: &Job, planned_from: Option<u64>) {
+        let Some(partitions) = job.partitions.as_ref().filter(|_| job.reason != Reason::Manual) else { return };
+        let mark = |ledger: &mut Ledger| {
+            for partition in partitions {
+                let Some(record) = ledger.partitions.get_mut(partition) else { continue };
+                if planned_from.is_none_or(|version| record.changed_in <= version) {
+                    record.exhausted = record.exhausted.max(Some(job.reason));
+                }
+            }
+        };
+        // If this fails, the cooldown's doubling still limits the repeats.
+        let _ = self.state.amend_ledger(&table.id(), mark).await;
     }
 }

@@ -4,6 +4,8 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 pub use self::tally::Tally;
 use self::tally::size_class;
 use crate::settings::Settings;
@@ -11,6 +13,7 @@ use crate::settings::Settings;
 /// Automatic runs purge a file once more than one in this many of its rows is deleted.
 const ROWS_PER_TOLERATED_DELETE: u64 = 20;
 
+/// Whether a file's rows are in the order that the table asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
     /// The table asks for no order.
@@ -42,6 +45,7 @@ impl Candidate {
     }
 }
 
+/// The settings that decide which files are merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Policy {
     pub target_size: u64,
@@ -64,6 +68,7 @@ impl Policy {
     }
 }
 
+/// How thorough a plan is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
     /// Tiers that have crossed a threshold.
@@ -96,7 +101,7 @@ impl Pass {
 pub fn plan(files: &[Candidate], policy: &Policy, pass: Pass) -> Vec<Vec<usize>> {
     let select = |wanted: &dyn Fn(&Candidate) -> bool| (0..files.len()).filter(|&at| wanted(&files[at])).collect();
     let mut bins: Vec<Vec<usize>> = match pass {
-        Pass::Threshold => due_tiers(files, policy, |_| true),
+        Pass::Threshold => due_tiers(files, 0..files.len(), policy),
         Pass::All => vec![select(&|file| pass.rewrites_alone(file))],
         Pass::Manual => manual_bins(files, policy),
         Pass::Cold => {
@@ -111,11 +116,13 @@ pub fn plan(files: &[Candidate], policy: &Policy, pass: Pass) -> Vec<Vec<usize>>
     bins
 }
 
-fn due_tiers(files: &[Candidate], policy: &Policy, wanted: impl Fn(&Candidate) -> bool) -> Vec<Vec<usize>> {
-    let waiting: Vec<usize> =
-        (0..files.len()).filter(|&at| policy.is_waiting(&files[at]) && wanted(&files[at])).collect();
+/// The members of each tier that is due, counting only the files at `positions`.
+fn due_tiers(files: &[Candidate], positions: impl Iterator<Item = usize>, policy: &Policy) -> Vec<Vec<usize>> {
+    let waiting: Vec<usize> = positions.filter(|&at| policy.is_waiting(&files[at])).collect();
     let mut tally = Tally::default();
-    waiting.iter().for_each(|&at| tally.add(&files[at], policy));
+    for &at in &waiting {
+        tally.add(&files[at], policy);
+    }
     let members = |tier: std::ops::RangeInclusive<u8>| {
         waiting.iter().copied().filter(|&at| tier.contains(&size_class(files[at].size))).collect()
     };
@@ -125,25 +132,30 @@ fn due_tiers(files: &[Candidate], policy: &Policy, wanted: impl Fn(&Candidate) -
 /// One bin, so that at most one small file comes out. Small clustered files join it only by tiers, or else every
 /// small append would rewrite them.
 fn manual_bins(files: &[Candidate], policy: &Policy) -> Vec<Vec<usize>> {
-    let is_settled = |file: &Candidate| file.placement == Placement::Clustered && file.deleted_rows == 0;
-    let mut bin: Vec<usize> =
-        (0..files.len()).filter(|&at| Pass::Manual.may_take(&files[at], policy) && !is_settled(&files[at])).collect();
-    let mut others = files.to_vec();
+    let is_in_order = |&at: &usize| files[at].placement == Placement::Clustered && files[at].deleted_rows == 0;
+    let (mut in_order, others): (Vec<usize>, Vec<usize>) = (0..files.len()).partition(is_in_order);
+    let mut bin: Vec<usize> = others.into_iter().filter(|&at| Pass::Manual.may_take(&files[at], policy)).collect();
     loop {
-        // The bin's own output may complete a tier. Taking that tier now leaves a second run nothing to do.
-        let size = bin.iter().map(|&at| files[at].size).fold(0, u64::saturating_add);
-        let output = Candidate { size, rows: None, deleted_rows: 0, placement: Placement::Clustered };
-        others.truncate(files.len());
-        others.extend((!bin.is_empty()).then_some(output));
-        bin.iter().for_each(|&at| others[at].placement = Placement::Foreign);
-        let joining: Vec<usize> = due_tiers(&others, policy, is_settled).concat();
-        let before = bin.len();
-        bin.extend(joining.into_iter().filter(|&at| at < files.len()));
-        if bin.len() == before {
+        let joining = tiers_completed_by(&bin, &in_order, files, policy);
+        if joining.is_empty() {
             bin.sort_unstable();
             return vec![bin];
         }
+        in_order.retain(|at| !joining.contains(at));
+        bin.extend(joining);
     }
+}
+
+/// Those of `in_order` whose tier would be due once the output of `bin` is among them. Taking them now leaves a second
+/// run nothing to do.
+fn tiers_completed_by(bin: &[usize], in_order: &[usize], files: &[Candidate], policy: &Policy) -> BTreeSet<usize> {
+    let size = bin.iter().map(|&at| files[at].size).fold(0, u64::saturating_add);
+    let output = Candidate { size, rows: None, deleted_rows: 0, placement: Placement::Clustered };
+    let with_output = [files, &[output]].concat();
+    let output_position = (!bin.is_empty()).then_some(files.len());
+    let positions = in_order.iter().copied().chain(output_position);
+    let members = due_tiers(&with_output, positions, policy).into_iter().flatten();
+    members.filter(|&at| at < files.len()).collect()
 }
 
 /// How many of `ascending` sizes are left after dropping each largest that is over twice the rest together.

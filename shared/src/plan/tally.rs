@@ -18,6 +18,7 @@ pub fn size_class(size: u64) -> u8 {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Count(u64, u64);
 
+/// Enough to tell whether a partition needs work, without a list of its files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     /// Files and bytes by the power of two at or below their size.

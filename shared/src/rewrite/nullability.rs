@@ -11,12 +11,9 @@ use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, FieldRef};
 
-use super::{Culprit, Fault};
-use crate::error::Error;
+use super::fault::{Culprit, Fault, FieldPath};
+use crate::error::{Error, Result};
 use crate::schema::is_variant;
-
-/// The names that lead to a field, those of list elements and map entries too.
-pub type FieldPath = Vec<String>;
 
 /// The column as it is read: optional wherever that may be given up.
 pub fn lenient(column: &Field) -> Field {

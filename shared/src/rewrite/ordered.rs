@@ -1,14 +1,15 @@
-//! The rewrite that keeps arrival order: gathers segments into windows, sized by what the file still has room for.
+//! The rewrite that keeps arrival order: gathers row groups into row groups of the output, sized by what the file still has room for.
 
 use std::sync::Arc;
 
-use super::encode::{Chunk, Tuning};
-use super::fetch::{Fetcher, Item};
-use super::input::{Input, Segment, bloom_filters};
+use super::assemble::{copy_row_groups, merge_row_groups};
+use super::chunk::{Chunk, ROW_GROUP_ROWS};
+use super::fault::Fault;
+use super::merge::is_worth_copying;
 use super::pace::Pace;
-use super::rows::SegmentRows;
-use super::unit::{RowStream, UnitWriter};
-use super::{Fault, ROW_GROUP_ROWS, copy, window};
+use super::read::{DecodedRows, FetchedRowGroup, Fetcher, Input, Item, bloom_filters};
+use super::write::{ResultWriter, RowStream, Tuning};
+use crate::error::Result;
 use crate::host::blocking;
 
 /// Each copied row group is soon done, so a few at a time keep the uploads busy.
@@ -25,8 +26,8 @@ enum Handling {
 }
 
 #[derive(Default)]
-struct Window {
-    segments: Vec<Arc<Segment>>,
+struct Gathered {
+    row_groups: Vec<Arc<FetchedRowGroup>>,
     handling: Option<Handling>,
     rows: u64,
     stored_bytes: u64,
@@ -34,32 +35,37 @@ struct Window {
     unpacked_bytes: u64,
 }
 
-struct Run<'w, 'a> {
-    writer: &'w mut UnitWriter<'a>,
+struct OrderedPass<'w, 'a> {
+    writer: &'w mut ResultWriter<'a>,
     fetcher: Fetcher,
     /// Bytes written for each byte read, as last measured.
     ratio: f64,
     is_between_inputs: bool,
 }
 
-pub async fn rewrite(inputs: &[Arc<Input>], writer: &mut UnitWriter<'_>, pace: &mut Pace) -> Result<(), Fault> {
+pub async fn rewrite_in_arrival_order(
+    inputs: &[Arc<Input>],
+    writer: &mut ResultWriter<'_>,
+    pace: &mut Pace,
+) -> Result<(), Fault> {
     let fetcher =
-        Fetcher::new(inputs, &writer.rewrite.shape, writer.rewrite.memory).vetting(writer.progress.suspects_inputs);
-    let mut run = Run { writer, fetcher, ratio: 1.0, is_between_inputs: true };
+        Fetcher::new(inputs, &writer.rewrite.schema, writer.rewrite.memory).vetting(writer.progress.suspects_inputs);
+    let mut pass = OrderedPass { writer, fetcher, ratio: 1.0, is_between_inputs: true };
     loop {
-        let window = run.gather(pace).await?;
-        let (is_empty, bytes) = (window.segments.is_empty(), window.stored_bytes);
-        run.write(window).await?;
+        let gathered = pass.gather(pace).await?;
+        let is_empty = gathered.row_groups.is_empty();
+        let bytes = gathered.stored_bytes;
+        pass.write(gathered).await?;
         pace.record(bytes);
-        if is_empty && !run.is_at_input_limit() {
-            return run.writer.finish().await;
-        } else if run.writer.is_file_full() || run.is_at_input_limit() {
-            run.end_file().await?;
+        if is_empty && !pass.is_at_input_limit() {
+            return pass.writer.finish().await;
+        } else if pass.writer.is_file_full() || pass.is_at_input_limit() {
+            pass.end_file().await?;
         }
     }
 }
 
-impl Run<'_, '_> {
+impl OrderedPass<'_, '_> {
     fn is_at_input_limit(&self) -> bool {
         self.is_between_inputs && self.writer.input_count() >= self.writer.rewrite.max_inputs
     }
@@ -72,42 +78,47 @@ impl Run<'_, '_> {
         (stored_bytes as f64 * self.ratio) as u64
     }
 
-    fn handling(&self, segment: &Segment) -> Handling {
+    fn handling(&self, row_group: &FetchedRowGroup) -> Handling {
         let rewrite = self.writer.rewrite;
-        let is_oversized = self.expected_bytes(segment.stored_bytes()) > rewrite.target_size + rewrite.target_size / 4
-            || segment.rows() > 8 * ROW_GROUP_ROWS
-            || !segment.source.is_in_memory();
-        match () {
-            () if is_oversized => Handling::Stream,
-            () if copy::is_worth_copying(segment, &rewrite.shape) => Handling::Copy,
-            () if unpacked_bytes(segment) > rewrite.memory.decoded() => Handling::Stream,
-            () => Handling::Merge,
+        let is_oversized = self.expected_bytes(row_group.stored_bytes())
+            > rewrite.target_size + rewrite.target_size / 4
+            || row_group.rows() > 8 * ROW_GROUP_ROWS
+            || !row_group.source.is_in_memory();
+        if is_oversized {
+            Handling::Stream
+        } else if is_worth_copying(row_group, &rewrite.schema) {
+            Handling::Copy
+        } else if unpacked_bytes(row_group) > rewrite.memory.decoded() {
+            Handling::Stream
+        } else {
+            Handling::Merge
         }
     }
 
-    fn fits(&self, window: &Window, segment: &Segment, pace: &Pace) -> bool {
-        let (memory, stored_bytes) = (self.writer.rewrite.memory, window.stored_bytes + segment.stored_bytes());
-        let suits_handling = match self.handling(segment) {
-            handling if window.handling != Some(handling) => false,
+    fn fits(&self, gathered: &Gathered, row_group: &FetchedRowGroup, pace: &Pace) -> bool {
+        let memory = self.writer.rewrite.memory;
+        let stored_bytes = gathered.stored_bytes + row_group.stored_bytes();
+        let suits_handling = match self.handling(row_group) {
+            handling if gathered.handling != Some(handling) => false,
             Handling::Stream => false,
-            Handling::Copy => window.segments.len() < COPIES_PER_THREAD * rayon::current_num_threads(),
-            Handling::Merge => window.rows + segment.rows() <= ROW_GROUP_ROWS,
+            Handling::Copy => gathered.row_groups.len() < COPIES_PER_THREAD * rayon::current_num_threads(),
+            Handling::Merge => gathered.rows + row_group.rows() <= ROW_GROUP_ROWS,
         };
         suits_handling
-            && window.memory_bytes + segment.memory_bytes() <= memory.window()
-            && window.unpacked_bytes + unpacked_bytes(segment) <= memory.decoded()
+            && gathered.memory_bytes + row_group.memory_bytes() <= memory.inputs()
+            && gathered.unpacked_bytes + unpacked_bytes(row_group) <= memory.decoded()
             && self.expected_bytes(stored_bytes) <= self.writer.room()
             && (stored_bytes <= pace.allowance() || !self.writer.has_progress())
     }
 
-    /// Empty when the inputs or the time have run out, or the unit has all the inputs that it may.
-    async fn gather(&mut self, pace: &Pace) -> Result<Window, Fault> {
-        let mut window = Window::default();
+    /// Empty when the inputs or the time have pass out, or the result has all the inputs that it may.
+    async fn gather(&mut self, pace: &Pace) -> Result<Gathered, Fault> {
+        let mut gathered = Gathered::default();
         while !self.is_at_input_limit() && (!self.is_between_inputs || self.writer.may_go_on(pace)) {
-            let segment = match self.fetcher.next().await? {
+            let row_group = match self.fetcher.next().await? {
                 None => break,
-                Some(Item::Segment(segment)) if !self.writer.admits(segment.input()) => continue,
-                Some(Item::Segment(segment)) => segment,
+                Some(Item::RowGroup(row_group)) if !self.writer.admits(row_group.input()) => continue,
+                Some(Item::RowGroup(row_group)) => row_group,
                 Some(Item::Empty(file)) => {
                     self.writer.include(&file);
                     continue;
@@ -117,73 +128,76 @@ impl Run<'_, '_> {
                     continue;
                 }
             };
-            let starts_long_input = segment.is_first() && pace.is_long(segment.work_of_file());
-            if window.segments.is_empty() {
-                segment.file().check_clock(segment.part.rows.start)?;
+            let starts_long_input = row_group.is_first() && pace.is_long(row_group.work_of_file());
+            if gathered.row_groups.is_empty() {
+                row_group.file().check_clock(row_group.part.rows.start)?;
                 if starts_long_input {
-                    self.begin_long_input(&segment, pace).await?;
+                    self.begin_long_input(&row_group, pace).await?;
                 }
-                self.make_room_for(&segment).await?;
-            } else if starts_long_input || !self.fits(&window, &segment, pace) {
-                self.fetcher.put_back(Item::Segment(segment));
+                self.make_room_for(&row_group).await?;
+            } else if starts_long_input || !self.fits(&gathered, &row_group, pace) {
+                self.fetcher.put_back(Item::RowGroup(row_group));
                 break;
             }
-            self.is_between_inputs = segment.is_last();
-            if segment.is_last() {
-                self.writer.include(segment.file());
+            self.is_between_inputs = row_group.is_last();
+            if row_group.is_last() {
+                self.writer.include(row_group.file());
             }
-            window.handling = Some(self.handling(&segment));
-            window.rows += segment.rows();
-            window.stored_bytes += segment.stored_bytes();
-            window.memory_bytes += segment.memory_bytes();
-            window.unpacked_bytes += unpacked_bytes(&segment);
-            window.segments.push(segment);
+            gathered.handling = Some(self.handling(&row_group));
+            gathered.rows += row_group.rows();
+            gathered.stored_bytes += row_group.stored_bytes();
+            gathered.memory_bytes += row_group.memory_bytes();
+            gathered.unpacked_bytes += unpacked_bytes(&row_group);
+            gathered.row_groups.push(row_group);
         }
-        Ok(window)
+        Ok(gathered)
     }
 
     /// Secures what has been merged so far, which would otherwise be lost if this input had to be given up.
-    async fn begin_long_input(&mut self, segment: &Segment, pace: &Pace) -> Result<(), Fault> {
-        if self.writer.has_useful_unit() {
+    async fn begin_long_input(&mut self, row_group: &FetchedRowGroup, pace: &Pace) -> Result<(), Fault> {
+        if self.writer.has_useful_result() {
             self.writer.finish().await?;
         }
-        segment.file().clock.get_or_init(|| pace.start_clock(1.0));
+        row_group.file().clock.get_or_init(|| pace.start_clock(1.0));
         Ok(())
     }
 
     /// Ends a file that is no longer small rather than take it far past the target.
-    async fn make_room_for(&mut self, segment: &Segment) -> Result<(), Fault> {
+    async fn make_room_for(&mut self, row_group: &FetchedRowGroup) -> Result<(), Fault> {
         let rewrite = self.writer.rewrite;
-        let overflows = self.expected_bytes(segment.stored_bytes()) > self.writer.room() + rewrite.target_size / 10;
+        let overflows = self.expected_bytes(row_group.stored_bytes()) > self.writer.room() + rewrite.target_size / 10;
         if overflows
             && self.writer.file_size() >= rewrite.small_size.max(1)
-            && self.handling(segment) != Handling::Stream
+            && self.handling(row_group) != Handling::Stream
         {
             self.end_file().await?;
         }
         Ok(())
     }
 
-    async fn write(&mut self, window: Window) -> Result<(), Fault> {
-        let shape = self.writer.rewrite.shape.clone();
-        let groups = match (window.handling, window.segments) {
+    async fn write(&mut self, gathered: Gathered) -> Result<(), Fault> {
+        let schema = self.writer.rewrite.schema.clone();
+        let groups = match (gathered.handling, gathered.row_groups) {
             (None, _) => return Ok(()),
-            (Some(Handling::Merge), segments) => vec![blocking(move || window::merge(&segments, &shape)).await??],
-            (Some(Handling::Copy), segments) => blocking(move || window::copy_each(&segments, &shape)).await??,
-            (Some(Handling::Stream), segments) => {
-                let (segment, columns) = (&segments[0], shape.all_columns());
+            (Some(Handling::Merge), row_groups) => {
+                vec![blocking(move || merge_row_groups(&row_groups, &schema)).await??]
+            }
+            (Some(Handling::Copy), row_groups) => blocking(move || copy_row_groups(&row_groups, &schema)).await??,
+            (Some(Handling::Stream), row_groups) => {
+                let row_group = &row_groups[0];
+                let columns = schema.all_columns();
                 let stream = RowStream {
-                    batches: Box::new(SegmentRows::new(segment.clone(), &shape, &columns)),
-                    rows: segment.live_rows(),
-                    stored_bytes: self.expected_bytes(segment.stored_bytes()),
-                    tuning: Tuning { bloom_filters: bloom_filters(&segments, &columns), ..Tuning::default() },
+                    batches: Box::new(DecodedRows::new(row_group.clone(), &schema, &columns)),
+                    rows: row_group.live_rows(),
+                    stored_bytes: self.expected_bytes(row_group.stored_bytes()),
+                    tuning: Tuning { bloom_filters: bloom_filters(&row_groups, &columns), ..Tuning::default() },
                     avoid_small_last_file: false,
                 };
                 return self.writer.append_rows(stream).await;
             }
         };
         let written: u64 = groups.iter().flat_map(|group| &group.chunks).map(Chunk::stored_bytes).sum();
-        self.ratio = (written as f64 / window.stored_bytes.max(1) as f64).max(0.02);
+        self.ratio = (written as f64 / gathered.stored_bytes.max(1) as f64).max(0.02);
         for group in groups {
             self.writer.append(group).await?;
         }
@@ -191,7 +205,7 @@ impl Run<'_, '_> {
     }
 }
 
-/// A generous guess at the segment's size in the output: as it is stored, but without compression.
-fn unpacked_bytes(segment: &Segment) -> u64 {
-    segment.metadata().total_byte_size().unsigned_abs().min(segment.decoded_bytes()).max(segment.stored_bytes())
+/// A generous guess at the row group's size in the output: as it is stored, but without compression.
+fn unpacked_bytes(row_group: &FetchedRowGroup) -> u64 {
+    row_group.metadata().total_byte_size().unsigned_abs().min(row_group.decoded_bytes()).max(row_group.stored_bytes())
 }

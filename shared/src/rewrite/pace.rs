@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::budget;
+use crate::budget::Reserve;
 use crate::host::Deadline;
 
 /// Assumed until some work has been timed. Low enough for a small function on a slow day.
@@ -11,8 +13,6 @@ const UNMEASURED_BYTES_PER_SECOND: f64 = 256.0 * 1024.0;
 
 /// Less work than this is never worth watching.
 const MIN_LONG_INPUT_BYTES: u64 = 4 << 20;
-/// An input is judged only after this share of its time, when its speed is known.
-const TRIAL_SHARE: f64 = 0.2;
 
 /// Watches one long input, so that one that cannot be finished does not use up the time of all the others.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ impl InputClock {
     /// Whether the input will be finished in time, at the speed at which `share_done` of it was.
     pub fn will_finish(self, share_done: f64) -> bool {
         let share_of_time = self.started.elapsed().as_secs_f64() / self.allowed.as_secs_f64();
-        share_of_time < TRIAL_SHARE.max(share_done)
+        share_of_time < budget::LONG_INPUT_TRIAL_SHARE.max(share_done)
     }
 }
 
@@ -39,9 +39,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(deadline: Deadline, sorts: bool) -> Self {
-        // A group begun late would be small, and a small group clusters poorly.
-        let (share, most) = if sorts { (0.5, Duration::from_secs(300)) } else { (0.1, Duration::from_secs(5)) };
-        let last_start = deadline.holding_back(share, most);
+        let last_start = deadline.leaving(if sorts { budget::FOR_THE_LAST_SORT } else { budget::FOR_THE_LAST_MERGE });
         Self { deadline, last_start, started: Instant::now(), bytes_done: 0 }
     }
 
@@ -72,6 +70,6 @@ impl Pace {
 
     /// The end of the first `share` of the remaining time.
     pub fn share(&self, share: f64) -> Deadline {
-        self.deadline.holding_back(1.0 - share, Duration::MAX)
+        self.deadline.leaving(Reserve::all_after(share))
     }
 }

@@ -1,4 +1,4 @@
-//! Reads a unit's inputs and outputs back, through Arrow, and compares fingerprints that ignore the order of rows.
+//! Reads a result's inputs and outputs back, through Arrow, and compares fingerprints that ignore the order of rows.
 
 use std::sync::Arc;
 
@@ -8,13 +8,12 @@ use arrow_schema::DataType;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::fetch::{Fetcher, Item};
-use super::input::Input;
-use super::rows::SegmentRows;
+use super::fault::{Culprit, Fault};
+use super::job::{Output, Rewrite, RewriteResult};
+use super::read::{DecodedRows, Fetcher, Input, Item};
 use super::stats_check::StatisticsCheck;
-use super::{Culprit, Fault, Output, Rewrite, Unit};
 use crate::columnar::RemoteFile;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::host::blocking;
 
 const NULL: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -26,10 +25,10 @@ struct Reading {
     statistics: StatisticsCheck,
 }
 
-pub async fn compare(rewrite: &Rewrite, unit: &Unit) -> Result<(), Fault> {
-    let inputs = read(rewrite, &unit.inputs, StatisticsCheck::default()).await?;
+pub async fn verify_result(rewrite: &Rewrite, result: &RewriteResult) -> Result<(), Fault> {
+    let inputs = read(rewrite, &result.inputs, StatisticsCheck::default()).await?;
     let mut written = 0;
-    for output in &unit.outputs {
+    for output in &result.outputs {
         written += read_output(rewrite, output).await?;
     }
     if inputs.fingerprint != written {
@@ -55,11 +54,11 @@ async fn read_output(rewrite: &Rewrite, output: &Output) -> Result<u128, Error> 
 }
 
 async fn read(rewrite: &Rewrite, files: &[Arc<Input>], statistics: StatisticsCheck) -> Result<Reading, Fault> {
-    let mut fetcher = Fetcher::new(files, &rewrite.shape, rewrite.memory);
+    let mut fetcher = Fetcher::new(files, &rewrite.schema, rewrite.memory);
     let mut reading = Reading { fingerprint: 0, statistics };
     while let Some(item) = fetcher.next().await? {
         let rows = match item {
-            Item::Segment(segment) => SegmentRows::new(segment, &rewrite.shape, &rewrite.shape.all_columns()),
+            Item::RowGroup(row_group) => DecodedRows::new(row_group, &rewrite.schema, &rewrite.schema.all_columns()),
             Item::Empty(_) => continue,
             Item::Unusable(input, error) => return Err(Fault { culprit: Culprit::Input(input), error }),
         };
@@ -69,7 +68,7 @@ async fn read(rewrite: &Rewrite, files: &[Arc<Input>], statistics: StatisticsChe
 }
 
 impl Reading {
-    fn taking_in(mut self, rows: SegmentRows) -> Result<Self, Fault> {
+    fn taking_in(mut self, rows: DecodedRows) -> Result<Self, Fault> {
         for batch in rows {
             let batch = batch?;
             self.fingerprint += sum_of_rows(&batch);
@@ -108,7 +107,8 @@ pub fn hash_rows(array: &dyn Array) -> Vec<u64> {
         }
         DataType::Binary => array.as_binary::<i32>().iter().map(|bytes| xxh3_64(bytes.unwrap_or_default())).collect(),
         primitive => {
-            let (data, width) = (array.to_data(), primitive.primitive_width().unwrap_or(1));
+            let data = array.to_data();
+            let width = primitive.primitive_width().unwrap_or(1);
             data.buffers()[0].chunks_exact(width).skip(data.offset()).take(data.len()).map(xxh3_64).collect()
         }
     };

@@ -44,7 +44,8 @@ impl Column {
             let path = format!("{path}.{name}");
             self.field_of(kind, name, &path).map(|field| with_id(field, self.nested_ids.get(&path).copied()))
         };
-        let unstorable = |what| Error::refused(format!("{what} cannot be stored in Parquet; give it another type"));
+        let unstorable =
+            |what| Error::refused(format!("{what} cannot be stored in Parquet")).with_remedy("give it another type");
         let data_type = match kind {
             Type::Primitive(data_type) | Type::Interval(data_type) => data_type.clone(),
             Type::Array { element, may_hold_nulls } => {

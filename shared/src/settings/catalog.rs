@@ -1,9 +1,10 @@
-//! Every setting: its name, its default, the Delta property that it falls back on, and how it is read.
+//! Every setting: its name, its default, and how it is read.
 
 use super::parse::{self, Parsed};
 use super::{Codec, Order, OrderKind, Settings};
 use crate::error::{Error, Result};
 
+/// One setting, however it is given: as a flag, a rule, a table property or a variable.
 pub struct Setting {
     /// The flag's name, from which the property's and the variable's follow.
     pub name: &'static str,
@@ -12,7 +13,7 @@ pub struct Setting {
     /// `None` where it follows from another setting.
     pub default: Option<&'static str>,
     pub help: &'static str,
-    pub(super) delta_property: Option<&'static str>,
+
     pub(super) apply: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
@@ -25,11 +26,7 @@ impl Setting {
         apply: fn(&mut Settings, &str) -> Parsed<()>,
     ) -> Self {
         let default = if default.is_empty() { None } else { Some(default) };
-        Self { name, value_name, default, help, delta_property: None, apply }
-    }
-
-    const fn or_delta(self, property: &'static str) -> Self {
-        Self { delta_property: Some(property), ..self }
+        Self { name, value_name, default, help, apply }
     }
 
     /// Finds a setting by its name in any case, with or without hyphens or underscores.
@@ -39,12 +36,14 @@ impl Setting {
         let distance = |setting: &&Self| strsim::damerau_levenshtein(&plain(setting.name), &wanted);
         match SETTINGS.iter().min_by_key(distance) {
             Some(setting) if distance(&setting) == 0 => Ok(setting),
-            Some(setting) if distance(&setting) <= 3 => {
-                Err(Error::usage(format!("no such setting; did you mean {} ({})?", setting.name, setting.property())))
-            }
+            Some(setting) if distance(&setting) <= 3 => Err(Error::usage("no such setting").with_remedy(format!(
+                "did you mean {} ({})?",
+                setting.name,
+                setting.property()
+            ))),
             _ => {
                 let names: Vec<_> = SETTINGS.iter().map(|setting| setting.name).collect();
-                Err(Error::usage(format!("no such setting; expected one of {}", names.join(", "))))
+                Err(Error::usage("no such setting").with_remedy(format!("expected one of {}", names.join(", "))))
             }
         }
     }
@@ -106,25 +105,20 @@ macro_rules! set {
 #[rustfmt::skip]
 pub static SETTINGS: [Setting; 18] = [
     Setting::new("enabled", "BOOL", "true", "Allow automatic work of any kind", set!(enabled, switch)),
-    Setting::new("target-size", "SIZE", "256MiB", "Size of the files to write", set!(target_size, size))
-        .or_delta("delta.targetFileSize"),
+    Setting::new("target-size", "SIZE", "256MiB", "Size of the files to write", set!(target_size, size)),
     Setting::new("small-size", "SIZE", "", "Files below this are small [default: half the target]", set!(small_size, size)),
-    Setting::new("min-files", "N", "30", "Small files of similar size that set off an automatic merge", set!(min_files, count))
-        .or_delta("delta.numSmallFilesToTriggerCompaction"),
+    Setting::new("min-files", "N", "30", "Small files of similar size that set off an automatic merge", set!(min_files, count)),
     Setting::new("max-files", "N", "10000", "Most files merged into one", set_max_files),
     Setting::new("max-concurrent", "N", "4", "Most workers on one table", set!(max_concurrent, count)),
     Setting::new("cooldown", "DURATION", "30s", "Least time between a partition's automatic jobs", set!(cooldown, duration)),
     Setting::new("cold-after", "DURATION", "6h", "Quiet time before a partition's last pass", set!(cold_after, duration)),
     Setting::new("peak-hours", "HOURS", "none", "UTC hours, such as 8-18, without last passes", set!(peak_hours, hours)),
-    Setting::new("compression", "CODEC", "zstd", "zstd, snappy, gzip, lz4, brotli or none", set_compression)
-        .or_delta("delta.parquet.compression.codec"),
+    Setting::new("compression", "CODEC", "zstd", "zstd, snappy, gzip, lz4, brotli or none", set_compression),
     Setting::new("sort", "COLUMNS", "none", "Sort rows by these columns", |s, text| set_order(s, OrderKind::Sort, text)),
     Setting::new("zorder", "COLUMNS", "none", "Cluster rows on all of these columns", |s, text| set_order(s, OrderKind::ZOrder, text)),
-    Setting::new("vorder", "BOOL", "false", "Search for the row order and encodings that store smallest", set!(vorder, switch))
-        .or_delta("delta.parquet.vorder.enabled"),
+    Setting::new("vorder", "BOOL", "false", "Search for the row order and encodings that store smallest", set!(vorder, switch)),
     Setting::new("verify", "BOOL", "false", "Read outputs back and compare their rows before committing", set!(verify, switch)),
-    Setting::new("retain", "DURATION", "7d", "How long vacuum keeps removed files", set!(retain, duration))
-        .or_delta(super::RETENTION_PROPERTY),
+    Setting::new("retain", "DURATION", "7d", "How long vacuum keeps removed files", set!(retain, duration)),
     Setting::new("allow-short-retention", "BOOL", "false", "Consent to a retention that can break readers", set!(allow_short_retention, switch)),
     Setting::new("log-upkeep", "BOOL", "true", "Write checkpoints and delete expired log files", set!(log_upkeep, switch)),
     Setting::new("writers", "KIND", "any", "any, or conditional if every writer uses conditional PUT", set_writers),

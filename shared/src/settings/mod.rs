@@ -15,12 +15,13 @@ use serde::{Deserialize, Serialize};
 pub use self::catalog::{SETTINGS, Setting};
 use self::parse::ColumnPath;
 pub use self::pattern::Place;
-pub use self::properties::{Properties, RETENTION_PROPERTY};
+pub use self::properties::{FormatProperties, Properties};
 pub use self::rules::Rules;
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::text;
 
+/// How outputs are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Codec {
     #[default]
@@ -32,12 +33,14 @@ pub enum Codec {
     Uncompressed,
 }
 
+/// Whether the first column counts most, or all count alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OrderKind {
     Sort,
     ZOrder,
 }
 
+/// The columns to order rows by.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Order {
     pub kind: OrderKind,
@@ -69,12 +72,11 @@ impl Overrides {
 
     fn set_as(&mut self, name: &str, value: &str) -> Result<()> {
         let setting = Setting::named(name)?;
-        (setting.apply)(&mut Settings::default(), value)
-            .map_err(|expected| Error::usage(format!("\"{value}\" is not valid; expected {expected}")))?;
+        (setting.apply)(&mut Settings::default(), value).map_err(|expected| properties::not_valid(value, expected))?;
         self.0.insert(setting.name.into(), value.trim().into());
         let orders = |name| self.0.get(name).is_some_and(|columns| !columns.eq_ignore_ascii_case("none"));
         if orders("sort") && orders("zorder") {
-            return Err(Error::usage("sort and zorder are both set; choose one"));
+            return Err(Error::usage("sort and zorder are both set").with_remedy("choose one"));
         }
         Ok(())
     }
@@ -119,12 +121,13 @@ pub struct Layers {
 pub enum Strength {
     BuiltIn,
     StackDefault,
-    DeltaProperty,
+    FormatProperty,
     DredgerProperty,
     Rule,
     Flag,
 }
 
+/// The value in force for one setting, and where it came from.
 #[derive(Clone, Debug, Serialize)]
 pub struct Choice {
     pub value: String,
@@ -138,6 +141,8 @@ pub struct Choice {
 pub struct Settings {
     pub enabled: bool,
     pub auto_compact: bool,
+    /// The table format's own switch for automatic compaction, for messages.
+    pub auto_compact_property: &'static str,
     pub target_size: u64,
     pub small_size: u64,
     pub min_files: usize,
@@ -158,10 +163,11 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn resolve(layers: &Layers, properties: &Properties) -> Result<Self> {
+    pub fn resolve(layers: &Layers, properties: &Properties, format: &FormatProperties) -> Result<Self> {
         let own_properties = Overrides::from_properties(properties)?;
-        let choose =
-            |setting: &'static Setting| Some((setting, strongest(setting, layers, &own_properties, properties)?));
+        let choose = |setting: &'static Setting| {
+            Some((setting, strongest(setting, layers, &own_properties, properties, format)?))
+        };
         let mut chosen: Vec<_> = SETTINGS.iter().filter_map(choose).collect();
         // `sort` and `zorder` share one slot, which the stronger must fill last.
         chosen.sort_by_key(|(_, choice)| choice.strength);
@@ -173,17 +179,21 @@ impl Settings {
             settings.choices.insert(setting.name, choice);
         }
         settings.derive_small_size()?;
-        let opted_out = properties.get("delta.autoOptimize.autoCompact").map(parse::switch) == Some(Ok(false));
+        settings.auto_compact_property = format.auto_compact;
+        let opted_out = properties.get(format.auto_compact).map(parse::switch) == Some(Ok(false));
         settings.auto_compact =
-            settings.enabled && (!opted_out || settings.strength("enabled") > Strength::DeltaProperty);
+            settings.enabled && (!opted_out || settings.strength("enabled") > Strength::FormatProperty);
         Ok(settings)
     }
 
     fn derive_small_size(&mut self) -> Result<()> {
         if self.small_size > self.target_size && self.strength("small-size") >= self.strength("target-size") {
-            let (small, target) = (text::size(self.small_size), text::size(self.target_size));
+            let small = text::size(self.small_size);
+            let target = text::size(self.target_size);
             let describe = if self.strength("small-size") == Strength::Flag { Error::usage } else { Error::refused };
-            return Err(describe(format!("small-size ({small}) is above target-size ({target}); lower it")));
+            return Err(
+                describe(format!("small-size ({small}) is above target-size ({target})")).with_remedy("lower it")
+            );
         }
         if self.small_size == 0 || self.small_size > self.target_size {
             self.small_size = self.target_size / 2;
@@ -206,14 +216,20 @@ impl Settings {
     }
 }
 
-fn strongest(setting: &Setting, layers: &Layers, own: &Overrides, properties: &Properties) -> Option<Choice> {
+fn strongest(
+    setting: &Setting,
+    layers: &Layers,
+    own: &Overrides,
+    properties: &Properties,
+    format: &FormatProperties,
+) -> Option<Choice> {
     let of = |overrides: &'_ Overrides| overrides.0.get(setting.name).cloned();
-    let delta = setting.delta_property.unwrap_or_default();
+    let fallback = format.fallback_of(setting.name).unwrap_or_default();
     let candidates = [
         (Strength::Flag, "flag".into(), of(&layers.flags)),
         (Strength::Rule, "rule".into(), of(&layers.rule)),
         (Strength::DredgerProperty, setting.property(), of(own)),
-        (Strength::DeltaProperty, delta.into(), properties.get(delta).map(String::from)),
+        (Strength::FormatProperty, fallback.into(), properties.get(fallback).map(String::from)),
         (Strength::StackDefault, setting.variable(), of(&layers.defaults)),
         (Strength::BuiltIn, "default".into(), setting.default.map(String::from)),
     ];

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::host::DAY;
 
+/// A value, or words for what was expected.
 pub type Parsed<T> = Result<T, &'static str>;
 
 /// Sizes are binary however they are spelled, as in Spark: `256m`, `256 MB` and `256MiB` are equal.
@@ -45,7 +46,10 @@ pub fn columns(text: &str) -> Parsed<Vec<ColumnPath>> {
     if text.trim().eq_ignore_ascii_case("none") {
         return Ok(Vec::new());
     }
-    let (mut columns, mut path, mut name, mut quoted) = (Vec::new(), Vec::new(), String::new(), false);
+    let mut columns = Vec::new();
+    let mut path = Vec::new();
+    let mut name = String::new();
+    let mut quoted = false;
     let mut characters = text.chars().chain([',']).peekable();
     while let Some(character) = characters.next() {
         match character {
@@ -70,7 +74,8 @@ pub fn columns(text: &str) -> Parsed<Vec<ColumnPath>> {
 pub fn hours(text: &str) -> Parsed<Vec<(u32, u32)>> {
     let minute = |time: &str| {
         let (hours, minutes) = time.trim().split_once(':').unwrap_or((time.trim(), "0"));
-        let (hours, minutes) = (u32::from(hours.parse::<u8>().ok()?), u32::from(minutes.parse::<u8>().ok()?));
+        let hours = u32::from(hours.parse::<u8>().ok()?);
+        let minutes = u32::from(minutes.parse::<u8>().ok()?);
         Some(hours * 60 + minutes).filter(|total| minutes < 60 && *total <= 24 * 60)
     };
     let span = |span: &str| span.split_once(['-', '–']).and_then(|(from, to)| minute(from).zip(minute(to)));

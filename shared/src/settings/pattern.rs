@@ -3,7 +3,7 @@
 use globset::{GlobBuilder, GlobMatcher};
 
 use crate::error::{Error, Result};
-use crate::storage::{Folder, split_s3_url};
+use crate::storage::{Folder, StoreId};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -21,7 +21,7 @@ impl<'a> Place<'a> {
     /// The place of `folder`, which lies under `root`.
     pub fn of(folder: &'a Folder, root: &Folder) -> Self {
         let full_path = folder.prefix.trim_end_matches('/');
-        Self { bucket: folder.store.bucket(), path: folder.path_for_rules(root), full_path }
+        Self { bucket: folder.store.id().name(), path: folder.path_for_rules(root), full_path }
     }
 }
 
@@ -43,8 +43,8 @@ fn compile(glob: &str) -> Result<GlobMatcher> {
 impl Pattern {
     pub fn new(text: &str) -> Result<Self> {
         let text = text.trim();
-        let (bucket, key) = match split_s3_url(text) {
-            Some((bucket, key)) => (Some(bucket), key),
+        let (bucket, key) = match StoreId::split_url(text) {
+            Some((store, key)) => (store.name().map(String::from), key),
             None => (None, text.strip_prefix("./").unwrap_or(text)),
         };
         let path = key.trim_matches('/');
@@ -56,7 +56,7 @@ impl Pattern {
         };
         Ok(Self {
             text: text.into(),
-            bucket: bucket.map(compile).transpose()?,
+            bucket: bucket.as_deref().map(compile).transpose()?,
             path: compile(path)?,
             folder: folder.map(compile).transpose()?,
         })

@@ -1,26 +1,43 @@
 //! A table's properties, whose names are matched in any case.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::parse::{self, Parsed};
-use crate::error::{Error, Result};
-use crate::host::DAY;
+use crate::error::{Error, ErrorKind, Result};
 
-pub const RETENTION_PROPERTY: &str = "delta.deletedFileRetentionDuration";
+/// The properties of a table format's own that Dredger's settings fall back on.
+pub struct FormatProperties {
+    /// Each setting's name, with the property that it falls back on.
+    pub fallbacks: &'static [(&'static str, &'static str)],
+    /// The switch by which a table turns off its engine's automatic compaction, and with it ours.
+    pub auto_compact: &'static str,
+    /// The property that says how long the table's metadata is kept.
+    pub metadata_retention: &'static str,
+}
 
+impl FormatProperties {
+    pub fn fallback_of(&self, setting: &str) -> Option<&'static str> {
+        let found = self.fallbacks.iter().find(|(name, _)| *name == setting);
+        found.map(|(_, property)| *property)
+    }
+}
+
+/// A table's properties, as its metadata stores them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Properties(pub BTreeMap<String, Option<String>>);
 
-pub(super) fn invalid(name: &str, problem: impl Display) -> Error {
-    Error::refused(format!("table property {name}: {problem}"))
+pub(super) fn invalid(name: &str, error: Error) -> Error {
+    error.with_kind(ErrorKind::Refused).about(format!("table property {name}"))
 }
 
 pub(super) fn unexpected(name: &str, value: &str, expected: &str) -> Error {
-    invalid(name, format!("\"{value}\" is not valid; expected {expected}"))
+    invalid(name, not_valid(value, expected))
+}
+
+pub(super) fn not_valid(value: &str, expected: &str) -> Error {
+    Error::usage(format!("\"{value}\" is not valid")).with_remedy(format!("expected {expected}"))
 }
 
 impl Properties {
@@ -39,10 +56,5 @@ impl Properties {
 
     pub fn is_on(&self, name: &str) -> bool {
         self.get(name).map(parse::switch) == Some(Ok(true))
-    }
-
-    /// How long the table promises to keep removed files.
-    pub fn retention(&self) -> Result<Duration> {
-        Ok(self.parse(RETENTION_PROPERTY, parse::duration)?.unwrap_or(DAY * 7))
     }
 }

@@ -48,13 +48,15 @@ pub struct Rules {
 
 impl Rules {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let text = text::decode(bytes).ok_or_else(|| Error::usage("it is not text; save it as UTF-8"))?;
+        let text = text::decode(bytes).ok_or_else(|| Error::usage("it is not text").with_remedy("save it as UTF-8"))?;
         let file: RulesFile = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             Error::usage(format!("line {}: {}", before.matches('\n').count() + 1, error.message().trim()))
         })?;
         if let Some(version) = file.version.filter(|version| *version != FORMAT_VERSION) {
-            return Err(Error::usage(format!("version {version} is unknown; expected {FORMAT_VERSION}")));
+            return Err(
+                Error::usage(format!("version {version} is unknown")).with_remedy(format!("expected {FORMAT_VERSION}"))
+            );
         }
         let rules = file.rule.into_iter().map(|entry| {
             let subject = format!("the rule for \"{}\"", entry.path);
@@ -65,18 +67,20 @@ impl Rules {
 
     /// Whether the table at `place` may get automatic work. The last rule that says so decides.
     pub fn includes(&self, place: &Place) -> bool {
-        let verdict = |rule: &Rule| match rule.exclude? {
-            true => rule.pattern.excludes(place).then_some(false),
-            false => rule.pattern.matches(place).then_some(true),
+        let verdict = |rule: &Rule| {
+            let excludes = rule.exclude?;
+            let applies = if excludes { rule.pattern.excludes(place) } else { rule.pattern.matches(place) };
+            applies.then_some(!excludes)
         };
         !self.paused && self.rules.iter().rev().find_map(verdict).unwrap_or(true)
     }
 
     /// Whether the folder at `place` and all under it are excluded, so that it need not be searched.
     pub fn excludes_all_under(&self, place: &Place) -> bool {
-        let verdict = |rule: &Rule| match rule.exclude? {
-            true => rule.pattern.covers(place).then_some(true),
-            false => rule.pattern.may_match_within(place).then_some(false),
+        let verdict = |rule: &Rule| {
+            let excludes = rule.exclude?;
+            let applies = if excludes { rule.pattern.covers(place) } else { rule.pattern.may_match_within(place) };
+            applies.then_some(excludes)
         };
         self.rules.iter().rev().find_map(verdict).unwrap_or(false)
     }

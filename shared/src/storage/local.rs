@@ -14,11 +14,12 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
-use super::{Encryption, Listing, Meta, Object, Page, Put, PutMode, Store, Upload};
+use super::{Capabilities, Encryption, Listing, Meta, Object, Page, Put, PutMode, Store, StoreId, Upload};
 use crate::error::{Error, Failure, Result};
 use crate::host::{Time, blocking};
 use crate::limits;
 
+/// The local filesystem.
 pub struct LocalStore;
 
 fn path_of(key: &str) -> PathBuf {
@@ -48,7 +49,7 @@ async fn on_disk<T: Send + 'static>(
     blocking(move || work(&path)).await?.map_err(|error| {
         let remedy = "check its permissions and the free space";
         let describe = if error.kind() == ErrorKind::IsADirectory { Error::damaged } else { Error::transient };
-        describe(format!("/{key}: {error}; {remedy}"))
+        describe(format!("/{key}: {error}")).with_remedy(format!("{remedy}"))
     })
 }
 
@@ -119,12 +120,17 @@ fn publish(staged: NamedTempFile, path: &Path, mode: &PutMode) -> io::Result<Put
 
 #[async_trait]
 impl Store for LocalStore {
-    fn bucket(&self) -> Option<&str> {
-        None
+    fn id(&self) -> &StoreId {
+        &StoreId::Local
     }
 
-    fn concurrency(&self) -> usize {
-        2 * rayon::current_num_threads()
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            is_remote: false,
+            concurrency: 2 * rayon::current_num_threads(),
+            has_exclusive_commits: true,
+            has_aliases: true,
+        }
     }
 
     async fn get(&self, key: &str, limit: u64) -> Result<Option<Object>> {

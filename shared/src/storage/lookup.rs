@@ -11,7 +11,7 @@ const MIN_KEYS_PER_LISTING: usize = 250;
 
 /// Describes each of `keys`, which are sorted. The store's listings must be in byte order.
 pub async fn by_listing<S: Store + ?Sized>(store: &S, keys: &[String]) -> Result<Vec<Option<Meta>>> {
-    let keys_per_listing = keys.len().div_ceil(store.concurrency()).max(MIN_KEYS_PER_LISTING);
+    let keys_per_listing = keys.len().div_ceil(store.capabilities().concurrency).max(MIN_KEYS_PER_LISTING);
     let listings = keys.chunks(keys_per_listing).map(|stretch| list_stretch(store, stretch));
     let found = try_join_all(listings).await?;
     Ok(found.into_iter().flatten().collect())

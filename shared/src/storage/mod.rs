@@ -2,9 +2,11 @@
 
 mod aws;
 mod encryption;
+mod id;
 mod local;
 mod location;
 mod lookup;
+pub mod prices;
 mod retry;
 mod s3;
 mod writer;
@@ -18,33 +20,38 @@ use futures::stream::BoxStream;
 
 pub use self::aws::{aws_config, describe_aws_error};
 pub use self::encryption::Encryption;
+pub use self::id::{StoreId, normalize, split_s3_url};
 pub use self::local::LocalStore;
-pub use self::location::{Folder, split_s3_url};
+pub use self::location::Folder;
 pub use self::retry::{Traffic, send_patiently};
 pub use self::s3::{S3Store, check_bucket_name, s3_client};
-pub use self::writer::{ObjectWriter, Parts};
+pub use self::writer::{ObjectWriter, PART_BYTES, Parts};
 use crate::error::{Failure, Result};
 use crate::host::Time;
 
 /// The most keys that S3 lists or deletes in one request.
 pub const KEYS_PER_REQUEST: usize = 1_000;
 
+/// What a listing says of an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Meta {
     pub key: String,
     pub size: u64,
     pub modified: Time,
+    /// An opaque token that changes when the contents do.
     pub etag: String,
     /// `None` for the standard class. Reading or replacing an object of another class can cost extra.
     pub storage_class: Option<String>,
 }
 
+/// An object, or a range of one, as it was read.
 pub struct Object {
     pub bytes: Bytes,
     pub etag: String,
     pub encryption: Encryption,
 }
 
+/// The condition under which an object is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PutMode {
     Overwrite,
@@ -53,6 +60,7 @@ pub enum PutMode {
     Replace(String),
 }
 
+/// How a write ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Put {
     Written,
@@ -60,6 +68,7 @@ pub enum Put {
     Lost,
 }
 
+/// Which keys to list.
 #[derive(Clone, Debug)]
 pub struct Listing {
     /// A folder: empty, or ending in `/`.
@@ -92,13 +101,25 @@ pub struct Page {
     pub folders: Vec<String>,
 }
 
+/// What sets one kind of store apart from another, as far as its callers must care.
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    /// Every request has latency and a price, so it pays to overlap them and to keep what has been read.
+    pub is_remote: bool,
+    /// How many reads are worth having in flight.
+    pub concurrency: usize,
+    /// Every engine commits here by an exclusive create, so none can overwrite a commit of ours.
+    pub has_exclusive_commits: bool,
+    /// Links or letter case can give one object several keys.
+    pub has_aliases: bool,
+}
+
+/// Objects under keys. `tests/store_contract.rs` holds every implementation to what is stated here.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// The bucket's name, or `None` for local folders.
-    fn bucket(&self) -> Option<&str>;
+    fn id(&self) -> &StoreId;
 
-    /// How many reads are worth having in flight.
-    fn concurrency(&self) -> usize;
+    fn capabilities(&self) -> Capabilities;
 
     /// A whole object, refused unread if it is over `limit` bytes. `None` means that it is certainly absent.
     async fn get(&self, key: &str, limit: u64) -> Result<Option<Object>>;
@@ -153,6 +174,7 @@ pub trait Upload: Send + Sync {
     async fn abort(&self) -> Result<()>;
 }
 
+/// An upload in parts that is still open, and still paid for.
 #[derive(Clone, Debug)]
 pub struct UnfinishedUpload {
     pub key: String,
@@ -162,10 +184,7 @@ pub struct UnfinishedUpload {
 
 impl dyn Store {
     pub fn url(&self, key: &str) -> String {
-        match self.bucket() {
-            Some(bucket) => format!("s3://{bucket}/{key}"),
-            None => format!("/{key}"),
-        }
+        self.id().url(key)
     }
 
     /// Writes an object with the store's default encryption.

@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::World;
-use super::model::{TABLE, commit_key};
+use super::delta_model::commit_key;
+use super::model::TABLE;
 use crate::error::{Error, Result};
 use crate::pipeline::{Function, Ledger, Message, Mode, Pipeline, Queues};
 
@@ -79,7 +81,13 @@ impl Cloud {
         let (data, state) = (self.world.folder("tables"), self.world.folder("state"));
         let pipeline = warm
             .unwrap_or_else(|| Pipeline::new(data, state, Arc::new(self.clone()), Arc::new(self.world.clone()), mode));
-        let Ok(reply) = timeout(limit, pipeline.handle(function, event, limit)).await else {
+        let handling = match function {
+            Function::Count => pipeline.handle_count(event, limit).boxed(),
+            Function::Sweep => pipeline.handle_sweep(event, limit).boxed(),
+            Function::Compact => pipeline.handle_compact(event, limit).boxed(),
+            Function::Vacuum => pipeline.handle_vacuum(event, limit).boxed(),
+        };
+        let Ok(reply) = timeout(limit, handling).await else {
             self.lock().timeouts += 1;
             return Err(Error::out_of_time());
         };
@@ -88,7 +96,7 @@ impl Cloud {
     }
 
     pub async fn post(&self, to: Function, body: Value) {
-        let _ = self.send(Message { to, body: body.to_string(), delay: Duration::ZERO, group_and_id: None }).await;
+        let _ = self.send(Message { to, body: body.to_string(), delay: Duration::ZERO, lane: None }).await;
     }
 
     pub async fn count(&self, version: usize) {
@@ -158,7 +166,8 @@ impl Queues for Cloud {
             [2.0, 6.0, 4.0, 1.0].map(|weight| self.world.lock().goes_wrong(weight));
         let group = {
             let mut shared = self.lock();
-            if let Some((group, id)) = &message.group_and_id {
+            if let Some(lane) = &message.lane {
+                let (group, id) = (&lane.group, &lane.repeat_id);
                 let is_valid = |text: &String| text.len() <= 128 && text.bytes().all(|byte| byte.is_ascii_graphic());
                 assert!(is_valid(group) && is_valid(id) && message.delay.is_zero());
                 if shared.recent_ids.get(id).is_some_and(|sent| sent.elapsed() < DEDUPLICATION_WINDOW) {
@@ -170,10 +179,7 @@ impl Queues for Cloud {
             if !shared.delivers {
                 return Ok(());
             }
-            message
-                .group_and_id
-                .as_ref()
-                .map(|(group, _)| shared.groups.entry((message.to, group.clone())).or_default().clone())
+            message.lane.as_ref().map(|lane| shared.groups.entry((message.to, lane.group.clone())).or_default().clone())
         };
         if is_repeated {
             // Outside its group, so that two workers race for the same files.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::cloud::Cloud;
-use super::model::commit_key;
+use super::delta_model::commit_key;
 use super::run;
 use crate::host::HOUR;
 use crate::pipeline::Function;

@@ -3,12 +3,13 @@
 use serde_json::json;
 
 use super::cloud::Cloud;
-use super::model::{TABLE, commit_key};
+use super::delta_model::commit_key;
+use super::model::TABLE;
 use super::run;
 use super::writer::DAYS;
 use crate::Options;
+use crate::formats::delta::{Location, locate};
 use crate::limits::{COMMIT_BYTES, LEDGER_BYTES};
-use crate::log::Location;
 
 #[test]
 fn a_path_is_decoded_exactly_once() {
@@ -19,8 +20,10 @@ fn a_path_is_decoded_exactly_once() {
             ("ts=2026-01-01 10:00/x", "tables/events/ts=2026-01-01 10:00/x"),
             ("S3A://my-lake/tables/other/x", "tables/other/x"),
         ];
-        cases.into_iter().for_each(|(path, key)| assert_eq!(table.locate(path).unwrap(), Location::Key(key.into())));
-        ["", "100%", "%zz", "%ff", "a%00"].into_iter().for_each(|path| assert!(table.locate(path).is_err(), "{path}"));
+        cases.into_iter().for_each(|(path, key)| assert_eq!(locate(&table, path).unwrap(), Location::Key(key.into())));
+        ["", "100%", "%zz", "%ff", "a%00"]
+            .into_iter()
+            .for_each(|path| assert!(locate(&table, path).is_err(), "{path}"));
     });
 }
 

@@ -184,7 +184,7 @@ fn max_concurrent_caps_the_groups_of_a_table() {
             (0..60).for_each(|n| _ = cloud.world.lock().append(&format!("day{}", n / 2)));
             cloud.count(60).await;
             let groups: std::collections::BTreeSet<_> =
-                cloud.lock().sent.iter().map(|sent| sent.group_and_id.clone().unwrap().0).collect();
+                cloud.lock().sent.iter().map(|sent| sent.lane.clone().unwrap().group).collect();
             let partitions: usize = cloud.jobs().iter().map(|job| job["partitions"].as_array().unwrap().len()).sum();
             assert_eq!((groups.len(), cloud.jobs().len(), partitions), (lanes, lanes, 30));
         });

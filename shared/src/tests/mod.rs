@@ -1,6 +1,7 @@
 //! Tests that run whole operations over a store, queues and a clock that they control.
 
 mod cloud;
+mod delta_model;
 mod discovery;
 mod events;
 mod hostile;
@@ -14,6 +15,7 @@ mod safeguards;
 mod simulation;
 mod spellings;
 mod store;
+mod store_contract;
 mod sweep;
 mod vacuum;
 mod writer;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::cloud::Cloud;
-use super::model::commit_key;
+use super::delta_model::commit_key;
 use super::run;
 use super::store::Inner;
 use super::writer::DAYS;

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::cloud::Cloud;
-use super::model::{LOG, TABLE};
+use super::delta_model::LOG;
+use super::model::TABLE;
 use super::run;
 use super::writer::DAYS;
 use crate::host::{DAY, HOUR};

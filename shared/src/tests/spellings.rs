@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::cloud::Cloud;
-use super::model::{TABLE, commit_key};
+use super::delta_model::commit_key;
+use super::model::TABLE;
 use super::run;
 use super::writer::DAYS;
 use crate::Options;
@@ -80,9 +81,8 @@ fn vacuum_frees_a_removed_file_without_an_extension_after_its_tombstone_is_shed(
         cloud.world.lock().commit(&[json!({"remove": add})]);
         sleep(8 * DAY).await;
         let table = cloud.world.table();
-        let prepared = crate::log::Prepared::load(&table, &Default::default(), None).await.unwrap();
         let now = cloud.world.lock().now();
-        assert!(crate::log::write_checkpoint(&table, &prepared.snapshot, &prepared.features, now).await.unwrap());
+        assert!(crate::formats::delta::checkpoint_latest(&table, now).await.unwrap());
         assert_eq!(table.vacuum(&Options::default()).await.unwrap().deleted.removed.files, 1);
     });
 }

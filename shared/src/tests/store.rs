@@ -14,11 +14,14 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::delta_model::DeltaModel;
 use super::model::{Model, TABLE};
 use crate::error::{Error, Failure, Result};
+use crate::formats::catalog;
 use crate::host::{Host, Time, from_millis};
-use crate::log::Table;
+use crate::storage::{Capabilities, StoreId};
 use crate::storage::{Encryption, Folder, Listing, Meta, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload};
+use crate::table::Table;
 
 pub type Objects = BTreeMap<String, (Bytes, Meta)>;
 /// Runs once, just before the first request whose description contains the text.
@@ -88,7 +91,7 @@ impl World {
             random: fastrand::Rng::with_seed(seed),
             objects: Objects::new(),
             uploads: Vec::new(),
-            model: Model::default(),
+            model: Model::new(&DeltaModel),
             fault_rate: 0.0,
             requests: Vec::new(),
             hooks: Vec::new(),
@@ -107,11 +110,18 @@ impl World {
     }
 
     pub fn folder(&self, prefix: &str) -> Folder {
-        Folder::new(Arc::new(MemoryStore { world: self.clone(), generation_seen: AtomicU64::new(0) }), prefix)
+        Folder::new(
+            Arc::new(MemoryStore {
+                id: StoreId::S3 { bucket: "my-lake".into() },
+                world: self.clone(),
+                generation_seen: AtomicU64::new(0),
+            }),
+            prefix,
+        )
     }
 
     pub fn table(&self) -> Table {
-        Table { root: self.folder(TABLE), scope: "tables/".into(), host: Arc::new(self.clone()), digests: None }
+        catalog(self.folder("tables"), "tables/".into(), Arc::new(self.clone())).open(TABLE)
     }
 }
 
@@ -127,6 +137,7 @@ impl Host for World {
 }
 
 pub struct MemoryStore {
+    id: StoreId,
     world: World,
     /// Which incarnation of the table this client last saw in a listing of the log.
     generation_seen: AtomicU64,
@@ -162,8 +173,8 @@ impl MemoryStore {
     /// No storage can stop a table being replaced between a client's last look at the log and its next request.
     /// That race is documented, and left out here.
     fn refuse_blind_change(&self, inner: &Inner, key: &str) -> Result<()> {
-        let is_blind =
-            key.contains("_delta_log/") && self.generation_seen.load(Ordering::Relaxed) != inner.model.generation;
+        let is_blind = inner.model.format.is_metadata(key)
+            && self.generation_seen.load(Ordering::Relaxed) != inner.model.generation;
         if is_blind { Err(Error::transient("the table was just replaced")) } else { Ok(()) }
     }
 
@@ -185,12 +196,12 @@ impl MemoryStore {
 
 #[async_trait]
 impl Store for MemoryStore {
-    fn bucket(&self) -> Option<&str> {
-        Some("my-lake")
+    fn id(&self) -> &StoreId {
+        &self.id
     }
 
-    fn concurrency(&self) -> usize {
-        8
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { is_remote: true, concurrency: 8, has_exclusive_commits: false, has_aliases: false }
     }
 
     async fn get(&self, key: &str, limit: u64) -> Result<Option<Object>> {

@@ -7,7 +7,8 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::cloud::Cloud;
-use super::model::{TABLE, commit_key};
+use super::delta_model::commit_key;
+use super::model::TABLE;
 use super::run;
 use super::writer::DAYS;
 use crate::host::HOUR;

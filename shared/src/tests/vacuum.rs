@@ -6,13 +6,14 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::cloud::Cloud;
-use super::model::{LOG, TABLE, commit_key};
+use super::delta_model::{LOG, commit_key};
+use super::model::TABLE;
 use super::run;
 use super::writer::DAYS;
+use crate::formats::delta::checkpoint_latest;
 use crate::host::{DAY, HOUR};
-use crate::log::{Prepared, write_checkpoint};
 use crate::pipeline::Function;
-use crate::settings::Layers;
+
 use crate::storage::UnfinishedUpload;
 use crate::{Options, VacuumOutcome};
 
@@ -51,9 +52,8 @@ async fn random_history(seed: u64) {
             2 => drop(table.compact(&options).await.unwrap()),
             3 => {
                 // As another engine would, keeping only the tombstones within the table's own retention.
-                let prepared = Prepared::load(&table, &Layers::default(), None).await.unwrap();
                 let cutoff = world.lock().now() - HOUR * hours;
-                write_checkpoint(&table, &prepared.snapshot, &prepared.features, cutoff).await.unwrap();
+                checkpoint_latest(&table, cutoff).await.unwrap();
             }
             4 => drop(world.lock().appending(DAYS[2])),
             5 => {

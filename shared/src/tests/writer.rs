@@ -9,7 +9,8 @@ use parquet::arrow::ArrowWriter;
 use roaring::RoaringTreemap;
 use serde_json::{Value, json};
 
-use super::model::{Model, Row, TABLE, commit_key};
+use super::delta_model::commit_key;
+use super::model::{Row, TABLE};
 use super::store::Inner;
 use crate::host::DAY;
 use crate::settings::parse;
@@ -36,8 +37,9 @@ impl Inner {
         let retention = properties["delta.deletedFileRetentionDuration"]
             .as_str()
             .map_or(DAY * 7, |text| parse::duration(text).unwrap());
-        let old = std::mem::take(&mut self.model);
-        self.model = Model { generation: old.generation + 1, retention, versions: Vec::new(), ..old };
+        self.model.generation += 1;
+        self.model.retention = retention;
+        self.model.versions.clear();
         let features = ["deletionVectors"];
         let protocol = json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features});
         let metadata = json!({

@@ -1,64 +1,79 @@
-//! Tables inside the table. Their files can be listed before their log, or after a cursor that has passed it.
+//! Tables inside the table. Their files can be listed before their metadata, or after a cursor that has passed it.
 
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Doomed;
 use crate::error::Result;
-use crate::log::{LOG_FOLDER, Table};
+use crate::limits::REPORT_LIST_ITEMS;
+use crate::table::{ExpiredFile, Table};
 
-#[derive(Default)]
-pub struct NestedTables {
-    /// Prefixes.
-    pub found: BTreeSet<String>,
+/// What is known of the tables under one table's folder. It relies on listings being in byte order.
+pub struct NestedTables<'a> {
+    table: &'a Table,
+    /// Their prefixes.
+    found: BTreeSet<String>,
+    /// The folders that the store has been asked about.
     probed: BTreeSet<String>,
-    /// The listing has shown every key after the first of these, up to the second.
-    listed: (String, String),
+    /// The listing has shown every key after this one,
+    listed_after: String,
+    /// up to this one.
+    listed_through: String,
 }
 
-fn folders<'a>(table: &Table, key: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
-    let root = table.root.prefix.len();
-    key.match_indices('/').filter(move |(slash, _)| *slash >= root).map(|(slash, _)| &key[..=slash])
-}
-
-impl NestedTables {
-    pub fn starting_after(cursor: Option<&str>) -> Self {
-        Self { listed: (cursor.unwrap_or_default().into(), String::new()), ..Self::default() }
+impl<'a> NestedTables<'a> {
+    /// For a listing that starts after the key `cursor`.
+    pub fn new(table: &'a Table, cursor: Option<&str>) -> Self {
+        let listed_after = cursor.unwrap_or_default().into();
+        Self { table, found: BTreeSet::new(), probed: BTreeSet::new(), listed_after, listed_through: String::new() }
     }
 
-    pub fn note_listed(&mut self, table: &Table, key: &str) {
-        if let Some(log) = folders(table, key)
-            .find(|folder| folder.ends_with("/_delta_log/") && folder.len() > table.log_key("").len())
-        {
-            self.found.insert(log[..log.len() - LOG_FOLDER.len()].into());
-        }
-        key.clone_into(&mut self.listed.1);
+    /// The folders on the way to `key`, below the table's own.
+    fn folders_of<'k>(&self, key: &'k str) -> impl Iterator<Item = &'k str> + use<'k> {
+        let root_length = self.table.root.prefix.len();
+        let slashes = key.match_indices('/').map(|(slash, _)| slash);
+        slashes.filter(move |slash| *slash >= root_length).map(|slash| &key[..=slash])
+    }
+
+    pub fn note_listed(&mut self, key: &str) {
+        let marker = self.table.format.metadata_folder();
+        let outermost = self.folders_of(key).find(|folder| key[folder.len()..].starts_with(marker));
+        self.found.extend(outermost.map(String::from));
+        key.clone_into(&mut self.listed_through);
     }
 
     pub fn note_end_of_listing(&mut self) {
-        self.listed.1 = char::MAX.into();
+        self.listed_through = char::MAX.into();
     }
 
-    pub fn holds(&self, table: &Table, key: &str) -> bool {
-        folders(table, key).any(|folder| self.found.contains(folder))
+    /// Whether `key` is in one of the nested tables found so far.
+    pub fn holds(&self, key: &str) -> bool {
+        self.folders_of(key).any(|folder| self.found.contains(folder))
     }
 
-    /// Asks the store about those folders of `files` whose log the listing would not have shown.
-    pub async fn probe(&mut self, table: &Table, files: &[Doomed]) -> Result<()> {
-        let was_listed = |log: String| self.listed.0 < log && log < self.listed.1;
-        let unknown: BTreeSet<&str> = files.iter().flat_map(|file| folders(table, &file.key)).collect();
-        let unknown = unknown
-            .into_iter()
-            .filter(|folder| !self.probed.contains(*folder) && !was_listed(format!("{folder}{LOG_FOLDER}")));
-        let unknown: Vec<String> = unknown.map(String::from).collect();
-        let ask = |folder: String| async move {
-            Ok((table.store().has_objects_under(&format!("{folder}{LOG_FOLDER}")).await?, folder))
+    /// The first of them, relative to the table.
+    pub fn examples(&self) -> Vec<String> {
+        let first = self.found.iter().take(REPORT_LIST_ITEMS);
+        first.map(|prefix| self.table.relative(prefix).trim_end_matches('/').to_owned()).collect()
+    }
+
+    /// Asks the store about those folders of `files` whose metadata the listing would not have shown.
+    pub async fn probe(&mut self, files: &[ExpiredFile]) -> Result<()> {
+        let store = self.table.store();
+        let marker = self.table.format.metadata_folder();
+        let is_known = |folder: &str| {
+            let metadata = format!("{folder}{marker}");
+            self.probed.contains(folder) || (self.listed_after < metadata && metadata < self.listed_through)
         };
-        let answers: Result<Vec<_>> =
-            stream::iter(unknown).map(ask).buffered(table.store().concurrency()).try_collect().await;
-        for (is_table, folder) in answers? {
-            self.found.extend(is_table.then(|| folder.clone()));
+        let folders: BTreeSet<&str> = files.iter().flat_map(|file| self.folders_of(&file.key)).collect();
+        let unknown: Vec<String> = folders.into_iter().filter(|folder| !is_known(folder)).map(String::from).collect();
+        let ask = |folder: String| async move { store.has_objects_under(&format!("{folder}{marker}")).await };
+        let answers = stream::iter(unknown.clone()).map(ask).buffered(store.capabilities().concurrency);
+        let answers: Vec<bool> = answers.try_collect().await?;
+        for (folder, is_table) in unknown.into_iter().zip(answers) {
+            if is_table {
+                self.found.insert(folder.clone());
+            }
             self.probed.insert(folder);
         }
         Ok(())

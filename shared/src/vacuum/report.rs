@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Doomed, Kind};
 use crate::error::Failure;
 use crate::limits::REPORT_LIST_ITEMS;
-use crate::log::LogReport;
+use crate::table::{ExpiredFile, FileKind, LogReport};
 
 /// How a vacuum ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -63,7 +62,7 @@ pub struct VacuumReport {
     pub bytes_deleted: u64,
     /// The same by kind.
     pub deleted: Deleted,
-    /// Files that are not Delta's, and were kept.
+    /// Files that are not of the table's format, and were kept.
     pub foreign_files: u64,
     /// The first of them.
     pub foreign_examples: Vec<String>,
@@ -97,12 +96,19 @@ impl VacuumReport {
         }
     }
 
-    pub(super) fn count(&mut self, file: &Doomed) {
+    pub(super) fn note_foreign(&mut self, path: &str) {
+        self.foreign_files += 1;
+        if self.foreign_examples.len() < REPORT_LIST_ITEMS {
+            self.foreign_examples.push(path.into());
+        }
+    }
+
+    pub(super) fn count(&mut self, file: &ExpiredFile) {
         let amount = match file.kind {
-            Kind::Removed => &mut self.deleted.removed,
-            Kind::DeletionVector => &mut self.deleted.deletion_vectors,
-            Kind::ChangeData => &mut self.deleted.change_data,
-            Kind::Orphan => &mut self.deleted.orphans,
+            FileKind::Removed => &mut self.deleted.removed,
+            FileKind::DeletionVector => &mut self.deleted.deletion_vectors,
+            FileKind::ChangeData => &mut self.deleted.change_data,
+            FileKind::Orphan => &mut self.deleted.orphans,
         };
         amount.files += 1;
         amount.bytes = amount.bytes.saturating_add(file.size);

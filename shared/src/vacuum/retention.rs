@@ -3,23 +3,31 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::host::DAY;
-use crate::log::Prepared;
+use crate::host::{DAY, Time};
+use crate::table::{Cutoffs, Prepared};
 use crate::text::duration;
 
-pub fn retention(prepared: &Prepared, is_automatic: bool) -> Result<Duration> {
-    let (asked, promised) = (prepared.settings.retain, prepared.snapshot.state.metadata.configuration.retention()?);
-    let (retention, floor, whose) = match is_automatic {
-        true => (asked.max(promised), DAY, "the least that automatic runs use,"),
-        false => (asked, promised, "the table's"),
-    };
-    if retention < floor && !prepared.settings.allow_short_retention {
-        let (retention, floor) = (duration(retention), duration(floor));
-        return Err(Error::refused(format!(
-            "a retention of {retention} is shorter than {whose} {floor}. Time travel would no longer reach back beyond \
-             {retention}, and running queries and streams that began before then could fail. To accept that, pass \
-             --allow-short-retention or set dredger.allowShortRetention"
-        )));
+/// The retention that a vacuum of this table will apply.
+pub fn retention_period(prepared: &Prepared, is_automatic: bool) -> Result<Duration> {
+    let asked = prepared.settings.retain;
+    let promised = prepared.snapshot.promised_retention()?;
+    let period = if is_automatic { asked.max(promised) } else { asked };
+    let floor = if is_automatic { DAY } else { promised };
+    if period >= floor || prepared.settings.allow_short_retention {
+        return Ok(period);
     }
-    Ok(retention)
+    let whose = if is_automatic { "the least that automatic runs use," } else { "the table's" };
+    let period = duration(period);
+    let floor = duration(floor);
+    let cause = format!(
+        "a retention of {period} is shorter than {whose} {floor}. Time travel would no longer reach back beyond \
+         {period}, and running queries and streams that began before then could fail"
+    );
+    Err(Error::refused(cause)
+        .with_remedy("to accept that, pass --allow-short-retention or set dredger.allowShortRetention"))
+}
+
+pub fn cutoffs(now: Time, period: Duration) -> Cutoffs {
+    // A writer may take hours to commit what it has uploaded, whatever the retention.
+    Cutoffs { versions: now - period, untracked: now - period.max(DAY) }
 }

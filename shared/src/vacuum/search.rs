@@ -1,100 +1,130 @@
-//! The two ways to find expired files: in the log alone, or by listing the table.
+//! The two ways to find expired files: in the table's metadata alone, or by listing its folder.
+//!
+//! Both go through the keys in byte order, so that one key can say how far they got.
 
 use futures::TryStreamExt;
 
-use super::Doomed;
-use super::rounds::Deleter;
-use super::verdict::{Judge, Verdict};
+use super::deleter::Deleter;
+use super::policy::{DeletionPolicy, Verdict};
 use crate::error::Result;
 use crate::host::Deadline;
-use crate::limits::REPORT_LIST_ITEMS;
-use crate::storage::{KEYS_PER_REQUEST, Listing};
+use crate::storage::{KEYS_PER_REQUEST, Listing, Meta};
+use crate::table::ExpiredFile;
 
-const BATCHES_PER_ROUND: usize = 8;
+const MIN_BATCHES_PER_ROUND: usize = 2;
+const MAX_BATCHES_PER_ROUND: usize = 8;
+const SECONDS_PER_BATCH: usize = 2;
 
-/// Rounds are smaller when time is short, so that little is listed and then not deleted.
-fn round_size(last_round: Deadline) -> usize {
-    let seconds = last_round.remaining().map_or(usize::MAX, |left| left.as_secs() as usize);
-    KEYS_PER_REQUEST * (seconds / 2).clamp(2, BATCHES_PER_ROUND)
+/// How a search ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Finished,
+    OutOfTime,
 }
 
-/// Returns whether it finished.
-pub async fn delete_from_log(
-    deleter: &mut Deleter<'_>,
-    mut files: Vec<Doomed>,
-    judge: &Judge,
-    after: Option<String>,
-    last_round: Deadline,
-) -> Result<bool> {
-    files.retain(|file| {
-        Some(&file.key) > after.as_ref() && !deleter.evidence.is_needed(&file.key) && !judge.is_in_a_log(&file.key)
-    });
-    files.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-    while !files.is_empty() {
-        let round: Vec<Doomed> = files.drain(..files.len().min(round_size(last_round))).collect();
-        let through = round[round.len() - 1].key.clone();
-        deleter.round(round, &through).await?;
-        if last_round.has_passed() {
-            break;
-        }
+/// One run's search for files to delete.
+pub struct ExpirySearch {
+    pub policy: DeletionPolicy,
+    /// The last key that earlier runs dealt with.
+    pub after: Option<String>,
+    /// No further round is begun after this.
+    pub last_round: Deadline,
+}
+
+/// What a listing has shown since the last round.
+#[derive(Default)]
+struct Listed {
+    to_delete: Vec<ExpiredFile>,
+    last_key: String,
+    /// Of the whole run.
+    unproven_files: u64,
+    has_lookalikes: bool,
+}
+
+impl ExpirySearch {
+    /// Rounds are smaller when time is short, so that little is listed and then not deleted.
+    fn files_per_round(&self) -> usize {
+        let seconds = self.last_round.remaining().map_or(usize::MAX, |left| left.as_secs() as usize);
+        let batches = (seconds / SECONDS_PER_BATCH).clamp(MIN_BATCHES_PER_ROUND, MAX_BATCHES_PER_ROUND);
+        batches * KEYS_PER_REQUEST
     }
-    Ok(files.is_empty())
-}
 
-/// Returns whether it finished.
-pub async fn delete_from_listing(
-    deleter: &mut Deleter<'_>,
-    judge: &Judge,
-    after: Option<String>,
-    last_round: Deadline,
-) -> Result<bool> {
-    let table = deleter.table;
-    let mut pages = table.store().list(Listing::everything(&table.root.prefix).after(after.clone()));
-    let (mut doomed, mut through, mut unproven) = (Vec::new(), after.unwrap_or_default(), 0);
-    let (log_folder, end_of_log) = (table.log_key(""), table.log_key("~"));
-    let is_finished = loop {
-        let Some(page) = pages.try_next().await? else { break true };
-        page.objects.iter().for_each(|file| deleter.nested.note_listed(table, &file.key));
-        for file in page.objects {
-            through.clone_from(&file.key);
-            match judge.verdict(&file, &deleter.evidence) {
-                _ if deleter.nested.holds(table, &file.key) => {}
-                Verdict::Keep => {}
-                Verdict::Unproven => unproven += 1,
-                // A lite vacuum must still come back for it.
-                Verdict::NotYet => deleter.evidence.expired_through = None,
-                Verdict::Expired(kind) => {
-                    doomed.push(Doomed { key: file.key, size: file.size, kind, is_tracked: true })
-                }
-                Verdict::Untracked(kind) => {
-                    doomed.push(Doomed { key: file.key, size: file.size, kind, is_tracked: false })
-                }
-                Verdict::Foreign => {
-                    deleter.report.foreign_files += 1;
-                    if deleter.report.foreign_examples.len() < REPORT_LIST_ITEMS {
-                        deleter.report.foreign_examples.push(file.key[table.root.prefix.len()..].into());
-                    }
-                }
+    pub async fn through_metadata(&self, deleter: &mut Deleter<'_>) -> Result<Ending> {
+        let mut files = deleter.retention.take_expired();
+        files.retain(|file| Some(&file.key) > self.after.as_ref());
+        files.retain(|file| !deleter.retention.files().is_needed(&file.key) && !self.policy.is_metadata(&file.key));
+        files.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        while !files.is_empty() {
+            let count = files.len().min(self.files_per_round());
+            let last_key = files[count - 1].key.clone();
+            deleter.round(files.drain(..count).collect(), &last_key).await?;
+            if !files.is_empty() && self.last_round.has_passed() {
+                return Ok(Ending::OutOfTime);
             }
         }
-        if through.starts_with(&log_folder) && through < end_of_log {
-            // The log can be most of the table, and holds nothing to delete.
-            through.clone_from(&end_of_log);
-            pages = table.store().list(Listing::everything(&table.root.prefix).after(Some(through.clone())));
-        }
-        if last_round.has_passed() {
-            break false;
-        } else if doomed.len() + KEYS_PER_REQUEST > round_size(last_round) {
-            deleter.round(std::mem::take(&mut doomed), &through).await?;
-        }
-    };
-    if is_finished {
-        deleter.nested.note_end_of_listing();
+        Ok(Ending::Finished)
     }
-    deleter.round(doomed, &through).await?;
-    if unproven > 0 {
-        let reason = "the log does not reach back to the start of the retention; raise delta.logRetentionDuration";
-        deleter.report.warnings.push(format!("{unproven} untracked files were kept, because {reason}"));
+
+    pub async fn through_listing(&self, deleter: &mut Deleter<'_>) -> Result<Ending> {
+        let table = deleter.table;
+        let list_after = |key: Option<String>| table.store().list(Listing::everything(&table.root.prefix).after(key));
+        let metadata_start = table.root.key(table.format.metadata_folder());
+        let metadata_end = format!("{metadata_start}~");
+        let mut pages = list_after(self.after.clone());
+        let mut listed = Listed { last_key: self.after.clone().unwrap_or_default(), ..Listed::default() };
+        let ending = loop {
+            let Some(page) = pages.try_next().await? else {
+                deleter.nested.note_end_of_listing();
+                break Ending::Finished;
+            };
+            self.judge_page(page.objects, &mut listed, deleter);
+            if listed.last_key.starts_with(&metadata_start) && listed.last_key < metadata_end {
+                // The metadata can be most of the table, and holds nothing to delete.
+                listed.last_key.clone_from(&metadata_end);
+                pages = list_after(Some(metadata_end.clone()));
+            }
+            if self.last_round.has_passed() {
+                break Ending::OutOfTime;
+            }
+            if listed.to_delete.len() + KEYS_PER_REQUEST > self.files_per_round() {
+                deleter.round(std::mem::take(&mut listed.to_delete), &listed.last_key).await?;
+            }
+        };
+        deleter.round(listed.to_delete, &listed.last_key).await?;
+        if listed.has_lookalikes {
+            // They are safe, but if they stand in for live files, the user must hear of it.
+            deleter.check_live_files().await?;
+        }
+        if listed.unproven_files > 0 {
+            deleter.report.warnings.push(format!(
+                "{} untracked files were kept, because the log does not reach back to the start of the retention; raise {}",
+                listed.unproven_files,
+                table.format.properties().metadata_retention
+            ));
+        }
+        Ok(ending)
     }
-    Ok(is_finished)
+
+    fn judge_page(&self, files: Vec<Meta>, listed: &mut Listed, deleter: &mut Deleter<'_>) {
+        for file in &files {
+            deleter.nested.note_listed(&file.key);
+        }
+        for file in files {
+            listed.last_key.clone_from(&file.key);
+            if deleter.nested.holds(&file.key) {
+                continue;
+            }
+            let verdict = self.policy.verdict(&file, deleter.retention);
+            let Meta { key, size, .. } = file;
+            match verdict {
+                Verdict::Keep => {}
+                Verdict::Lookalike => listed.has_lookalikes = true,
+                Verdict::Unproven => listed.unproven_files += 1,
+                Verdict::NotYet => deleter.has_left_expired_files = true,
+                Verdict::Foreign => deleter.report.note_foreign(deleter.table.relative(&key)),
+                Verdict::Expired(kind) => listed.to_delete.push(ExpiredFile { key, size, kind, is_tracked: true }),
+                Verdict::Untracked(kind) => listed.to_delete.push(ExpiredFile { key, size, kind, is_tracked: false }),
+            }
+        }
+    }
 }

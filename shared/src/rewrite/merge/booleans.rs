@@ -3,9 +3,11 @@
 use arrow_buffer::BooleanBufferBuilder;
 use parquet::basic::Encoding;
 
-use super::read::split_sized;
-use super::{Bounds, ValueMerger, rle};
+use super::merger::{Bounds, ValueMerger};
+use super::rle;
+use crate::columnar::split_sized;
 
+/// The values of a boolean column, as they are merged.
 pub struct Booleans {
     page: BooleanBufferBuilder,
     true_in_page: usize,
@@ -45,7 +47,8 @@ impl ValueMerger for Booleans {
 
     fn write_page(&mut self, page: &mut Vec<u8>, _share: f64) -> (Encoding, Option<Bounds>) {
         page.extend_from_slice(&self.page.as_slice()[..self.pending_bytes()]);
-        let (true_count, values) = (std::mem::take(&mut self.true_in_page), self.page.len());
+        let true_count = std::mem::take(&mut self.true_in_page);
+        let values = self.page.len();
         self.page.truncate(0);
         self.true_in_chunk += true_count;
         self.values_in_chunk += values;

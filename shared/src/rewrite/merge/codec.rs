@@ -18,6 +18,7 @@ thread_local! {
     static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
+/// How hard to compress. Data that does not shrink gets only a token effort.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
     Full,

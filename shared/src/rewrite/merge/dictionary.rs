@@ -6,8 +6,9 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parquet::basic::Encoding;
 
+use super::merger::{Bounds, ValueMerger};
+use super::rle;
 use super::values::{List, Physical, bounds};
-use super::{Bounds, ValueMerger, rle};
 
 /// Readers hold a dictionary whole, and interning slows once it outgrows the cache.
 const DICTIONARY_BYTES: usize = 1 << 20;
@@ -47,6 +48,7 @@ impl<P: Physical> Interner<P> {
     }
 }
 
+/// The values of any column but a boolean one, as they are merged.
 #[derive(Default)]
 pub struct Values<P> {
     mode: Mode,
@@ -69,7 +71,8 @@ impl<P: Physical> Values<P> {
         let mut new_in =
             |half: &[u32]| half.iter().filter(|at| !std::mem::replace(&mut is_seen[**at as usize], true)).count();
         let (first, second) = self.indices.split_at(self.indices.len() / 2);
-        let (first, second) = (new_in(first) as f64, new_in(second) as f64);
+        let first = new_in(first) as f64;
+        let second = new_in(second) as f64;
         let halves_to_come = 2.0 / share - 2.0;
         let to_come = if second < first { halves_to_come.min(second / (first - second)) } else { halves_to_come };
         let entries = first + second + second * to_come;
@@ -168,7 +171,8 @@ impl<P: Physical> ValueMerger for Values<P> {
     fn finish(self) -> (Option<(Vec<u8>, usize)>, Option<Bounds>) {
         let pages: Option<Vec<Bounds>> = self.page_bounds.into_iter().collect();
         let overall = pages.and_then(|pages| bounds::<P>(pages.iter().flat_map(|(min, max)| [&min[..], &max[..]])));
-        let (count, entries) = (self.dictionary.entries.len(), self.dictionary.entries);
+        let count = self.dictionary.entries.len();
+        let entries = self.dictionary.entries;
         (self.is_dictionary_used.then_some((entries.bytes, count)), overall)
     }
 }

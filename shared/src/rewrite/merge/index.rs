@@ -9,11 +9,12 @@ use parquet::file::metadata::{ColumnChunkMetaData, ColumnIndexBuilder, OffsetInd
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::Bounds;
+use super::merger::Bounds;
 use crate::error::Result;
 use crate::rewrite::bounds::{parquet_max, parquet_min};
-use crate::rewrite::encode::Chunk;
+use crate::rewrite::chunk::Chunk;
 
+/// What a chunk's indexes say of one data page.
 pub struct PageFacts {
     pub page_type: PageType,
     pub rows: usize,
@@ -22,6 +23,7 @@ pub struct PageFacts {
     pub bounds: Option<Bounds>,
 }
 
+/// Gathers the facts of a chunk's pages into its metadata.
 pub struct ChunkIndex {
     descriptor: ColumnDescPtr,
     codec: Compression,
@@ -53,7 +55,9 @@ impl ChunkIndex {
 
     /// Sizes include the page's header.
     pub fn add_dictionary(&mut self, stored_bytes: usize, unpacked_bytes: usize) {
-        (self.dictionary_bytes, self.stored_bytes, self.unpacked_bytes) = (stored_bytes, stored_bytes, unpacked_bytes);
+        self.dictionary_bytes = stored_bytes;
+        self.stored_bytes = stored_bytes;
+        self.unpacked_bytes = unpacked_bytes;
     }
 
     pub fn add_page(&mut self, page: PageFacts, stored_bytes: usize, unpacked_bytes: usize) {

@@ -5,7 +5,7 @@ use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::{codec, rle};
-use crate::columnar::{PageHeader, PageKind};
+use crate::columnar::{PageHeader, PageKind, split_sized};
 use crate::error::{Error, Result};
 
 /// Which rows of the output page have values.
@@ -48,12 +48,7 @@ impl Validity {
     }
 }
 
-/// Splits off the bytes that a four-byte length announces.
-pub fn split_sized(data: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (length, rest) = data.split_first_chunk()?;
-    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
-}
-
+/// Unpacks pages into a buffer that it reuses.
 #[derive(Default)]
 pub struct PageReader {
     buffer: Vec<u8>,

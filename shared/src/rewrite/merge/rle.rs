@@ -23,7 +23,8 @@ enum Run<'a> {
 fn for_each_run(mut data: &[u8], width: usize, mut count: usize, mut visit: impl FnMut(Run, usize)) -> Option<()> {
     while count > 0 {
         let header = usize::try_from(read_varint(&mut data)?).ok()?;
-        let (is_packed, amount) = (header & 1 == 1, header >> 1);
+        let is_packed = header & 1 == 1;
+        let amount = header >> 1;
         let length = if is_packed { amount.checked_mul(GROUP)? } else { amount }.min(count);
         if is_packed {
             // Some writers leave the last group short.
@@ -83,7 +84,8 @@ fn pack<const WIDTH: usize>(groups: &[[u32; GROUP]], out: &mut Vec<u8>) {
     for (position, group) in groups.iter().enumerate() {
         let mut words = [0u64; PADDED / 8];
         for (at, value) in group.iter().enumerate() {
-            let (word, shift) = (at * WIDTH / 64, at * WIDTH % 64);
+            let word = at * WIDTH / 64;
+            let shift = at * WIDTH % 64;
             words[word] |= u64::from(*value) << shift;
             if shift + WIDTH > 64 {
                 words[word + 1] |= u64::from(*value) >> (64 - shift);
@@ -150,7 +152,8 @@ pub fn encode_indices(indices: &[u32], width: usize, out: &mut Vec<u8>) {
     };
     out.push(width as u8);
     let (groups, tail) = indices.as_chunks::<GROUP>();
-    let (mut unwritten, mut at) = (0, 0);
+    let mut unwritten = 0;
+    let mut at = 0;
     while let Some(&[value, ..]) = groups.get(at) {
         let run = groups[at..].iter().take_while(|group| **group == [value; GROUP]).count();
         if run >= MIN_RUN_GROUPS {

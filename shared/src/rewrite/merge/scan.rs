@@ -3,8 +3,10 @@
 use parquet::basic::{Encoding, Type as PhysicalType};
 
 use super::booleans::Booleans;
+use super::merger::{Bounds, ValueMerger};
+use super::rle;
 use super::values::{ByteArray, Int32, Int64, List, Physical, bounds};
-use super::{Bounds, ValueMerger, rle, split_sized};
+use crate::columnar::split_sized;
 
 /// Reads the pages of one chunk. Each method answers `None` for malformed data.
 pub trait BoundsScanner {

@@ -3,13 +3,14 @@
 use std::hash::Hash;
 use std::marker::PhantomData;
 
-use super::Bounds;
-use super::read::split_sized;
+use super::merger::Bounds;
+use crate::columnar::split_sized;
 use crate::rewrite::bounds::leading_bytes;
 
 /// A small page of indices can stand for any number of bytes.
 const MAX_EXPANDED_BYTES: usize = 8 << 20;
 
+/// One of Parquet's physical types, and the order of its values.
 pub trait Physical: Default + 'static {
     /// Ordered as the column is, and equal only for the same bits.
     type Key<'a>: Copy + Ord + Hash;
@@ -49,6 +50,7 @@ fixed_width!(Int64, i64, |bits| bits, |_| false);
 fixed_width!(Float, i32, |bits: i32| bits ^ (bits >> 31 & i32::MAX), |bits| f32::from_bits(bits as u32).is_nan());
 fixed_width!(Double, i64, |bits: i64| bits ^ (bits >> 63 & i64::MAX), |bits| f64::from_bits(bits as u64).is_nan());
 
+/// Strings and binaries, which are ordered as unsigned bytes.
 #[derive(Default)]
 pub struct ByteArray;
 
@@ -66,6 +68,7 @@ impl Physical for ByteArray {
     }
 }
 
+/// Values of one physical type, end to end.
 #[derive(Default)]
 pub struct List<P> {
     pub bytes: Vec<u8>,
@@ -148,7 +151,8 @@ impl<P: Physical> List<P> {
 pub fn bounds<'a, P: Physical>(values: impl Iterator<Item = &'a [u8]>) -> Option<Bounds> {
     let mut keys = values.map(P::key);
     let first = keys.next()?;
-    let (mut min, mut max) = (first, first);
+    let mut min = first;
+    let mut max = first;
     for key in keys {
         if key < min {
             min = key;

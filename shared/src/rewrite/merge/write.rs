@@ -7,15 +7,17 @@ use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
 use super::codec::{Effort, compress};
-use super::{Bounds, ChunkIndex, PageFacts};
+use super::index::{ChunkIndex, PageFacts};
+use super::merger::Bounds;
 use crate::error::Result;
-use crate::rewrite::encode::Chunk;
+use crate::rewrite::chunk::Chunk;
 
 /// Pages wait until there is this much to compress, so that idle cores can help with a heavy column.
 const BATCH_BYTES: usize = 2 << 20;
 /// Compression that saves less than one byte in this many is not worth its time.
 const WORTHWHILE_SAVING: usize = 32;
 
+/// Takes a merged column's pages, and makes its chunk.
 pub struct ChunkWriter {
     descriptor: ColumnDescPtr,
     codec: Compression,
@@ -60,12 +62,14 @@ impl ChunkWriter {
 
     /// The first page of each batch gets the full effort, and what that gains decides the effort for the next batch.
     fn compress_waiting(&mut self) -> Result<()> {
-        let (codec, effort) = (self.codec, self.effort);
+        let codec = self.codec;
+        let effort = self.effort;
         let pages = std::mem::take(&mut self.waiting).into_par_iter().enumerate().with_max_len(1);
         let packed = pages.map(|(at, page)| pack(codec, if at == 0 { Effort::Full } else { effort }, page));
         let packed = packed.collect::<Result<Vec<_>>>()?;
         if let Some((first, _)) = packed.first() {
-            let (before, after) = (first.uncompressed_size(), first.compressed_size());
+            let before = first.uncompressed_size();
+            let after = first.compressed_size();
             self.effort = if after + before / WORTHWHILE_SAVING < before { Effort::Full } else { Effort::Token };
         }
         self.packed.extend(packed);

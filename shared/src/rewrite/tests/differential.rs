@@ -15,7 +15,8 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::serialized_reader::ReadOptionsBuilder;
 
 use super::{files, rewrite, shape};
-use crate::rewrite::{ChunkCounts, Layout, Memory};
+use crate::budget::Memory;
+use crate::rewrite::{ChunkCounts, Layout};
 use crate::settings::{Codec, Order, OrderKind};
 
 /// Every page's entry in the indexes must be true of its rows.

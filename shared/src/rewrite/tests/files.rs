@@ -19,7 +19,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPrope
 pub fn schema(random: &mut Rng) -> SchemaRef {
     use DataType::{Binary, Boolean, Date32, Decimal128, Float32, Float64, Int8, Int32, Int64, Utf8};
     let list = DataType::new_list(Int32, true);
-    let instant = crate::schema::instant_type();
+    let instant = DataType::Timestamp(arrow_schema::TimeUnit::Microsecond, Some("+00:00".into()));
     let types = [
         Boolean,
         Int8,

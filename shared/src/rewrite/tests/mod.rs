@@ -9,16 +9,17 @@ use std::sync::{Arc, Mutex};
 use arrow_schema::Schema;
 use bytes::Bytes;
 
-use super::{ChunkCounts, Event, Input, Memory, Rewrite, Role, Shape};
+use super::{ChunkCounts, Event, Input, OutputSchema, Rewrite, Role};
+use crate::budget::Memory;
 use crate::columnar::{Matching, RemoteFile};
 use crate::error::Error;
 use crate::host::Deadline;
 use crate::schema::{StatsColumn, StatsKind};
 use crate::tests::World;
 
-fn shape(schema: &Schema) -> Shape {
+fn shape(schema: &Schema) -> OutputSchema {
     let columns = schema.fields().iter().map(|field| (field.as_ref().clone(), Role::Data));
-    let mut shape = Shape::new(columns.collect(), Matching::ByName).unwrap();
+    let mut shape = OutputSchema::new(columns.collect(), Matching::ByName).unwrap();
     let stats = |field: &arrow_schema::FieldRef| StatsColumn {
         path: vec![field.name().clone()],
         kind: if field.data_type().is_nested() {
@@ -39,7 +40,7 @@ struct Outcome {
     chunks: ChunkCounts,
 }
 
-fn rewrite(files: &[Bytes], shape: Shape, adjust: impl FnOnce(&mut Rewrite, &World)) -> crate::Result<Outcome> {
+fn rewrite(files: &[Bytes], shape: OutputSchema, adjust: impl FnOnce(&mut Rewrite, &World)) -> crate::Result<Outcome> {
     crate::tests::run(async {
         let world = World::new(0);
         let folder = world.folder("files");
@@ -55,7 +56,7 @@ fn rewrite(files: &[Bytes], shape: Shape, adjust: impl FnOnce(&mut Rewrite, &Wor
         let mut rewrite = Rewrite {
             folder: folder.clone(),
             host: Arc::new(world.clone()),
-            shape: Arc::new(shape),
+            schema: Arc::new(shape),
             layout: None,
             target_size: 1 << 30,
             small_size: 1 << 29,
@@ -67,12 +68,12 @@ fn rewrite(files: &[Bytes], shape: Shape, adjust: impl FnOnce(&mut Rewrite, &Wor
         adjust(&mut rewrite, &world);
         let outcome = Mutex::new(Outcome::default());
         let collect = |event| match (event, &mut *outcome.lock().unwrap()) {
-            (Event::Finished(unit), outcome) => {
-                outcome.chunks += unit.chunks;
+            (Event::Finished(result), outcome) => {
+                outcome.chunks += result.chunks;
                 let read = |output: super::Output| {
                     (world.lock().objects[&folder.key(&output.name)].0.clone(), format!("{:?}", output.statistics))
                 };
-                outcome.outputs.extend(unit.outputs.into_iter().map(read));
+                outcome.outputs.extend(result.outputs.into_iter().map(read));
             }
             (Event::Skipped(id, error), outcome) => outcome.skipped.push((id, error)),
             _ => {}

@@ -21,7 +21,10 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 
 use self::server::Server;
-use super::{Encryption, Listing, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload, describe_aws_error};
+use super::{
+    Capabilities, Encryption, Listing, Object, Page, Put, PutMode, Store, StoreId, UnfinishedUpload, Upload,
+    describe_aws_error,
+};
 use crate::error::{Error, Failure, Result};
 use crate::host::Time;
 
@@ -32,6 +35,7 @@ const POLICY_KEY_VARIABLE: &str = "DREDGER_KMS_KEY";
 #[derive(Clone)]
 pub struct S3Store {
     client: Client,
+    id: StoreId,
     bucket: String,
     server: Server,
     policy_key: Option<String>,
@@ -80,16 +84,22 @@ impl S3Store {
         // `retry` does the retrying.
         let config = client_config(config).retry_config(RetryConfig::disabled()).interceptor(server.clone());
         let policy_key = std::env::var(POLICY_KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty());
-        Ok(Self { client: Client::from_conf(config.build()), bucket: bucket.into(), server, policy_key })
+        Ok(Self {
+            client: Client::from_conf(config.build()),
+            id: StoreId::S3 { bucket: bucket.into() },
+            bucket: bucket.into(),
+            server,
+            policy_key,
+        })
     }
 
     /// Another bucket over the same connections.
     pub fn with_bucket(&self, bucket: &str) -> Self {
-        Self { bucket: bucket.into(), policy_key: None, ..self.clone() }
+        Self { id: StoreId::S3 { bucket: bucket.into() }, bucket: bucket.into(), policy_key: None, ..self.clone() }
     }
 
     fn url_of(&self, key: &str) -> String {
-        format!("s3://{}/{key}", self.bucket)
+        self.id.url(key)
     }
 
     fn failed<E>(&self, verb: &str, key: &str, error: &SdkError<E>) -> Error
@@ -111,12 +121,12 @@ impl S3Store {
 
 #[async_trait]
 impl Store for S3Store {
-    fn bucket(&self) -> Option<&str> {
-        Some(&self.bucket)
+    fn id(&self) -> &StoreId {
+        &self.id
     }
 
-    fn concurrency(&self) -> usize {
-        64
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { is_remote: true, concurrency: 64, has_exclusive_commits: false, has_aliases: false }
     }
 
     async fn get(&self, key: &str, limit: u64) -> Result<Option<Object>> {

@@ -1,0 +1,171 @@
+//! Collects what the rewrite produces, commits it now and then, and keeps the report.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::bins::Bin;
+use super::report::CompactReport;
+use super::rewriting::{RewriteEvent, Rewritten};
+use super::task::Progress;
+use crate::error::{Error, ErrorKind, Failure, Result};
+use crate::host::{Deadline, age};
+use crate::table::{Commit, Fate, FileReplacement, Partition, Table, describe_partition};
+
+/// Each commit can fail a writer's MERGE and must settle, so commits are seldom.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(300);
+const MAX_REMOVES_PER_COMMIT: usize = 100_000;
+/// Vacuum may delete an uncommitted file after 24 hours.
+const MAX_OUTPUT_AGE: Duration = Duration::from_secs(12 * 3_600);
+
+/// Whether a plan still fits the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlanState {
+    Valid,
+    /// The table's definition has changed, so the work must be planned again.
+    Void,
+}
+
+/// Commits the results of one plan, in batches.
+pub struct CommitBatcher<'a> {
+    pub table: &'a Table,
+    pub progress: Option<&'a Progress>,
+    pub bins: &'a [Bin],
+    pub partition_names: &'a [String],
+    pub commit: Box<dyn Commit>,
+    pub deadline: Deadline,
+    pub report: &'a mut CompactReport,
+}
+
+/// The results that wait for the next commit.
+struct Batch {
+    results: Vec<Rewritten>,
+    inputs: usize,
+    due: Deadline,
+}
+
+impl Batch {
+    fn new() -> Self {
+        Self { results: Vec::new(), inputs: 0, due: Deadline::after(Some(COMMIT_INTERVAL)) }
+    }
+
+    fn is_due(&self) -> bool {
+        !self.results.is_empty() && (self.due.has_passed() || self.inputs >= MAX_REMOVES_PER_COMMIT)
+    }
+}
+
+impl CommitBatcher<'_> {
+    pub async fn commit_all(mut self, mut events: UnboundedReceiver<RewriteEvent>) -> Result<PlanState> {
+        let bytes_to_read = self.bins.iter().map(Bin::bytes).fold(0, u64::saturating_add);
+        let mut bytes_read = 0u64;
+        let mut unreached_by_bin: Vec<u64> = self.bins.iter().map(|bin| bin.files.len() as u64).collect();
+        self.report.files_remaining += unreached_by_bin.iter().sum::<u64>();
+        let mut compacted = BTreeSet::new();
+        let mut batch = Batch::new();
+        while let Some(event) = events.recv().await {
+            match event {
+                RewriteEvent::Read(bytes) => {
+                    bytes_read = bytes_read.saturating_add(bytes).min(bytes_to_read);
+                    if let Some(progress) = self.progress {
+                        progress(bytes_read, bytes_to_read);
+                    }
+                }
+                RewriteEvent::Rewritten(result) => {
+                    let inputs = result.replacement.inputs.len();
+                    unreached_by_bin[result.bin] -= inputs as u64;
+                    batch.inputs += inputs;
+                    batch.results.push(result);
+                }
+                RewriteEvent::Unchanged { bin } => self.give_up(&mut unreached_by_bin[bin], 1),
+                RewriteEvent::Skipped { bin, path, error } => {
+                    self.note_skipped(path, error);
+                    self.give_up(&mut unreached_by_bin[bin], 1);
+                }
+                RewriteEvent::TooSlow { path } => {
+                    let reason = "it could not have been rewritten in the time that was left; allow more time";
+                    self.report.warnings.push(format!("{path} was left alone: {reason}"));
+                }
+                RewriteEvent::BinFailed { bin, error } => {
+                    self.note_failed_bin(bin, &error);
+                    let hopeless = if error.is_permanent() { unreached_by_bin[bin] } else { 0 };
+                    self.give_up(&mut unreached_by_bin[bin], hopeless);
+                }
+            }
+            if batch.is_due() {
+                self.commit_batch(batch.results, &mut compacted).await?;
+                batch = Batch::new();
+                if self.commit.is_plan_void() {
+                    events.close();
+                }
+            }
+        }
+        self.commit_batch(batch.results, &mut compacted).await?;
+        Ok(if self.commit.is_plan_void() { PlanState::Void } else { PlanState::Valid })
+    }
+
+    /// Stops counting as remaining some files that another run could not rewrite either.
+    fn give_up(&mut self, unreached_in_bin: &mut u64, files: u64) {
+        *unreached_in_bin -= files;
+        self.report.files_remaining -= files;
+    }
+
+    fn note_skipped(&mut self, path: String, error: Error) {
+        if error.kind() == ErrorKind::Refused {
+            self.report.warnings.push(error.about(format!("{path} was left alone")).to_string());
+            return;
+        }
+        let remedy = "it was left alone: rewrite it with the engine that wrote it, or if none can read it, restore it";
+        self.report.failures.push(Failure::new(path, error.with_remedy(remedy)));
+    }
+
+    fn note_failed_bin(&mut self, bin: usize, error: &Error) {
+        let partition = describe_partition(self.partition_names, &self.bins[bin].partition);
+        let subject = if partition.is_empty() { self.table.url() } else { partition };
+        self.report.should_retry |= !error.is_permanent();
+        self.report.failures.push(Failure::new(subject, error));
+    }
+
+    /// `compacted` holds the partitions that earlier batches changed.
+    async fn commit_batch(&mut self, results: Vec<Rewritten>, compacted: &mut BTreeSet<Partition>) -> Result<()> {
+        let now = self.table.host.now();
+        let is_fresh = |result: &Rewritten| {
+            let outputs = &result.replacement.outputs;
+            outputs.iter().all(|output| age(output.contents.started, now) < MAX_OUTPUT_AGE)
+        };
+        let (fresh, mut dropped): (Vec<_>, Vec<_>) = results.into_iter().partition(is_fresh);
+        let fates = self.commit_fresh(&fresh).await?;
+        for (result, fate) in fresh.into_iter().zip(fates) {
+            let inputs = result.replacement.inputs.len() as u64;
+            self.report.files_remaining = self.report.files_remaining.saturating_sub(inputs);
+            if fate == Fate::Lost {
+                self.report.conflicts += 1;
+                dropped.push(result);
+                continue;
+            }
+            let is_new_partition = compacted.insert(self.bins[result.bin].partition.clone());
+            self.report.partitions += u64::from(is_new_partition);
+            self.report.count(&result);
+        }
+        let outputs = dropped.into_iter().flat_map(|result| result.replacement.outputs);
+        let keys: Vec<String> = outputs.map(|output| output.key).collect();
+        self.table.store().discard(&keys).await;
+        Ok(())
+    }
+
+    async fn commit_fresh(&mut self, results: &[Rewritten]) -> Result<Vec<Fate>> {
+        if results.is_empty() {
+            return Ok(Vec::new());
+        }
+        let replacements: Vec<&FileReplacement> = results.iter().map(|result| &result.replacement).collect();
+        // If the deadline abandons the commit, this stays set and the report says so.
+        self.report.is_committing = true;
+        let committed = self.commit.commit(&replacements, self.deadline).await?;
+        self.report.is_committing = false;
+        if let Some(version) = committed.version {
+            self.report.version = Some(version);
+            self.report.commits += 1;
+        }
+        Ok(committed.fates)
+    }
+}

@@ -1,0 +1,202 @@
+//! Runs a compaction in rounds. A round plans as many partitions as the memory allows, and rewrites them.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::batcher::{CommitBatcher, PlanState};
+use super::bins::{Bin, Plan, make_plan};
+use super::classify::{Classifier, why_not_automatic};
+use super::estimate::{Conditions, add_estimate};
+use super::order::wanted_order;
+use super::report::CompactReport;
+use super::rewriting::{Recipe, Rewriter};
+use super::task::Compaction;
+use crate::budget;
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::Deadline;
+use crate::rewrite::Layout;
+use crate::table::{Operation, Partition, Prepared, Snapshot, Table};
+
+const MAX_REPLANS: usize = 2;
+
+/// A compaction that is under way.
+struct RunningCompaction<'a> {
+    task: &'a Compaction,
+    table: &'a Table,
+    deadline: Deadline,
+    report: CompactReport,
+    /// The partition at which the next round starts. `None` stands for the first.
+    first_partition: Option<Partition>,
+    /// The files that were planned before that partition, and not reached.
+    files_left_behind: u64,
+}
+
+/// What follows a round.
+enum Next {
+    Done,
+    AnotherRound,
+    /// The table's definition changed, so the same partitions must be planned again.
+    Replan,
+}
+
+impl Compaction {
+    /// `snapshot` may hold an earlier snapshot of the table, and is left holding the one that was planned from.
+    pub async fn run(&self, table: &Table, snapshot: &mut Option<Arc<dyn Snapshot>>) -> Result<CompactReport> {
+        if self.memory.0 < budget::MIN_MEMORY {
+            return Err(Error::usage("memory is below 64 MiB").with_remedy("allow at least that"));
+        }
+        let clock = Instant::now();
+        let deadline = self.deadline.leaving(budget::FOR_THE_REPORT);
+        let report = CompactReport { table: table.url(), ..CompactReport::default() };
+        let mut running =
+            RunningCompaction { task: self, table, deadline, report, first_partition: None, files_left_behind: 0 };
+        match deadline.bound(running.rounds(snapshot)).await {
+            Ok(prepared) => running.checkpoint(&prepared).await,
+            Err(error) if error.kind() == ErrorKind::OutOfTime => running.report.is_cut_short = true,
+            Err(error) => return Err(error.about(table.url())),
+        }
+        let mut report = running.report;
+        report.seconds = clock.elapsed().as_secs_f64();
+        report.conclude(self.dry_run);
+        Ok(report)
+    }
+}
+
+impl RunningCompaction<'_> {
+    /// Returns what the last round was planned from.
+    async fn rounds(&mut self, snapshot: &mut Option<Arc<dyn Snapshot>>) -> Result<Prepared> {
+        let mut replans = 0;
+        loop {
+            let prepared = Prepared::load(self.table, &self.task.layers, snapshot.take()).await?;
+            *snapshot = Some(prepared.snapshot.clone());
+            self.table.checked_time().await?;
+            match self.round(&prepared).await? {
+                Next::Done => return Ok(prepared),
+                Next::AnotherRound => {}
+                Next::Replan if replans == MAX_REPLANS => return Ok(prepared),
+                Next::Replan => replans += 1,
+            }
+        }
+    }
+
+    async fn round(&mut self, prepared: &Prepared) -> Result<Next> {
+        let settings = &prepared.settings;
+        let order = wanted_order(self.table, prepared)?;
+        let classifier = Classifier::new(prepared, order.as_ref());
+        let mut schema = prepared.snapshot.output_schema(settings)?;
+        prepared.snapshot.check_writers(self.table, settings).await?;
+
+        let mut plan = make_plan(self.table, prepared, &classifier, self.task, self.first_partition.as_ref()).await?;
+        self.note_plan(prepared, &mut plan);
+        if let Some(reason) = why_not_automatic(settings, &classifier).filter(|_| self.task.trigger.is_automatic()) {
+            self.report.warnings.push(reason);
+            plan = Plan::default();
+        }
+        self.report.files_remaining = self.files_left_behind + plan.deferred_files + plan.surplus_files;
+        schema.stats_columns.append(&mut plan.also_bounded);
+
+        let layout = (order.is_some() || settings.vorder).then_some(Layout { order, vorder: settings.vorder });
+        let recipe = Recipe { schema: Arc::new(schema), layout, layout_tag: classifier.layout_tag };
+        let commits_before = self.report.commits;
+        if self.task.dry_run {
+            let conditions = Conditions {
+                settings,
+                layout: recipe.layout.as_ref(),
+                columns: recipe.schema.leaf_count(),
+                memory: self.task.memory,
+                is_remote: self.table.store().capabilities().is_remote,
+            };
+            add_estimate(&mut self.report, &plan.bins, &conditions);
+        } else if self.execute(prepared, recipe, &plan.bins).await? == PlanState::Void {
+            return Ok(Next::Replan);
+        }
+        if plan.surplus_files > 0 && self.report.commits > commits_before {
+            // The partition has shrunk, so the rest of it may fit now.
+            return Ok(Next::AnotherRound);
+        }
+        Ok(self.move_past(plan))
+    }
+
+    fn note_plan(&mut self, prepared: &Prepared, plan: &mut Plan) {
+        let report = &mut self.report;
+        report.may_be_overwritten = self.table.must_settle(&prepared.settings);
+        let is_first_round = report.files_before == 0;
+        if is_first_round {
+            report.files_before = plan.table_files;
+            report.bytes_before = plan.table_bytes;
+            report.read_version = prepared.snapshot.cursor().version;
+            let conditions = &self.task.selection.conditions;
+            if plan.selected_files == 0 && !conditions.is_empty() {
+                report.warnings.push(format!("no partition matches {}", conditions.join(" and ")));
+            }
+        }
+        report.warnings.append(&mut plan.warnings);
+    }
+
+    fn move_past(&mut self, plan: Plan) -> Next {
+        if plan.surplus_files > 0 {
+            let files = plan.surplus_files;
+            self.report
+                .warnings
+                .push(format!("{files} more files of one partition did not fit in the memory for a plan"));
+        }
+        self.files_left_behind = self.report.files_remaining.saturating_sub(plan.deferred_files);
+        self.first_partition = plan.next_round;
+        if self.first_partition.is_some() { Next::AnotherRound } else { Next::Done }
+    }
+
+    /// Rewrites `bins` on one side of a channel, and commits the results on the other.
+    async fn execute(&mut self, prepared: &Prepared, recipe: Recipe, bins: &[Bin]) -> Result<PlanState> {
+        let must_settle = self.table.must_settle(&prepared.settings);
+        let for_the_commit = if must_settle { budget::FOR_SETTLING_AND_THE_COMMIT } else { budget::FOR_THE_COMMIT };
+        let abandon_at = self.deadline.leaving(for_the_commit);
+        let operation = Operation {
+            conditions: self.task.selection.conditions.clone(),
+            is_automatic: self.task.trigger.is_automatic(),
+            order: recipe.layout.as_ref().and_then(|layout| layout.order.clone()),
+        };
+        let commit = prepared.snapshot.begin_commit(self.table, &prepared.settings, &operation)?;
+        if !bins.is_empty() {
+            commit.check_store().await?;
+        }
+        let (events, inbox) = tokio::sync::mpsc::unbounded_channel();
+        let rewriter = Rewriter {
+            table: self.table,
+            prepared,
+            recipe,
+            memory: self.task.memory,
+            deadline: abandon_at.leaving(budget::FOR_OVERRUNNING),
+            events,
+        };
+        let batcher = CommitBatcher {
+            table: self.table,
+            progress: self.task.progress.as_ref(),
+            bins,
+            partition_names: prepared.snapshot.partition_names(),
+            commit,
+            deadline: self.deadline,
+            report: &mut self.report,
+        };
+        let rewriting = abandon_at.bound(async {
+            rewriter.rewrite_all(bins).await;
+            Ok(())
+        });
+        // Rewriting that is abandoned shows in the report as files that were not reached.
+        let (_, plan_state) = futures::join!(rewriting, batcher.commit_all(inbox));
+        plan_state
+    }
+
+    /// The compaction stands whether this succeeds or not.
+    async fn checkpoint(&mut self, prepared: &Prepared) {
+        let is_allowed = prepared.settings.enabled || !self.task.trigger.is_automatic();
+        if !self.task.may_checkpoint || self.task.dry_run || !is_allowed {
+            return;
+        }
+        let writing = prepared.snapshot.summarise_if_overdue(self.table, &prepared.settings);
+        match self.deadline.bound(writing).await {
+            Ok(version) => self.report.checkpoint = version,
+            Err(error) => self.report.warnings.push(error.about("writing a checkpoint").to_string()),
+        }
+    }
+}

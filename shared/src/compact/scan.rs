@@ -1,0 +1,153 @@
+//! Streams a table's files past the planner, and keeps only those that it may take, as far as the memory allows.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::classify::{Classifier, files_merged, is_our_output};
+use super::filter::Filter;
+use super::task::Compaction;
+use crate::error::Result;
+use crate::host::Time;
+use crate::plan::{Candidate, Pass};
+use crate::settings::parse::ColumnPath;
+use crate::table::{DataFile, FileIdentity, Partition, Prepared, ScanScope, ScannedFile, Snapshot, Table};
+
+/// A file that the planner may take.
+pub struct HeldFile {
+    pub file: Arc<dyn DataFile>,
+    pub candidate: Candidate,
+}
+
+/// What the scan has found of one partition.
+#[derive(Default)]
+pub struct PartitionFiles {
+    is_selected: bool,
+    /// When another writer last wrote a file that is in it.
+    pub last_written: Time,
+    pub files: Vec<HeldFile>,
+    /// Files that there was no memory for, though no other partition is held.
+    pub surplus_files: u64,
+}
+
+/// What a scan found.
+#[derive(Default)]
+pub struct ScanResult {
+    pub table_files: u64,
+    pub table_bytes: u64,
+    pub selected_files: u64,
+    pub partitions: BTreeMap<Partition, PartitionFiles>,
+    pub removed: HashSet<FileIdentity>,
+    /// The columns on which any held file has bounds, if those were asked for.
+    pub bounded_columns: BTreeSet<ColumnPath>,
+    /// The first partition that there was no memory for. Another round starts there.
+    pub next_round: Option<Partition>,
+    /// The files that later rounds may take.
+    pub deferred_files: u64,
+}
+
+/// A scan that is under way.
+pub struct FileScan<'a> {
+    task: &'a Compaction,
+    classifier: &'a Classifier,
+    filter: Filter<'a>,
+    max_files: usize,
+    first_partition: Option<&'a Partition>,
+    wants_bounds: bool,
+    files_held: usize,
+    found: ScanResult,
+}
+
+impl<'a> FileScan<'a> {
+    pub fn new(
+        prepared: &Prepared,
+        classifier: &'a Classifier,
+        task: &'a Compaction,
+        first_partition: Option<&'a Partition>,
+    ) -> Result<Self> {
+        Ok(Self {
+            task,
+            classifier,
+            filter: Filter::new(&task.selection, prepared)?,
+            max_files: prepared.settings.max_files,
+            first_partition,
+            wants_bounds: false,
+            files_held: 0,
+            found: ScanResult::default(),
+        })
+    }
+
+    pub async fn run(mut self, table: &Table, snapshot: &dyn Snapshot, scope: ScanScope) -> Result<ScanResult> {
+        self.wants_bounds = matches!(scope, ScanScope::WithBounds(_));
+        let mut visit = |scanned| match scanned {
+            ScannedFile::Live(partition, file) => self.take(partition, file),
+            ScannedFile::Removed(identity) => {
+                self.found.removed.insert(identity);
+            }
+        };
+        snapshot.scan_files(table, scope, &mut visit).await?;
+        Ok(self.found)
+    }
+
+    fn take(&mut self, partition: Partition, mut file: Box<dyn DataFile>) {
+        self.found.table_files += 1;
+        self.found.table_bytes = self.found.table_bytes.saturating_add(file.size());
+        if Some(&partition) < self.first_partition {
+            return;
+        }
+        let candidate = self.classifier.candidate(&*file);
+        let may_take = self.may_take(&*file, &candidate);
+        if self.found.next_round.as_ref().is_some_and(|next| partition >= *next) {
+            self.found.deferred_files += u64::from(may_take && self.filter.admits(&partition));
+            return;
+        }
+        let begin = |partition: &Partition| PartitionFiles {
+            is_selected: self.filter.admits(partition),
+            ..PartitionFiles::default()
+        };
+        let held = self.found.partitions.entry(partition).or_insert_with_key(begin);
+        if !held.is_selected {
+            return;
+        }
+        self.found.selected_files += 1;
+        if !is_our_output(&*file) {
+            held.last_written = held.last_written.max(file.written());
+        }
+        if !may_take {
+            return;
+        }
+        if held.files.len() >= self.task.memory.planned_files() {
+            held.surplus_files += 1;
+            return;
+        }
+        if self.wants_bounds {
+            file.collect_bounded_columns(&mut self.found.bounded_columns);
+        }
+        file.slim_down(held.files.first().map(|neighbour| &*neighbour.file));
+        held.files.push(HeldFile { file: file.into(), candidate });
+        self.files_held += 1;
+        self.defer_last_partitions();
+    }
+
+    fn may_take(&self, file: &dyn DataFile, candidate: &Candidate) -> bool {
+        let widest_pass = self.task.trigger.pass(true);
+        let is_finished = match widest_pass {
+            // Or else a job of several hops would rewrite its own outputs for ever.
+            Pass::All => {
+                is_our_output(file) && file.written().timestamp_millis() >= self.task.started.timestamp_millis()
+            }
+            // Or else a second run would merge more files into one than `max-files` allows.
+            Pass::Manual => files_merged(file) >= Some(self.max_files) && !Pass::Manual.rewrites_alone(candidate),
+            Pass::Threshold | Pass::Cold => false,
+        };
+        !is_finished && widest_pass.may_take(candidate, &self.classifier.policy)
+    }
+
+    fn defer_last_partitions(&mut self) {
+        while self.files_held > self.task.memory.planned_files() && self.found.partitions.len() > 1 {
+            let Some((partition, held)) = self.found.partitions.pop_last() else { break };
+            self.files_held -= held.files.len();
+            self.found.deferred_files += held.files.len() as u64 + held.surplus_files;
+            self.found.next_round = Some(partition);
+        }
+    }
+}

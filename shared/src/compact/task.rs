@@ -1,0 +1,60 @@
+//! What a compaction is asked to do.
+
+use std::sync::Arc;
+
+use super::filter::Selection;
+use crate::budget::Memory;
+use crate::error::{Error, Result};
+use crate::host::{Deadline, Time};
+use crate::plan::Pass;
+use crate::settings::Layers;
+
+/// Told the bytes read so far, and the bytes to read in all.
+pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
+/// What set off a compaction, which decides the files that it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    Pass(Pass),
+    /// The threshold pass, or the last pass for partitions whose files show that they have gone cold.
+    Auto,
+}
+
+impl Trigger {
+    pub fn from_flags(auto: bool, all: bool) -> Result<Self> {
+        match (auto, all) {
+            (true, true) => Err(Error::usage("auto and all are both set").with_remedy("choose one")),
+            (true, false) => Ok(Self::Auto),
+            (false, true) => Ok(Self::Pass(Pass::All)),
+            (false, false) => Ok(Self::Pass(Pass::Manual)),
+        }
+    }
+
+    pub fn is_automatic(self) -> bool {
+        !matches!(self, Self::Pass(Pass::Manual | Pass::All))
+    }
+
+    /// The pass for a partition that is cold or not. That for a cold one takes every file that the other does.
+    pub fn pass(self, is_cold: bool) -> Pass {
+        match self {
+            Self::Pass(pass) => pass,
+            Self::Auto if is_cold => Pass::Cold,
+            Self::Auto => Pass::Threshold,
+        }
+    }
+}
+
+/// One compaction of one table.
+pub struct Compaction {
+    pub trigger: Trigger,
+    pub selection: Selection,
+    pub layers: Layers,
+    pub dry_run: bool,
+    pub deadline: Deadline,
+    pub memory: Memory,
+    /// When the job began, in its first hop.
+    pub started: Time,
+    pub progress: Option<Progress>,
+    /// Whether to write a checkpoint if the writers have long left the table without one.
+    pub may_checkpoint: bool,
+}

@@ -1,0 +1,57 @@
+//! What the doctor reports.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::settings::Choice;
+use crate::table::{Finding, LogHealth};
+
+/// One bar of the histogram of file sizes.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SizeBucket {
+    pub below_bytes: u64,
+    pub files: u64,
+    pub bytes: u64,
+}
+
+/// The small files of one partition.
+#[derive(Debug, Serialize)]
+pub struct Backlog {
+    pub partition: String,
+    pub small_files: u64,
+    pub bytes: u64,
+}
+
+/// All that the doctor says of one table.
+#[derive(Debug, Default, Serialize)]
+pub struct Diagnosis {
+    pub table: String,
+    pub version: u64,
+    pub files: u64,
+    pub bytes: u64,
+    pub partitions: u64,
+    pub histogram: Vec<SizeBucket>,
+    pub worst_partitions: Vec<Backlog>,
+    pub reclaimable_bytes: u64,
+    pub deleted_rows: u64,
+    pub log: LogHealth,
+    pub settings: BTreeMap<&'static str, Choice>,
+    pub findings: Vec<Finding>,
+}
+
+/// One of the tables under a folder.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Visited {
+    Examined(Box<Diagnosis>),
+    Failed { table: String, error: String },
+}
+
+/// What the doctor says of a table, or of a folder of tables.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Checkup {
+    Table(Box<Diagnosis>),
+    Fleet { root: String, tables: Vec<Visited> },
+}

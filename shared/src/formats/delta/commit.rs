@@ -1,0 +1,188 @@
+//! Commits rewritten files: put-if-absent, rebased over whatever others committed first.
+//!
+//! # Why it is safe
+//!
+//! A replacement keeps a table's rows as they are provided that, at the version just before ours, its inputs are
+//! live with the deleted rows that they had when they were read, and the table's definition is the one planned for.
+//!
+//! 1. Each attempt first reads every commit since the plan, up to some version N. A replacement is dropped if any of
+//!    them added or removed one of its inputs, and all are dropped if the definition or the properties changed. So
+//!    the condition holds at N.
+//! 2. The attempt writes version N + 1 only if that does not exist. So either ours directly follows N, or nothing
+//!    is written and the next attempt starts again at 1.
+//! 3. A write whose reply is lost may have landed, or may land later. Every attempt of one commit carries the same
+//!    `txnId`, and step 1 looks for it. A later attempt either finds it, or competes for the same version, or has
+//!    seen that version go to another writer. So the commit never lands twice.
+//! 4. A replacement is called lost only on the evidence of another writer's commit, which has then taken the version
+//!    of any attempt still in flight. Every other ending is an error, after which the caller keeps the outputs.
+//! 5. Step 1 also fails if the commit last read has changed, which catches a table that was replaced. And it waits
+//!    for earlier commits of ours to settle, so that ours does not build on one that is about to be overwritten.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::actions::{Action, Add, Remove};
+use super::commit_actions::{Draft, OperationParameters, operation_parameters};
+use super::features::Features;
+use super::listing::{commit_name, commit_version};
+use super::paths::{file_alias, log_key};
+use super::snapshot::DeltaSnapshot;
+use super::writers::refuse_dynamodb_log_store;
+use crate::budget;
+use crate::error::{Error, Result};
+use crate::host::Deadline;
+use crate::settings::{Properties, Settings};
+use crate::storage::{Meta, Put, PutMode};
+use crate::table::{Commit, CommitResult, Fate, FileIdentity, FileReplacement, Operation, Table};
+
+const MAX_RACES: usize = 200;
+const MAX_FAILURES: u32 = 4;
+const PAUSE_PER_FAILURE: Duration = Duration::from_millis(50);
+
+/// Commits to a Delta log on behalf of one plan.
+pub struct Committer {
+    table: Table,
+    settings: Settings,
+    /// The latest version that has been read.
+    snapshot: DeltaSnapshot,
+    planned_features: Features,
+    planned_properties: Properties,
+    parameters: OperationParameters,
+    /// The files that commits since the plan have removed or added again.
+    touched: HashSet<FileIdentity>,
+    is_plan_void: bool,
+}
+
+/// One commit, through all of its attempts.
+struct PendingCommit<'a> {
+    replacements: &'a [&'a FileReplacement],
+    txn_id: String,
+    /// What the latest write meant for each replacement.
+    fates: Vec<Fate>,
+}
+
+/// How one attempt ended.
+enum Attempt {
+    /// This attempt or an earlier one is in the log as this version.
+    Landed(u64),
+    NothingLeftToCommit,
+    /// The version was taken, perhaps by an earlier attempt. Only the log can say.
+    VersionTaken,
+}
+
+#[async_trait]
+impl Commit for Committer {
+    async fn check_store(&self) -> Result<()> {
+        // Named like our outputs, which a function may write and delete, and which vacuum collects.
+        let name = format!("dredger-{}.probe.parquet", self.table.host.new_id());
+        let scratch_key = self.table.root.key(&name);
+        self.table.store().prove_exclusive_create(&scratch_key, &self.snapshot.encryption).await
+    }
+
+    async fn commit(&mut self, replacements: &[&FileReplacement], deadline: Deadline) -> Result<CommitResult> {
+        refuse_dynamodb_log_store(&self.table, &self.settings).await?;
+        let txn_id = self.table.host.new_id().to_string();
+        let mut commit = PendingCommit { replacements, txn_id, fates: Vec::new() };
+        let mut failures = 0;
+        for _ in 0..MAX_RACES {
+            match self.attempt(&mut commit, deadline).await {
+                Ok(Attempt::Landed(version)) => {
+                    return Ok(CommitResult { version: Some(version), fates: commit.fates });
+                }
+                Ok(Attempt::NothingLeftToCommit) => return Ok(CommitResult { version: None, fates: commit.fates }),
+                Ok(Attempt::VersionTaken) => {}
+                Err(error) if error.is_permanent() || failures == MAX_FAILURES => return Err(error),
+                Err(_) => {
+                    failures += 1;
+                    tokio::time::sleep(PAUSE_PER_FAILURE * failures).await;
+                }
+            }
+        }
+        Err(Error::transient("other writers kept committing first").with_remedy("try again when the table is calmer"))
+    }
+
+    fn is_plan_void(&self) -> bool {
+        self.is_plan_void
+    }
+}
+
+impl Committer {
+    pub fn new(table: &Table, snapshot: &DeltaSnapshot, settings: &Settings, operation: &Operation) -> Result<Self> {
+        let planned_features = Features::of(&snapshot.state)?;
+        Ok(Self {
+            table: table.clone(),
+            settings: settings.clone(),
+            snapshot: snapshot.clone(),
+            parameters: operation_parameters(operation, &planned_features, settings),
+            planned_features,
+            planned_properties: snapshot.state.metadata.configuration.clone(),
+            touched: HashSet::new(),
+            is_plan_void: false,
+        })
+    }
+
+    async fn attempt(&mut self, commit: &mut PendingCommit<'_>, deadline: Deadline) -> Result<Attempt> {
+        if let Some(version) = self.catch_up(&commit.txn_id).await? {
+            return Ok(Attempt::Landed(version));
+        }
+        commit.fates = commit.replacements.iter().map(|replacement| self.fate_of(replacement)).collect();
+        let judged = commit.replacements.iter().zip(&commit.fates);
+        let valid: Vec<&FileReplacement> =
+            judged.filter(|(_, fate)| **fate == Fate::Committed).map(|(valid, _)| *valid).collect();
+        if valid.is_empty() {
+            return Ok(Attempt::NothingLeftToCommit);
+        }
+        let draft = Draft {
+            replacements: &valid,
+            parameters: &self.parameters,
+            features: &self.planned_features,
+            follows: &self.snapshot,
+            txn_id: &commit.txn_id,
+            now_millis: self.table.host.now().timestamp_millis(),
+        };
+        let version = self.snapshot.version + 1;
+        let key = log_key(&self.table, &commit_name(version));
+        let write = self.table.store().write(&key, draft.encode()?, PutMode::Create, &self.snapshot.encryption);
+        match deadline.leaving(budget::FOR_A_LOST_REPLY).bound(write).await? {
+            Put::Written => Ok(Attempt::Landed(version)),
+            Put::Lost => Ok(Attempt::VersionTaken),
+        }
+    }
+
+    /// Reads the new commits until none of ours is unsettled. Returns the version that bears `txn_id`, if one does.
+    async fn catch_up(&mut self, txn_id: &str) -> Result<Option<u64>> {
+        loop {
+            let own_version = self.read_new_commits(txn_id).await?;
+            if own_version.is_some() || !self.snapshot.is_settling(&self.table, &self.settings) {
+                return Ok(own_version);
+            }
+            // The wait is long enough for the table to be replaced, so the loop looks again after it.
+            self.snapshot.settle(&self.table, &self.settings).await?;
+        }
+    }
+
+    async fn read_new_commits(&mut self, txn_id: &str) -> Result<Option<u64>> {
+        let mut own_version = None;
+        let observe = |commit: &Meta, action: &Action| match action {
+            Action::Add(Add { path, .. }) | Action::Remove(Remove { path, .. }) => {
+                self.touched.insert(file_alias(&self.table, path, None));
+            }
+            Action::CommitInfo(info) if info.text("txnId") == txn_id => own_version = commit_version(&commit.key),
+            _ => {}
+        };
+        self.snapshot.update(&self.table, observe).await?;
+        let state = &self.snapshot.state;
+        // Compared after parsing, so that an identity column's moving watermark is no change.
+        let has_same_features = Features::of(state).is_ok_and(|features| features == self.planned_features);
+        self.is_plan_void |= !has_same_features || state.metadata.configuration != self.planned_properties;
+        Ok(own_version)
+    }
+
+    /// What a commit that directly follows the latest version read would mean for `replacement`.
+    fn fate_of(&self, replacement: &FileReplacement) -> Fate {
+        let is_touched = replacement.inputs.iter().any(|input| self.touched.contains(&input.identity(&self.table)));
+        if self.is_plan_void || is_touched { Fate::Lost } else { Fate::Committed }
+    }
+}

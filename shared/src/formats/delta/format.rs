@@ -1,0 +1,76 @@
+//! Delta as a table format, and its catalog: every folder that holds a `_delta_log`.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+use super::changes::read_changes;
+use super::indexed::{INDEXED_COUNT_PROPERTY, STATS_COLUMNS_PROPERTY};
+use super::listing::table_of_commit;
+use super::paths::LOG_FOLDER;
+use super::properties::DELTA_PROPERTIES;
+use super::snapshot::DeltaSnapshot;
+use crate::error::Result;
+use crate::host::Host;
+use crate::settings::FormatProperties;
+use crate::storage::Folder;
+use crate::table::{
+    Catalog, ChangeQuery, ChangeVisitor, ChangesRead, Search, Snapshot, Table, TableFormat, Visit, search_folders,
+};
+
+/// The Delta tables in and under a folder.
+pub struct FolderCatalog {
+    pub root: Folder,
+    pub scope: String,
+    pub host: Arc<dyn Host>,
+}
+
+impl Catalog for FolderCatalog {
+    fn search<'a>(&'a self, search: Search<'a>) -> BoxStream<'a, Visit> {
+        search_folders(&self.root, LOG_FOLDER, search)
+    }
+
+    fn open(&self, prefix: &str) -> Table {
+        Table {
+            root: self.root.at(prefix),
+            scope: self.scope.clone(),
+            format: Arc::new(Delta),
+            host: self.host.clone(),
+            cache: None,
+        }
+    }
+
+    fn table_changed_by<'a>(&self, key: &'a str) -> Option<&'a str> {
+        table_of_commit(key)
+    }
+}
+
+struct Delta;
+
+#[async_trait]
+impl TableFormat for Delta {
+    fn metadata_folder(&self) -> &'static str {
+        LOG_FOLDER
+    }
+
+    fn properties(&self) -> &'static FormatProperties {
+        &DELTA_PROPERTIES
+    }
+
+    fn statistics_advice(&self) -> String {
+        format!("{STATS_COLUMNS_PROPERTY} or {INDEXED_COUNT_PROPERTY} covers")
+    }
+
+    async fn load(&self, table: &Table, earlier: Option<Arc<dyn Snapshot>>) -> Result<Arc<dyn Snapshot>> {
+        let earlier = earlier.map(|snapshot| snapshot as Arc<dyn Any + Send + Sync>);
+        let earlier = earlier.and_then(|snapshot| snapshot.downcast::<DeltaSnapshot>().ok());
+        let snapshot = DeltaSnapshot::refresh(table, earlier.map(Arc::unwrap_or_clone)).await?;
+        Ok(Arc::new(snapshot))
+    }
+
+    async fn changes(&self, table: &Table, query: ChangeQuery<'_>, visit: ChangeVisitor<'_>) -> Result<ChangesRead> {
+        read_changes(table, query, visit).await
+    }
+}

@@ -1,0 +1,34 @@
+//! Delta Lake: reading its log, adding a commit to it, and keeping it short.
+//! <https://github.com/delta-io/delta/blob/master/PROTOCOL.md>
+
+mod actions;
+mod changes;
+mod checkpoint;
+mod commit;
+mod commit_actions;
+mod data_file;
+mod deletion_vector;
+mod digests;
+mod features;
+mod format;
+mod health;
+mod history;
+mod indexed;
+mod listing;
+mod output_schema;
+mod paths;
+mod properties;
+mod read;
+mod replay;
+mod schema;
+mod snapshot;
+mod snapshot_seam;
+mod statistics;
+mod vacuum;
+mod widening;
+mod writers;
+
+#[cfg(test)]
+pub use self::{checkpoint::checkpoint_latest, paths::Location, paths::locate};
+
+pub use self::format::FolderCatalog;

@@ -1,0 +1,26 @@
+//! The Delta table properties that stand in for Dredger's settings.
+
+use std::time::Duration;
+
+use crate::error::Result;
+use crate::host::DAY;
+use crate::settings::{FormatProperties, Properties, parse};
+
+const RETENTION_PROPERTY: &str = "delta.deletedFileRetentionDuration";
+
+pub static DELTA_PROPERTIES: FormatProperties = FormatProperties {
+    fallbacks: &[
+        ("target-size", "delta.targetFileSize"),
+        ("min-files", "delta.numSmallFilesToTriggerCompaction"),
+        ("compression", "delta.parquet.compression.codec"),
+        ("vorder", "delta.parquet.vorder.enabled"),
+        ("retain", RETENTION_PROPERTY),
+    ],
+    auto_compact: "delta.autoOptimize.autoCompact",
+    metadata_retention: "delta.logRetentionDuration",
+};
+
+/// How long the table promises to keep removed files.
+pub fn deleted_file_retention(properties: &Properties) -> Result<Duration> {
+    Ok(properties.parse(RETENTION_PROPERTY, parse::duration)?.unwrap_or(DAY * 7))
+}

@@ -1,0 +1,147 @@
+//! Deletes the log files that no retained version needs.
+//!
+//! # Why it is safe
+//!
+//! A reader loads a version from a checkpoint at or before it, and the commits in between.
+//!
+//! 1. The cutoff goes back by the log's retention or by vacuum's, whichever is longer, and then to midnight.
+//! 2. The *base* is the newest complete checkpoint at or before the version that was current at the cutoff. Only
+//!    files before the base are deleted, so every retained version can still be loaded from it.
+//! 3. The base is about to be the only record of all before it. So first it is read from end to end, and every commit
+//!    after it is checked to exist.
+//! 4. `_last_checkpoint` is pointed at a checkpoint that stays before anything is deleted.
+//! 5. Commits go first, then checkpoints, then their sidecars, so an interrupted cleanup leaves nothing that points
+//!    at a deleted file. A sidecar goes only if no remaining checkpoint names it and it is a day old, because a
+//!    writer uploads sidecars before their checkpoint.
+//! 6. Before each batch the log is listed again, and the cleanup stops if the table has been replaced.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use chrono::NaiveTime;
+
+use crate::error::{Error, Failure, Result};
+use crate::formats::delta::actions::Action;
+use crate::formats::delta::checkpoint::{Detail, SIDECAR_FOLDER, protected_below, read_part, repair_hint};
+use crate::formats::delta::features::Features;
+use crate::formats::delta::history::History;
+use crate::formats::delta::listing::{LogListing, checkpoint_part, file_name, split_version};
+use crate::formats::delta::paths::log_key;
+use crate::formats::delta::properties::DELTA_PROPERTIES;
+use crate::formats::delta::snapshot::DeltaSnapshot;
+use crate::host::{DAY, Time, age};
+use crate::settings::{Properties, parse};
+use crate::storage::{KEYS_PER_REQUEST, Listing, Meta};
+use crate::table::{LogReport, Table};
+
+pub async fn clean_log(
+    table: &Table,
+    snapshot: &DeltaSnapshot,
+    vacuum_retention: Duration,
+    dry_run: bool,
+    report: &mut LogReport,
+) -> Result<()> {
+    let properties = &snapshot.state.metadata.configuration;
+    if properties.parse("delta.enableExpiredLogCleanup", parse::switch)? == Some(false) {
+        return Ok(());
+    }
+    let features = Features::of(&snapshot.state)?;
+    let now = table.checked_time().await?;
+    let history = History::load(table, snapshot, &features).await?;
+    let Some(base) = base_checkpoint(table, &history, cutoff(properties, vacuum_retention, now)?).await? else {
+        return Ok(());
+    };
+    let protected_below = protected_below(&features, properties)?;
+    if base < protected_below {
+        report
+            .warnings
+            .push(format!("checkpointProtection keeps the whole log until version {protected_below} expires"));
+        return Ok(());
+    }
+    let keys = keys_before(table, &history.listing, base, now).await?;
+    if keys.is_empty() {
+        return Ok(());
+    }
+    history.listing.require(base + 1..=snapshot.version)?;
+    let base_snapshot = DeltaSnapshot::at(table, &history.listing, base, now).await?;
+    base_snapshot.scan(table, Detail::FilesAndTombstones, |_| Ok(())).await?;
+    if !dry_run {
+        snapshot.confirm(table).await?;
+        repair_hint(table, snapshot, &history.listing, base).await?;
+        delete_in_order(table, snapshot, &keys).await?;
+    }
+    report.log_files_deleted = keys.len() as u64;
+    Ok(())
+}
+
+fn cutoff(properties: &Properties, vacuum_retention: Duration, now: Time) -> Result<Time> {
+    let log_retention = properties.parse(DELTA_PROPERTIES.metadata_retention, parse::duration)?.unwrap_or(DAY * 30);
+    let day = (now - log_retention.max(vacuum_retention)).date_naive();
+    Ok(day.and_time(NaiveTime::MIN).and_utc())
+}
+
+async fn base_checkpoint(table: &Table, history: &History, cutoff: Time) -> Result<Option<u64>> {
+    let Some(oldest_retained) = history.version_at(table, cutoff).await? else { return Ok(None) };
+    let newest = history.listing.checkpoints.range(..=oldest_retained).next_back();
+    Ok(newest.map(|(version, _)| *version))
+}
+
+async fn delete_in_order(table: &Table, snapshot: &DeltaSnapshot, keys: &[String]) -> Result<()> {
+    for batch in keys.chunks(KEYS_PER_REQUEST) {
+        snapshot.confirm(table).await?;
+        if let Some(Failure { file, error }) = table.store().delete(batch).await?.first() {
+            return Err(Error::transient(format!("cannot delete {file}: {error}")).with_remedy("check the permissions"));
+        }
+    }
+    Ok(())
+}
+
+/// The files that the checkpoint at `base` makes needless, in the order in which to delete them.
+async fn keys_before(table: &Table, listing: &LogListing, base: u64, now: Time) -> Result<Vec<String>> {
+    let is_expired = |file: &&Meta| match split_version(file_name(&file.key)) {
+        Some((first_version, rest)) if rest.ends_with(".compacted.json") => first_version <= base,
+        Some((version, rest)) => version < base && (rest == ".crc" || checkpoint_part(rest).is_some()),
+        None => false,
+    };
+    let (expired_others, kept_others): (Vec<&Meta>, Vec<&Meta>) = listing.others.iter().partition(is_expired);
+    let commits = listing.commits.range(..base).map(|(_, commit)| commit);
+    let mut keys: Vec<String> = commits.chain(expired_others).map(|file| file.key.clone()).collect();
+    keys.extend(superseded_staged_commits(table, base).await?);
+    keys.extend(unreferenced_sidecars(table, &kept_others, now).await?);
+    Ok(keys)
+}
+
+async fn files_in(table: &Table, folder: &str) -> Result<Vec<Meta>> {
+    Ok(table.store().list_all(Listing::children(log_key(table, folder))).await?.objects)
+}
+
+async fn superseded_staged_commits(table: &Table, base: u64) -> Result<Vec<String>> {
+    let is_superseded = |key: &String| split_version(file_name(key)).is_some_and(|(version, _)| version <= base);
+    let staged = files_in(table, "_staged_commits/").await?;
+    Ok(staged.into_iter().map(|file| file.key).filter(is_superseded).collect())
+}
+
+async fn unreferenced_sidecars(table: &Table, kept_files: &[&Meta], now: Time) -> Result<Vec<String>> {
+    let mut sidecars = files_in(table, SIDECAR_FOLDER).await?;
+    sidecars.retain(|file| age(file.modified, now) > DAY && file.key.ends_with(".parquet"));
+    if sidecars.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut referenced = HashSet::new();
+    for file in kept_files {
+        let is_checkpoint =
+            split_version(file_name(&file.key)).is_some_and(|(_, rest)| checkpoint_part(rest).is_some());
+        if !is_checkpoint {
+            continue;
+        }
+        let collect = |action| {
+            if let Action::Sidecar(sidecar) = action {
+                referenced.insert(sidecar.file_name());
+            }
+            Ok(())
+        };
+        read_part(table, &Meta::clone(file).into(), &Detail::State, collect).await?;
+    }
+    let keys = sidecars.into_iter().map(|file| file.key);
+    Ok(keys.filter(|key| !referenced.contains(file_name(key))).collect())
+}

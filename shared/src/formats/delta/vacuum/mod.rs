@@ -1,0 +1,9 @@
+//! What a vacuum needs of the Delta log, and the cleanup of the log itself.
+
+mod census;
+mod cleanup;
+mod progress;
+mod references;
+mod retention;
+
+pub use self::retention::DeltaRetention;

@@ -1,0 +1,205 @@
+//! Reads from the log which files the retained versions need, and which have expired.
+//!
+//! # Why no needed file is missed
+//!
+//! Call the version that was current at the cutoff the *oldest retained*. A file is live in some retained version
+//! only if it is live in the oldest, or a later commit added it. So the needed files are:
+//!
+//! 1. those live in the oldest retained version;
+//! 2. all that any later commit mentions, change data too. Every such commit is read, and a gap is an error;
+//! 3. those whose removal bears a date after the cutoff, because other engines go by that date;
+//! 4. those live in the latest snapshot, because readers go by the latest checkpoint even if it rests on a commit
+//!    that has since been overwritten.
+//!
+//! Tombstones are never relied on to show a need, since checkpoints shed them. If the log no longer reaches the
+//! cutoff, the oldest version that can be loaded stands in for 1, and no untracked file may be deleted.
+//!
+//! The expired files are those that were removed up to the cutoff. One can be needed too, as after a RESTORE, and
+//! then the need wins.
+
+use std::ops::Range;
+
+use super::progress::read_last_vacuumed;
+use crate::error::{Error, Result};
+use crate::formats::delta::actions::{Action, DeletionVector, Remove};
+use crate::formats::delta::checkpoint::Detail;
+use crate::formats::delta::features::Features;
+use crate::formats::delta::history::History;
+use crate::formats::delta::paths::{Location, locate};
+use crate::formats::delta::read::{LogFile, read_commits};
+use crate::formats::delta::replay::Entry;
+use crate::formats::delta::snapshot::DeltaSnapshot;
+use crate::host::Time;
+use crate::table::{ExpiredFile, FileKind, ReferencedFiles, RetentionRequest, Table};
+
+/// What the log says of a table's files, for one cutoff.
+pub struct References {
+    table: Table,
+    cutoff: Time,
+    pub files: ReferencedFiles,
+    /// The expired files themselves. `None` unless the vacuum is lite.
+    pub expired_files: Option<Vec<ExpiredFile>>,
+    pub reaches_cutoff: bool,
+    pub oldest_readable_version: u64,
+    /// Every file that was removed up to this version has expired.
+    pub expired_through: Option<u64>,
+    /// An earlier vacuum deleted the files that were removed up to this version.
+    pub last_vacuumed: Option<u64>,
+}
+
+/// The version after `version`, where `None` comes before the first.
+fn version_after(version: Option<u64>) -> u64 {
+    version.map_or(0, |version| version + 1)
+}
+
+fn commits_in(history: &History, versions: Range<u64>) -> Vec<LogFile> {
+    if versions.is_empty() {
+        return Vec::new();
+    }
+    history.listing.commits.range(versions).map(|(_, file)| file.clone().into()).collect()
+}
+
+impl References {
+    pub async fn gather(
+        table: &Table,
+        latest: &DeltaSnapshot,
+        features: &Features,
+        request: RetentionRequest,
+    ) -> Result<Self> {
+        let history = History::load(table, latest, features).await?;
+        let last_vacuumed = read_last_vacuumed(table, latest).await?;
+        let version_at_cutoff = history.version_at(table, request.cutoffs.versions).await?;
+        let oldest_retained = version_at_cutoff.unwrap_or(0).max(history.oldest_loadable());
+        history.listing.require(oldest_retained + 1..=latest.version)?;
+        let mut references = Self {
+            table: table.clone(),
+            cutoff: request.cutoffs.versions,
+            files: ReferencedFiles::new(table),
+            expired_files: request.is_lite.then(Vec::new),
+            reaches_cutoff: version_at_cutoff == Some(oldest_retained) || history.listing.commits.contains_key(&0),
+            oldest_readable_version: oldest_retained.max(last_vacuumed.unwrap_or(0)),
+            expired_through: version_at_cutoff,
+            last_vacuumed,
+        };
+        let first_recent = version_after(version_at_cutoff);
+
+        references.read_oldest_retained(&history, latest, oldest_retained).await?;
+        if latest.checkpoint_version > Some(oldest_retained) {
+            latest.for_each_file(table, |add| references.need(&add.path, add.deletion_vector.as_deref())).await?;
+        }
+        let recent_commits = commits_in(&history, first_recent..u64::MAX);
+        read_commits(table, &recent_commits, |_, action| references.note_recent(&action)).await?;
+
+        let first_unvacuumed = references.first_commit_to_search(&history, request, first_recent).await?;
+        references.read_old_commits(&commits_in(&history, first_unvacuumed..first_recent)).await?;
+        Ok(references)
+    }
+
+    async fn read_oldest_retained(&mut self, history: &History, latest: &DeltaSnapshot, version: u64) -> Result<()> {
+        let table = &self.table.clone();
+        let snapshot = if version == latest.version {
+            latest.clone()
+        } else {
+            DeltaSnapshot::at(table, &history.listing, version, table.host.now()).await?
+        };
+        // A lite vacuum goes by the commits since the last vacuum alone, or it would delete the same files again.
+        let trusts_tombstones = self.expired_files.is_none();
+        let note = |entry| match entry {
+            Entry::Live(add) => self.need(&add.path, add.deletion_vector.as_deref()),
+            Entry::Removed(remove) if self.is_dated_after_cutoff(&remove, self.cutoff) => self.need_longer(&remove),
+            Entry::Removed(remove) if trusts_tombstones => self.expire_removed(&remove),
+            Entry::Removed(_) => Ok(()),
+        };
+        snapshot.scan(table, Detail::FilesAndTombstones, note).await
+    }
+
+    /// Checkpoints shed tombstones, so some expired files are known only from the commits that removed them.
+    async fn first_commit_to_search(
+        &self,
+        history: &History,
+        request: RetentionRequest,
+        first_recent: u64,
+    ) -> Result<u64> {
+        if !request.is_lite {
+            // Files that were removed before the second cutoff are old enough to go as untracked ones.
+            let version_at_untracked_cutoff = history.version_at(&self.table, request.cutoffs.untracked).await?;
+            return Ok(version_after(self.last_vacuumed.min(version_at_untracked_cutoff)));
+        }
+        let first = version_after(self.last_vacuumed);
+        let last = first_recent.checked_sub(1);
+        match last.and_then(|last| history.listing.first_gap(first..=last)) {
+            Some(gap) => Err(Error::refused(format!("a lite vacuum needs commit {gap}, which is gone"))
+                .with_remedy("run a full vacuum first")),
+            None => Ok(first),
+        }
+    }
+
+    async fn read_old_commits(&mut self, commits: &[LogFile]) -> Result<()> {
+        let table = &self.table.clone();
+        let note = |commit: &LogFile, action| match action {
+            Action::Remove(remove) if self.is_dated_after_cutoff(&remove, commit.meta.modified) => {
+                self.need_longer(&remove)
+            }
+            Action::Remove(remove) => self.expire_removed(&remove),
+            Action::Cdc(file) => self.expire(&file.path, file.size, FileKind::ChangeData),
+            _ => Ok(()),
+        };
+        read_commits(table, commits, note).await
+    }
+
+    /// Takes in an action that was committed after the cutoff.
+    pub fn note_recent(&mut self, action: &Action) -> Result<()> {
+        match action {
+            Action::Add(add) => self.need(&add.path, add.deletion_vector.as_deref()),
+            Action::Remove(remove) => self.need(&remove.path, remove.deletion_vector.as_deref()),
+            Action::Cdc(file) => self.need(&file.path, None),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_dated_after_cutoff(&self, remove: &Remove, committed: Time) -> bool {
+        let removed_at = remove.deletion_timestamp.unwrap_or(committed.timestamp_millis());
+        removed_at > self.cutoff.timestamp_millis()
+    }
+
+    /// Keeps a file that an old commit removed. A later lite vacuum must read that commit again.
+    fn need_longer(&mut self, remove: &Remove) -> Result<()> {
+        self.expired_through = None;
+        self.need(&remove.path, remove.deletion_vector.as_deref())
+    }
+
+    fn need(&mut self, path: &str, vector: Option<&DeletionVector>) -> Result<()> {
+        if let Some(vector) = vector
+            && let Some(vector_path) = vector.file_path().map_err(|error| error.about(path))?
+        {
+            self.need(&vector_path, None)?;
+        }
+        if path.contains('%') {
+            // Some writers forget to encode a path, so it is kept under that spelling too.
+            self.files.need(&self.table.root.key(path));
+        }
+        match locate(&self.table, path)? {
+            Location::Key(key) => self.files.need(&key),
+            Location::Elsewhere(path) => self.files.need_elsewhere(&path),
+        }
+        Ok(())
+    }
+
+    fn expire_removed(&mut self, remove: &Remove) -> Result<()> {
+        if let Some(vector) = &remove.deletion_vector
+            && let Some(vector_path) = vector.file_path()?
+        {
+            self.expire(&vector_path, Some(vector.size_in_bytes.into()), FileKind::DeletionVector)?;
+        }
+        self.expire(&remove.path, remove.size, FileKind::Removed)
+    }
+
+    fn expire(&mut self, path: &str, size: Option<u64>, kind: FileKind) -> Result<()> {
+        let Location::Key(key) = locate(&self.table, path)? else { return Ok(()) };
+        let is_new = self.files.expire(&key, kind);
+        if is_new && let Some(expired_files) = &mut self.expired_files {
+            expired_files.push(ExpiredFile { key, size: size.unwrap_or(0), kind, is_tracked: true });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! A Delta table, as a vacuum sees it.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::census::first_missing_live_file;
+use super::cleanup::clean_log;
+use super::progress::{covered_before, hand_over, record_end};
+use super::references::References;
+use crate::error::{Error, ErrorKind, Result};
+use crate::formats::delta::actions::Action;
+use crate::formats::delta::checkpoint::keep_checkpointed;
+use crate::formats::delta::features::Features;
+use crate::formats::delta::listing::file_name;
+use crate::formats::delta::snapshot::DeltaSnapshot;
+use crate::settings::Settings;
+use crate::storage::Meta;
+use crate::table::{
+    Appearance, Coverage, ExpiredFile, FileKind, LogReport, ReferencedFiles, Retention, RetentionRequest, Table,
+};
+
+/// What one vacuum knows of a Delta table.
+pub struct DeltaRetention {
+    table: Table,
+    settings: Settings,
+    /// The version that the vacuum began from, which has settled. Log upkeep works from it.
+    settled: DeltaSnapshot,
+    /// The latest version that has been read.
+    latest: DeltaSnapshot,
+    references: References,
+    /// Starts of folder names that look hidden but hold the table's files.
+    visible_folders: Vec<String>,
+    has_iceberg_metadata: bool,
+}
+
+impl DeltaRetention {
+    pub async fn gather(
+        table: &Table,
+        snapshot: &DeltaSnapshot,
+        settings: &Settings,
+        request: RetentionRequest,
+    ) -> Result<Self> {
+        let features = Features::of(&snapshot.state)?;
+        let partition_columns = features.partition_columns.iter().chain(&snapshot.state.metadata.partition_columns);
+        let mut visible_folders: Vec<String> = partition_columns.map(|name| format!("{name}=")).collect();
+        visible_folders.extend(["_change_data".into(), "_delta_index".into()]);
+        Ok(Self {
+            table: table.clone(),
+            settings: settings.clone(),
+            settled: snapshot.clone(),
+            latest: snapshot.clone(),
+            references: References::gather(table, snapshot, &features, request).await?,
+            visible_folders,
+            has_iceberg_metadata: (1..=3).any(|version| features.has(&format!("icebergCompatV{version}"))),
+        })
+    }
+
+    fn is_hidden(&self, relative: &str) -> bool {
+        let is_visible = |name: &str| self.visible_folders.iter().any(|start| name.starts_with(start));
+        let has_hidden_name = relative.split('/').any(|name| name.starts_with(['_', '.']) && !is_visible(name));
+        has_hidden_name || (self.has_iceberg_metadata && relative.starts_with("metadata/"))
+    }
+
+    /// Databricks keeps the bloom filter of `folder/name` in `folder/_delta_index/name.index.v1.parquet`. An index
+    /// shares the fate of its file, and one that is named in another way is kept.
+    fn is_index_to_keep(&self, key: &str) -> bool {
+        let Some((folder, name)) = key.rsplit_once("_delta_index/") else { return false };
+        let Some((indexed, _)) = name.rsplit_once(".index.") else { return true };
+        self.references.files.is_needed(&format!("{folder}{indexed}"))
+    }
+}
+
+#[async_trait]
+impl Retention for DeltaRetention {
+    fn files(&self) -> &ReferencedFiles {
+        &self.references.files
+    }
+
+    fn take_expired(&mut self) -> Vec<ExpiredFile> {
+        self.references.expired_files.take().unwrap_or_default()
+    }
+
+    fn reaches_cutoff(&self) -> bool {
+        self.references.reaches_cutoff
+    }
+
+    fn oldest_readable_version(&self) -> u64 {
+        self.references.oldest_readable_version
+    }
+
+    fn appearance(&self, key: &str) -> Appearance {
+        let relative = self.table.relative(key);
+        let name = file_name(relative);
+        if self.is_hidden(relative) || self.is_index_to_keep(key) {
+            Appearance::Hidden
+        } else if name.starts_with("deletion_vector_") && name.ends_with(".bin") {
+            Appearance::Like(FileKind::DeletionVector)
+        } else if !name.ends_with(".parquet") {
+            Appearance::Foreign
+        } else if relative.starts_with("_change_data/") {
+            Appearance::Like(FileKind::ChangeData)
+        } else {
+            Appearance::Like(FileKind::Orphan)
+        }
+    }
+
+    async fn look_again(&mut self) -> Result<()> {
+        let mut first_error = None;
+        let note = |_: &Meta, action: &Action| {
+            if let Err(error) = self.references.note_recent(action) {
+                first_error.get_or_insert(error);
+            }
+        };
+        // New commits only ever add to what is kept, so they need not settle first.
+        self.latest.update(&self.table, note).await?;
+        Features::of(&self.latest.state)?;
+        if self.latest.state.metadata.configuration != self.settled.state.metadata.configuration {
+            return Err(Error::transient("its properties changed during the vacuum").with_remedy("run it again"));
+        }
+        first_error.map_or(Ok(()), Err)
+    }
+
+    async fn first_missing_file(&self) -> Result<Option<String>> {
+        first_missing_live_file(&self.table, &self.latest).await
+    }
+
+    async fn record_progress(&self, coverage: Coverage<'_>) -> Result<()> {
+        let mut covered = self.references.expired_through;
+        if let Some(cursor) = coverage.resumed_after {
+            covered = covered.min(covered_before(&self.table, cursor).await?);
+        }
+        let Some(through) = covered.filter(|_| covered > self.references.last_vacuumed) else { return Ok(()) };
+        match coverage.stopped_after {
+            Some(cursor) => hand_over(&self.table, &self.latest, cursor.into(), through).await,
+            None => record_end(&self.table, &self.latest, through).await,
+        }
+    }
+
+    async fn expire_metadata(&self, retention: Duration, dry_run: bool, report: &mut LogReport) -> Result<()> {
+        let mut settings = self.settings.clone();
+        settings.retain = retention;
+        match keep_checkpointed(&self.table, &self.settled, &settings, dry_run, &mut report.checkpoint).await {
+            Err(error) if error.kind() == ErrorKind::Refused => report.warnings.push(error.to_string()),
+            other => other?,
+        }
+        clean_log(&self.table, &self.settled, retention, dry_run, report).await
+    }
+}

@@ -1,0 +1,15 @@
+//! The table formats. This file is the only place outside them that names one.
+
+pub mod delta;
+
+use std::sync::Arc;
+
+use self::delta::FolderCatalog;
+use crate::host::Host;
+use crate::storage::Folder;
+use crate::table::Catalog;
+
+/// The tables in and under `root`. No path in their metadata is followed outside the prefix `scope`.
+pub fn catalog(root: Folder, scope: String, host: Arc<dyn Host>) -> Arc<dyn Catalog> {
+    Arc::new(FolderCatalog { root, scope, host })
+}

@@ -1,0 +1,131 @@
+//! The `compact` handler: one hop of one job.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::context::{Mode, Pipeline, WarmSnapshot};
+use super::job::{Job, Reason, Task};
+use super::work::{Assignment, Origin};
+use crate::compact::{CompactOutcome, CompactReport, Compaction, Selection, Trigger};
+use crate::error::{Error, Result};
+use crate::host::Deadline;
+use crate::plan::Pass;
+use crate::table::{Snapshot, Table};
+use crate::text::size;
+
+const WARM_SNAPSHOTS: usize = 2;
+/// A short invocation can spend all of its time waiting for the previous hop's commit to settle.
+const MAX_STALLS: u32 = 3;
+
+/// What becomes of a job after one hop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sequel {
+    /// It has done all that it can.
+    Finished,
+    /// Another hop has been enqueued.
+    Requeued,
+    /// Time ran out or a request failed, and no hop follows.
+    Stuck,
+}
+
+impl Pipeline {
+    pub(super) async fn compact_job(&self, body: Value, origin: Origin, deadline: Deadline) -> Result<Value> {
+        self.perform(Task::Compact, body, deadline, |assignment| self.compact(assignment, origin)).await
+    }
+
+    async fn compact(&self, assignment: Assignment, origin: Origin) -> Result<Value> {
+        let Assignment { job, table, .. } = &assignment;
+        let compaction = self.compaction_for(&assignment)?;
+        let mut snapshot = self.take_warm_snapshot(table).await;
+        let report = compaction.run(table, &mut snapshot).await?;
+        self.keep_warm(table, snapshot).await;
+        if let Some(version) = report.version.filter(|_| report.may_be_overwritten) {
+            // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
+            let _ = self.state.amend_ledger(&table.id(), |ledger| ledger.own_commits.watch(version, None)).await;
+        }
+
+        let may_stall = origin == Origin::Queue && !compaction.dry_run;
+        let sequel = self.arrange_sequel(job, &report, may_stall).await?;
+        if sequel == Sequel::Stuck && report.commits == 0 && origin == Origin::Queue {
+            // The queue offers the job again, and in the end sends it to the dead-letter queue.
+            return Err(Error::transient(why_stuck(&report)).about(table.url()));
+        }
+        self.log_compaction(table, job, &report, sequel == Sequel::Requeued);
+        self.record_compaction(table, job, &report, sequel).await;
+        Ok(serde_json::to_value(report)?)
+    }
+
+    fn compaction_for(&self, assignment: &Assignment) -> Result<Compaction> {
+        let job = &assignment.job;
+        let trigger = match job.reason {
+            Reason::Threshold => Trigger::Pass(Pass::Threshold),
+            Reason::Cold => Trigger::Pass(Pass::Cold),
+            Reason::Schedule => Trigger::Auto,
+            Reason::Manual => Trigger::from_flags(job.auto, job.all)?,
+        };
+        let partitions = job.partitions.clone().map(FromIterator::from_iter);
+        Ok(Compaction {
+            trigger,
+            selection: Selection { conditions: job.conditions.clone(), partitions },
+            layers: assignment.layers.clone(),
+            dry_run: job.dry_run || self.mode == Mode::Observe,
+            deadline: assignment.deadline,
+            memory: self.memory,
+            started: job.started.unwrap_or_default(),
+            progress: None,
+            may_checkpoint: true,
+        })
+    }
+
+    /// Requeues a job that has work left, if it made progress or `may_stall` a little longer.
+    async fn arrange_sequel(&self, job: &Job, report: &CompactReport, may_stall: bool) -> Result<Sequel> {
+        let is_out_of_time = report.outcome == CompactOutcome::OutOfTime;
+        let has_work_left = is_out_of_time || report.files_remaining > 0;
+        let stalls = if report.commits > 0 { 0 } else { job.stalls.saturating_add(1) };
+        let may_go_on = stalls == 0 || (may_stall && !report.should_retry && stalls <= MAX_STALLS);
+        if has_work_left && may_go_on && self.requeue(Job { stalls, ..job.clone() }).await? {
+            return Ok(Sequel::Requeued);
+        }
+        Ok(if is_out_of_time || report.should_retry { Sequel::Stuck } else { Sequel::Finished })
+    }
+
+    async fn record_compaction(&self, table: &Table, job: &Job, report: &CompactReport, sequel: Sequel) {
+        if sequel == Sequel::Stuck && report.outcome == CompactOutcome::OutOfTime {
+            self.report_stall(table, "compact").await;
+        }
+        if report.commits > 0 {
+            let detail = format!(
+                "{} files ({}) became {}",
+                report.files_removed,
+                size(report.bytes_removed),
+                report.files_added
+            );
+            self.state.record_success(table, "compact", detail).await;
+        } else if sequel == Sequel::Finished && report.conflicts == 0 {
+            self.mark_exhausted(table, job, Some(report.read_version)).await;
+        }
+        if let Some(failure) = report.failures.first() {
+            self.record_failure(table, "compact", failure).await;
+        }
+    }
+
+    async fn take_warm_snapshot(&self, table: &Table) -> Option<Arc<dyn Snapshot>> {
+        let mut warm = self.warm_snapshots.lock().await;
+        let position = warm.iter().position(|warm| warm.table == table.id())?;
+        Some(warm.remove(position).snapshot)
+    }
+
+    async fn keep_warm(&self, table: &Table, snapshot: Option<Arc<dyn Snapshot>>) {
+        let Some(snapshot) = snapshot else { return };
+        let mut warm = self.warm_snapshots.lock().await;
+        warm.insert(0, WarmSnapshot { table: table.id(), snapshot });
+        warm.truncate(WARM_SNAPSHOTS);
+    }
+}
+
+fn why_stuck(report: &CompactReport) -> &str {
+    let first_failure = report.failures.first().map(|failure| &failure.error);
+    let first_problem = first_failure.or(report.warnings.first());
+    first_problem.map_or("it made no progress in the time; raise the timeout", String::as_str)
+}

@@ -1,0 +1,203 @@
+//! Fills a ledger: from a snapshot, or a commit at a time.
+
+use std::collections::BTreeMap;
+
+use super::ledger::{Forgotten, LEDGER_FORMAT_VERSION, Ledger, PartitionRecord};
+use crate::compact::{Classifier, is_our_output, wanted_order};
+use crate::error::{Error, Result};
+use crate::host::Time;
+use crate::settings::Layers;
+use crate::table::{
+    Change, ChangeQuery, ChangesRead, CommitSummary, Cursor, DataFile, Partition, Prepared, ScanScope, ScannedFile,
+    Snapshot, Table,
+};
+
+/// A ledger that was made from a snapshot.
+pub struct Rebuilt {
+    pub ledger: Ledger,
+    /// Why the table is refused, if it is. The ledger then has no partitions.
+    pub refusal: Option<Error>,
+}
+
+/// How the counting of new commits ended.
+pub enum CatchUp {
+    /// With the time at which a commit of ours that stopped the count will have settled.
+    Counted { settles_at: Option<Time> },
+    /// With the versions of ours that are now another writer's.
+    NeedsRebuild { overwritten: Vec<u64> },
+}
+
+/// Whether a change could be counted.
+#[derive(PartialEq, Eq)]
+enum Counting {
+    Done,
+    NeedsRebuild,
+}
+
+impl Ledger {
+    /// Counts a table from its snapshot, keeping the job history of the `earlier` ledger.
+    pub async fn rebuild(table: &Table, layers: &Layers, basis: u64, earlier: Option<Self>) -> Result<Rebuilt> {
+        let snapshot = table.format.load(table, None).await?;
+        let mut ledger = Self::empty(&*snapshot, basis, table.host.now());
+        if let Some(earlier) = &earlier {
+            ledger.last_row_change = ledger.last_row_change.max(earlier.last_row_change);
+            if earlier.is_of_the_same_table(&ledger) {
+                ledger.own_commits.0.extend(earlier.own_commits.0.clone());
+            }
+        }
+        let classify = async {
+            let prepared = Prepared::from_snapshot(table, layers, snapshot.clone()).await?;
+            let order = wanted_order(table, &prepared)?;
+            Ok::<_, Error>(Classifier::new(&prepared, order.as_ref()))
+        };
+        let classifier = match classify.await {
+            Err(error) if error.is_permanent() => return Ok(Rebuilt { ledger, refusal: Some(error) }),
+            other => other?,
+        };
+        let mut count = |scanned| {
+            if let ScannedFile::Live(partition, file) = scanned {
+                ledger.count_live_file(partition, &*file, &classifier);
+            }
+        };
+        snapshot.scan_files(table, ScanScope::LiveFiles, &mut count).await?;
+        ledger.classifier = Some(classifier);
+        ledger.inherit_job_history(earlier);
+        Ok(Rebuilt { ledger, refusal: None })
+    }
+
+    fn empty(snapshot: &dyn Snapshot, basis: u64, now: Time) -> Self {
+        let cursor = snapshot.cursor();
+        Self {
+            version: LEDGER_FORMAT_VERSION,
+            commit: cursor.version,
+            etag: cursor.token,
+            rebuilt: now,
+            basis,
+            definition: snapshot.fingerprint(),
+            creation_id: Some(snapshot.creation_id().into()),
+            properties: snapshot.properties().clone(),
+            classifier: None,
+            is_inexact: false,
+            last_row_change: snapshot.last_row_change(),
+            wake_at: None,
+            own_commits: snapshot.own_commits(),
+            forgotten: Forgotten::default(),
+            partitions: BTreeMap::new(),
+        }
+    }
+
+    fn count_live_file(&mut self, partition: Partition, file: &dyn DataFile, classifier: &Classifier) {
+        let record = self.partitions.entry(partition).or_default();
+        record.tally.add(&classifier.candidate(file), &classifier.policy);
+        if !is_our_output(file) {
+            // A writer's clock may run ahead of ours.
+            record.changed = record.changed.max(file.written().min(self.rebuilt));
+        }
+    }
+
+    fn inherit_job_history(&mut self, earlier: Option<Self>) {
+        let was_counted_alike = earlier
+            .as_ref()
+            .is_some_and(|earlier| earlier.basis == self.basis && earlier.definition == self.definition);
+        let mut earlier_records = earlier.map(|earlier| earlier.partitions).unwrap_or_default();
+        self.partitions.retain(|_, record| !record.tally.is_empty());
+        for (partition, record) in &mut self.partitions {
+            let old = earlier_records.remove(partition).unwrap_or_default();
+            let is_unchanged = was_counted_alike && old.tally == record.tally;
+            let has_shrunk = record.tally.files() < old.tally.files();
+            let tally = std::mem::take(&mut record.tally);
+            *record = PartitionRecord { tally, changed: record.changed.max(old.changed), ..old };
+            if !is_unchanged {
+                record.touch(self.commit);
+            }
+            if has_shrunk || !was_counted_alike {
+                record.forgive_fruitless_jobs();
+            }
+        }
+    }
+
+    /// Counts the commits after the last one counted.
+    pub async fn catch_up(&mut self, table: &Table, layers: &Layers) -> Result<CatchUp> {
+        let settings = table.settings(layers, &self.properties);
+        let mut own_commits = std::mem::take(&mut self.own_commits);
+        let query = ChangeQuery {
+            after: Cursor { version: self.commit, token: self.etag.clone() },
+            partition_columns: self.classifier.iter().flat_map(|it| it.partition_columns.clone()).collect(),
+            must_settle: settings.is_ok_and(|settings| table.must_settle(&settings)),
+            own_commits: &mut own_commits,
+        };
+        let mut needs_rebuild = false;
+        let mut count =
+            |commit: &CommitSummary, change| needs_rebuild |= self.count(commit, change) == Counting::NeedsRebuild;
+        let read = table.format.changes(table, query, &mut count).await?;
+        self.own_commits = own_commits;
+        Ok(match read {
+            ChangesRead::NeedsSnapshot { overwritten } => CatchUp::NeedsRebuild { overwritten },
+            _ if needs_rebuild => CatchUp::NeedsRebuild { overwritten: Vec::new() },
+            ChangesRead::All => CatchUp::Counted { settles_at: None },
+            ChangesRead::UntilUnsettled(time) => CatchUp::Counted { settles_at: Some(time) },
+        })
+    }
+
+    fn count(&mut self, commit: &CommitSummary, change: Change) -> Counting {
+        match change {
+            Change::Added(partition, file) => self.count_added(commit, partition, &*file),
+            Change::Removed(partition, file) => self.count_removed(commit, partition, &*file),
+            Change::RemovedUnknown => self.is_inexact |= self.classifier.is_some(),
+            Change::Redefined { fingerprint } => {
+                // A new schema can rename the columns of a layout, or end a refusal.
+                let depends_on_schema = self.classifier.as_ref().is_none_or(|it| it.layout_tag.is_some());
+                if depends_on_schema || fingerprint != self.definition {
+                    return Counting::NeedsRebuild;
+                }
+            }
+            Change::Other => return Counting::NeedsRebuild,
+            Change::End => {
+                self.is_inexact |= commit.repeats_files && self.classifier.is_some();
+                self.commit = commit.cursor.version;
+                self.etag.clone_from(&commit.cursor.token);
+                if commit.changes_rows {
+                    self.last_row_change = Some(commit.time);
+                }
+            }
+        }
+        Counting::Done
+    }
+
+    fn count_added(&mut self, commit: &CommitSummary, partition: Partition, file: &dyn DataFile) {
+        let Some(classifier) = &self.classifier else { return };
+        // It may be a dropped partition, whose other files only a rebuild can find.
+        self.is_inexact |= !self.forgotten.is_nothing() && !self.partitions.contains_key(&partition);
+        let record = self.partitions.entry(partition).or_default();
+        record.tally.add(&classifier.candidate(file), &classifier.policy);
+        record.note_commit(commit);
+    }
+
+    fn count_removed(&mut self, commit: &CommitSummary, partition: Partition, file: &dyn DataFile) {
+        let Some(classifier) = &self.classifier else { return };
+        let candidate = classifier.candidate(file);
+        let record = self.partitions.entry(partition).or_default();
+        let was_counted = record.tally.remove(&candidate, &classifier.policy);
+        record.note_commit(commit);
+        // Other writers need not repeat a file's tags or statistics when they remove it.
+        let depends_on_tags = classifier.layout_tag.is_some() || classifier.has_clustering_feature;
+        let lacks_row_count = candidate.deleted_rows > 0 && candidate.rows.is_none();
+        self.is_inexact |= !was_counted || (depends_on_tags && !commit.is_ours) || lacks_row_count;
+    }
+}
+
+impl PartitionRecord {
+    fn note_commit(&mut self, commit: &CommitSummary) {
+        self.touch(commit.cursor.version);
+        if commit.is_ours {
+            self.forgive_fruitless_jobs();
+        } else {
+            self.changed = commit.time;
+        }
+    }
+
+    fn forgive_fruitless_jobs(&mut self) {
+        self.fruitless_jobs = 0;
+        self.due_since = None;
+    }
+}

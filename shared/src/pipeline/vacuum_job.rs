@@ -1,0 +1,86 @@
+//! The `vacuum` handler: one hop of one job.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::context::{Mode, Pipeline};
+use super::job::{Job, Reason, Task};
+use super::work::Assignment;
+use crate::error::Result;
+use crate::host::Deadline;
+use crate::table::{MetadataCache, Table};
+use crate::text::size;
+use crate::vacuum::{Vacuum, VacuumReport};
+
+/// How far one hop got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Headway {
+    Finished,
+    /// It moved the cursor.
+    Advanced,
+    /// It dealt with no file, but left the next hop less of the metadata to read.
+    Prepared,
+    None,
+}
+
+impl Pipeline {
+    pub(super) async fn vacuum_job(&self, body: Value, deadline: Deadline) -> Result<Value> {
+        self.perform(Task::Vacuum, body, deadline, |assignment| self.vacuum(assignment)).await
+    }
+
+    async fn vacuum(&self, assignment: Assignment) -> Result<Value> {
+        let Assignment { job, mut table, layers, deadline } = assignment;
+        let vacuum = Vacuum {
+            layers,
+            lite: job.lite,
+            dry_run: job.dry_run || self.mode != Mode::CompactAndVacuum,
+            is_automatic: job.reason != Reason::Manual,
+            with_log_upkeep: true,
+            deadline,
+            cursor: job.cursor.clone(),
+            journal: Some(self.state.journal(&table.id())),
+        };
+        // Local metadata is read as quickly as a cache of it would be.
+        if table.store().capabilities().is_remote {
+            table.cache = Some(Arc::new(MetadataCache::new(self.state.cache(&table.id()))));
+        }
+        let report = vacuum.run(&table).await?;
+        let headway = headway_of(&vacuum, &table, &report);
+        if headway == Headway::Finished
+            && let Some(cache) = &table.cache
+        {
+            // Any that stay are dropped by the next run.
+            let _ = deadline.bound(cache.drop_unused()).await;
+        }
+
+        // Whoever asked for a dry run has the cursor in the reply, and can go on from there.
+        let may_go_on = matches!(headway, Headway::Advanced | Headway::Prepared) && !job.dry_run;
+        let is_requeued = may_go_on && self.requeue(Job { cursor: report.cursor.clone(), ..job.clone() }).await?;
+        let is_stuck = match headway {
+            Headway::Finished => false,
+            Headway::Advanced if job.dry_run => false,
+            Headway::Advanced | Headway::Prepared | Headway::None => !is_requeued,
+        };
+        self.log_vacuum(&table, &job, &report, vacuum.dry_run, is_requeued);
+        if let Some(failure) = report.failures.first() {
+            self.record_failure(&table, "vacuum", failure).await;
+        } else if is_stuck {
+            self.report_stall(&table, "vacuum").await;
+        } else if !vacuum.dry_run && report.oldest_readable_version.is_some() {
+            let detail = format!("{} files ({}) deleted", report.files_deleted, size(report.bytes_deleted));
+            self.state.record_success(&table, "vacuum", detail).await;
+        }
+        Ok(serde_json::to_value(report)?)
+    }
+}
+
+fn headway_of(vacuum: &Vacuum, table: &Table, report: &VacuumReport) -> Headway {
+    let Some(cursor) = &report.cursor else { return Headway::Finished };
+    if cursor.as_str() > vacuum.cursor.as_deref().unwrap_or_default() {
+        return Headway::Advanced;
+    }
+    let has_checkpointed = !vacuum.dry_run && report.log.as_ref().is_some_and(|log| log.checkpoint.is_some());
+    let has_cached = table.cache.as_ref().is_some_and(|cache| cache.has_grown());
+    if has_checkpointed || has_cached { Headway::Prepared } else { Headway::None }
+}

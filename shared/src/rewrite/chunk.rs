@@ -1,0 +1,47 @@
+//! Column chunks and row groups that are ready to be written.
+
+use bytes::Bytes;
+use parquet::arrow::arrow_writer::ArrowColumnChunk;
+use parquet::column::writer::ColumnCloseResult;
+use serde::Serialize;
+
+/// Readers want large row groups, but hold one at a time in memory.
+pub const ROW_GROUP_ROWS: u64 = 1 << 20;
+
+/// How many column chunks took each path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct ChunkCounts {
+    pub copied: u64,
+    pub merged: u64,
+    pub decoded: u64,
+}
+
+impl std::ops::AddAssign for ChunkCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.copied += other.copied;
+        self.merged += other.merged;
+        self.decoded += other.decoded;
+    }
+}
+
+/// One leaf column of one row group, encoded.
+pub enum Chunk {
+    Pages(Bytes, Box<ColumnCloseResult>),
+    Arrow(Box<ArrowColumnChunk>),
+}
+
+impl Chunk {
+    pub fn stored_bytes(&self) -> u64 {
+        match self {
+            Self::Pages(bytes, _) => bytes.len() as u64,
+            Self::Arrow(chunk) => chunk.close().metadata.compressed_size() as u64,
+        }
+    }
+}
+
+/// Every leaf's chunk, in order.
+pub struct RowGroup {
+    pub chunks: Vec<Chunk>,
+    pub rows: u64,
+    pub counts: ChunkCounts,
+}

@@ -1,0 +1,69 @@
+//! Goes over the inputs in passes. A pass ends at a fault, or when it has taken all the inputs of one encryption.
+
+use std::sync::Arc;
+
+use super::fault::{Culprit, Fault};
+use super::job::{Emit, Event, Rewrite};
+use super::ordered::rewrite_in_arrival_order;
+use super::pace::Pace;
+use super::read::Input;
+use super::sort::rewrite_sorted_group;
+use super::write::{PassProgress, ResultWriter};
+use crate::error::Result;
+
+impl Rewrite {
+    /// Rewrites `inputs` in their order, for as long as there is time. Each result is announced when it is finished.
+    pub async fn run(mut self, mut inputs: Vec<Arc<Input>>, emit: Emit<'_>) -> Result<()> {
+        let mut pace = Pace::new(self.deadline, self.layout.is_some());
+        let mut progress = PassProgress::default();
+        while !inputs.is_empty() && !(pace.is_time_to_stop() && progress.has_finished_a_result) {
+            let mut writer = ResultWriter::new(&self, progress, emit);
+            let alike = encrypted_like_the_first(&inputs);
+            let pass = match &self.layout {
+                Some(layout) => rewrite_sorted_group(layout, &alike, &mut writer, &pace).await,
+                None => rewrite_in_arrival_order(&alike, &mut writer, &mut pace).await,
+            };
+            if pass.is_err() {
+                // Some of the culprit's rows may be in the result already, so it starts again.
+                writer.abandon().await;
+            }
+            progress = writer.progress;
+            if let Err(fault) = pass {
+                self.work_around(fault, &mut progress, emit)?;
+            }
+            inputs.retain(|input| !progress.done.contains(&input.id));
+        }
+        Ok(())
+    }
+
+    /// Arranges that the next pass does not meet the same fault.
+    fn work_around(&mut self, fault: Fault, progress: &mut PassProgress, emit: Emit<'_>) -> Result<()> {
+        match fault.culprit {
+            Culprit::Unknown => return Err(fault.error),
+            Culprit::Input(input) => {
+                progress.done.insert(input);
+                progress.suspects_inputs = true;
+                emit(Event::Skipped(input, fault.error));
+            }
+            Culprit::SlowInput(input) => {
+                progress.done.insert(input);
+                emit(Event::TooSlow(input));
+            }
+            Culprit::RequiredField(path) => {
+                let relaxed = self.schema.allowing_nulls_in(&path)?;
+                if relaxed.strict == self.schema.strict {
+                    return Err(fault.error);
+                }
+                self.schema = Arc::new(relaxed);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Leaves out the inputs that an earlier pass has shown to be under another key, so that they are not read in vain.
+fn encrypted_like_the_first(inputs: &[Arc<Input>]) -> Vec<Arc<Input>> {
+    let first = inputs.first().and_then(|input| input.file.encryption());
+    let is_alike = |input: &&Arc<Input>| first.zip(input.file.encryption()).is_none_or(|(a, b)| a.has_same_key(b));
+    inputs.iter().filter(is_alike).cloned().collect()
+}

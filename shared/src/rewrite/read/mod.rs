@@ -1,0 +1,11 @@
+//! Fetches inputs, checks them, and decodes their rows.
+
+mod calendar;
+mod fetch;
+mod input;
+mod rows;
+
+pub use self::calendar::SPARK_VERSION_KEY;
+pub use self::fetch::{Fetcher, Item};
+pub use self::input::{FetchedRowGroup, Input, OpenFile, bloom_filters, metadata_bytes};
+pub use self::rows::{DecodedRows, leaves_of};

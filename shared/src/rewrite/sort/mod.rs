@@ -1,0 +1,12 @@
+//! Rewrites that choose the order of rows: sort, Z-order and V-Order.
+
+mod arrange;
+mod group;
+mod hilbert;
+mod keys;
+mod runs;
+mod sample;
+mod sorter;
+mod vorder;
+
+pub use self::arrange::{GROUP_BYTES, MAX_ZORDER_COLUMNS, rewrite_sorted_group};

@@ -1,0 +1,233 @@
+//! Turns row groups into files of the target size, and files into results that can be committed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+
+use super::encode::{Encoder, Tuning};
+use super::output::OutputFile;
+use crate::error::{Error, Result};
+use crate::host::blocking;
+use crate::rewrite::chunk::{Chunk, ChunkCounts, ROW_GROUP_ROWS, RowGroup};
+use crate::rewrite::fault::Fault;
+use crate::rewrite::job::{Emit, Event, Rewrite, RewriteResult};
+use crate::rewrite::output_schema::OutputSchema;
+use crate::rewrite::pace::Pace;
+use crate::rewrite::read::{Input, OpenFile};
+use crate::rewrite::verify::verify_result;
+use crate::storage::Encryption;
+
+/// Rows, a batch at a time.
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Fault>> + Send>;
+
+/// Decoded rows on their way to the encoder.
+pub struct RowStream {
+    pub batches: Batches,
+    pub rows: u64,
+    /// A first guess at how many bytes they will take.
+    pub stored_bytes: u64,
+    pub tuning: Tuning,
+    /// Whether the last file should grow past the target rather than leave a small one after it.
+    pub avoid_small_last_file: bool,
+}
+
+/// What one pass over the inputs hands on to the next.
+#[derive(Default)]
+pub struct PassProgress {
+    /// The inputs that have been dealt with, one way or another.
+    pub done: HashSet<usize>,
+    /// One input has failed halfway, so others may.
+    pub suspects_inputs: bool,
+    pub has_finished_a_result: bool,
+}
+
+/// Writes the results of one pass over the inputs. All of them share one encryption.
+pub struct ResultWriter<'a> {
+    pub rewrite: &'a Rewrite,
+    pub progress: PassProgress,
+    emit: Emit<'a>,
+    result: RewriteResult,
+    rows_expected: u64,
+    file: Option<OutputFile>,
+    encryption: Option<Encryption>,
+}
+
+impl<'a> ResultWriter<'a> {
+    pub fn new(rewrite: &'a Rewrite, progress: PassProgress, emit: Emit<'a>) -> Self {
+        Self {
+            rewrite,
+            progress,
+            emit,
+            result: RewriteResult::default(),
+            rows_expected: 0,
+            file: None,
+            encryption: None,
+        }
+    }
+
+    /// Whether `input` is encrypted as the first was. If not, it waits for a later pass.
+    pub fn admits(&mut self, input: &Input) -> bool {
+        let Some(theirs) = input.file.encryption() else { return true };
+        self.encryption.get_or_insert_with(|| theirs.clone()).has_same_key(theirs)
+    }
+
+    /// Whether the open result would be worth committing as it is.
+    pub fn has_useful_result(&self) -> bool {
+        self.input_count() > 1 || self.result.inputs.iter().any(|input| input.rewrite_alone)
+    }
+
+    pub fn input_count(&self) -> usize {
+        self.result.inputs.len()
+    }
+
+    /// Whether stopping now would leave the table better than it was.
+    pub fn has_progress(&self) -> bool {
+        self.progress.has_finished_a_result || self.has_useful_result()
+    }
+
+    pub fn may_go_on(&self, pace: &Pace) -> bool {
+        !(pace.is_time_to_stop() && self.has_progress())
+    }
+
+    pub fn skip(&mut self, input: usize, error: Error) {
+        self.progress.done.insert(input);
+        (self.emit)(Event::Skipped(input, error));
+    }
+
+    /// Counts an input whose last rows are on their way into this result.
+    pub fn include(&mut self, file: &OpenFile) {
+        self.rows_expected += file.live_rows();
+        self.result.inputs.push(file.input.clone());
+        (self.emit)(Event::Read(file.input.file.size));
+    }
+
+    pub fn file_size(&self) -> u64 {
+        self.file.as_ref().map_or(0, OutputFile::size)
+    }
+
+    pub fn room(&self) -> u64 {
+        self.rewrite.target_size.saturating_sub(self.file_size())
+    }
+
+    /// A full file is never small, so that a second run leaves it alone.
+    pub fn is_file_full(&self) -> bool {
+        self.file_size() >= self.rewrite.small_size.max(self.rewrite.target_size / 10 * 9).max(1)
+    }
+
+    pub async fn append(&mut self, group: RowGroup) -> Result<()> {
+        if group.rows == 0 {
+            return Ok(());
+        }
+        self.result.chunks += group.counts;
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(OutputFile::new(self.rewrite, self.encryption.clone().unwrap_or_default())?),
+        };
+        file.append(group).await
+    }
+
+    /// Encodes rows, cutting them into row groups and files wherever the sizes call for it.
+    pub async fn append_rows(&mut self, stream: RowStream) -> Result<(), Fault> {
+        let mut bytes_per_row = stream.stored_bytes.max(1) as f64 / stream.rows.max(1) as f64;
+        let mut rows_left = stream.rows;
+        let mut cutter = Cutter { batches: stream.batches, leftover: None, tuning: stream.tuning };
+        while rows_left > 0 {
+            let bytes_left = (rows_left as f64 * bytes_per_row) as u64;
+            let small_size = if stream.avoid_small_last_file { self.rewrite.small_size } else { 0 };
+            if self.is_file_full() && bytes_left >= small_size {
+                self.close_file().await?;
+            }
+            let room = if bytes_left < self.room() + small_size { bytes_left.max(self.room()) } else { self.room() };
+            let rows = ((room as f64 / bytes_per_row).ceil() as u64).clamp(1, ROW_GROUP_ROWS).min(rows_left);
+            let schema = self.rewrite.schema.clone();
+            let memory = self.rewrite.memory.decoded();
+            let group;
+            (group, cutter) = blocking(move || (cutter.next_group(&schema, rows, room, memory), cutter)).await?;
+            let group = group?;
+            if group.rows == 0 {
+                break;
+            }
+            bytes_per_row = group.chunks.iter().map(Chunk::stored_bytes).sum::<u64>() as f64 / group.rows as f64;
+            rows_left -= group.rows;
+            self.append(group).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn close_file(&mut self) -> Result<()> {
+        if let Some(file) = &mut self.file {
+            self.result.outputs.push(file.finish(&self.rewrite.schema).await?);
+            self.file = None;
+        }
+        Ok(())
+    }
+
+    /// Ends the result. Every input that it has begun must be complete.
+    pub async fn finish(&mut self) -> Result<(), Fault> {
+        let is_still_small = self.result.outputs.is_empty() && self.file_size() < self.rewrite.small_size;
+        match &self.result.inputs[..] {
+            [] => return Ok(()),
+            // Its companions were unusable or out of time. Rewriting it alone would be repeated for ever.
+            [only] if is_still_small && !only.rewrite_alone => {
+                self.progress.done.insert(only.id);
+                (self.emit)(Event::Unchanged);
+                self.abandon().await;
+                return Ok(());
+            }
+            _ => self.close_file().await?,
+        }
+        let written = self.result.outputs.iter().map(|output| output.rows).sum::<u64>();
+        let expected = self.rows_expected;
+        if written != expected {
+            let problem = format!("wrote {written} rows where {expected} were read, so did not commit them");
+            return Err(Error::damaged(problem).with_remedy("please report this as a bug").into());
+        } else if self.rewrite.verify {
+            verify_result(self.rewrite, &self.result).await?;
+        }
+        self.progress.done.extend(self.result.inputs.iter().map(|input| input.id));
+        self.rows_expected = 0;
+        self.progress.has_finished_a_result = true;
+        (self.emit)(Event::Finished(std::mem::take(&mut self.result)));
+        Ok(())
+    }
+
+    /// Forgets the result and removes its files. Vacuum collects any that stay.
+    pub async fn abandon(&mut self) {
+        let outputs = std::mem::take(&mut self.result).outputs;
+        self.rows_expected = 0;
+        if let Some(file) = self.file.take() {
+            file.abandon().await;
+        }
+        let keys: Vec<String> = outputs.iter().map(|output| self.rewrite.folder.key(&output.name)).collect();
+        self.rewrite.folder.store.discard(&keys).await;
+    }
+}
+
+struct Cutter {
+    batches: Batches,
+    leftover: Option<RecordBatch>,
+    tuning: Tuning,
+}
+
+impl Cutter {
+    fn next_group(&mut self, schema: &Arc<OutputSchema>, rows: u64, room: u64, memory: u64) -> Result<RowGroup, Fault> {
+        let mut encoder = Encoder::new(schema, &schema.all_columns(), &self.tuning, rows)?;
+        // `rows` rests on an estimate, so the encoder's own sizes can end the group first.
+        let has_space = |encoder: &Encoder, fixed: u64| {
+            encoder.memory_bytes() < fixed + memory && encoder.estimated_bytes() / 4 < room
+        };
+        // Each column's tables and buffers cost the same however short the group is.
+        let mut fixed_bytes = None;
+        while encoder.rows < rows && fixed_bytes.is_none_or(|fixed| has_space(&encoder, fixed)) {
+            let Some(batch) = self.leftover.take().map(Ok).or_else(|| self.batches.next()).transpose()? else { break };
+            let taken = batch.num_rows().min((rows - encoder.rows) as usize);
+            encoder.write(&batch.slice(0, taken))?;
+            fixed_bytes.get_or_insert_with(|| encoder.memory_bytes());
+            self.leftover = (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
+        }
+        let rows = encoder.rows;
+        let chunks: Vec<Chunk> = encoder.finish()?.into_iter().flatten().collect();
+        Ok(RowGroup { rows, counts: ChunkCounts { decoded: chunks.len() as u64, ..ChunkCounts::default() }, chunks })
+    }
+}

@@ -1,0 +1,70 @@
+//! Putting rewritten files into a table.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::file::DataFile;
+use crate::error::Result;
+use crate::host::{Deadline, Time};
+use crate::rewrite::Output;
+use crate::settings::Order;
+
+/// What a compaction was asked to do, for the table's history.
+pub struct Operation {
+    /// The conditions that chose its partitions.
+    pub conditions: Vec<String>,
+    pub is_automatic: bool,
+    /// By physical paths.
+    pub order: Option<Order>,
+}
+
+/// New files that hold exactly the live rows of some others. It is committed whole or not at all.
+pub struct FileReplacement {
+    /// At least one, all of one partition.
+    pub inputs: Vec<Arc<dyn DataFile>>,
+    pub outputs: Vec<NewFile>,
+    /// Notes for each output.
+    pub tags: Vec<(&'static str, String)>,
+    /// Whether the outputs are in the order that the table asks for.
+    pub is_ordered: bool,
+}
+
+/// A file that is in the store, and not yet in the table.
+pub struct NewFile {
+    /// As the table's metadata will spell it.
+    pub path: String,
+    pub key: String,
+    pub finished: Time,
+    pub contents: Output,
+}
+
+/// What became of one replacement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Committed,
+    /// Another writer changed its inputs first. It will never be committed, so its outputs may be deleted.
+    Lost,
+}
+
+/// What became of the replacements that were committed together.
+#[derive(Debug)]
+pub struct CommitResult {
+    /// `None` if all were lost.
+    pub version: Option<u64>,
+    /// In the order of the replacements.
+    pub fates: Vec<Fate>,
+}
+
+/// Commits on behalf of one plan, remembering what has happened to the table since the plan was made.
+#[async_trait]
+pub trait Commit: Send + Sync {
+    /// Fails unless the store can commit safely. Call it before any work that a failure would waste.
+    async fn check_store(&self) -> Result<()>;
+
+    /// After an error the fate of every replacement is unknown, so their outputs must stay.
+    async fn commit(&mut self, replacements: &[&FileReplacement], deadline: Deadline) -> Result<CommitResult>;
+
+    /// Whether the table's definition or properties have changed, so that the work must be planned again.
+    fn is_plan_void(&self) -> bool;
+}

@@ -1,0 +1,72 @@
+//! A data file, and the partition that it is in.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+
+use super::handle::Table;
+use crate::error::Result;
+use crate::host::Time;
+use crate::rewrite::Input;
+use crate::settings::parse::ColumnPath;
+
+/// A partition's values as the table spells them, in the order of its partition columns. Names and values that match
+/// no column follow.
+///
+/// Values are never parsed: readers disagree on zoneless timestamps and empty strings, so only files that spell them
+/// alike may be merged.
+pub type Partition = Vec<Option<String>>;
+
+/// A partition as people write it, such as `day=2026-01-01/region=eu`.
+pub fn describe_partition(names: &[String], partition: &Partition) -> String {
+    let describe = |(name, value): (&String, &Option<String>)| format!("{name}={}", value.as_deref().unwrap_or("null"));
+    let pairs: Vec<String> = names.iter().zip(partition).map(describe).collect();
+    pairs.join("/")
+}
+
+/// A hash that is equal for all spellings of one file's path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileIdentity(pub u128);
+
+/// A file of a table, as its format records it.
+#[async_trait]
+pub trait DataFile: Any + Send + Sync {
+    /// As the table's metadata spells it.
+    fn path(&self) -> &str;
+
+    fn size(&self) -> u64;
+
+    /// When its writer says that it was written.
+    fn written(&self) -> Time;
+
+    /// Deleted ones too, if the metadata says. It may take parsing to find out.
+    fn rows(&self) -> Option<u64>;
+
+    /// `None` unless some of its rows are marked as deleted.
+    fn deleted_rows(&self) -> Option<u64>;
+
+    /// A note that its writer attached.
+    fn tag(&self, name: &str) -> Option<&str>;
+
+    /// Whether another engine has clustered it, whose work is then left alone.
+    fn is_clustered_by_another(&self) -> bool;
+
+    /// Of the file alone.
+    fn identity(&self, table: &Table) -> FileIdentity;
+
+    /// Of the file with its deleted rows, which is what a removal names.
+    fn identity_with_deletes(&self, table: &Table) -> FileIdentity;
+
+    /// Adds to `paths` the columns on which it has bounds.
+    fn collect_bounded_columns(&self, paths: &mut BTreeSet<ColumnPath>);
+
+    /// Frees all that rewriting and removing it will not need. `neighbour` is a file of the same partition.
+    fn slim_down(&mut self, neighbour: Option<&dyn DataFile>);
+
+    /// Its key in the table's store. Fails if the path leads where the table may not reach.
+    fn key(&self, table: &Table) -> Result<String>;
+
+    /// The file as the rewrite takes it, with its deleted rows loaded. `id` is the caller's name for it.
+    async fn to_input(&self, table: &Table, id: usize) -> Result<Input>;
+}

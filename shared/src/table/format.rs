@@ -1,0 +1,43 @@
+//! The two ways in to a table format: finding tables, and loading one.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+use super::changes::{ChangeQuery, ChangeVisitor, ChangesRead};
+use super::handle::Table;
+use super::search::{Search, Visit};
+use super::snapshot::Snapshot;
+use crate::error::Result;
+use crate::settings::FormatProperties;
+
+/// Knows which tables there are.
+pub trait Catalog: Send + Sync {
+    /// Finds the tables, one step at a time.
+    fn search<'a>(&'a self, search: Search<'a>) -> BoxStream<'a, Visit>;
+
+    /// The table at `prefix`, which is not read until an operation needs it.
+    fn open(&self, prefix: &str) -> Table;
+
+    /// The prefix of the table that has changed, if a new object at `key` means that one has.
+    fn table_changed_by<'a>(&self, key: &'a str) -> Option<&'a str>;
+}
+
+/// Reads the metadata of one kind of table.
+#[async_trait]
+pub trait TableFormat: Send + Sync {
+    /// The folder, ending in `/`, that holds a table's metadata and marks its parent as a table.
+    fn metadata_folder(&self) -> &'static str;
+
+    fn properties(&self) -> &'static FormatProperties;
+
+    /// What a user sets to give a column statistics, as words that follow "a column that".
+    fn statistics_advice(&self) -> String;
+
+    /// The latest version. An `earlier` snapshot of the same table may save requests.
+    async fn load(&self, table: &Table, earlier: Option<Arc<dyn Snapshot>>) -> Result<Arc<dyn Snapshot>>;
+
+    /// Shows `visit` what each commit after the query's cursor changed, oldest first.
+    async fn changes(&self, table: &Table, query: ChangeQuery<'_>, visit: ChangeVisitor<'_>) -> Result<ChangesRead>;
+}

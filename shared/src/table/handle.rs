@@ -1,0 +1,60 @@
+//! Where a table is, and what it is read with.
+
+use std::sync::Arc;
+
+use super::cache::MetadataCache;
+use super::format::TableFormat;
+use crate::error::Result;
+use crate::host::Host;
+use crate::settings::{Layers, Properties, Settings};
+use crate::storage::{Folder, Store, StoreId};
+
+/// What tells one table from every other: the same prefix in two buckets is two tables.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TableId {
+    pub store: StoreId,
+    /// Empty, or ending in `/`.
+    pub prefix: String,
+}
+
+/// A table in a local folder or in a bucket.
+#[derive(Clone)]
+pub struct Table {
+    pub(crate) root: Folder,
+    /// The prefix outside which no path in the table's metadata is followed.
+    pub(crate) scope: String,
+    pub(crate) format: Arc<dyn TableFormat>,
+    pub(crate) host: Arc<dyn Host>,
+    /// Set only for work that needs no statistics, which the cache may leave out.
+    pub(crate) cache: Option<Arc<MetadataCache>>,
+}
+
+impl Table {
+    /// The table's absolute path or URL.
+    pub fn url(&self) -> String {
+        self.root.url()
+    }
+
+    pub(crate) fn id(&self) -> TableId {
+        TableId { store: self.store().id().clone(), prefix: self.root.prefix.clone() }
+    }
+
+    pub(crate) fn store(&self) -> &(dyn Store + 'static) {
+        &*self.root.store
+    }
+
+    /// A key under the table, without the table's prefix.
+    pub(crate) fn relative<'a>(&self, key: &'a str) -> &'a str {
+        key.strip_prefix(&self.root.prefix).unwrap_or(key)
+    }
+
+    pub(crate) fn settings(&self, layers: &Layers, properties: &Properties) -> Result<Settings> {
+        Settings::resolve(layers, properties, self.format.properties())
+    }
+
+    /// Whether another writer could overwrite a commit of ours. Such a commit must settle before anything builds on
+    /// it: it must be [`SETTLING_TIME`](crate::budget::SETTLING_TIME) old and still ours.
+    pub(crate) fn must_settle(&self, settings: &Settings) -> bool {
+        !self.store().capabilities().has_exclusive_commits && !settings.all_writers_conditional
+    }
+}

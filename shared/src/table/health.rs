@@ -1,0 +1,38 @@
+//! What a format contributes to a table's diagnosis.
+
+use serde::Serialize;
+
+use crate::error::Error;
+
+/// Something that is wrong with a table.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// A stable name for scripts.
+    pub code: &'static str,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Finding {
+    pub fn new(code: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { code, message: message.into(), remedy: remedy.into() }
+    }
+
+    pub fn from_error(code: &'static str, error: &Error) -> Self {
+        Self::new(code, error.problem(), error.remedy().unwrap_or_else(|| "correct it".into()))
+    }
+}
+
+/// How much metadata a reader must go through.
+#[derive(Debug, Default, Serialize)]
+pub struct LogHealth {
+    pub commits_since_checkpoint: u64,
+    pub checkpoint: Option<u64>,
+    pub files: u64,
+}
+
+/// The state of a table's metadata, and the findings that only its format can make.
+pub struct Health {
+    pub log: LogHealth,
+    pub findings: Vec<Finding>,
+}

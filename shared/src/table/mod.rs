@@ -1,0 +1,30 @@
+//! A table of any format, and the traits through which the operations work on it.
+
+mod cache;
+mod changes;
+mod clock;
+mod commit;
+mod file;
+mod format;
+mod handle;
+mod health;
+mod prepared;
+mod referenced;
+mod retention;
+mod search;
+mod snapshot;
+
+pub use self::cache::MetadataCache;
+pub use self::changes::{Change, ChangeQuery, ChangeVisitor, ChangesRead, CommitSummary, Cursor, OwnCommits};
+pub use self::commit::{Commit, CommitResult, Fate, FileReplacement, NewFile, Operation};
+pub use self::file::{DataFile, FileIdentity, Partition, describe_partition};
+pub use self::format::{Catalog, TableFormat};
+pub use self::handle::{Table, TableId};
+pub use self::health::{Finding, Health, LogHealth};
+pub use self::prepared::Prepared;
+pub use self::referenced::ReferencedFiles;
+pub use self::retention::{
+    Appearance, Coverage, Cutoffs, ExpiredFile, FileKind, LogReport, Retention, RetentionRequest,
+};
+pub use self::search::{Found, Reach, Search, Visit, search_folders};
+pub use self::snapshot::{Definition, OutputFolder, ScanScope, ScannedFile, Snapshot};

@@ -1,0 +1,47 @@
+//! The start of every operation: a settled snapshot of a table that Dredger takes, with its settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::handle::Table;
+use super::snapshot::{Definition, Snapshot};
+use crate::error::Result;
+use crate::host::Deadline;
+use crate::settings::{Layers, Settings};
+
+/// A load that fails more slowly than this has been retried by the store already.
+const RETRY_WITHIN: Duration = Duration::from_secs(10);
+
+/// All that an operation needs to know of a table before it looks at the files.
+#[derive(Clone)]
+pub struct Prepared {
+    pub snapshot: Arc<dyn Snapshot>,
+    pub definition: Definition,
+    pub settings: Settings,
+}
+
+impl Prepared {
+    /// Starts from an `earlier` snapshot of the same table where that saves requests.
+    pub async fn load(table: &Table, layers: &Layers, earlier: Option<Arc<dyn Snapshot>>) -> Result<Self> {
+        let first_try = Deadline::after(Some(RETRY_WITHIN));
+        let snapshot = match table.format.load(table, earlier).await {
+            Err(error) if !error.is_permanent() && !first_try.has_passed() => table.format.load(table, None).await?,
+            other => other?,
+        };
+        match Self::from_snapshot(table, layers, snapshot).await {
+            // A commit of ours may have been overwritten while it settled.
+            Err(error) if !error.is_permanent() => {
+                let snapshot = table.format.load(table, None).await?;
+                Self::from_snapshot(table, layers, snapshot).await
+            }
+            other => other,
+        }
+    }
+
+    pub async fn from_snapshot(table: &Table, layers: &Layers, snapshot: Arc<dyn Snapshot>) -> Result<Self> {
+        let definition = snapshot.definition()?;
+        let settings = table.settings(layers, snapshot.properties())?;
+        let snapshot = snapshot.settled(table, &settings).await?;
+        Ok(Self { snapshot, definition, settings })
+    }
+}

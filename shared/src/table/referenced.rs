@@ -1,0 +1,101 @@
+//! What a table's metadata says of each file: needed by a retained version, or expired.
+
+use std::collections::{HashMap, HashSet};
+
+use percent_encoding::percent_decode_str;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::handle::Table;
+use super::retention::FileKind;
+use crate::storage::normalize;
+
+/// No writer is known to encode a key more than twice.
+const MAX_ENCODINGS: usize = 4;
+
+/// The files that a table refers to. Keys are held as hashes, so that millions fit in memory.
+pub struct ReferencedFiles {
+    root: String,
+    store_has_aliases: bool,
+    needed: HashSet<u128>,
+    /// Names of needed files that lie elsewhere, which may be this folder under another name.
+    names_needed_elsewhere: HashSet<u128>,
+    /// Names of needed files, where a link or a case-blind disk can give one folder two names.
+    names_needed_here: HashSet<u64>,
+    /// Needed keys that hold escapes, with those undone.
+    needed_decoded: HashSet<u64>,
+    expired: HashMap<u128, FileKind>,
+}
+
+fn hash(key: &str) -> u128 {
+    xxh3_128(key.as_bytes())
+}
+
+fn file_name(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or(key)
+}
+
+/// Equal however many times a writer encoded the key.
+fn hash_decoded(key: &str) -> u64 {
+    let mut key = key.to_owned();
+    for _ in 0..MAX_ENCODINGS {
+        key = percent_decode_str(&key).decode_utf8_lossy().into_owned();
+    }
+    xxh3_64(key.as_bytes())
+}
+
+impl ReferencedFiles {
+    pub fn new(table: &Table) -> Self {
+        Self {
+            root: table.root.prefix.clone(),
+            store_has_aliases: table.store().capabilities().has_aliases,
+            needed: HashSet::new(),
+            names_needed_elsewhere: HashSet::new(),
+            names_needed_here: HashSet::new(),
+            needed_decoded: HashSet::new(),
+            expired: HashMap::new(),
+        }
+    }
+
+    /// Keeps the file at a key of the table's own store.
+    pub fn need(&mut self, key: &str) {
+        let key = normalize(key);
+        if !key.starts_with(&self.root) {
+            return self.need_elsewhere(&key);
+        }
+        self.needed.insert(hash(&key));
+        if self.store_has_aliases {
+            self.names_needed_here.insert(xxh3_64(file_name(&key).as_bytes()));
+        }
+        if key.contains('%') {
+            self.needed_decoded.insert(hash_decoded(&key));
+        }
+    }
+
+    /// Keeps every file with the name of one that is said to lie outside the table.
+    pub fn need_elsewhere(&mut self, path: &str) {
+        self.names_needed_elsewhere.insert(hash(file_name(path)));
+    }
+
+    /// Notes that a file was removed before the cutoff. Returns false if that is known already, or if the key is not
+    /// plainly under the table.
+    pub fn expire(&mut self, key: &str, kind: FileKind) -> bool {
+        let is_plainly_inside = key.starts_with(&self.root) && key == normalize(key);
+        is_plainly_inside && self.expired.insert(hash(key), kind).is_none()
+    }
+
+    pub fn is_needed(&self, key: &str) -> bool {
+        self.needed.contains(&hash(&normalize(key))) || self.names_needed_elsewhere.contains(&hash(file_name(key)))
+    }
+
+    /// Whether a file that is not mentioned could be a needed one, under its folder's other name or encoded once too
+    /// often.
+    pub fn may_be_needed(&self, key: &str) -> bool {
+        let has_a_needed_name = self.names_needed_here.contains(&xxh3_64(file_name(key).as_bytes()));
+        has_a_needed_name || (key.contains('%') && self.needed_decoded.contains(&hash_decoded(key)))
+    }
+
+    /// `None` unless the file was removed before the cutoff. It may be needed all the same.
+    pub fn expired_kind(&self, key: &str) -> Option<FileKind> {
+        self.expired.get(&hash(key)).copied()
+    }
+}

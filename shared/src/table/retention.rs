@@ -1,0 +1,108 @@
+//! What a vacuum asks of a table's format.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use super::referenced::ReferencedFiles;
+use crate::error::Result;
+use crate::host::Time;
+
+/// The two moments before which a vacuum may delete.
+#[derive(Clone, Copy, Debug)]
+pub struct Cutoffs {
+    /// Every version that was current at this time, or since, is retained.
+    pub versions: Time,
+    /// A file that the metadata does not mention must be older than this, which is never after `versions`.
+    pub untracked: Time,
+}
+
+/// What a vacuum wants to know.
+#[derive(Clone, Copy, Debug)]
+pub struct RetentionRequest {
+    pub cutoffs: Cutoffs,
+    /// Whether the vacuum will work from the metadata alone, and so needs the expired files listed.
+    pub is_lite: bool,
+}
+
+/// What a deleted file was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FileKind {
+    Removed,
+    DeletionVector,
+    ChangeData,
+    Orphan,
+}
+
+/// A file that no retained version needs.
+pub struct ExpiredFile {
+    pub key: String,
+    pub size: u64,
+    pub kind: FileKind,
+    /// Whether the metadata says that it was removed. If not, it is judged by its name and age alone.
+    pub is_tracked: bool,
+}
+
+/// What a file that the metadata does not mention seems to be, by its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Appearance {
+    /// The format keeps such files out of a vacuum's sight.
+    Hidden,
+    /// The format writes no such file.
+    Foreign,
+    /// The format writes such files, so this one may be left over from a write that failed.
+    Like(FileKind),
+}
+
+/// The keys that one run of a vacuum dealt with in full. Cursors are relative to the table.
+pub struct Coverage<'a> {
+    /// `None` if it began at the first key.
+    pub resumed_after: Option<&'a str>,
+    /// `None` if it reached the last key.
+    pub stopped_after: Option<&'a str>,
+}
+
+/// What log upkeep did, or in a dry run would do.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct LogReport {
+    /// The version of the checkpoint written, if one was due.
+    pub checkpoint: Option<u64>,
+    /// Expired commits, checkpoints, checksums and sidecars.
+    pub log_files_deleted: u64,
+    /// What was left undone, and why.
+    pub warnings: Vec<String>,
+}
+
+/// Says what a table's retained versions need, and expires its metadata.
+#[async_trait]
+pub trait Retention: Send + Sync {
+    fn files(&self) -> &ReferencedFiles;
+
+    /// The files that have expired, for a lite vacuum. Some may be needed again under a later version.
+    fn take_expired(&mut self) -> Vec<ExpiredFile>;
+
+    /// Whether the metadata goes back far enough to show that a file which it does not mention is not needed.
+    fn reaches_cutoff(&self) -> bool;
+
+    /// Every version from this one on can still be read after the vacuum.
+    fn oldest_readable_version(&self) -> u64;
+
+    fn appearance(&self, key: &str) -> Appearance;
+
+    /// Adds to the needed files whatever has been committed since the last look. Fails if the table has been replaced
+    /// or its properties have changed, since the cutoffs may then be wrong.
+    async fn look_again(&mut self) -> Result<()>;
+
+    /// The key of a live file under the table's folder that is not there, if there is any.
+    async fn first_missing_file(&self) -> Result<Option<String>>;
+
+    /// Notes that the expired files within `coverage` are gone, so that a later lite vacuum need not look for them.
+    async fn record_progress(&self, coverage: Coverage<'_>) -> Result<()>;
+
+    /// Summarises the metadata, and deletes what no version within `retention` needs. It fills in `report` as it
+    /// goes, so that a run that is cut short still shows what it did.
+    async fn expire_metadata(&self, retention: Duration, dry_run: bool, report: &mut LogReport) -> Result<()>;
+}

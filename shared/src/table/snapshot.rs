@@ -1,0 +1,120 @@
+//! A table at one version.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::changes::{Cursor, OwnCommits};
+use super::commit::{Commit, Operation};
+use super::file::{DataFile, FileIdentity, Partition};
+use super::handle::Table;
+use super::health::Health;
+use super::retention::{Retention, RetentionRequest};
+use crate::error::Result;
+use crate::host::Time;
+use crate::rewrite::OutputSchema;
+use crate::schema::{Schema, StatsColumn};
+use crate::settings::parse::ColumnPath;
+use crate::settings::{Properties, Settings};
+use crate::storage::Folder;
+
+/// How a table that Dredger can maintain is laid out.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub schema: Schema,
+    /// Physical names.
+    pub partition_columns: Vec<String>,
+    /// Physical paths. `Some` wherever the table has a clustering of its own, even on no column.
+    pub clustering_columns: Option<Vec<ColumnPath>>,
+}
+
+/// How much a scan must find out, since less is quicker.
+pub enum ScanScope {
+    LiveFiles,
+    /// Removed files too, so that a file on which readers disagree can be recognised.
+    WithRemoved,
+    /// As `WithRemoved`, and on which of these columns each file has bounds.
+    WithBounds(Vec<StatsColumn>),
+}
+
+/// What a scan says of one file.
+pub enum ScannedFile {
+    Live(Partition, Box<dyn DataFile>),
+    Removed(FileIdentity),
+}
+
+/// Where the outputs of a merge go.
+pub struct OutputFolder {
+    pub folder: Folder,
+    /// The same, as the table's metadata spells it.
+    pub path: String,
+}
+
+/// A table at one version. It holds no list of files: those are streamed on demand.
+#[async_trait]
+pub trait Snapshot: Any + Send + Sync {
+    fn cursor(&self) -> Cursor;
+
+    fn properties(&self) -> &Properties;
+
+    /// The id that the table was given when it was created. One that replaces it has another.
+    fn creation_id(&self) -> &str;
+
+    /// The commits of ours that no other writer has built on yet.
+    fn own_commits(&self) -> OwnCommits;
+
+    /// A hash of the table's own id, its partition columns and its properties.
+    fn fingerprint(&self) -> u64;
+
+    /// The partition columns, as users know them.
+    fn partition_names(&self) -> &[String];
+
+    /// When an operation last committed that a commit of ours could have made fail, such as a MERGE.
+    fn last_row_change(&self) -> Option<Time>;
+
+    /// How long the table promises to keep removed files.
+    fn promised_retention(&self) -> Result<Duration>;
+
+    /// Refuses, by name, whatever cannot be maintained safely.
+    fn definition(&self) -> Result<Definition>;
+
+    /// The columns that the table asks statistics for.
+    fn stats_columns(&self) -> Result<Vec<StatsColumn>>;
+
+    fn output_schema(&self, settings: &Settings) -> Result<OutputSchema>;
+
+    /// The folder for files that replace `inputs`.
+    fn output_folder(&self, table: &Table, inputs: &[Arc<dyn DataFile>]) -> OutputFolder;
+
+    /// Waits until every commit of ours in this snapshot has settled, and fails if one was overwritten.
+    async fn settled(self: Arc<Self>, table: &Table, settings: &Settings) -> Result<Arc<dyn Snapshot>>;
+
+    /// Refuses a table with a writer beside which no commit is safe.
+    async fn check_writers(&self, table: &Table, settings: &Settings) -> Result<()>;
+
+    async fn scan_files(
+        &self,
+        table: &Table,
+        scope: ScanScope,
+        visit: &mut (dyn FnMut(ScannedFile) + Send),
+    ) -> Result<()>;
+
+    /// Prepares to commit work that was planned from this snapshot.
+    fn begin_commit(&self, table: &Table, settings: &Settings, operation: &Operation) -> Result<Box<dyn Commit>>;
+
+    /// Writes a summary of the metadata if the writers have long left it without one, and returns its version.
+    async fn summarise_if_overdue(&self, table: &Table, settings: &Settings) -> Result<Option<u64>>;
+
+    /// Finds out which files the retained versions need.
+    async fn retention(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        request: RetentionRequest,
+    ) -> Result<Box<dyn Retention>>;
+
+    /// What only the format can say of the table's health. It works on a refused table too.
+    async fn health(&self, table: &Table, settings: &Settings) -> Result<Health>;
+}

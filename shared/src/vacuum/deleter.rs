@@ -1,0 +1,140 @@
+//! Deletes in rounds, making the last checks before each.
+
+use std::collections::HashSet;
+
+use futures::future::join_all;
+use serde_json::json;
+
+use super::nested::NestedTables;
+use super::policy::is_needed_or_its_checksum;
+use super::report::VacuumReport;
+use crate::error::Result;
+use crate::storage::{Folder, KEYS_PER_REQUEST, PutMode};
+use crate::table::{ExpiredFile, Retention, Table};
+
+const JOURNAL_FORMAT_VERSION: u32 = 1;
+
+/// Whether every live file has been seen to exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LiveFiles {
+    /// The check waits for the first untracked file, since most vacuums meet none.
+    Unchecked,
+    AllPresent,
+    OneMissing,
+}
+
+/// Deletes the files that the policy has chosen, and keeps the report.
+pub struct Deleter<'a> {
+    pub table: &'a Table,
+    pub retention: &'a mut dyn Retention,
+    pub nested: NestedTables<'a>,
+    pub report: &'a mut VacuumReport,
+    /// If so, the run must not be recorded as having dealt with them.
+    pub has_left_expired_files: bool,
+    dry_run: bool,
+    journal: Option<&'a Folder>,
+    live_files: LiveFiles,
+}
+
+impl<'a> Deleter<'a> {
+    pub fn new(
+        table: &'a Table,
+        retention: &'a mut dyn Retention,
+        nested: NestedTables<'a>,
+        report: &'a mut VacuumReport,
+    ) -> Self {
+        Self {
+            table,
+            retention,
+            nested,
+            report,
+            has_left_expired_files: false,
+            dry_run: false,
+            journal: None,
+            live_files: LiveFiles::Unchecked,
+        }
+    }
+
+    /// Counts the files, and deletes none.
+    pub fn pretending(self) -> Self {
+        Self { dry_run: true, ..self }
+    }
+
+    /// Writes the keys to `journal` before it deletes them.
+    pub fn recording_in(self, journal: Option<&'a Folder>) -> Self {
+        Self { journal, ..self }
+    }
+
+    /// Deletes those of `files` that pass the last checks, and moves the cursor to the key `through`.
+    pub async fn round(&mut self, mut files: Vec<ExpiredFile>, through: &str) -> Result<()> {
+        self.nested.probe(&files).await?;
+        files.retain(|file| !self.nested.holds(&file.key));
+        let has_untracked = files.iter().any(|file| !file.is_tracked);
+        if has_untracked && self.check_live_files().await? == LiveFiles::OneMissing {
+            files.retain(|file| file.is_tracked);
+        }
+        if !self.dry_run && !files.is_empty() {
+            // The journal comes first, so that nothing is ever deleted unrecorded.
+            self.write_journal(&files).await?;
+            // The look comes last, because a RESTORE can bring expired files back at any moment.
+            self.retention.look_again().await?;
+            files.retain(|file| !is_needed_or_its_checksum(self.retention.files(), &file.key));
+            files = self.delete(files).await?;
+        }
+        for file in &files {
+            self.report.count(file);
+        }
+        self.report.cursor = Some(self.table.relative(through).into());
+        Ok(())
+    }
+
+    /// Warns, once, if a live file is missing.
+    pub async fn check_live_files(&mut self) -> Result<LiveFiles> {
+        if self.live_files != LiveFiles::Unchecked {
+            return Ok(self.live_files);
+        }
+        self.live_files = match self.retention.first_missing_file().await? {
+            None => LiveFiles::AllPresent,
+            Some(key) => {
+                let path = self.table.relative(&key);
+                self.report.warnings.push(format!(
+                    "untracked files were kept, because the live file {path} is missing and one of them may be its \
+                     only copy; restore or rename it"
+                ));
+                LiveFiles::OneMissing
+            }
+        };
+        Ok(self.live_files)
+    }
+
+    async fn write_journal(&self, files: &[ExpiredFile]) -> Result<()> {
+        let Some(journal) = self.journal else { return Ok(()) };
+        let mut lines = Vec::new();
+        for file in files {
+            let entry =
+                json!({"version": JOURNAL_FORMAT_VERSION, "key": file.key, "size": file.size, "kind": file.kind});
+            serde_json::to_writer(&mut lines, &entry)?;
+            lines.push(b'\n');
+        }
+        let host = &self.table.host;
+        let name = format!("{}-{}.jsonl", host.now().format("%Y%m%dT%H%M%SZ"), host.new_id());
+        journal.store.put(&journal.key(&name), lines.into(), PutMode::Overwrite).await?;
+        Ok(())
+    }
+
+    /// Returns the files that are gone, and reports the others.
+    async fn delete(&mut self, mut files: Vec<ExpiredFile>) -> Result<Vec<ExpiredFile>> {
+        let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
+        let requests = keys.chunks(KEYS_PER_REQUEST).map(|batch| self.table.store().delete(batch));
+        let mut left = HashSet::new();
+        for failures in join_all(requests).await {
+            for failure in failures? {
+                left.insert(failure.file.clone());
+                self.report.fail(failure);
+                self.has_left_expired_files = true;
+            }
+        }
+        files.retain(|file| !left.contains(&file.key));
+        Ok(files)
+    }
+}

@@ -1,0 +1,112 @@
+//! Which files a vacuum deletes. Pure.
+//!
+//! # Why it is safe
+//!
+//! The table's format says which files the retained versions need, and a needed file is always kept. Any other file
+//! is deleted on one of two grounds.
+//!
+//! - **It has expired.** The metadata says that it was removed before the cutoff, and the object is that old too.
+//! - **It is untracked.** The metadata does not mention it. That is also true of a file that a writer is about to
+//!   commit, of a needed file under an unexpected key, and of a file that is not the table's at all. So it must be a
+//!   day old and older than the cutoff, look like a file of the format's, and resemble no needed file; and the
+//!   metadata must reach back to the cutoff.
+//!
+//! Three things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them before each
+//! round: that the file is not in a nested table, that no live file is missing if it is untracked, and that no commit
+//! since has made it needed again.
+
+use crate::host::Time;
+use crate::storage::Meta;
+use crate::table::{Appearance, Cutoffs, FileKind, ReferencedFiles, Retention, Table};
+
+/// What to do with a listed file.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Keep,
+    /// It was removed before the cutoff.
+    Expired(FileKind),
+    /// It was removed before the cutoff, but the object is dated after that.
+    NotYet,
+    /// The metadata does not mention it, and it is old.
+    Untracked(FileKind),
+    /// It may be a needed file under another key, so it is kept.
+    Lookalike,
+    /// It is not of the table's format, so it is kept and reported.
+    Foreign,
+    /// It would be untracked, but the metadata does not go back far enough to be sure.
+    Unproven,
+}
+
+/// Judges the files under one table.
+pub struct DeletionPolicy {
+    root: String,
+    metadata_folder: &'static str,
+    cutoffs: Cutoffs,
+}
+
+/// Hadoop's local filesystem keeps the checksum of `name` in `.name.crc`. This gives the key of `name`.
+fn checksummed_key(key: &str) -> Option<String> {
+    let name_start = key.rfind('/').map_or(0, |slash| slash + 1);
+    let name = key[name_start..].strip_prefix('.')?.strip_suffix(".crc")?;
+    Some(format!("{}{name}", &key[..name_start]))
+}
+
+/// Whether a retained version needs the file, or the file that it is the checksum of.
+pub fn is_needed_or_its_checksum(files: &ReferencedFiles, key: &str) -> bool {
+    files.is_needed(key) || checksummed_key(key).is_some_and(|key| files.is_needed(&key))
+}
+
+impl DeletionPolicy {
+    pub fn new(table: &Table, cutoffs: Cutoffs) -> Self {
+        Self { root: table.root.prefix.clone(), metadata_folder: table.format.metadata_folder(), cutoffs }
+    }
+
+    /// Whether the key is in the metadata of this table or of a nested one.
+    pub fn is_metadata(&self, key: &str) -> bool {
+        let relative = key.strip_prefix(&self.root).unwrap_or(key);
+        let starts_a_name = |(at, _): (usize, &str)| at == 0 || relative[..at].ends_with('/');
+        relative.match_indices(self.metadata_folder).any(starts_a_name)
+    }
+
+    pub fn verdict(&self, file: &Meta, retention: &dyn Retention) -> Verdict {
+        if retention.files().is_needed(&file.key) {
+            return Verdict::Keep;
+        }
+        let Some(checksummed) = checksummed_key(&file.key) else {
+            return self.judge(&file.key, file.modified, retention);
+        };
+        // A checksum shares the fate of its file.
+        match self.judge(&checksummed, file.modified, retention) {
+            Verdict::Expired(_) => Verdict::Expired(FileKind::Orphan),
+            Verdict::Untracked(_) => Verdict::Untracked(FileKind::Orphan),
+            Verdict::Foreign => Verdict::Keep,
+            other => other,
+        }
+    }
+
+    fn judge(&self, key: &str, modified: Time, retention: &dyn Retention) -> Verdict {
+        let Some(relative) = key.strip_prefix(&self.root) else { return Verdict::Keep };
+        let is_folder_marker = relative.is_empty() || relative.ends_with('/') || relative.ends_with("_$folder$");
+        if is_folder_marker || self.is_metadata(key) || retention.files().is_needed(key) {
+            return Verdict::Keep;
+        }
+        match retention.files().expired_kind(key) {
+            Some(kind) if modified <= self.cutoffs.versions => Verdict::Expired(kind),
+            Some(_) => Verdict::NotYet,
+            None => self.judge_untracked(key, modified, retention),
+        }
+    }
+
+    fn judge_untracked(&self, key: &str, modified: Time, retention: &dyn Retention) -> Verdict {
+        if retention.files().may_be_needed(key) {
+            return Verdict::Lookalike;
+        }
+        match retention.appearance(key) {
+            Appearance::Hidden => Verdict::Keep,
+            Appearance::Foreign => Verdict::Foreign,
+            Appearance::Like(_) if modified > self.cutoffs.untracked => Verdict::Keep,
+            Appearance::Like(_) if !retention.reaches_cutoff() => Verdict::Unproven,
+            Appearance::Like(kind) => Verdict::Untracked(kind),
+        }
+    }
+}
