@@ -76,7 +76,12 @@ pub enum Command {
 #[derive(Args)]
 pub struct StackArg {
     /// The deployed stack's name
-    #[arg(long, value_name = "NAME", env = "DREDGER_STACK", default_value = "dredger")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        env = "DREDGER_STACK",
+        default_value = "dredger"
+    )]
     pub stack: String,
 }
 
@@ -165,7 +170,11 @@ fn condition(text: &str) -> dredger_core::Result<String> {
 }
 
 impl RunArgs {
-    pub fn options(&self, compact: CompactArgs, vacuum: VacuumArgs) -> dredger_core::Result<Options> {
+    pub fn options(
+        &self,
+        compact: CompactArgs,
+        vacuum: VacuumArgs,
+    ) -> dredger_core::Result<Options> {
         let mut options = Options::default();
         options.settings = self.settings.overrides()?;
         options.defaults = Overrides::from_env()?;
@@ -187,17 +196,29 @@ pub struct SettingArgs(Vec<(&'static str, String)>);
 impl SettingArgs {
     pub fn overrides(&self) -> dredger_core::Result<Overrides> {
         let mut overrides = Overrides::default();
-        self.0.iter().try_for_each(|(name, value)| overrides.set(name, value))?;
+        self.0
+            .iter()
+            .try_for_each(|(name, value)| overrides.set(name, value))?;
         Ok(overrides)
     }
 }
 
 fn flag(setting: &Setting) -> Arg {
-    let default = setting.default.map(|default| format!(" [default: {default}]")).unwrap_or_default();
-    let flag = Arg::new(setting.name).long(setting.name).value_name(setting.value_name);
-    let flag = flag.help(format!("{}{default}", setting.help)).help_heading("Settings");
+    let default = setting
+        .default
+        .map(|default| format!(" [default: {default}]"))
+        .unwrap_or_default();
+    let flag = Arg::new(setting.name)
+        .long(setting.name)
+        .value_name(setting.value_name);
+    let flag = flag
+        .help(format!("{}{default}", setting.help))
+        .help_heading("Settings");
     match setting.value_name {
-        "BOOL" => flag.num_args(0..=1).require_equals(true).default_missing_value("true"),
+        "BOOL" => flag
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
         _ => flag.allow_negative_numbers(true),
     }
 }
@@ -214,7 +235,12 @@ impl Args for SettingArgs {
 
 impl FromArgMatches for SettingArgs {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |setting: &Setting| Some((setting.name, matches.get_one::<String>(setting.name)?.clone()));
+        let given = |setting: &Setting| {
+            Some((
+                setting.name,
+                matches.get_one::<String>(setting.name)?.clone(),
+            ))
+        };
         Ok(Self(SETTINGS.iter().filter_map(given).collect()))
     }
 

@@ -1,19 +1,30 @@
 //! The two things that only the command line asks of AWS: a stack's outputs and a bucket's notifications.
 
 use aws_sdk_s3::types::{EventBridgeConfiguration, NotificationConfiguration};
-use dredger_core::internal::{Stack, aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url};
+use dredger_core::internal::{
+    Stack, aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url,
+};
 use serde_json::json;
 
 use crate::{Outcome, Reply};
 
 pub async fn find_stack(name: &str) -> Outcome<Stack> {
     let config = aws_config().await;
-    let response = aws_sdk_cloudformation::Client::new(&config).describe_stacks().stack_name(name).send().await;
+    let response = aws_sdk_cloudformation::Client::new(&config)
+        .describe_stacks()
+        .stack_name(name)
+        .send()
+        .await;
     let response = response.map_err(|error| {
-        format!("stack {name}: {}; check --stack, the region and the credentials", describe_aws_error(&error))
+        format!(
+            "stack {name}: {}; check --stack, the region and the credentials",
+            describe_aws_error(&error)
+        )
     })?;
     let outputs = response.stacks().iter().flat_map(|stack| stack.outputs());
-    let outputs = outputs.filter_map(|output| output.output_key.clone().zip(output.output_value.clone())).collect();
+    let outputs = outputs
+        .filter_map(|output| output.output_key.clone().zip(output.output_value.clone()))
+        .collect();
     Ok(Stack::from_outputs(&config, &outputs).map_err(|error| format!("stack {name}: {error}"))?)
 }
 
@@ -22,10 +33,16 @@ pub async fn connect(bucket: &str, dry_run: bool) -> Outcome {
     let bucket = split_s3_url(bucket).map_or(bucket.trim_end_matches('/'), |(bucket, _)| bucket);
     check_bucket_name(bucket)?;
     let failed = |verb: &str, cause: String| {
-        format!("cannot {verb} the notifications of {bucket}: {cause}; check the name and the permissions")
+        format!(
+            "cannot {verb} the notifications of {bucket}: {cause}; check the name and the permissions"
+        )
     };
     let client = s3_client(&aws_config().await);
-    let current = client.get_bucket_notification_configuration().bucket(bucket).send().await;
+    let current = client
+        .get_bucket_notification_configuration()
+        .bucket(bucket)
+        .send()
+        .await;
     let current = current.map_err(|error| failed("read", describe_aws_error(&error)))?;
     let kept = current.topic_configurations().len()
         + current.queue_configurations().len()
@@ -37,8 +54,10 @@ pub async fn connect(bucket: &str, dry_run: bool) -> Outcome {
             .set_queue_configurations(current.queue_configurations)
             .set_lambda_function_configurations(current.lambda_function_configurations)
             .event_bridge_configuration(EventBridgeConfiguration::builder().build());
-        let request =
-            client.put_bucket_notification_configuration().bucket(bucket).notification_configuration(wanted.build());
+        let request = client
+            .put_bucket_notification_configuration()
+            .bucket(bucket)
+            .notification_configuration(wanted.build());
         // Validation would send a test event to each of the other destinations.
         request
             .skip_destination_validation(true)
@@ -49,10 +68,14 @@ pub async fn connect(bucket: &str, dry_run: bool) -> Outcome {
     let line = match (needs_change, dry_run) {
         (false, _) => format!("{bucket} already sends its events to EventBridge."),
         (true, true) => {
-            format!("Would send the events of {bucket} to EventBridge, keeping its {kept} other notifications.")
+            format!(
+                "Would send the events of {bucket} to EventBridge, keeping its {kept} other notifications."
+            )
         }
         (true, false) => {
-            format!("{bucket} now sends its events to EventBridge, and keeps its {kept} other notifications.")
+            format!(
+                "{bucket} now sends its events to EventBridge, and keeps its {kept} other notifications."
+            )
         }
     };
     Reply::new(

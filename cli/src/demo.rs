@@ -29,8 +29,13 @@ pub async fn run() -> Outcome {
     let mut layers = Layers::default();
     // The writer commits in seconds what would take it hours.
     layers.flags.set("cooldown", "0s")?;
-    let options =
-        WatchOptions { state: scratch.path().join("state"), rules: None, mode: Mode::Compact, layers, memory: None };
+    let options = WatchOptions {
+        state: scratch.path().join("state"),
+        rules: None,
+        mode: Mode::Compact,
+        layers,
+        memory: None,
+    };
     let watcher = Watcher::new(&table.to_string_lossy(), options).await?;
 
     let mut written = Vec::new();
@@ -54,7 +59,10 @@ pub async fn run() -> Outcome {
     let jobs = watcher.jobs_enqueued();
     let is_intact = read == written;
     let lines = vec![
-        format!("A writer streamed {COMMITS} small commits into {} partitions.", REGIONS.len()),
+        format!(
+            "A writer streamed {COMMITS} small commits into {} partitions.",
+            REGIONS.len()
+        ),
         format!("The handlers counted each commit, and enqueued and ran {jobs} compaction jobs."),
         format!("  files  {files_before} before, {files_after} after"),
         format!(
@@ -76,31 +84,57 @@ pub async fn run() -> Outcome {
 
 fn definition() -> [Value; 2] {
     let columns = [("id", "long"), ("page", "string"), ("region", "string")];
-    let fields = columns.map(|(name, kind)| json!({"name": name, "type": kind, "nullable": true, "metadata": {}}));
+    let fields = columns
+        .map(|(name, kind)| json!({"name": name, "type": kind, "nullable": true, "metadata": {}}));
     let metadata = json!({
         "id": "demo", "format": {"provider": "parquet", "options": {}}, "partitionColumns": ["region"], "configuration": {},
         "schemaString": json!({"type": "struct", "fields": fields}).to_string(),
     });
-    [json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}), json!({"metaData": metadata})]
+    [
+        json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}),
+        json!({"metaData": metadata}),
+    ]
 }
 
 fn commit_keys(table: &Path) -> impl Iterator<Item = (String, bool)> {
-    (0u64..).map(|version| format!("_delta_log/{version:020}.json")).map(|key| (key.clone(), table.join(key).exists()))
+    (0u64..)
+        .map(|version| format!("_delta_log/{version:020}.json"))
+        .map(|key| (key.clone(), table.join(key).exists()))
 }
 
 fn commit(table: &Path, actions: &[Value]) -> Outcome<String> {
-    let (key, _) = commit_keys(table).find(|(_, exists)| !exists).unwrap_or_default();
-    fs::write(table.join(&key), actions.iter().map(|action| format!("{action}\n")).collect::<String>())?;
+    let (key, _) = commit_keys(table)
+        .find(|(_, exists)| !exists)
+        .unwrap_or_default();
+    fs::write(
+        table.join(&key),
+        actions
+            .iter()
+            .map(|action| format!("{action}\n"))
+            .collect::<String>(),
+    )?;
     Ok(key)
 }
 
-#[expect(clippy::disallowed_methods, reason = "this stands in for a real writer")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this stands in for a real writer"
+)]
 fn write_file(table: &Path, region: &str, first_id: i64, written: &mut Vec<Row>) -> Outcome<Value> {
     let ids = first_id..first_id + ROWS_PER_FILE;
-    let pages: Vec<String> = ids.clone().map(|id| format!("/shop/item-{}", id * 7_919 % 1_000)).collect();
-    written.extend(ids.clone().zip(&pages).map(|(id, page)| (id, page.clone(), region.into())));
-    let columns: [(&str, ArrayRef); 2] =
-        [("id", Arc::new(Int64Array::from_iter_values(ids))), ("page", Arc::new(StringArray::from(pages)))];
+    let pages: Vec<String> = ids
+        .clone()
+        .map(|id| format!("/shop/item-{}", id * 7_919 % 1_000))
+        .collect();
+    written.extend(
+        ids.clone()
+            .zip(&pages)
+            .map(|(id, page)| (id, page.clone(), region.into())),
+    );
+    let columns: [(&str, ArrayRef); 2] = [
+        ("id", Arc::new(Int64Array::from_iter_values(ids))),
+        ("page", Arc::new(StringArray::from(pages))),
+    ];
     let batch = RecordBatch::try_from_iter(columns)?;
 
     let path = format!("region={region}/part-{first_id:08}.parquet");
@@ -109,7 +143,9 @@ fn write_file(table: &Path, region: &str, first_id: i64, written: &mut Vec<Row>)
     writer.write(&batch)?;
     writer.close()?;
     let size = fs::metadata(table.join(&path))?.len();
-    let millis = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?.as_millis();
+    let millis = SystemTime::now()
+        .duration_since(SystemTime::UNIX_EPOCH)?
+        .as_millis();
     Ok(json!({"add": {
         "path": path,
         "partitionValues": {"region": region},
@@ -128,7 +164,9 @@ fn read_table(table: &Path) -> Outcome<(usize, Vec<Row>)> {
             let file = |kind: &str| {
                 Some((
                     action[kind]["path"].as_str()?.to_owned(),
-                    action[kind]["partitionValues"]["region"].as_str()?.to_owned(),
+                    action[kind]["partitionValues"]["region"]
+                        .as_str()?
+                        .to_owned(),
                 ))
             };
             live.extend(file("add"));
@@ -142,7 +180,10 @@ fn read_table(table: &Path) -> Outcome<(usize, Vec<Row>)> {
             let ids = batch.column(0).as_primitive::<Int64Type>();
             let pages = batch.column(1).as_string::<i32>();
             rows.extend(
-                ids.iter().flatten().zip(pages.iter().flatten()).map(|(id, page)| (id, page.into(), region.clone())),
+                ids.iter()
+                    .flatten()
+                    .zip(pages.iter().flatten())
+                    .map(|(id, page)| (id, page.into(), region.clone())),
             );
         }
     }

@@ -33,7 +33,11 @@ struct Reply {
 
 impl Reply {
     fn new(value: &impl serde::Serialize, lines: Vec<String>, has_failed: bool) -> Outcome {
-        Ok(Self { json: serde_json::to_string(value)?, lines, has_failed })
+        Ok(Self {
+            json: serde_json::to_string(value)?,
+            lines,
+            has_failed,
+        })
     }
 }
 
@@ -82,9 +86,14 @@ fn main() -> ExitCode {
             if wants_json {
                 print(&json!({"error": error.to_string()}).to_string());
             }
-            let _ = writeln!(std::io::stderr(), "error: {}", printable(&error.to_string()));
-            let is_usage =
-                error.downcast_ref::<dredger_core::Error>().is_some_and(|error| error.kind() == ErrorKind::Usage);
+            let _ = writeln!(
+                std::io::stderr(),
+                "error: {}",
+                printable(&error.to_string())
+            );
+            let is_usage = error
+                .downcast_ref::<dredger_core::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::Usage);
             ExitCode::from(if is_usage { USAGE } else { FAILED })
         }
     }

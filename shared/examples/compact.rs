@@ -9,6 +9,9 @@ async fn main() -> dredger_core::Result<()> {
     options.settings.set("target-size", "128MiB")?;
 
     let report = Table::open(&location).await?.compact(&options).await?;
-    println!("{} files became {}", report.files_removed, report.files_added);
+    println!(
+        "{} files became {}",
+        report.files_removed, report.files_added
+    );
     Ok(())
 }

@@ -60,13 +60,20 @@ pub struct MaintainReport {
 
 impl Options {
     fn layers(&self) -> Layers {
-        Layers { flags: self.settings.clone(), rule: Overrides::default(), defaults: self.defaults.clone() }
+        Layers {
+            flags: self.settings.clone(),
+            rule: Overrides::default(),
+            defaults: self.defaults.clone(),
+        }
     }
 
     fn compaction(&self, table: &Table, deadline: Deadline) -> Result<Compaction> {
         Ok(Compaction {
             trigger: Trigger::from_flags(self.auto, self.all)?,
-            selection: Selection { conditions: self.partitions.clone(), partitions: None },
+            selection: Selection {
+                conditions: self.partitions.clone(),
+                partitions: None,
+            },
             layers: self.layers(),
             dry_run: self.dry_run,
             deadline,
@@ -81,7 +88,14 @@ impl Options {
         let lite = self.lite;
         let dry_run = self.dry_run;
         let cursor = self.resume_from.clone();
-        Vacuum { layers: self.layers(), lite, dry_run, deadline, cursor, ..Vacuum::default() }
+        Vacuum {
+            layers: self.layers(),
+            lite,
+            dry_run,
+            deadline,
+            cursor,
+            ..Vacuum::default()
+        }
     }
 }
 
@@ -95,12 +109,18 @@ impl Table {
 
     /// Merges small files and purges deletion vectors, without changing a row.
     pub async fn compact(&self, options: &Options) -> Result<CompactReport> {
-        options.compaction(self, Deadline::after(options.time_limit))?.run(self, &mut None).await
+        options
+            .compaction(self, Deadline::after(options.time_limit))?
+            .run(self, &mut None)
+            .await
     }
 
     /// Deletes the files that no version within the retention needs.
     pub async fn vacuum(&self, options: &Options) -> Result<VacuumReport> {
-        options.vacuum(Deadline::after(options.time_limit)).run(self).await
+        options
+            .vacuum(Deadline::after(options.time_limit))
+            .run(self)
+            .await
     }
 
     /// Compacts, vacuums, and then keeps up the log.
@@ -112,13 +132,30 @@ impl Table {
             retention_period(&prepared, false).map(|_| prepared.snapshot)
         };
         let mut snapshot = match deadline.bound(check).await {
-            Err(error) if error.kind() != ErrorKind::OutOfTime => return Err(error.about(self.url())),
+            Err(error) if error.kind() != ErrorKind::OutOfTime => {
+                return Err(error.about(self.url()));
+            }
             result => result.ok(),
         };
         let compaction = options.compaction(self, deadline.leaving(budget::FOR_VACUUM))?;
         // Log upkeep writes the checkpoint, at a later version.
-        let compact = Compaction { may_checkpoint: false, ..compaction }.run(self, &mut snapshot).await?;
-        let mut vacuum = Vacuum { with_log_upkeep: true, ..options.vacuum(deadline) }.run(self).await?;
-        Ok(MaintainReport { table: self.url(), compact, log: vacuum.log.take(), vacuum })
+        let compact = Compaction {
+            may_checkpoint: false,
+            ..compaction
+        }
+        .run(self, &mut snapshot)
+        .await?;
+        let mut vacuum = Vacuum {
+            with_log_upkeep: true,
+            ..options.vacuum(deadline)
+        }
+        .run(self)
+        .await?;
+        Ok(MaintainReport {
+            table: self.url(),
+            compact,
+            log: vacuum.log.take(),
+            vacuum,
+        })
     }
 }

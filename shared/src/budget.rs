@@ -13,12 +13,18 @@ pub struct Reserve {
 
 impl Reserve {
     const fn new(share: f64, most_seconds: u64) -> Self {
-        Self { share, most: Duration::from_secs(most_seconds) }
+        Self {
+            share,
+            most: Duration::from_secs(most_seconds),
+        }
     }
 
     /// All but the first `share` of the time.
     pub const fn all_after(share: f64) -> Self {
-        Self { share: 1.0 - share, most: Duration::MAX }
+        Self {
+            share: 1.0 - share,
+            most: Duration::MAX,
+        }
     }
 }
 
@@ -41,7 +47,8 @@ pub const SETTLING_TIME: Duration = Duration::from_secs(11);
 /// For the commit. Rewriting that is still under way then is abandoned.
 pub const FOR_THE_COMMIT: Reserve = Reserve::new(0.15, 10);
 /// The same where the commits of other workers must settle first, perhaps twice.
-pub const FOR_SETTLING_AND_THE_COMMIT: Reserve = Reserve::new(0.4, 10 + 2 * SETTLING_TIME.as_secs());
+pub const FOR_SETTLING_AND_THE_COMMIT: Reserve =
+    Reserve::new(0.4, 10 + 2 * SETTLING_TIME.as_secs());
 /// For seeing whether a commit landed, when its reply does not come.
 pub const FOR_A_LOST_REPLY: Reserve = Reserve::new(0.4, 10);
 /// For the last merge to overrun its estimate.
@@ -111,8 +118,14 @@ pub struct Appetite {
     times_the_input: u64,
 }
 
-pub const TO_MERGE: Appetite = Appetite { least_mib: 32, times_the_input: 16 };
-pub const TO_SORT: Appetite = Appetite { least_mib: 128, times_the_input: 64 };
+pub const TO_MERGE: Appetite = Appetite {
+    least_mib: 32,
+    times_the_input: 16,
+};
+pub const TO_SORT: Appetite = Appetite {
+    least_mib: 128,
+    times_the_input: 64,
+};
 
 impl Appetite {
     /// Each leaf column also holds an open page, of about a quarter of a MiB.

@@ -171,6 +171,9 @@ pub struct Failure {
 
 impl Failure {
     pub(crate) fn new(file: impl Into<String>, error: impl Display) -> Self {
-        Self { file: abridged(file.into()), error: abridged(error.to_string()) }
+        Self {
+            file: abridged(file.into()),
+            error: abridged(error.to_string()),
+        }
     }
 }

@@ -27,7 +27,10 @@ pub trait Host: Send + Sync {
 /// The real clock and real randomness.
 pub struct SystemHost;
 
-#[expect(clippy::disallowed_methods, reason = "the one place that reads the real clock and real randomness")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the one place that reads the real clock and real randomness"
+)]
 impl Host for SystemHost {
     fn now(&self) -> Time {
         SystemTime::now().into()
@@ -57,7 +60,8 @@ impl Deadline {
     }
 
     pub fn remaining(self) -> Option<Duration> {
-        self.0.map(|end| end.saturating_duration_since(Instant::now()))
+        self.0
+            .map(|end| end.saturating_duration_since(Instant::now()))
     }
 
     pub fn has_passed(self) -> bool {
@@ -82,7 +86,9 @@ impl Deadline {
     pub async fn bound<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let work = Box::pin(work);
         match self.0 {
-            Some(end) => tokio::time::timeout_at(end, work).await.unwrap_or_else(|_| Err(Error::out_of_time())),
+            Some(end) => tokio::time::timeout_at(end, work)
+                .await
+                .unwrap_or_else(|_| Err(Error::out_of_time())),
             None => work.await,
         }
     }
@@ -115,11 +121,15 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     if MAY_BLOCK.get() || Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread {
         return Ok(work());
     }
-    tokio::task::spawn_blocking(work).await.map_err(Error::transient)
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Error::transient)
 }
 
 /// Runs `work`, which waits for nothing but [`blocking`] calls, without changing thread for each of them.
-pub async fn on_one_thread<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
+pub async fn on_one_thread<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T> {
     let run = || {
         let before = MAY_BLOCK.replace(true);
         let output = futures::executor::block_on(work);

@@ -54,8 +54,12 @@ pub mod internal {
     pub use crate::columnar::is_containing_panics;
     pub use crate::compact::split_condition;
     pub use crate::doctor::{Checkup, Diagnosis, Visited, doctor};
-    pub use crate::pipeline::{Function, Mode, Pipeline, Stack, TableStatus, WatchOptions, Watcher};
+    pub use crate::pipeline::{
+        Function, Mode, Pipeline, Stack, TableStatus, WatchOptions, Watcher,
+    };
     pub use crate::settings::{Layers, Rules, SETTINGS, Setting, parse};
-    pub use crate::storage::{aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url};
+    pub use crate::storage::{
+        aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url,
+    };
     pub use crate::text::{duration, printable, size};
 }

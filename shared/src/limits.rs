@@ -26,7 +26,11 @@ pub const PARQUET_SCHEMA_DEPTH: usize = 3 * SCHEMA_DEPTH;
 
 pub fn check(what: &str, bytes: u64, limit: u64) -> Result<()> {
     if bytes > limit {
-        return Err(Error::damaged(format!("{what} is {}, over the limit of {}", size(bytes), size(limit))));
+        return Err(Error::damaged(format!(
+            "{what} is {}, over the limit of {}",
+            size(bytes),
+            size(limit)
+        )));
     }
     Ok(())
 }

@@ -24,14 +24,27 @@ pub fn size(bytes: u64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let power = bytes.max(1).ilog2() / 10;
     let amount = format!("{:.1}", bytes as f64 / (1u64 << (10 * power)) as f64);
-    format!("{} {}", amount.trim_end_matches(".0"), units[power as usize])
+    format!(
+        "{} {}",
+        amount.trim_end_matches(".0"),
+        units[power as usize]
+    )
 }
 
 /// A duration in the largest unit that divides it, such as `7d` or `90s`.
 pub fn duration(duration: Duration) -> String {
     let millis = duration.as_millis();
-    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1_000, "s"), (1, "ms")];
-    match units.iter().find(|(unit, _)| millis >= *unit && millis.is_multiple_of(*unit)) {
+    let units = [
+        (86_400_000, "d"),
+        (3_600_000, "h"),
+        (60_000, "m"),
+        (1_000, "s"),
+        (1, "ms"),
+    ];
+    match units
+        .iter()
+        .find(|(unit, _)| millis >= *unit && millis.is_multiple_of(*unit))
+    {
         Some((unit, name)) => format!("{}{name}", millis / unit),
         None => "0s".into(),
     }

@@ -21,8 +21,13 @@ pub async fn serve(
     handler: impl AsyncFn(&Pipeline, Value, Duration) -> dredger_core::Result<Value>,
 ) -> Result<(), lambda_runtime::Error> {
     keep_quiet_about_contained_panics();
-    let ours = tracing_subscriber::filter::Targets::new().with_target("dredger", tracing::Level::INFO);
-    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
+    let ours =
+        tracing_subscriber::filter::Targets::new().with_target("dredger", tracing::Level::INFO);
+    let lines = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_span_list(false)
+        .with_target(false);
     tracing_subscriber::registry().with(lines).with(ours).init();
 
     // Bad settings fail each invocation with their message, which is easier to find than a failed start.
@@ -36,7 +41,10 @@ pub async fn serve(
         };
         result.map_err(|error: dredger_core::Error| {
             tracing::error!(%error, "invocation failed");
-            Diagnostic { error_type: format!("{:?}", error.kind()), error_message: error.to_string() }
+            Diagnostic {
+                error_type: format!("{:?}", error.kind()),
+                error_message: error.to_string(),
+            }
         })
     };
     lambda_runtime::run(service_fn(handle)).await
@@ -52,13 +60,23 @@ fn keep_quiet_about_contained_panics() {
     }));
 }
 
-#[expect(clippy::disallowed_methods, reason = "Lambda gives its deadline by the wall clock")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "Lambda gives its deadline by the wall clock"
+)]
 fn since_epoch() -> Duration {
-    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    SystemTime::now()
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
 }
 
 fn time_left(deadline: Duration, now: Duration) -> Duration {
-    if deadline < EARLIEST_REAL_DEADLINE { deadline } else { deadline.saturating_sub(now) }.min(LONGEST_INVOCATION)
+    if deadline < EARLIEST_REAL_DEADLINE {
+        deadline
+    } else {
+        deadline.saturating_sub(now)
+    }
+    .min(LONGEST_INVOCATION)
 }
 
 #[cfg(test)]
@@ -68,8 +86,14 @@ mod tests {
     #[test]
     fn a_deadline_in_1970_is_a_duration() {
         let now = Duration::from_secs(1_800_000_000);
-        assert_eq!(time_left(now + Duration::from_secs(3), now), Duration::from_secs(3));
+        assert_eq!(
+            time_left(now + Duration::from_secs(3), now),
+            Duration::from_secs(3)
+        );
         assert_eq!(time_left(now - Duration::from_secs(3), now), Duration::ZERO);
-        assert_eq!(time_left(Duration::from_millis(600_000), now), Duration::from_secs(600));
+        assert_eq!(
+            time_left(Duration::from_millis(600_000), now),
+            Duration::from_secs(600)
+        );
     }
 }

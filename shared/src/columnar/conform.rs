@@ -22,7 +22,10 @@ pub enum Matching {
 pub fn find_field(stored: &Fields, wanted: &Field, matching: Matching) -> Option<usize> {
     match field_id(wanted).filter(|_| matching == Matching::ById) {
         Some(id) => stored.iter().position(|field| field_id(field) == Some(id)),
-        None => position_by_name(stored.iter().map(|field| field.name().as_str()), wanted.name()),
+        None => position_by_name(
+            stored.iter().map(|field| field.name().as_str()),
+            wanted.name(),
+        ),
     }
 }
 
@@ -30,60 +33,102 @@ pub fn find_field(stored: &Fields, wanted: &Field, matching: Matching) -> Option
 pub fn conform(array: &ArrayRef, wanted: &Field, matching: Matching) -> Result<ArrayRef> {
     Ok(match (array.data_type(), wanted.data_type()) {
         (DataType::Null, to) => new_null_array(to, array.len()),
-        (DataType::Struct(_), DataType::Struct(fields)) if is_variant(wanted) => conform_variant(array, fields)?,
+        (DataType::Struct(_), DataType::Struct(fields)) if is_variant(wanted) => {
+            conform_variant(array, fields)?
+        }
         (DataType::Struct(_), DataType::Struct(fields)) => {
             Arc::new(conform_struct(array.as_struct(), fields, matching)?)
         }
         (DataType::List(_), DataType::List(element)) => {
             let list = array.as_list::<i32>();
             let values = conform(list.values(), element, matching)?;
-            Arc::new(ListArray::try_new(element.clone(), list.offsets().clone(), values, list.nulls().cloned())?)
+            Arc::new(ListArray::try_new(
+                element.clone(),
+                list.offsets().clone(),
+                values,
+                list.nulls().cloned(),
+            )?)
         }
         (DataType::Map(..), DataType::Map(entry, _)) => {
-            let DataType::Struct(fields) = entry.data_type() else { return Err(mismatch(array, wanted)) };
+            let DataType::Struct(fields) = entry.data_type() else {
+                return Err(mismatch(array, wanted));
+            };
             let map = array.as_map();
             let parts = [map.keys(), map.values()].into_iter().zip(fields);
-            let parts = parts.map(|(part, field)| conform(part, field, matching)).collect::<Result<_>>()?;
+            let parts = parts
+                .map(|(part, field)| conform(part, field, matching))
+                .collect::<Result<_>>()?;
             let entries = StructArray::try_new(fields.clone(), parts, None)?;
-            Arc::new(MapArray::try_new(entry.clone(), map.offsets().clone(), entries, map.nulls().cloned(), false)?)
+            Arc::new(MapArray::try_new(
+                entry.clone(),
+                map.offsets().clone(),
+                entries,
+                map.nulls().cloned(),
+                false,
+            )?)
         }
         (from, to) if from == to => array.clone(),
-        (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => to_micros(array, *unit, zone.clone())?,
+        (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
+            to_micros(array, *unit, zone.clone())?
+        }
         (from, to) if keeps_values(from, to) => cast(array, to)?,
         _ => return Err(mismatch(array, wanted)),
     })
 }
 
 fn mismatch(array: &ArrayRef, wanted: &Field) -> Error {
-    Error::damaged(format!("it stores {} as {}, not {}", wanted.name(), array.data_type(), wanted.data_type()))
+    Error::damaged(format!(
+        "it stores {} as {}, not {}",
+        wanted.name(),
+        array.data_type(),
+        wanted.data_type()
+    ))
 }
 
 /// Fails on a value that does not fit, where Arrow's default would make it null.
 fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+    Ok(cast_with_options(
+        array,
+        to,
+        &CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        },
+    )?)
 }
 
 fn keeps_values(from: &DataType, to: &DataType) -> bool {
     use DataType::{
-        Binary, Date32, Decimal128, Decimal256, FixedSizeBinary, Float16, Float32, Float64, Timestamp, Utf8,
+        Binary, Date32, Decimal128, Decimal256, FixedSizeBinary, Float16, Float32, Float64,
+        Timestamp, Utf8,
     };
     match (from, to) {
         (from, Float64) if from.is_integer() => from.primitive_width() <= Some(4),
         (from, to) if from.is_integer() => to.is_integer() || matches!(to, Decimal128(..)),
-        (Decimal128(_, scale) | Decimal256(_, scale), Decimal128(_, new_scale)) => new_scale >= scale,
+        (Decimal128(_, scale) | Decimal256(_, scale), Decimal128(_, new_scale)) => {
+            new_scale >= scale
+        }
         (Float16, Float32) | (Float16 | Float32, Float64) | (Date32, Timestamp(_, None)) => true,
         (Binary, Utf8) | (Utf8 | FixedSizeBinary(_) | DataType::BinaryView, Binary) => true,
         _ => false,
     }
 }
 
-fn conform_struct(stored: &StructArray, fields: &Fields, matching: Matching) -> Result<StructArray> {
+fn conform_struct(
+    stored: &StructArray,
+    fields: &Fields,
+    matching: Matching,
+) -> Result<StructArray> {
     let child = |field: &Arc<Field>| match find_field(stored.fields(), field, matching) {
         Some(at) => conform(stored.column(at), field, matching),
         None => Ok(new_null_array(field.data_type(), stored.len())),
     };
     let children = fields.iter().map(child).collect::<Result<_>>()?;
-    Ok(StructArray::try_new(fields.clone(), children, stored.nulls().cloned())?)
+    Ok(StructArray::try_new(
+        fields.clone(),
+        children,
+        stored.nulls().cloned(),
+    )?)
 }
 
 /// Writers shred each file in their own way, so the only layout that all can share is the unshredded one.
@@ -106,6 +151,7 @@ fn to_micros(array: &ArrayRef, unit: TimeUnit, zone: Option<Arc<str>>) -> Result
         TimeUnit::Nanosecond => (number % 1_000 == 0).then_some(number / 1_000),
     };
     let lossy = || Error::damaged("it holds a timestamp that microseconds cannot express");
-    let micros = numbers.try_unary::<_, TimestampMicrosecondType, _>(|number| convert(number).ok_or_else(lossy))?;
+    let micros = numbers
+        .try_unary::<_, TimestampMicrosecondType, _>(|number| convert(number).ok_or_else(lossy))?;
     Ok(Arc::new(micros.with_timezone_opt(zone)))
 }

@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-    ParquetStatisticsPolicy,
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions,
+    ParquetMetaDataReader, ParquetStatisticsPolicy,
 };
 use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
 use xxhash_rust::xxh3::xxh3_128;
@@ -46,8 +47,12 @@ pub fn length(tail: &[u8]) -> Result<u64> {
             limits::check("its footer", length, limits::FOOTER_BYTES)?;
             Ok(length + TRAILER_BYTES as u64)
         }
-        Some([.., b'P', b'A', b'R', b'E']) => Err(Error::damaged("it uses Parquet encryption, which is not supported")),
-        _ => Err(Error::damaged("it does not end as a Parquet file does, so it is cut short or not Parquet")),
+        Some([.., b'P', b'A', b'R', b'E']) => Err(Error::damaged(
+            "it uses Parquet encryption, which is not supported",
+        )),
+        _ => Err(Error::damaged(
+            "it does not end as a Parquet file does, so it is cut short or not Parquet",
+        )),
     }
 }
 
@@ -62,9 +67,14 @@ fn inspect(mut data: &[u8]) -> Option<&[u8]> {
         if id != 2 {
             return value.skip();
         }
-        schema.replace(value.rest()).is_none().then(|| check_depth(value))?
+        schema
+            .replace(value.rest())
+            .is_none()
+            .then(|| check_depth(value))?
     })?;
-    schema.zip(after_schema).map(|(schema, after)| &schema[..schema.len() - after])
+    schema
+        .zip(after_schema)
+        .map(|(schema, after)| &schema[..schema.len() - after])
 }
 
 /// The schema is a flat list that the `parquet` crate rebuilds by recursion.
@@ -72,7 +82,13 @@ fn check_depth(elements: Value) -> Option<()> {
     let mut children_to_come: Vec<usize> = Vec::new();
     elements.items(|element| {
         let mut children = 0;
-        element.fields(|id, value| if id == 5 { value.size().map(|count| children = count) } else { value.skip() })?;
+        element.fields(|id, value| {
+            if id == 5 {
+                value.size().map(|count| children = count)
+            } else {
+                value.skip()
+            }
+        })?;
         if let Some(siblings) = children_to_come.last_mut() {
             *siblings -= 1;
         }
@@ -86,13 +102,26 @@ fn check_depth(elements: Value) -> Option<()> {
 /// Some writers give a chunk without a dictionary a dictionary offset of zero.
 fn without_false_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
     let is_false = |chunk: &ColumnChunkMetaData| chunk.dictionary_page_offset() == Some(0);
-    if !metadata.row_groups().iter().flat_map(|group| group.columns()).any(is_false) {
+    if !metadata
+        .row_groups()
+        .iter()
+        .flat_map(|group| group.columns())
+        .any(is_false)
+    {
         return Ok(metadata);
     }
     let mut builder = metadata.into_builder();
     let mut groups = builder.take_row_groups();
-    for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|chunk| is_false(chunk)) {
-        *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
+    for chunk in groups
+        .iter_mut()
+        .flat_map(|group| group.columns_mut())
+        .filter(|chunk| is_false(chunk))
+    {
+        *chunk = chunk
+            .clone()
+            .into_builder()
+            .set_dictionary_page_offset(None)
+            .build()?;
     }
     Ok(builder.set_row_groups(groups).build())
 }
@@ -101,7 +130,9 @@ fn without_false_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaDa
 /// pages.
 fn with_true_row_count(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
     let mut counts = metadata.row_groups().iter().map(|group| group.num_rows());
-    let total = counts.try_fold(0i64, |total, rows| total.checked_add(rows).filter(|_| rows >= 0));
+    let total = counts.try_fold(0i64, |total, rows| {
+        total.checked_add(rows).filter(|_| rows >= 0)
+    });
     let file = metadata.file_metadata();
     match total {
         Some(rows) if rows == file.num_rows() => Ok(metadata),
@@ -114,17 +145,29 @@ fn with_true_row_count(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
                 file.schema_descr_ptr(),
                 file.column_orders().cloned(),
             );
-            Ok(ParquetMetaData::new(corrected, metadata.row_groups().to_vec()))
+            Ok(ParquetMetaData::new(
+                corrected,
+                metadata.row_groups().to_vec(),
+            ))
         }
-        None => Err(Error::damaged("the row counts in its footer are impossible")),
+        None => Err(Error::damaged(
+            "the row counts in its footer are impossible",
+        )),
     }
 }
 
 pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
-    let start = u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()));
+    let start = u64::try_from(
+        chunk
+            .dictionary_page_offset()
+            .unwrap_or(chunk.data_page_offset()),
+    );
     match (start, u64::try_from(chunk.compressed_size())) {
         (Ok(start), Ok(length)) if chunk.file_path().is_none() => Ok(start..start + length),
-        _ => Err(Error::damaged(format!("its footer misplaces column {}", chunk.column_path()))),
+        _ => Err(Error::damaged(format!(
+            "its footer misplaces column {}",
+            chunk.column_path()
+        ))),
     }
 }
 
@@ -132,7 +175,9 @@ impl Footer {
     /// Parses the footer at the end of `tail`.
     pub fn parse(tail: &[u8], cache: &SchemaCache) -> Result<Self> {
         let start = tail.len().checked_sub(length(tail)? as usize);
-        let bytes = start.map(|start| &tail[start..tail.len() - TRAILER_BYTES]).unwrap_or_default();
+        let bytes = start
+            .map(|start| &tail[start..tail.len() - TRAILER_BYTES])
+            .unwrap_or_default();
         let schema_hash = inspect(bytes).map(xxh3_128).ok_or_else(|| {
             let depth = limits::PARQUET_SCHEMA_DEPTH;
             let items = limits::FOOTER_LIST_ITEMS;
@@ -149,24 +194,47 @@ impl Footer {
             options.set_schema(schema);
         }
         let decode = |bytes: &[u8]| {
-            contain_panics(|| Ok(ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))?))
+            contain_panics(|| {
+                Ok(ParquetMetaDataReader::decode_metadata_with_options(
+                    bytes,
+                    Some(&options),
+                )?)
+            })
         };
-        let metadata = decode(bytes).or_else(|error| decode(&without_private_fields(bytes).ok_or(error)?))?;
-        known().entry(schema_hash).or_insert_with(|| metadata.file_metadata().schema_descr_ptr());
+        let metadata =
+            decode(bytes).or_else(|error| decode(&without_private_fields(bytes).ok_or(error)?))?;
+        known()
+            .entry(schema_hash)
+            .or_insert_with(|| metadata.file_metadata().schema_descr_ptr());
 
         let metadata = with_true_row_count(without_false_dictionaries(metadata)?)?;
-        Ok(Self { metadata: Arc::new(metadata), schema_hash, arrow: OnceLock::new() })
+        Ok(Self {
+            metadata: Arc::new(metadata),
+            schema_hash,
+            arrow: OnceLock::new(),
+        })
     }
 
     /// The bytes that hold some leaf columns of a row group.
-    pub fn range_of(&self, row_group: usize, leaves: impl Iterator<Item = usize>) -> Result<Range<u64>> {
-        let chunks = leaves.map(|leaf| chunk_range(self.metadata.row_group(row_group).column(leaf)));
+    pub fn range_of(
+        &self,
+        row_group: usize,
+        leaves: impl Iterator<Item = usize>,
+    ) -> Result<Range<u64>> {
+        let chunks =
+            leaves.map(|leaf| chunk_range(self.metadata.row_group(row_group).column(leaf)));
         let ranges: Vec<_> = chunks.collect::<Result<_>>()?;
-        Ok(ranges.into_iter().reduce(|all, range| all.start.min(range.start)..all.end.max(range.end)).unwrap_or(0..0))
+        Ok(ranges
+            .into_iter()
+            .reduce(|all, range| all.start.min(range.start)..all.end.max(range.end))
+            .unwrap_or(0..0))
     }
 
     fn arrow(&self) -> Result<&ArrowReaderMetadata> {
-        self.arrow.get_or_init(|| contain_panics(|| arrow_metadata(&self.metadata))).as_ref().map_err(Clone::clone)
+        self.arrow
+            .get_or_init(|| contain_panics(|| arrow_metadata(&self.metadata)))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     pub fn arrow_schema(&self) -> Result<&Schema> {
@@ -180,22 +248,36 @@ impl Footer {
         columns: ProjectionMask,
         batch_rows: usize,
     ) -> Result<ParquetRecordBatchReader> {
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.arrow()?.clone());
-        let builder = builder.with_row_groups(vec![row_group]).with_projection(columns).with_batch_size(batch_rows);
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.arrow()?.clone());
+        let builder = builder
+            .with_row_groups(vec![row_group])
+            .with_projection(columns)
+            .with_batch_size(batch_rows);
         contain_panics(|| Ok(builder.build()?))
     }
 }
 
 /// Types come from the Parquet schema alone, as they do for other engines.
 fn arrow_metadata(metadata: &Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata> {
-    let plain =
-        ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
+    let plain = ArrowReaderMetadata::try_new(
+        metadata.clone(),
+        ArrowReaderOptions::new().with_skip_arrow_metadata(true),
+    )?;
     let leaves = metadata.file_metadata().schema_descr().columns();
-    if leaves.iter().all(|leaf| leaf.physical_type() != PhysicalType::INT96) {
+    if leaves
+        .iter()
+        .all(|leaf| leaf.physical_type() != PhysicalType::INT96)
+    {
         return Ok(plain);
     }
     let mut leaves = leaves.iter();
-    let fields: Vec<_> = plain.schema().fields().iter().map(|field| int96_as_micros(field, &mut leaves)).collect();
+    let fields: Vec<_> = plain
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| int96_as_micros(field, &mut leaves))
+        .collect();
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
     Ok(ArrowReaderMetadata::try_new(metadata.clone(), options)?)
 }
@@ -203,9 +285,12 @@ fn arrow_metadata(metadata: &Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata
 /// Nanoseconds, the default for INT96, wrap around outside the years 1677 to 2262.
 fn int96_as_micros(field: &Field, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
     let data_type = match field.data_type() {
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|field| int96_as_micros(field, leaves)).collect())
-        }
+        DataType::Struct(fields) => DataType::Struct(
+            fields
+                .iter()
+                .map(|field| int96_as_micros(field, leaves))
+                .collect(),
+        ),
         DataType::List(element) => DataType::List(int96_as_micros(element, leaves)),
         DataType::Map(entry, sorted) => DataType::Map(int96_as_micros(entry, leaves), *sorted),
         other => match leaves.next().map(|leaf| leaf.physical_type()) {

@@ -64,7 +64,12 @@ impl<'a> PageHeader<'a> {
             _ => value.skip(),
         })?;
         page.header_bytes = bytes.len() - rest.len();
-        let kinds = [PageKind::Data, PageKind::Other, PageKind::Dictionary, PageKind::DataV2];
+        let kinds = [
+            PageKind::Data,
+            PageKind::Other,
+            PageKind::Dictionary,
+            PageKind::DataV2,
+        ];
         (kinds.get(usize::try_from(declared?).ok()?) == Some(&page.kind)).then_some(page)
     }
 
@@ -73,11 +78,17 @@ impl<'a> PageHeader<'a> {
         self.kind = kind;
         details.fields(|id, value| match (kind, id) {
             (_, 1) => value.size().map(|values| self.values = values),
-            (Data | Dictionary, 2) | (DataV2, 4) => value.integer().map(|code| self.encoding = simple_encoding(code)),
-            (Data, 3) => value.integer().map(|code| self.has_bit_packed_levels = code != 3),
+            (Data | Dictionary, 2) | (DataV2, 4) => value
+                .integer()
+                .map(|code| self.encoding = simple_encoding(code)),
+            (Data, 3) => value
+                .integer()
+                .map(|code| self.has_bit_packed_levels = code != 3),
             (DataV2, 5) => value.size().map(|bytes| self.definition_bytes = bytes),
             (DataV2, 6) => value.size().map(|bytes| self.repetition_bytes = bytes),
-            (DataV2, 7) => value.boolean().map(|is_compressed| self.is_stored_raw = !is_compressed),
+            (DataV2, 7) => value
+                .boolean()
+                .map(|is_compressed| self.is_stored_raw = !is_compressed),
             (Data, 5) | (DataV2, 8) => value.fields(|id, value| match id {
                 3 => value.integer().map(|nulls| self.null_count = Some(nulls)),
                 5 => value.binary().map(|max| self.max = Some(max)),
@@ -89,12 +100,20 @@ impl<'a> PageHeader<'a> {
     }
 
     fn check(&self) -> Result<()> {
-        limits::check("a page", self.uncompressed_bytes.max(self.compressed_bytes) as u64, limits::PAGE_BYTES)?;
-        if self.definition_bytes + self.repetition_bytes > self.compressed_bytes.min(self.uncompressed_bytes) {
+        limits::check(
+            "a page",
+            self.uncompressed_bytes.max(self.compressed_bytes) as u64,
+            limits::PAGE_BYTES,
+        )?;
+        if self.definition_bytes + self.repetition_bytes
+            > self.compressed_bytes.min(self.uncompressed_bytes)
+        {
             return Err(corrupt("its levels are longer than the page"));
         }
         if self.kind == PageKind::Dictionary && self.values > self.uncompressed_bytes {
-            return Err(corrupt("its dictionary claims more entries than it has bytes"));
+            return Err(corrupt(
+                "its dictionary claims more entries than it has bytes",
+            ));
         }
         Ok(())
     }
@@ -115,7 +134,8 @@ pub struct Pages<'a>(pub &'a [u8]);
 impl<'a> Pages<'a> {
     fn read(&mut self) -> Result<(PageHeader<'a>, &'a [u8])> {
         let bytes = std::mem::take(&mut self.0);
-        let header = PageHeader::parse(bytes).ok_or_else(|| corrupt("its header cannot be read"))?;
+        let header =
+            PageHeader::parse(bytes).ok_or_else(|| corrupt("its header cannot be read"))?;
         header.check()?;
         let parts = bytes[header.header_bytes..].split_at_checked(header.compressed_bytes);
         let (body, rest) = parts.ok_or_else(|| corrupt("it runs past the end of its column"))?;
@@ -150,23 +170,35 @@ pub struct ChunkSurvey {
 pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<ChunkSurvey> {
     let range = chunk_range(chunk)?;
     let is_optional = chunk.column_descr().max_def_level() > 0;
-    let mut survey = ChunkSurvey { is_simple: true, ..ChunkSurvey::default() };
+    let mut survey = ChunkSurvey {
+        is_simple: true,
+        ..ChunkSurvey::default()
+    };
     let mut offset = range.start;
     let mut values = 0;
     let mut entry_bytes = 0;
     let mut count = |header: PageHeader| {
         header.check()?;
         let has_codec = chunk.compression() != Compression::UNCOMPRESSED;
-        if (header.is_stored_raw || !has_codec) && header.compressed_bytes != header.uncompressed_bytes {
-            return Err(corrupt("it claims not to be compressed, but its two sizes differ"));
+        if (header.is_stored_raw || !has_codec)
+            && header.compressed_bytes != header.uncompressed_bytes
+        {
+            return Err(corrupt(
+                "it claims not to be compressed, but its two sizes differ",
+            ));
         }
         survey.has_raw_pages |= header.is_stored_raw && has_codec;
-        survey.is_simple &= header.encoding.is_some() && !(is_optional && header.has_bit_packed_levels);
+        survey.is_simple &=
+            header.encoding.is_some() && !(is_optional && header.has_bit_packed_levels);
         if header.kind == PageKind::Dictionary {
             entry_bytes = header.uncompressed_bytes / header.values.max(1);
             survey.dictionary_bytes = header.uncompressed_bytes as u64;
         } else {
-            let value_bytes = if header.encoding == Some(Encoding::RLE_DICTIONARY) { entry_bytes.max(4) } else { 4 };
+            let value_bytes = if header.encoding == Some(Encoding::RLE_DICTIONARY) {
+                entry_bytes.max(4)
+            } else {
+                4
+            };
             let decoded = header.uncompressed_bytes.max(header.values * value_bytes);
             survey.decoded_bytes = survey.decoded_bytes.saturating_add(decoded as u64);
             values += header.values as i64;
@@ -175,7 +207,9 @@ pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<Chun
     };
     'pages: while offset < range.end {
         for length in HEADER_BYTES {
-            if let Some(header) = PageHeader::parse(&source.read(offset..range.end.min(offset + length))?) {
+            if let Some(header) =
+                PageHeader::parse(&source.read(offset..range.end.min(offset + length))?)
+            {
                 offset += count(header)?;
                 continue 'pages;
             }

@@ -23,21 +23,52 @@ const BINARY: Field = Field::Plain(Kind::Binary);
 const LIST: Field = Field::Plain(Kind::List);
 const STRUCT: Field = Field::Plain(Kind::Struct);
 
-const STATISTICS: Fields = &[BINARY, BINARY, INTEGER, INTEGER, BINARY, BINARY, BOOLEAN, BOOLEAN];
+const STATISTICS: Fields = &[
+    BINARY, BINARY, INTEGER, INTEGER, BINARY, BINARY, BOOLEAN, BOOLEAN,
+];
 #[rustfmt::skip]
 const COLUMN_METADATA: Fields = &[
     INTEGER, LIST, LIST, INTEGER, INTEGER, INTEGER, INTEGER, LIST, INTEGER, INTEGER,
     INTEGER, Field::Struct(STATISTICS), LIST, INTEGER, INTEGER,
 ];
-const COLUMN_CHUNK: Fields =
-    &[BINARY, INTEGER, Field::Struct(COLUMN_METADATA), INTEGER, INTEGER, INTEGER, INTEGER, STRUCT, BINARY];
-const ROW_GROUP: Fields = &[Field::ListOf(COLUMN_CHUNK), INTEGER, INTEGER, LIST, INTEGER, INTEGER, INTEGER];
-const FILE_METADATA: Fields = &[INTEGER, LIST, INTEGER, Field::ListOf(ROW_GROUP), LIST, BINARY, LIST, STRUCT, BINARY];
+const COLUMN_CHUNK: Fields = &[
+    BINARY,
+    INTEGER,
+    Field::Struct(COLUMN_METADATA),
+    INTEGER,
+    INTEGER,
+    INTEGER,
+    INTEGER,
+    STRUCT,
+    BINARY,
+];
+const ROW_GROUP: Fields = &[
+    Field::ListOf(COLUMN_CHUNK),
+    INTEGER,
+    INTEGER,
+    LIST,
+    INTEGER,
+    INTEGER,
+    INTEGER,
+];
+const FILE_METADATA: Fields = &[
+    INTEGER,
+    LIST,
+    INTEGER,
+    Field::ListOf(ROW_GROUP),
+    LIST,
+    BINARY,
+    LIST,
+    STRUCT,
+    BINARY,
+];
 
 /// The footer with only the fields that are listed above. `None` if it is malformed.
 pub fn without_private_fields(mut footer: &[u8]) -> Option<Vec<u8>> {
     let mut out = Vec::with_capacity(footer.len());
-    thrift::read_struct(&mut footer, |id, value| copy_field(FILE_METADATA, id, value, &mut out))?;
+    thrift::read_struct(&mut footer, |id, value| {
+        copy_field(FILE_METADATA, id, value, &mut out)
+    })?;
     out.push(0);
     Some(out)
 }
@@ -51,7 +82,9 @@ fn copy_struct(fields: Fields, value: Value, out: &mut Vec<u8>) -> Option<()> {
 fn copy_field(fields: Fields, id: i64, value: Value, out: &mut Vec<u8>) -> Option<()> {
     let position = usize::try_from(id).ok().and_then(|id| id.checked_sub(1));
     let defined = position.and_then(|position| fields.get(position));
-    let Some(field) = defined.filter(|field| field.kind() == value.kind()) else { return value.skip() };
+    let Some(field) = defined.filter(|field| field.kind() == value.kind()) else {
+        return value.skip();
+    };
     value.write_header(id as u8, out);
     match *field {
         Field::Plain(_) => out.extend_from_slice(value.raw()?),

@@ -34,7 +34,12 @@ pub struct RemoteFile {
 
 impl RemoteFile {
     pub fn new(store: Arc<dyn Store>, key: String, size: u64) -> Self {
-        Self { store, key, size, encryption: Arc::default() }
+        Self {
+            store,
+            key,
+            size,
+            encryption: Arc::default(),
+        }
     }
 
     /// Known once any of the file has been read.
@@ -45,9 +50,17 @@ impl RemoteFile {
     /// The file at its real size, if that is smaller than it should be. Readers go by the real size then. They
     /// disagree on a file that is larger, since some never look beyond the size that they were told.
     pub async fn if_smaller(&self) -> Result<Option<Self>> {
-        let found = self.store.look_up(std::slice::from_ref(&self.key)).await?.pop().flatten();
+        let found = self
+            .store
+            .look_up(std::slice::from_ref(&self.key))
+            .await?
+            .pop()
+            .flatten();
         let real_size = found.map(|file| file.size).filter(|size| *size < self.size);
-        Ok(real_size.map(|size| Self { size, ..self.clone() }))
+        Ok(real_size.map(|size| Self {
+            size,
+            ..self.clone()
+        }))
     }
 
     pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
@@ -58,25 +71,40 @@ impl RemoteFile {
             return Ok(Bytes::new());
         }
         // One byte more shows a file that is longer than the log says.
-        let end = if range.end == self.size { range.end.saturating_add(1) } else { range.end };
-        match self.store.get_expecting(&self.key, range.start..end, wanted).await? {
+        let end = if range.end == self.size {
+            range.end.saturating_add(1)
+        } else {
+            range.end
+        };
+        match self
+            .store
+            .get_expecting(&self.key, range.start..end, wanted)
+            .await?
+        {
             Some(object) if object.bytes.len() as u64 == wanted => {
                 self.encryption.get_or_init(|| object.encryption);
                 Ok(object.bytes)
             }
-            Some(_) => Err(Error::damaged(format!("its size is not the {} bytes that the log says", self.size))),
+            Some(_) => Err(Error::damaged(format!(
+                "its size is not the {} bytes that the log says",
+                self.size
+            ))),
             None => Err(Error::damaged("it is missing")),
         }
     }
 
     fn pieces(&self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Send {
         let starts = stream::iter((range.start..range.end).step_by(RANGE_BYTES as usize));
-        starts.map(move |start| self.read(start..range.end.min(start + RANGE_BYTES))).buffered(RANGES_IN_FLIGHT)
+        starts
+            .map(move |start| self.read(start..range.end.min(start + RANGE_BYTES)))
+            .buffered(RANGES_IN_FLIGHT)
     }
 
     /// The end of the file, with all of its footer.
     pub async fn tail(&self) -> Result<Bytes> {
-        let tail = self.read(self.size.saturating_sub(LIKELY_FOOTER_BYTES)..self.size).await?;
+        let tail = self
+            .read(self.size.saturating_sub(LIKELY_FOOTER_BYTES)..self.size)
+            .await?;
         match footer::length(&tail)? {
             length if length <= tail.len() as u64 => Ok(tail),
             length => self.read(self.size.saturating_sub(length)..self.size).await,
@@ -85,23 +113,34 @@ impl RemoteFile {
 
     pub async fn load(&self, range: Range<u64>) -> Result<Bytes> {
         let length = range.end.saturating_sub(range.start);
-        if length <= 2 * RANGE_BYTES || !self.store.capabilities().is_remote || range.end > self.size {
+        if length <= 2 * RANGE_BYTES
+            || !self.store.capabilities().is_remote
+            || range.end > self.size
+        {
             return self.read(range).await;
         }
         let join = |mut all: Vec<u8>, piece: Bytes| async move {
             all.extend_from_slice(&piece);
             Ok(all)
         };
-        Ok(self.pieces(range).try_fold(Vec::with_capacity(length as usize), join).await?.into())
+        Ok(self
+            .pieces(range)
+            .try_fold(Vec::with_capacity(length as usize), join)
+            .await?
+            .into())
     }
 
     /// Fetches `range`, into a temporary file if it is longer than `memory_bytes`.
     pub async fn source(&self, range: Range<u64>, memory_bytes: u64) -> Result<Source> {
         if range.end.saturating_sub(range.start) <= memory_bytes {
-            return Ok(Source::in_memory(self.load(range.clone()).await?, range.start));
+            return Ok(Source::in_memory(
+                self.load(range.clone()).await?,
+                range.start,
+            ));
         }
         let no_disk = |error| {
-            Error::transient(format!("temporary storage: {error}")).with_remedy("give it more disk or more memory")
+            Error::transient(format!("temporary storage: {error}"))
+                .with_remedy("give it more disk or more memory")
         };
         let file = Arc::new(tempfile::tempfile().map_err(no_disk)?);
         let mut pieces = std::pin::pin!(self.pieces(range.clone()));
@@ -109,10 +148,15 @@ impl RemoteFile {
         while let Some(piece) = pieces.try_next().await? {
             let file = file.clone();
             let length = piece.len() as u64;
-            blocking(move || file.write_all_at(&piece, offset)).await?.map_err(no_disk)?;
+            blocking(move || file.write_all_at(&piece, offset))
+                .await?
+                .map_err(no_disk)?;
             offset += length;
         }
-        Ok(Source { held: Held::Disk(file), range })
+        Ok(Source {
+            held: Held::Disk(file),
+            range,
+        })
     }
 }
 
@@ -131,7 +175,10 @@ pub struct Source {
 
 impl Source {
     pub fn in_memory(bytes: Bytes, start: u64) -> Self {
-        Self { range: start..start + bytes.len() as u64, held: Held::Memory(bytes) }
+        Self {
+            range: start..start + bytes.len() as u64,
+            held: Held::Memory(bytes),
+        }
     }
 
     pub fn is_in_memory(&self) -> bool {
@@ -151,7 +198,8 @@ impl Source {
             Held::Memory(bytes) => Ok(Cow::Borrowed(&bytes[at])),
             Held::Disk(file) => {
                 let mut bytes = vec![0; at.len()];
-                file.read_exact_at(&mut bytes, at.start as u64).map_err(Error::transient)?;
+                file.read_exact_at(&mut bytes, at.start as u64)
+                    .map_err(Error::transient)?;
                 Ok(Cow::Owned(bytes))
             }
         }
@@ -175,11 +223,15 @@ impl ChunkReader for Source {
     type T = BufReader<SourceReader>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::with_capacity(256, SourceReader(self.clone(), start)))
+        Ok(BufReader::with_capacity(
+            256,
+            SourceReader(self.clone(), start),
+        ))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        self.bytes(start..start.saturating_add(length as u64)).map_err(|error| ParquetError::General(error.to_string()))
+        self.bytes(start..start.saturating_add(length as u64))
+            .map_err(|error| ParquetError::General(error.to_string()))
     }
 }
 
@@ -189,7 +241,10 @@ pub struct SourceReader(Source, u64);
 impl Read for SourceReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Self(source, offset) = self;
-        let end = source.range.end.min(offset.saturating_add(buffer.len() as u64));
+        let end = source
+            .range
+            .end
+            .min(offset.saturating_add(buffer.len() as u64));
         let bytes = source.read(*offset..end).map_err(io::Error::other)?;
         buffer[..bytes.len()].copy_from_slice(&bytes);
         *offset = end;

@@ -62,13 +62,25 @@ pub struct Value<'a, 'c> {
 }
 
 /// Reads a struct. `visit` gets each field's id and must consume its value.
-pub fn read_struct<'a>(data: &mut &'a [u8], visit: impl FnMut(i64, Value<'a, '_>) -> Option<()>) -> Option<()> {
-    Value { data, kind: STRUCT, depth: 0 }.fields(visit)
+pub fn read_struct<'a>(
+    data: &mut &'a [u8],
+    visit: impl FnMut(i64, Value<'a, '_>) -> Option<()>,
+) -> Option<()> {
+    Value {
+        data,
+        kind: STRUCT,
+        depth: 0,
+    }
+    .fields(visit)
 }
 
 /// In a list or a map, a boolean takes a byte of its own.
 fn item_kind(declared: u8) -> u8 {
-    if matches!(declared, TRUE | FALSE) { BYTE } else { declared }
+    if matches!(declared, TRUE | FALSE) {
+        BYTE
+    } else {
+        declared
+    }
 }
 
 fn read_zigzag(data: &mut &[u8]) -> Option<i64> {
@@ -100,12 +112,19 @@ impl<'a> Value<'a, '_> {
     /// The value as it is encoded.
     pub fn raw(self) -> Option<&'a [u8]> {
         let start = self.rest();
-        Value { data: &mut *self.data, kind: self.kind, depth: self.depth }.skip()?;
+        Value {
+            data: &mut *self.data,
+            kind: self.kind,
+            depth: self.depth,
+        }
+        .skip()?;
         Some(&start[..start.len() - self.data.len()])
     }
 
     pub fn integer(self) -> Option<i64> {
-        (I16..=I64).contains(&self.kind).then(|| read_zigzag(self.data))?
+        (I16..=I64)
+            .contains(&self.kind)
+            .then(|| read_zigzag(self.data))?
     }
 
     pub fn size(self) -> Option<usize> {
@@ -133,7 +152,14 @@ impl<'a> Value<'a, '_> {
                 0 => read_zigzag(self.data)?,
                 delta => id.checked_add(delta.into())?,
             };
-            visit(id, Value { data: self.data, kind: header & 0xf, depth: self.depth + 1 })?;
+            visit(
+                id,
+                Value {
+                    data: self.data,
+                    kind: header & 0xf,
+                    depth: self.depth + 1,
+                },
+            )?;
         }
     }
 
@@ -142,10 +168,20 @@ impl<'a> Value<'a, '_> {
             return None;
         }
         let header = *self.data.split_off_first()?;
-        let count = if header >> 4 == 15 { read_varint(self.data)? } else { (header >> 4).into() };
+        let count = if header >> 4 == 15 {
+            read_varint(self.data)?
+        } else {
+            (header >> 4).into()
+        };
         let kind = item_kind(header & 0xf);
         (count <= limits::FOOTER_LIST_ITEMS).then_some(())?;
-        (0..count).try_for_each(|_| visit(Value { data: self.data, kind, depth: self.depth + 1 }))
+        (0..count).try_for_each(|_| {
+            visit(Value {
+                data: self.data,
+                kind,
+                depth: self.depth + 1,
+            })
+        })
     }
 
     #[inline]
@@ -174,10 +210,19 @@ impl<'a> Value<'a, '_> {
         if entries > limits::FOOTER_LIST_ITEMS || self.depth > MAX_NESTING {
             return None;
         }
-        let kinds = if entries == 0 { 0 } else { *self.data.split_off_first()? };
+        let kinds = if entries == 0 {
+            0
+        } else {
+            *self.data.split_off_first()?
+        };
         for _ in 0..entries {
             for kind in [kinds >> 4, kinds & 0xf] {
-                Value { data: self.data, kind: item_kind(kind), depth: self.depth + 1 }.skip()?;
+                Value {
+                    data: self.data,
+                    kind: item_kind(kind),
+                    depth: self.depth + 1,
+                }
+                .skip()?;
             }
         }
         Some(())

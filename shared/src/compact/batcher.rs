@@ -47,7 +47,11 @@ struct Batch {
 
 impl Batch {
     fn new() -> Self {
-        Self { results: Vec::new(), inputs: 0, due: Deadline::after(Some(COMMIT_INTERVAL)) }
+        Self {
+            results: Vec::new(),
+            inputs: 0,
+            due: Deadline::after(Some(COMMIT_INTERVAL)),
+        }
     }
 
     fn is_due(&self) -> bool {
@@ -56,10 +60,18 @@ impl Batch {
 }
 
 impl CommitBatcher<'_> {
-    pub async fn commit_all(mut self, mut events: UnboundedReceiver<RewriteEvent>) -> Result<PlanState> {
-        let bytes_to_read = self.bins.iter().map(Bin::bytes).fold(0, u64::saturating_add);
+    pub async fn commit_all(
+        mut self,
+        mut events: UnboundedReceiver<RewriteEvent>,
+    ) -> Result<PlanState> {
+        let bytes_to_read = self
+            .bins
+            .iter()
+            .map(Bin::bytes)
+            .fold(0, u64::saturating_add);
         let mut bytes_read = 0u64;
-        let mut unreached_by_bin: Vec<u64> = self.bins.iter().map(|bin| bin.files.len() as u64).collect();
+        let mut unreached_by_bin: Vec<u64> =
+            self.bins.iter().map(|bin| bin.files.len() as u64).collect();
         self.report.files_remaining += unreached_by_bin.iter().sum::<u64>();
         let mut compacted = BTreeSet::new();
         let mut batch = Batch::new();
@@ -84,11 +96,17 @@ impl CommitBatcher<'_> {
                 }
                 RewriteEvent::TooSlow { path } => {
                     let reason = "it could not have been rewritten in the time that was left; allow more time";
-                    self.report.warnings.push(format!("{path} was left alone: {reason}"));
+                    self.report
+                        .warnings
+                        .push(format!("{path} was left alone: {reason}"));
                 }
                 RewriteEvent::BinFailed { bin, error } => {
                     self.note_failed_bin(bin, &error);
-                    let hopeless = if error.is_permanent() { unreached_by_bin[bin] } else { 0 };
+                    let hopeless = if error.is_permanent() {
+                        unreached_by_bin[bin]
+                    } else {
+                        0
+                    };
                     self.give_up(&mut unreached_by_bin[bin], hopeless);
                 }
             }
@@ -101,7 +119,11 @@ impl CommitBatcher<'_> {
             }
         }
         self.commit_batch(batch.results, &mut compacted).await?;
-        Ok(if self.commit.is_plan_void() { PlanState::Void } else { PlanState::Valid })
+        Ok(if self.commit.is_plan_void() {
+            PlanState::Void
+        } else {
+            PlanState::Valid
+        })
     }
 
     /// Stops counting as remaining some files that another run could not rewrite either.
@@ -112,26 +134,40 @@ impl CommitBatcher<'_> {
 
     fn note_skipped(&mut self, path: String, error: Error) {
         if error.kind() == ErrorKind::Refused {
-            self.report.warnings.push(error.about(format!("{path} was left alone")).to_string());
+            self.report
+                .warnings
+                .push(error.about(format!("{path} was left alone")).to_string());
             return;
         }
         let remedy = "it was left alone: rewrite it with the engine that wrote it, or if none can read it, restore it";
-        self.report.failures.push(Failure::new(path, error.with_remedy(remedy)));
+        self.report
+            .failures
+            .push(Failure::new(path, error.with_remedy(remedy)));
     }
 
     fn note_failed_bin(&mut self, bin: usize, error: &Error) {
         let partition = describe_partition(self.partition_names, &self.bins[bin].partition);
-        let subject = if partition.is_empty() { self.table.url() } else { partition };
+        let subject = if partition.is_empty() {
+            self.table.url()
+        } else {
+            partition
+        };
         self.report.should_retry |= !error.is_permanent();
         self.report.failures.push(Failure::new(subject, error));
     }
 
     /// `compacted` holds the partitions that earlier batches changed.
-    async fn commit_batch(&mut self, results: Vec<Rewritten>, compacted: &mut BTreeSet<Partition>) -> Result<()> {
+    async fn commit_batch(
+        &mut self,
+        results: Vec<Rewritten>,
+        compacted: &mut BTreeSet<Partition>,
+    ) -> Result<()> {
         let now = self.table.host.now();
         let is_fresh = |result: &Rewritten| {
             let outputs = &result.replacement.outputs;
-            outputs.iter().all(|output| age(output.contents.started, now) < MAX_OUTPUT_AGE)
+            outputs
+                .iter()
+                .all(|output| age(output.contents.started, now) < MAX_OUTPUT_AGE)
         };
         let (fresh, mut dropped): (Vec<_>, Vec<_>) = results.into_iter().partition(is_fresh);
         let fates = self.commit_fresh(&fresh).await?;
@@ -147,7 +183,9 @@ impl CommitBatcher<'_> {
             self.report.partitions += u64::from(is_new_partition);
             self.report.count(&result);
         }
-        let outputs = dropped.into_iter().flat_map(|result| result.replacement.outputs);
+        let outputs = dropped
+            .into_iter()
+            .flat_map(|result| result.replacement.outputs);
         let keys: Vec<String> = outputs.map(|output| output.key).collect();
         self.table.store().discard(&keys).await;
         Ok(())
@@ -157,7 +195,8 @@ impl CommitBatcher<'_> {
         if results.is_empty() {
             return Ok(Vec::new());
         }
-        let replacements: Vec<&FileReplacement> = results.iter().map(|result| &result.replacement).collect();
+        let replacements: Vec<&FileReplacement> =
+            results.iter().map(|result| &result.replacement).collect();
         // If the deadline abandons the commit, this stays set and the report says so.
         self.report.is_committing = true;
         let committed = self.commit.commit(&replacements, self.deadline).await?;

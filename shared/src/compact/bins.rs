@@ -28,7 +28,10 @@ pub struct Bin {
 
 impl Bin {
     pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|planned| planned.file.size()).fold(0, u64::saturating_add)
+        self.files
+            .iter()
+            .map(|planned| planned.file.size())
+            .fold(0, u64::saturating_add)
     }
 }
 
@@ -79,20 +82,29 @@ pub async fn make_plan(
 
     let mut partitions = found.partitions;
     for held in partitions.values_mut() {
-        plan.warnings.extend(leave_disputed_files(table, &mut held.files, &found.removed));
-        held.files.sort_unstable_by(|a, b| (a.file.written(), a.file.path()).cmp(&(b.file.written(), b.file.path())));
+        plan.warnings
+            .extend(leave_disputed_files(table, &mut held.files, &found.removed));
+        held.files.sort_unstable_by(|a, b| {
+            (a.file.written(), a.file.path()).cmp(&(b.file.written(), b.file.path()))
+        });
     }
     let now = table.host.now();
-    let pass_for =
-        |held: &PartitionFiles| task.trigger.pass(age(held.last_written, now) >= prepared.settings.cold_after);
+    let pass_for = |held: &PartitionFiles| {
+        task.trigger
+            .pass(age(held.last_written, now) >= prepared.settings.cold_after)
+    };
     if task.trigger.is_automatic() {
         // Finding a file's class takes a request, so it is done only where there is work.
         partitions.retain(|_, held| !bins_of(&held.files, classifier, pass_for(held)).is_empty());
-        plan.warnings.extend(leave_other_storage_classes(table, &mut partitions).await?);
+        plan.warnings
+            .extend(leave_other_storage_classes(table, &mut partitions).await?);
     }
     for (partition, held) in partitions {
         for files in bins_of(&held.files, classifier, pass_for(&held)) {
-            plan.bins.push(Bin { partition: partition.clone(), files });
+            plan.bins.push(Bin {
+                partition: partition.clone(),
+                files,
+            });
         }
         plan.surplus_files += held.surplus_files;
     }
@@ -103,24 +115,38 @@ pub async fn make_plan(
 /// The columns that could have bounds, but for which the table's properties ask for none.
 fn unindexed_columns(prepared: &Prepared) -> Result<Vec<StatsColumn>> {
     let indexed = prepared.snapshot.stats_columns()?;
-    let mut columns = prepared.definition.schema.stats_candidates(&prepared.definition.partition_columns);
-    columns.retain(|column| matches!(column.kind, StatsKind::Bounds(_)) && !indexed.contains(column));
+    let mut columns = prepared
+        .definition
+        .schema
+        .stats_candidates(&prepared.definition.partition_columns);
+    columns
+        .retain(|column| matches!(column.kind, StatsKind::Bounds(_)) && !indexed.contains(column));
     Ok(columns)
 }
 
 /// Takes out the files that are live twice, or also removed, and returns a warning for each. Rewriting those would
 /// double rows, or bring deleted ones back, for some readers.
-fn leave_disputed_files(table: &Table, files: &mut Vec<HeldFile>, removed: &HashSet<FileIdentity>) -> Vec<String> {
+fn leave_disputed_files(
+    table: &Table,
+    files: &mut Vec<HeldFile>,
+    removed: &HashSet<FileIdentity>,
+) -> Vec<String> {
     let mut seen = HashSet::new();
     let identities = files.iter().map(|held| held.file.identity(table));
-    let repeated: HashSet<FileIdentity> = identities.filter(|identity| !seen.insert(*identity)).collect();
+    let repeated: HashSet<FileIdentity> = identities
+        .filter(|identity| !seen.insert(*identity))
+        .collect();
     let is_disputed = |held: &mut HeldFile| {
         let is_repeated = !repeated.is_empty() && repeated.contains(&held.file.identity(table));
-        is_repeated || (!removed.is_empty() && removed.contains(&held.file.identity_with_deletes(table)))
+        is_repeated
+            || (!removed.is_empty() && removed.contains(&held.file.identity_with_deletes(table)))
     };
-    let reason = "the log lists it twice, or removes it under another spelling or in the same commit";
+    let reason =
+        "the log lists it twice, or removes it under another spelling or in the same commit";
     let disputed = files.extract_if(.., is_disputed);
-    disputed.map(|held| format!("{} was left alone: {reason}", held.file.path())).collect()
+    disputed
+        .map(|held| format!("{} was left alone: {reason}", held.file.path()))
+        .collect()
 }
 
 /// Takes out the files that are not in the standard storage class, and returns a warning if there were any. Reading
@@ -133,10 +159,19 @@ async fn leave_other_storage_classes(
     let mut keys: Vec<String> = files.filter_map(|held| held.file.key(table).ok()).collect();
     keys.sort_unstable();
     let found = table.store().look_up(&keys).await?.into_iter().flatten();
-    let classes: BTreeMap<String, String> = found.filter_map(|file| Some((file.key, file.storage_class?))).collect();
-    let Some((example, class)) = classes.first_key_value() else { return Ok(None) };
+    let classes: BTreeMap<String, String> = found
+        .filter_map(|file| Some((file.key, file.storage_class?)))
+        .collect();
+    let Some((example, class)) = classes.first_key_value() else {
+        return Ok(None);
+    };
     for held in partitions.values_mut() {
-        held.files.retain(|held| !held.file.key(table).is_ok_and(|key| classes.contains_key(&key)));
+        held.files.retain(|held| {
+            !held
+                .file
+                .key(table)
+                .is_ok_and(|key| classes.contains_key(&key))
+        });
     }
     let count = classes.len();
     Ok(Some(format!(
@@ -149,8 +184,14 @@ fn bins_of(files: &[HeldFile], classifier: &Classifier, pass: Pass) -> Vec<Vec<P
     let candidates: Vec<Candidate> = files.iter().map(|held| held.candidate).collect();
     let planned = |position: usize| {
         let HeldFile { file, candidate } = &files[position];
-        PlannedFile { file: file.clone(), rewrite_alone: pass.rewrites_alone(candidate) }
+        PlannedFile {
+            file: file.clone(),
+            rewrite_alone: pass.rewrites_alone(candidate),
+        }
     };
     let positions_by_bin = plan(&candidates, &classifier.policy, pass);
-    positions_by_bin.into_iter().map(|positions| positions.into_iter().map(planned).collect()).collect()
+    positions_by_bin
+        .into_iter()
+        .map(|positions| positions.into_iter().map(planned).collect())
+        .collect()
 }

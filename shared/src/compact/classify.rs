@@ -23,7 +23,10 @@ pub struct Classifier {
 }
 
 pub fn is_our_output(file: &dyn DataFile) -> bool {
-    file.path().rsplit('/').next().is_some_and(|name| name.starts_with("dredger-"))
+    file.path()
+        .rsplit('/')
+        .next()
+        .is_some_and(|name| name.starts_with("dredger-"))
 }
 
 pub fn merged_tag(inputs: usize) -> String {
@@ -79,10 +82,12 @@ impl Classifier {
 /// Why automatic compaction is off for this table, if it is.
 pub fn why_not_automatic(settings: &Settings, classifier: &Classifier) -> Option<String> {
     if !settings.auto_compact {
-        return Some(format!("automatic compaction is turned off by enabled or {}", settings.auto_compact_property));
+        return Some(format!(
+            "automatic compaction is turned off by enabled or {}",
+            settings.auto_compact_property
+        ));
     }
     let has_opted_in = settings.strength("enabled") >= Strength::DredgerProperty;
-    let reason =
-        "Spark skips files that Dredger has clustered, so a clustered table must opt in with dredger.enabled=true";
+    let reason = "Spark skips files that Dredger has clustered, so a clustered table must opt in with dredger.enabled=true";
     (classifier.has_clustering_feature && !has_opted_in).then(|| reason.into())
 }

@@ -38,15 +38,28 @@ impl Conditions<'_> {
     }
 
     fn core_seconds(&self, files: f64, mib: f64) -> f64 {
-        let opening = files * (CORE_SECONDS_PER_FILE + self.columns as f64 * CORE_SECONDS_PER_COLUMN_CHUNK);
-        let verifying = if self.settings.verify { 2.0 * mib / MERGE_MIB_PER_CORE_SECOND } else { 0.0 };
+        let opening =
+            files * (CORE_SECONDS_PER_FILE + self.columns as f64 * CORE_SECONDS_PER_COLUMN_CHUNK);
+        let verifying = if self.settings.verify {
+            2.0 * mib / MERGE_MIB_PER_CORE_SECOND
+        } else {
+            0.0
+        };
         opening + mib / self.mib_per_core_second() + verifying
     }
 
     fn temporary_disk_bytes(&self, bins: &[Bin]) -> u64 {
-        let largest_group = bins.iter().map(|bin| bin.bytes().min(GROUP_BYTES)).max().unwrap_or(0);
+        let largest_group = bins
+            .iter()
+            .map(|bin| bin.bytes().min(GROUP_BYTES))
+            .max()
+            .unwrap_or(0);
         let decoded = largest_group * SPILL_EXPANSION;
-        if self.layout.is_some() && decoded > self.memory.decoded() { decoded } else { 0 }
+        if self.layout.is_some() && decoded > self.memory.decoded() {
+            decoded
+        } else {
+            0
+        }
     }
 }
 
@@ -55,24 +68,34 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
     add_amounts(report, bins, conditions.settings);
     price(report, conditions);
     let estimate = report.estimate.get_or_insert_with(Estimate::default);
-    estimate.temporary_disk_bytes = estimate.temporary_disk_bytes.max(conditions.temporary_disk_bytes(bins));
+    estimate.temporary_disk_bytes = estimate
+        .temporary_disk_bytes
+        .max(conditions.temporary_disk_bytes(bins));
     let cores = rayon::current_num_threads();
     let speed = conditions.mib_per_core_second();
     estimate.assumptions = vec![
         "outputs are as large as their inputs (they are usually smaller)".into(),
         format!("time: {cores} cores here, each rewriting {speed} MiB a second"),
     ];
-    estimate.assumptions.extend(prices::assumptions(conditions.memory.0));
+    estimate
+        .assumptions
+        .extend(prices::assumptions(conditions.memory.0));
 }
 
 fn add_amounts(report: &mut CompactReport, bins: &[Bin], settings: &Settings) {
     for bin in bins {
         let outputs_by_size = bin.bytes().div_ceil(settings.target_size);
         let outputs_by_count = bin.files.len().div_ceil(settings.max_files) as u64;
-        let deleted_rows = bin.files.iter().filter_map(|planned| planned.file.deleted_rows());
-        report.deleted_rows_purged = deleted_rows.fold(report.deleted_rows_purged, u64::saturating_add);
+        let deleted_rows = bin
+            .files
+            .iter()
+            .filter_map(|planned| planned.file.deleted_rows());
+        report.deleted_rows_purged =
+            deleted_rows.fold(report.deleted_rows_purged, u64::saturating_add);
         report.files_removed += bin.files.len() as u64;
-        report.files_added = report.files_added.saturating_add(outputs_by_size.max(outputs_by_count));
+        report.files_added = report
+            .files_added
+            .saturating_add(outputs_by_size.max(outputs_by_count));
         report.bytes_removed = report.bytes_removed.saturating_add(bin.bytes());
     }
     let partitions: BTreeSet<_> = bins.iter().map(|bin| &bin.partition).collect();
@@ -84,15 +107,26 @@ fn price(report: &mut CompactReport, conditions: &Conditions) {
     let files = report.files_removed as f64;
     let mib = report.bytes_removed as f64 / MIB as f64;
     let core_seconds = conditions.core_seconds(files, mib);
-    let network_seconds = (mib / prices::NETWORK_MIB_PER_SECOND).max(files * prices::SECONDS_PER_READ);
+    let network_seconds =
+        (mib / prices::NETWORK_MIB_PER_SECOND).max(files * prices::SECONDS_PER_READ);
 
     let computing_here = core_seconds / rayon::current_num_threads() as f64;
-    let seconds_here = if conditions.is_remote { computing_here.max(network_seconds) } else { computing_here };
-    report.estimated_seconds = Some(if files > 0.0 { FIXED_SECONDS + seconds_here } else { 0.0 });
+    let seconds_here = if conditions.is_remote {
+        computing_here.max(network_seconds)
+    } else {
+        computing_here
+    };
+    report.estimated_seconds = Some(if files > 0.0 {
+        FIXED_SECONDS + seconds_here
+    } else {
+        0.0
+    });
 
     let memory = conditions.memory.0;
     let function_seconds = (core_seconds / prices::function_cores(memory)).max(network_seconds);
-    let writes = report.files_added.saturating_add(report.bytes_added / PART_BYTES as u64) as f64;
+    let writes = report
+        .files_added
+        .saturating_add(report.bytes_added / PART_BYTES as u64) as f64;
     let requests_usd = files * prices::USD_PER_READ + writes * prices::USD_PER_WRITE;
     report.estimated_usd = Some(prices::function_usd(memory, function_seconds) + requests_usd);
 }

@@ -14,19 +14,27 @@ pub fn wanted_order(table: &Table, prepared: &Prepared) -> Result<Option<Order>>
     if let Some(columns) = &prepared.definition.clustering_columns {
         return clustering_order(columns, &prepared.settings);
     }
-    let Some(order) = &prepared.settings.order else { return Ok(None) };
+    let Some(order) = &prepared.settings.order else {
+        return Ok(None);
+    };
     if order.kind == OrderKind::ZOrder && order.columns.len() > MAX_ZORDER_COLUMNS {
         return Err(
-            Error::refused(format!("zorder takes at most {MAX_ZORDER_COLUMNS} columns")).with_remedy("name fewer")
+            Error::refused(format!("zorder takes at most {MAX_ZORDER_COLUMNS} columns"))
+                .with_remedy("name fewer"),
         );
     }
     let indexed = prepared.snapshot.stats_columns()?;
     let mut columns = Vec::new();
     for path in &order.columns {
         let physical = physical_key(table, &prepared.definition, &indexed, path);
-        columns.push(physical.map_err(|error| error.about(format!("cannot order by {}", path.join("."))))?);
+        columns.push(
+            physical.map_err(|error| error.about(format!("cannot order by {}", path.join("."))))?,
+        );
     }
-    Ok(Some(Order { kind: order.kind, columns }))
+    Ok(Some(Order {
+        kind: order.kind,
+        columns,
+    }))
 }
 
 fn clustering_order(columns: &[ColumnPath], settings: &Settings) -> Result<Option<Order>> {
@@ -36,7 +44,10 @@ fn clustering_order(columns: &[ColumnPath], settings: &Settings) -> Result<Optio
         return Err(Error::refused(cause).with_remedy("drop sort and zorder"));
     }
     let columns: Vec<ColumnPath> = columns.iter().take(MAX_ZORDER_COLUMNS).cloned().collect();
-    Ok((!columns.is_empty()).then_some(Order { kind: OrderKind::ZOrder, columns }))
+    Ok((!columns.is_empty()).then_some(Order {
+        kind: OrderKind::ZOrder,
+        columns,
+    }))
 }
 
 /// The physical path of a column that is worth ordering by.
@@ -56,10 +67,19 @@ fn physical_key(
         let cause = "it is a partition column, so every row of a file has the same value";
         return Err(Error::refused(cause).with_remedy("leave it out"));
     }
-    if !indexed.iter().any(|leaf| leaf.path == physical && leaf.helps_skipping()) {
-        let cause = "it has no min and max statistics that all readers use, so they could not skip by it";
-        let remedy = format!("choose a number, string or time column that {}", table.format.statistics_advice());
-        return Err(Error::refused(cause).with_remedy(remedy).with_topic(Topic::MissingStatistics));
+    if !indexed
+        .iter()
+        .any(|leaf| leaf.path == physical && leaf.helps_skipping())
+    {
+        let cause =
+            "it has no min and max statistics that all readers use, so they could not skip by it";
+        let remedy = format!(
+            "choose a number, string or time column that {}",
+            table.format.statistics_advice()
+        );
+        return Err(Error::refused(cause)
+            .with_remedy(remedy)
+            .with_topic(Topic::MissingStatistics));
     }
     Ok(physical)
 }

@@ -144,14 +144,20 @@ impl CompactReport {
     }
 
     pub(super) fn conclude(&mut self, dry_run: bool) {
-        self.files_after = (self.files_before + self.files_added).saturating_sub(self.files_removed);
-        self.bytes_after = self.bytes_before.saturating_sub(self.bytes_removed).saturating_add(self.bytes_added);
+        self.files_after =
+            (self.files_before + self.files_added).saturating_sub(self.files_removed);
+        self.bytes_after = self
+            .bytes_before
+            .saturating_sub(self.bytes_removed)
+            .saturating_add(self.bytes_added);
         self.outcome = self.judge_outcome(dry_run);
         if self.is_committing {
-            let warning = "time ran out during a commit, which may have landed; see the table's history";
+            let warning =
+                "time ran out during a commit, which may have landed; see the table's history";
             self.warnings.insert(0, warning.into());
         } else if self.outcome == CompactOutcome::OutOfTime && self.commits == 0 {
-            self.warnings.push("time ran out before anything was committed; allow more time".into());
+            self.warnings
+                .push("time ran out before anything was committed; allow more time".into());
         }
         self.shorten_lists();
     }
@@ -161,7 +167,8 @@ impl CompactReport {
         self.failures.truncate(REPORT_LIST_ITEMS);
         if self.warnings.len() > REPORT_LIST_ITEMS {
             let omitted = self.warnings.split_off(REPORT_LIST_ITEMS - 1).len();
-            self.warnings.push(format!("{omitted} more warnings are not shown"));
+            self.warnings
+                .push(format!("{omitted} more warnings are not shown"));
         }
     }
 }

@@ -13,7 +13,9 @@ use crate::budget::Memory;
 use crate::error::{Error, Result};
 use crate::host::Deadline;
 use crate::limits::MIB;
-use crate::rewrite::{ChunkCounts, Event, Input, Layout, Output, OutputSchema, Rewrite, RewriteResult, metadata_bytes};
+use crate::rewrite::{
+    ChunkCounts, Event, Input, Layout, Output, OutputSchema, Rewrite, RewriteResult, metadata_bytes,
+};
 use crate::table::{DataFile, FileReplacement, NewFile, OutputFolder, Prepared, Table};
 
 const MAX_BINS_AT_ONCE: usize = 8;
@@ -83,10 +85,14 @@ impl Rewriter<'_> {
                 return;
             }
             if let Err(error) = this.rewrite(position, bin, Memory(mib * MIB)).await {
-                this.tell(RewriteEvent::BinFailed { bin: position, error });
+                this.tell(RewriteEvent::BinFailed {
+                    bin: position,
+                    error,
+                });
             }
         };
-        let work = stream::iter(0..bins.len()).for_each_concurrent(MAX_BINS_AT_ONCE, rewrite_in_turn);
+        let work =
+            stream::iter(0..bins.len()).for_each_concurrent(MAX_BINS_AT_ONCE, rewrite_in_turn);
         tokio::select! {
             biased;
             () = self.events.closed() => {}
@@ -98,7 +104,11 @@ impl Rewriter<'_> {
         let leaves = self.recipe.schema.leaf_count();
         let footer_bytes = metadata_bytes(leaves) * bin.files.len() as u64;
         let input_bytes = bin.bytes().saturating_add(footer_bytes);
-        let need = if self.recipe.layout.is_some() { budget::TO_SORT } else { budget::TO_MERGE };
+        let need = if self.recipe.layout.is_some() {
+            budget::TO_SORT
+        } else {
+            budget::TO_MERGE
+        };
         need.mib(input_bytes, leaves)
     }
 
@@ -109,7 +119,11 @@ impl Rewriter<'_> {
 
     async fn rewrite(&self, position: usize, bin: &Bin, memory: Memory) -> Result<()> {
         let inputs = self.open_inputs(position, bin).await?;
-        let files: Vec<_> = bin.files.iter().map(|planned| planned.file.clone()).collect();
+        let files: Vec<_> = bin
+            .files
+            .iter()
+            .map(|planned| planned.file.clone())
+            .collect();
         let destination = self.prepared.snapshot.output_folder(self.table, &files);
         let settings = &self.prepared.settings;
         let rewrite = Rewrite {
@@ -128,10 +142,14 @@ impl Rewriter<'_> {
             self.tell(match event {
                 Event::Read(bytes) => RewriteEvent::Read(bytes),
                 Event::Unchanged => RewriteEvent::Unchanged { bin: position },
-                Event::Skipped(id, error) => {
-                    RewriteEvent::Skipped { bin: position, path: files[id].path().into(), error }
-                }
-                Event::TooSlow(id) => RewriteEvent::TooSlow { path: files[id].path().into() },
+                Event::Skipped(id, error) => RewriteEvent::Skipped {
+                    bin: position,
+                    path: files[id].path().into(),
+                    error,
+                },
+                Event::TooSlow(id) => RewriteEvent::TooSlow {
+                    path: files[id].path().into(),
+                },
                 Event::Finished(result) => RewriteEvent::Rewritten(Rewritten {
                     bin: position,
                     chunks: result.chunks,
@@ -148,7 +166,10 @@ impl Rewriter<'_> {
         let partition_values: Arc<[Option<String>]> = bin.partition.clone().into();
         let open = |id: usize| bin.files[id].file.to_input(self.table, id);
         let concurrency = self.table.store().capabilities().concurrency;
-        let mut opened = stream::iter(0..bin.files.len()).map(open).buffered(concurrency).boxed();
+        let mut opened = stream::iter(0..bin.files.len())
+            .map(open)
+            .buffered(concurrency)
+            .boxed();
         let mut inputs = Vec::new();
         for planned in &bin.files {
             match opened.next().await {
@@ -158,7 +179,11 @@ impl Rewriter<'_> {
                     inputs.push(Arc::new(input));
                 }
                 Some(Err(error)) if error.is_permanent() => {
-                    self.tell(RewriteEvent::Skipped { bin: position, path: planned.file.path().into(), error });
+                    self.tell(RewriteEvent::Skipped {
+                        bin: position,
+                        path: planned.file.path().into(),
+                        error,
+                    });
                 }
                 Some(Err(error)) => return Err(error),
                 None => break,
@@ -187,7 +212,11 @@ impl Rewriter<'_> {
             contents,
         };
         FileReplacement {
-            inputs: result.inputs.iter().map(|input| files[input.id].clone()).collect(),
+            inputs: result
+                .inputs
+                .iter()
+                .map(|input| files[input.id].clone())
+                .collect(),
             outputs: result.outputs.into_iter().map(new_file).collect(),
             tags,
             is_ordered: self.recipe.layout_tag.is_some(),

@@ -42,18 +42,33 @@ enum Next {
 
 impl Compaction {
     /// `snapshot` may hold an earlier snapshot of the table, and is left holding the one that was planned from.
-    pub async fn run(&self, table: &Table, snapshot: &mut Option<Arc<dyn Snapshot>>) -> Result<CompactReport> {
+    pub async fn run(
+        &self,
+        table: &Table,
+        snapshot: &mut Option<Arc<dyn Snapshot>>,
+    ) -> Result<CompactReport> {
         if self.memory.0 < budget::MIN_MEMORY {
             return Err(Error::usage("memory is below 64 MiB").with_remedy("allow at least that"));
         }
         let clock = Instant::now();
         let deadline = self.deadline.leaving(budget::FOR_THE_REPORT);
-        let report = CompactReport { table: table.url(), ..CompactReport::default() };
-        let mut running =
-            RunningCompaction { task: self, table, deadline, report, first_partition: None, files_left_behind: 0 };
+        let report = CompactReport {
+            table: table.url(),
+            ..CompactReport::default()
+        };
+        let mut running = RunningCompaction {
+            task: self,
+            table,
+            deadline,
+            report,
+            first_partition: None,
+            files_left_behind: 0,
+        };
         match deadline.bound(running.rounds(snapshot)).await {
             Ok(prepared) => running.checkpoint(&prepared).await,
-            Err(error) if error.kind() == ErrorKind::OutOfTime => running.report.is_cut_short = true,
+            Err(error) if error.kind() == ErrorKind::OutOfTime => {
+                running.report.is_cut_short = true
+            }
             Err(error) => return Err(error.about(table.url())),
         }
         let mut report = running.report;
@@ -85,19 +100,39 @@ impl RunningCompaction<'_> {
         let order = wanted_order(self.table, prepared)?;
         let classifier = Classifier::new(prepared, order.as_ref());
         let mut schema = prepared.snapshot.output_schema(settings)?;
-        prepared.snapshot.check_writers(self.table, settings).await?;
+        prepared
+            .snapshot
+            .check_writers(self.table, settings)
+            .await?;
 
-        let mut plan = make_plan(self.table, prepared, &classifier, self.task, self.first_partition.as_ref()).await?;
+        let mut plan = make_plan(
+            self.table,
+            prepared,
+            &classifier,
+            self.task,
+            self.first_partition.as_ref(),
+        )
+        .await?;
         self.note_plan(prepared, &mut plan);
-        if let Some(reason) = why_not_automatic(settings, &classifier).filter(|_| self.task.trigger.is_automatic()) {
+        if let Some(reason) =
+            why_not_automatic(settings, &classifier).filter(|_| self.task.trigger.is_automatic())
+        {
             self.report.warnings.push(reason);
             plan = Plan::default();
         }
-        self.report.files_remaining = self.files_left_behind + plan.deferred_files + plan.surplus_files;
+        self.report.files_remaining =
+            self.files_left_behind + plan.deferred_files + plan.surplus_files;
         schema.stats_columns.append(&mut plan.also_bounded);
 
-        let layout = (order.is_some() || settings.vorder).then_some(Layout { order, vorder: settings.vorder });
-        let recipe = Recipe { schema: Arc::new(schema), layout, layout_tag: classifier.layout_tag };
+        let layout = (order.is_some() || settings.vorder).then_some(Layout {
+            order,
+            vorder: settings.vorder,
+        });
+        let recipe = Recipe {
+            schema: Arc::new(schema),
+            layout,
+            layout_tag: classifier.layout_tag,
+        };
         let commits_before = self.report.commits;
         if self.task.dry_run {
             let conditions = Conditions {
@@ -128,7 +163,9 @@ impl RunningCompaction<'_> {
             report.read_version = prepared.snapshot.cursor().version;
             let conditions = &self.task.selection.conditions;
             if plan.selected_files == 0 && !conditions.is_empty() {
-                report.warnings.push(format!("no partition matches {}", conditions.join(" and ")));
+                report
+                    .warnings
+                    .push(format!("no partition matches {}", conditions.join(" and ")));
             }
         }
         report.warnings.append(&mut plan.warnings);
@@ -137,26 +174,47 @@ impl RunningCompaction<'_> {
     fn move_past(&mut self, plan: Plan) -> Next {
         if plan.surplus_files > 0 {
             let files = plan.surplus_files;
-            self.report
-                .warnings
-                .push(format!("{files} more files of one partition did not fit in the memory for a plan"));
+            self.report.warnings.push(format!(
+                "{files} more files of one partition did not fit in the memory for a plan"
+            ));
         }
-        self.files_left_behind = self.report.files_remaining.saturating_sub(plan.deferred_files);
+        self.files_left_behind = self
+            .report
+            .files_remaining
+            .saturating_sub(plan.deferred_files);
         self.first_partition = plan.next_round;
-        if self.first_partition.is_some() { Next::AnotherRound } else { Next::Done }
+        if self.first_partition.is_some() {
+            Next::AnotherRound
+        } else {
+            Next::Done
+        }
     }
 
     /// Rewrites `bins` on one side of a channel, and commits the results on the other.
-    async fn execute(&mut self, prepared: &Prepared, recipe: Recipe, bins: &[Bin]) -> Result<PlanState> {
+    async fn execute(
+        &mut self,
+        prepared: &Prepared,
+        recipe: Recipe,
+        bins: &[Bin],
+    ) -> Result<PlanState> {
         let must_settle = self.table.must_settle(&prepared.settings);
-        let for_the_commit = if must_settle { budget::FOR_SETTLING_AND_THE_COMMIT } else { budget::FOR_THE_COMMIT };
+        let for_the_commit = if must_settle {
+            budget::FOR_SETTLING_AND_THE_COMMIT
+        } else {
+            budget::FOR_THE_COMMIT
+        };
         let abandon_at = self.deadline.leaving(for_the_commit);
         let operation = Operation {
             conditions: self.task.selection.conditions.clone(),
             is_automatic: self.task.trigger.is_automatic(),
-            order: recipe.layout.as_ref().and_then(|layout| layout.order.clone()),
+            order: recipe
+                .layout
+                .as_ref()
+                .and_then(|layout| layout.order.clone()),
         };
-        let commit = prepared.snapshot.begin_commit(self.table, &prepared.settings, &operation)?;
+        let commit = prepared
+            .snapshot
+            .begin_commit(self.table, &prepared.settings, &operation)?;
         if !bins.is_empty() {
             commit.check_store().await?;
         }
@@ -193,10 +251,15 @@ impl RunningCompaction<'_> {
         if !self.task.may_checkpoint || self.task.dry_run || !is_allowed {
             return;
         }
-        let writing = prepared.snapshot.summarise_if_overdue(self.table, &prepared.settings);
+        let writing = prepared
+            .snapshot
+            .summarise_if_overdue(self.table, &prepared.settings);
         match self.deadline.bound(writing).await {
             Ok(version) => self.report.checkpoint = version,
-            Err(error) => self.report.warnings.push(error.about("writing a checkpoint").to_string()),
+            Err(error) => self
+                .report
+                .warnings
+                .push(error.about("writing a checkpoint").to_string()),
         }
     }
 }

@@ -10,7 +10,9 @@ use crate::error::Result;
 use crate::host::Time;
 use crate::plan::{Candidate, Pass};
 use crate::settings::parse::ColumnPath;
-use crate::table::{DataFile, FileIdentity, Partition, Prepared, ScanScope, ScannedFile, Snapshot, Table};
+use crate::table::{
+    DataFile, FileIdentity, Partition, Prepared, ScanScope, ScannedFile, Snapshot, Table,
+};
 
 /// A file that the planner may take.
 pub struct HeldFile {
@@ -76,7 +78,12 @@ impl<'a> FileScan<'a> {
         })
     }
 
-    pub async fn run(mut self, table: &Table, snapshot: &dyn Snapshot, scope: ScanScope) -> Result<ScanResult> {
+    pub async fn run(
+        mut self,
+        table: &Table,
+        snapshot: &dyn Snapshot,
+        scope: ScanScope,
+    ) -> Result<ScanResult> {
         self.wants_bounds = matches!(scope, ScanScope::WithBounds(_));
         let mut visit = |scanned| match scanned {
             ScannedFile::Live(partition, file) => self.take(partition, file),
@@ -96,7 +103,12 @@ impl<'a> FileScan<'a> {
         }
         let candidate = self.classifier.candidate(&*file);
         let may_take = self.may_take(&*file, &candidate);
-        if self.found.next_round.as_ref().is_some_and(|next| partition >= *next) {
+        if self
+            .found
+            .next_round
+            .as_ref()
+            .is_some_and(|next| partition >= *next)
+        {
             self.found.deferred_files += u64::from(may_take && self.filter.admits(&partition));
             return;
         }
@@ -104,7 +116,11 @@ impl<'a> FileScan<'a> {
             is_selected: self.filter.admits(partition),
             ..PartitionFiles::default()
         };
-        let held = self.found.partitions.entry(partition).or_insert_with_key(begin);
+        let held = self
+            .found
+            .partitions
+            .entry(partition)
+            .or_insert_with_key(begin);
         if !held.is_selected {
             return;
         }
@@ -123,7 +139,10 @@ impl<'a> FileScan<'a> {
             file.collect_bounded_columns(&mut self.found.bounded_columns);
         }
         file.slim_down(held.files.first().map(|neighbour| &*neighbour.file));
-        held.files.push(HeldFile { file: file.into(), candidate });
+        held.files.push(HeldFile {
+            file: file.into(),
+            candidate,
+        });
         self.files_held += 1;
         self.defer_last_partitions();
     }
@@ -133,18 +152,25 @@ impl<'a> FileScan<'a> {
         let is_finished = match widest_pass {
             // Or else a job of several hops would rewrite its own outputs for ever.
             Pass::All => {
-                is_our_output(file) && file.written().timestamp_millis() >= self.task.started.timestamp_millis()
+                is_our_output(file)
+                    && file.written().timestamp_millis() >= self.task.started.timestamp_millis()
             }
             // Or else a second run would merge more files into one than `max-files` allows.
-            Pass::Manual => files_merged(file) >= Some(self.max_files) && !Pass::Manual.rewrites_alone(candidate),
+            Pass::Manual => {
+                files_merged(file) >= Some(self.max_files)
+                    && !Pass::Manual.rewrites_alone(candidate)
+            }
             Pass::Threshold | Pass::Cold => false,
         };
         !is_finished && widest_pass.may_take(candidate, &self.classifier.policy)
     }
 
     fn defer_last_partitions(&mut self) {
-        while self.files_held > self.task.memory.planned_files() && self.found.partitions.len() > 1 {
-            let Some((partition, held)) = self.found.partitions.pop_last() else { break };
+        while self.files_held > self.task.memory.planned_files() && self.found.partitions.len() > 1
+        {
+            let Some((partition, held)) = self.found.partitions.pop_last() else {
+                break;
+            };
             self.files_held -= held.files.len();
             self.found.deferred_files += held.files.len() as u64 + held.surplus_files;
             self.found.next_round = Some(partition);

@@ -23,7 +23,9 @@ pub enum Trigger {
 impl Trigger {
     pub fn from_flags(auto: bool, all: bool) -> Result<Self> {
         match (auto, all) {
-            (true, true) => Err(Error::usage("auto and all are both set").with_remedy("choose one")),
+            (true, true) => {
+                Err(Error::usage("auto and all are both set").with_remedy("choose one"))
+            }
             (true, false) => Ok(Self::Auto),
             (false, true) => Ok(Self::Pass(Pass::All)),
             (false, false) => Ok(Self::Pass(Pass::Manual)),

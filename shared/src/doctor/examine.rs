@@ -22,47 +22,79 @@ pub async fn doctor(place: &Table, layers: &Layers, rules: &Rules) -> Result<Che
         Err(error) => return Err(error),
     };
     let tables_under = &catalog(place.root.clone(), place.scope.clone(), place.host.clone());
-    let failed =
-        |prefix: String, error: Error| Visited::Failed { table: place.root.at(prefix).url(), error: error.to_string() };
+    let failed = |prefix: String, error: Error| Visited::Failed {
+        table: place.root.at(prefix).url(),
+        error: error.to_string(),
+    };
     let visit = |visit: Visit| async move {
         match visit.found {
             Found::Nothing | Found::Barren(_) => None,
             Found::Problem(prefix, error) => Some(failed(prefix, error)),
-            Found::Table(prefix) => match diagnose(&tables_under.open(&prefix), &place.root, layers, rules).await {
-                Ok(diagnosis) => Some(Visited::Examined(Box::new(diagnosis))),
-                Err(error) => Some(failed(prefix, error)),
-            },
+            Found::Table(prefix) => {
+                match diagnose(&tables_under.open(&prefix), &place.root, layers, rules).await {
+                    Ok(diagnosis) => Some(Visited::Examined(Box::new(diagnosis))),
+                    Err(error) => Some(failed(prefix, error)),
+                }
+            }
         }
     };
-    let visits: Vec<_> = tables_under.search(Search::everything()).map(visit).buffered(TABLES_AT_ONCE).collect().await;
+    let visits: Vec<_> = tables_under
+        .search(Search::everything())
+        .map(visit)
+        .buffered(TABLES_AT_ONCE)
+        .collect()
+        .await;
     let tables: Vec<Visited> = visits.into_iter().flatten().collect();
     if tables.is_empty() {
         return Err(not_a_table);
     }
-    Ok(Checkup::Fleet { root: place.url(), tables })
+    Ok(Checkup::Fleet {
+        root: place.url(),
+        tables,
+    })
 }
 
-async fn diagnose(table: &Table, root: &Folder, layers: &Layers, rules: &Rules) -> Result<Diagnosis> {
+async fn diagnose(
+    table: &Table,
+    root: &Folder,
+    layers: &Layers,
+    rules: &Rules,
+) -> Result<Diagnosis> {
     let mut place = Place::of(&table.root, root);
     if place.path.is_empty() {
         // A local table that was named directly is matched by its folder's name.
         place.path = place.full_path.rsplit('/').next().unwrap_or_default();
     }
-    let layers = Layers { rule: rules.settings_for(&place), ..layers.clone() };
-    examine(table, layers).await.map_err(|error| error.about(table.url()))
+    let layers = Layers {
+        rule: rules.settings_for(&place),
+        ..layers.clone()
+    };
+    examine(table, layers)
+        .await
+        .map_err(|error| error.about(table.url()))
 }
 
 async fn examine(table: &Table, layers: Layers) -> Result<Diagnosis> {
     let snapshot = table.format.load(table, None).await?;
     // A table with a bad setting, or one that is refused, is examined as far as it can be.
     let resolved = table.settings(&layers, snapshot.properties());
-    let settings = resolved.clone().or_else(|_| table.settings(&layers, &Properties::default()))?;
-    let prepare = |definition| Prepared { snapshot: snapshot.clone(), definition, settings: settings.clone() };
+    let settings = resolved
+        .clone()
+        .or_else(|_| table.settings(&layers, &Properties::default()))?;
+    let prepare = |definition| Prepared {
+        snapshot: snapshot.clone(),
+        definition,
+        settings: settings.clone(),
+    };
     let prepared = snapshot.definition().map(prepare);
     let survey = Survey::of(table, &*snapshot, &settings).await?;
     let health = snapshot.health(table, &settings).await?;
     let can_vacuum = prepared.is_ok() && resolved.is_ok();
-    let vacuum = if can_vacuum { Some(rehearse_vacuum(table, layers).await?) } else { None };
+    let vacuum = if can_vacuum {
+        Some(rehearse_vacuum(table, layers).await?)
+    } else {
+        None
+    };
 
     let examination = Examination {
         table,
@@ -94,5 +126,11 @@ async fn rehearse_vacuum(table: &Table, mut layers: Layers) -> Result<VacuumRepo
     // A dry run builds on nothing, so it need not wait for commits to settle.
     layers.flags.set("writers", "conditional")?;
     layers.flags.set("allow-short-retention", "true")?;
-    Vacuum { layers, dry_run: true, ..Vacuum::default() }.run(table).await
+    Vacuum {
+        layers,
+        dry_run: true,
+        ..Vacuum::default()
+    }
+    .run(table)
+    .await
 }

@@ -45,7 +45,9 @@ impl Examination<'_> {
     pub async fn findings(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         let ours = [
             self.refusal(),
-            self.bad_setting.as_ref().map(|error| Finding::from_error("bad-setting", error)),
+            self.bad_setting
+                .as_ref()
+                .map(|error| Finding::from_error("bad-setting", error)),
             self.bad_order(),
             self.small_files(),
             self.over_partitioned(),
@@ -55,7 +57,8 @@ impl Examination<'_> {
             self.versioned_bucket().await,
         ];
         findings.extend(ours.into_iter().flatten());
-        findings.sort_by_key(|finding| CODES_IN_ORDER.iter().position(|code| *code == finding.code));
+        findings
+            .sort_by_key(|finding| CODES_IN_ORDER.iter().position(|code| *code == finding.code));
         findings
     }
 
@@ -77,63 +80,111 @@ impl Examination<'_> {
     }
 
     fn small_files(&self) -> Option<Finding> {
-        let counts = self.survey.partitions.values().map(|partition| partition.small_files);
-        let crowded: Vec<u64> = counts.filter(|count| *count >= self.settings.min_files.max(2) as u64).collect();
+        let counts = self
+            .survey
+            .partitions
+            .values()
+            .map(|partition| partition.small_files);
+        let crowded: Vec<u64> = counts
+            .filter(|count| *count >= self.settings.min_files.max(2) as u64)
+            .collect();
         if crowded.is_empty() {
             return None;
         }
         let files: u64 = crowded.iter().sum();
         let small = size(self.settings.small_size);
-        let message = format!("{files} files under {small} crowd {} of its partitions", crowded.len());
-        Some(Finding::new("small-files", message, "run dredger compact, or let the stack maintain this table"))
+        let message = format!(
+            "{files} files under {small} crowd {} of its partitions",
+            crowded.len()
+        );
+        Some(Finding::new(
+            "small-files",
+            message,
+            "run dredger compact, or let the stack maintain this table",
+        ))
     }
 
     fn over_partitioned(&self) -> Option<Finding> {
-        let mut sizes: Vec<u64> = self.survey.partitions.values().map(|partition| partition.bytes).collect();
+        let mut sizes: Vec<u64> = self
+            .survey
+            .partitions
+            .values()
+            .map(|partition| partition.bytes)
+            .collect();
         sizes.sort_unstable();
         let median = *sizes.get(sizes.len() / 2)?;
         if sizes.len() < MANY_PARTITIONS || median >= self.settings.small_size / 8 {
             return None;
         }
-        let message =
-            format!("the median of its {} partitions is {}, which no compaction can grow", sizes.len(), size(median));
+        let message = format!(
+            "the median of its {} partitions is {}, which no compaction can grow",
+            sizes.len(),
+            size(median)
+        );
         let columns = self.snapshot.partition_names().join(",");
-        let remedy =
-            format!("rewrite the table with coarser partitions or none, and Z-order it instead: --zorder {columns}");
+        let remedy = format!(
+            "rewrite the table with coarser partitions or none, and Z-order it instead: --zorder {columns}"
+        );
         Some(Finding::new("over-partitioned", message, remedy))
     }
 
     fn deleted_rows(&self) -> Option<Finding> {
-        let Survey { deleted_rows, rows, .. } = self.survey;
+        let Survey {
+            deleted_rows, rows, ..
+        } = self.survey;
         if *deleted_rows <= rows / 20 {
             return None;
         }
-        let message = format!("deletion vectors hide {deleted_rows} of its {rows} rows, which readers still scan");
-        Some(Finding::new("deleted-rows", message, "run dredger compact, which purges them"))
+        let message = format!(
+            "deletion vectors hide {deleted_rows} of its {rows} rows, which readers still scan"
+        );
+        Some(Finding::new(
+            "deleted-rows",
+            message,
+            "run dredger compact, which purges them",
+        ))
     }
 
     fn short_retention(&self) -> Option<Finding> {
-        let retention = self.settings.retain.min(self.snapshot.promised_retention().ok()?);
+        let retention = self
+            .settings
+            .retain
+            .min(self.snapshot.promised_retention().ok()?);
         if retention >= DAY * 7 {
             return None;
         }
         let property = self.table.format.properties().fallback_of("retain")?;
-        let message =
-            format!("removed files are kept only {}, which limits time travel and long queries", duration(retention));
+        let message = format!(
+            "removed files are kept only {}, which limits time travel and long queries",
+            duration(retention)
+        );
         let remedy = format!("raise retain and {property} to 7 days, unless this is meant");
         Some(Finding::new("short-retention", message, remedy))
     }
 
     fn awaiting_vacuum(&self) -> Option<Finding> {
         let report = self.vacuum.filter(|report| report.files_deleted > 0)?;
-        let message =
-            format!("{} in {} expired files is still paid for", size(report.bytes_deleted), report.files_deleted);
-        Some(Finding::new("awaiting-vacuum", message, "run dredger vacuum, or deploy with Mode=compact-and-vacuum"))
+        let message = format!(
+            "{} in {} expired files is still paid for",
+            size(report.bytes_deleted),
+            report.files_deleted
+        );
+        Some(Finding::new(
+            "awaiting-vacuum",
+            message,
+            "run dredger vacuum, or deploy with Mode=compact-and-vacuum",
+        ))
     }
 
     async fn versioned_bucket(&self) -> Option<Finding> {
-        let keeps_deleted = self.table.store().keeps_deleted_objects(&self.table.root.prefix).await.ok()?;
-        let message = "the bucket is versioned and no rule expires old versions, so vacuum frees nothing";
+        let keeps_deleted = self
+            .table
+            .store()
+            .keeps_deleted_objects(&self.table.root.prefix)
+            .await
+            .ok()?;
+        let message =
+            "the bucket is versioned and no rule expires old versions, so vacuum frees nothing";
         let remedy = "add a lifecycle rule that expires noncurrent versions";
         keeps_deleted.then(|| Finding::new("versioned-bucket", message, remedy))
     }

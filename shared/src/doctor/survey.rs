@@ -47,10 +47,16 @@ impl Survey {
         let mut survey = Self::default();
         let mut count = |scanned| {
             if let ScannedFile::Live(partition, file) = scanned {
-                survey.count(describe_partition(snapshot.partition_names(), &partition), &*file, settings);
+                survey.count(
+                    describe_partition(snapshot.partition_names(), &partition),
+                    &*file,
+                    settings,
+                );
             }
         };
-        snapshot.scan_files(table, ScanScope::LiveFiles, &mut count).await?;
+        snapshot
+            .scan_files(table, ScanScope::LiveFiles, &mut count)
+            .await?;
         Ok(survey)
     }
 
@@ -62,7 +68,11 @@ impl Survey {
             grow(&mut partition.small_bytes, file.size());
         }
         let below_bytes = bucket_bound(file.size());
-        let bucket = self.buckets.entry(below_bytes).or_insert(SizeBucket { below_bytes, files: 0, bytes: 0 });
+        let bucket = self.buckets.entry(below_bytes).or_insert(SizeBucket {
+            below_bytes,
+            files: 0,
+            bytes: 0,
+        });
         bucket.files += 1;
         grow(&mut bucket.bytes, file.size());
         grow(&mut self.rows, file.rows().unwrap_or(0));
@@ -74,7 +84,10 @@ impl Survey {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.buckets.values().map(|bucket| bucket.bytes).fold(0, u64::saturating_add)
+        self.buckets
+            .values()
+            .map(|bucket| bucket.bytes)
+            .fold(0, u64::saturating_add)
     }
 
     pub fn histogram(&self) -> Vec<SizeBucket> {
@@ -82,13 +95,21 @@ impl Survey {
     }
 
     pub fn worst_partitions(&self) -> Vec<Backlog> {
-        let mut partitions: Vec<_> = self.partitions.iter().filter(|(_, size)| size.small_files > 1).collect();
+        let mut partitions: Vec<_> = self
+            .partitions
+            .iter()
+            .filter(|(_, size)| size.small_files > 1)
+            .collect();
         partitions.sort_by_key(|(_, size)| Reverse(size.small_files));
         let backlog = |(name, size): (&String, &PartitionSize)| Backlog {
             partition: name.clone(),
             small_files: size.small_files,
             bytes: size.small_bytes,
         };
-        partitions.into_iter().take(WORST_PARTITIONS).map(backlog).collect()
+        partitions
+            .into_iter()
+            .take(WORST_PARTITIONS)
+            .map(backlog)
+            .collect()
     }
 }

@@ -42,8 +42,14 @@ impl BarrenFolders {
     }
 
     fn note_barren(&mut self, prefix: &str, now: Time) {
-        let from_here = self.folders.range(prefix.to_owned()..).map(|(folder, _)| folder);
-        let inside: Vec<String> = from_here.take_while(|folder| folder.starts_with(prefix)).cloned().collect();
+        let from_here = self
+            .folders
+            .range(prefix.to_owned()..)
+            .map(|(folder, _)| folder);
+        let inside: Vec<String> = from_here
+            .take_while(|folder| folder.starts_with(prefix))
+            .cloned()
+            .collect();
         for folder in inside {
             self.folders.remove(&folder);
         }
@@ -53,14 +59,26 @@ impl BarrenFolders {
 
 impl Pipeline {
     async fn load_barren(&self, rules: &Rules) -> Result<(BarrenFolders, PutMode)> {
-        let none =
-            BarrenFolders { version: FORMAT_VERSION, exclusions: rules.exclusions_hash(), folders: BTreeMap::new() };
-        let Stored { value: stored, replacing: mode } =
-            self.state.load::<BarrenFolders>(&self.state.folder.key(KEY)).await?;
-        let is_valid = |stored: &BarrenFolders| stored.version == none.version && stored.exclusions == none.exclusions;
+        let none = BarrenFolders {
+            version: FORMAT_VERSION,
+            exclusions: rules.exclusions_hash(),
+            folders: BTreeMap::new(),
+        };
+        let Stored {
+            value: stored,
+            replacing: mode,
+        } = self
+            .state
+            .load::<BarrenFolders>(&self.state.folder.key(KEY))
+            .await?;
+        let is_valid = |stored: &BarrenFolders| {
+            stored.version == none.version && stored.exclusions == none.exclusions
+        };
         let mut barren = stored.filter(is_valid).unwrap_or(none);
         let now = self.host.now();
-        barren.folders.retain(|_, searched| age(*searched, now) < self.barren_for);
+        barren
+            .folders
+            .retain(|_, searched| age(*searched, now) < self.barren_for);
         Ok((barren, mode))
     }
 
@@ -69,7 +87,11 @@ impl Pipeline {
         let (mut barren, _) = self.load_barren(rules).await?;
         if !barren.folders.is_empty() {
             // An event may have announced a table in one of them since.
-            self.state.tables().await?.iter().for_each(|table| barren.note_table(&table.prefix));
+            self.state
+                .tables()
+                .await?
+                .iter()
+                .for_each(|table| barren.note_table(&table.prefix));
         }
         Ok(barren)
     }
@@ -89,7 +111,13 @@ impl Pipeline {
                     Found::Nothing | Found::Problem(..) => {}
                 }
             }
-            if barren == stored || self.state.save(&self.state.folder.key(KEY), &barren, mode).await? == Put::Written {
+            if barren == stored
+                || self
+                    .state
+                    .save(&self.state.folder.key(KEY), &barren, mode)
+                    .await?
+                    == Put::Written
+            {
                 break;
             }
         }

@@ -30,8 +30,16 @@ enum Sequel {
 }
 
 impl Pipeline {
-    pub(super) async fn compact_job(&self, body: Value, origin: Origin, deadline: Deadline) -> Result<Value> {
-        self.perform(Task::Compact, body, deadline, |assignment| self.compact(assignment, origin)).await
+    pub(super) async fn compact_job(
+        &self,
+        body: Value,
+        origin: Origin,
+        deadline: Deadline,
+    ) -> Result<Value> {
+        self.perform(Task::Compact, body, deadline, |assignment| {
+            self.compact(assignment, origin)
+        })
+        .await
     }
 
     async fn compact(&self, assignment: Assignment, origin: Origin) -> Result<Value> {
@@ -42,7 +50,12 @@ impl Pipeline {
         self.keep_warm(table, snapshot).await;
         if let Some(version) = report.version.filter(|_| report.may_be_overwritten) {
             // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
-            let _ = self.state.amend_ledger(&table.id(), |ledger| ledger.own_commits.watch(version, None)).await;
+            let _ = self
+                .state
+                .amend_ledger(&table.id(), |ledger| {
+                    ledger.own_commits.watch(version, None)
+                })
+                .await;
         }
 
         let may_stall = origin == Origin::Queue && !compaction.dry_run;
@@ -67,7 +80,10 @@ impl Pipeline {
         let partitions = job.partitions.clone().map(FromIterator::from_iter);
         Ok(Compaction {
             trigger,
-            selection: Selection { conditions: job.conditions.clone(), partitions },
+            selection: Selection {
+                conditions: job.conditions.clone(),
+                partitions,
+            },
             layers: assignment.layers.clone(),
             dry_run: job.dry_run || self.mode == Mode::Observe,
             deadline: assignment.deadline,
@@ -79,18 +95,45 @@ impl Pipeline {
     }
 
     /// Requeues a job that has work left, if it made progress or `may_stall` a little longer.
-    async fn arrange_sequel(&self, job: &Job, report: &CompactReport, may_stall: bool) -> Result<Sequel> {
+    async fn arrange_sequel(
+        &self,
+        job: &Job,
+        report: &CompactReport,
+        may_stall: bool,
+    ) -> Result<Sequel> {
         let is_out_of_time = report.outcome == CompactOutcome::OutOfTime;
         let has_work_left = is_out_of_time || report.files_remaining > 0;
-        let stalls = if report.commits > 0 { 0 } else { job.stalls.saturating_add(1) };
+        let stalls = if report.commits > 0 {
+            0
+        } else {
+            job.stalls.saturating_add(1)
+        };
         let may_go_on = stalls == 0 || (may_stall && !report.should_retry && stalls <= MAX_STALLS);
-        if has_work_left && may_go_on && self.requeue(Job { stalls, ..job.clone() }).await? {
+        if has_work_left
+            && may_go_on
+            && self
+                .requeue(Job {
+                    stalls,
+                    ..job.clone()
+                })
+                .await?
+        {
             return Ok(Sequel::Requeued);
         }
-        Ok(if is_out_of_time || report.should_retry { Sequel::Stuck } else { Sequel::Finished })
+        Ok(if is_out_of_time || report.should_retry {
+            Sequel::Stuck
+        } else {
+            Sequel::Finished
+        })
     }
 
-    async fn record_compaction(&self, table: &Table, job: &Job, report: &CompactReport, sequel: Sequel) {
+    async fn record_compaction(
+        &self,
+        table: &Table,
+        job: &Job,
+        report: &CompactReport,
+        sequel: Sequel,
+    ) {
         if sequel == Sequel::Stuck && report.outcome == CompactOutcome::OutOfTime {
             self.report_stall(table, "compact").await;
         }
@@ -103,7 +146,8 @@ impl Pipeline {
             );
             self.state.record_success(table, "compact", detail).await;
         } else if sequel == Sequel::Finished && report.conflicts == 0 {
-            self.mark_exhausted(table, job, Some(report.read_version)).await;
+            self.mark_exhausted(table, job, Some(report.read_version))
+                .await;
         }
         if let Some(failure) = report.failures.first() {
             self.record_failure(table, "compact", failure).await;
@@ -119,7 +163,13 @@ impl Pipeline {
     async fn keep_warm(&self, table: &Table, snapshot: Option<Arc<dyn Snapshot>>) {
         let Some(snapshot) = snapshot else { return };
         let mut warm = self.warm_snapshots.lock().await;
-        warm.insert(0, WarmSnapshot { table: table.id(), snapshot });
+        warm.insert(
+            0,
+            WarmSnapshot {
+                table: table.id(),
+                snapshot,
+            },
+        );
         warm.truncate(WARM_SNAPSHOTS);
     }
 }
@@ -127,5 +177,8 @@ impl Pipeline {
 fn why_stuck(report: &CompactReport) -> &str {
     let first_failure = report.failures.first().map(|failure| &failure.error);
     let first_problem = first_failure.or(report.warnings.first());
-    first_problem.map_or("it made no progress in the time; raise the timeout", String::as_str)
+    first_problem.map_or(
+        "it made no progress in the time; raise the timeout",
+        String::as_str,
+    )
 }

@@ -68,7 +68,13 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub(crate) fn new(data: Folder, state: Folder, queues: Arc<dyn Queues>, host: Arc<dyn Host>, mode: Mode) -> Self {
+    pub(crate) fn new(
+        data: Folder,
+        state: Folder,
+        queues: Arc<dyn Queues>,
+        host: Arc<dyn Host>,
+        mode: Mode,
+    ) -> Self {
         Self {
             catalog: catalog(data.clone(), data.prefix.clone(), host.clone()),
             rules_store: state.store.clone(),
@@ -87,17 +93,26 @@ impl Pipeline {
     }
 
     pub(super) async fn rules(&self) -> Result<Rules> {
-        let Some(file) = self.rules_store.get(&self.rules_key, limits::RULES_BYTES).await? else {
+        let Some(file) = self
+            .rules_store
+            .get(&self.rules_key, limits::RULES_BYTES)
+            .await?
+        else {
             return Ok(Rules::default());
         };
         Rules::parse(&file.bytes).map_err(|error| {
-            let error = error.with_kind(ErrorKind::Refused).about(self.rules_store.url(&self.rules_key));
+            let error = error
+                .with_kind(ErrorKind::Refused)
+                .about(self.rules_store.url(&self.rules_key));
             error.with_remedy("no work is done until it is corrected")
         })
     }
 
     pub(super) fn layers_for(&self, table: &Table, rules: &Rules) -> Layers {
-        Layers { rule: rules.settings_for(&Place::of(&table.root, &self.data)), ..self.layers.clone() }
+        Layers {
+            rule: rules.settings_for(&Place::of(&table.root, &self.data)),
+            ..self.layers.clone()
+        }
     }
 
     pub(super) fn includes(&self, table: &Table, rules: &Rules) -> bool {
@@ -111,9 +126,15 @@ impl Pipeline {
         if store == self.data.store.id() && is_plain && root.prefix.starts_with(&self.data.prefix) {
             return Ok(self.catalog.open(&root.prefix));
         }
-        let named = if *store == StoreId::Local { key.into() } else { store.url(key) };
+        let named = if *store == StoreId::Local {
+            key.into()
+        } else {
+            store.url(key)
+        };
         let given = self.data.url();
-        Err(Error::usage(format!("{named} is refused: it is outside {given}, which is all that Dredger was given")))
+        Err(Error::usage(format!(
+            "{named} is refused: it is outside {given}, which is all that Dredger was given"
+        )))
     }
 
     pub(super) fn table_named(&self, location: &str) -> Result<Table> {

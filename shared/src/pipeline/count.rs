@@ -28,9 +28,13 @@ pub enum Notice {
 impl Notice {
     /// `None` if the message is no wake-up.
     pub fn from_wake(message: &Value) -> Result<Option<Self>> {
-        let Some(table) = message["wake"].as_str() else { return Ok(None) };
+        let Some(table) = message["wake"].as_str() else {
+            return Ok(None);
+        };
         check_version(decode_message(message["version"].clone())?)?;
-        Ok(Some(Self::Wake { table: table.into() }))
+        Ok(Some(Self::Wake {
+            table: table.into(),
+        }))
     }
 }
 
@@ -40,7 +44,9 @@ pub type CountResults = BTreeMap<TableId, Result<()>>;
 impl Pipeline {
     /// Counts the tables that `notices` concern, and returns how many there were. Fails if any of them does.
     pub(super) async fn count(&self, notices: Vec<Notice>, deadline: Deadline) -> Result<usize> {
-        let results = self.count_tables(self.tables_to_count(notices), deadline).await?;
+        let results = self
+            .count_tables(self.tables_to_count(notices), deadline)
+            .await?;
         let tables = results.len();
         results.into_values().collect::<Result<()>>()?;
         Ok(tables)
@@ -50,26 +56,44 @@ impl Pipeline {
         let table_of = |notice: Notice| {
             let table = match &notice {
                 Notice::Wake { table } => self.table_named(table),
-                Notice::Object { store, key } => self.table_at(store, self.catalog.table_changed_by(key)?),
+                Notice::Object { store, key } => {
+                    self.table_at(store, self.catalog.table_changed_by(key)?)
+                }
             };
-            table.inspect_err(|error| tracing::warn!(%error, "event dropped")).ok()
+            table
+                .inspect_err(|error| tracing::warn!(%error, "event dropped"))
+                .ok()
         };
         notices.into_iter().filter_map(table_of).collect()
     }
 
     /// Fails as a whole only if the rules cannot be read.
-    pub(super) async fn count_tables(&self, tables: Vec<Table>, deadline: Deadline) -> Result<CountResults> {
+    pub(super) async fn count_tables(
+        &self,
+        tables: Vec<Table>,
+        deadline: Deadline,
+    ) -> Result<CountResults> {
         if tables.is_empty() {
             return Ok(CountResults::new());
         }
         let rules = &deadline.bound(self.rules()).await?;
-        let distinct: BTreeMap<TableId, Table> = tables.into_iter().map(|table| (table.id(), table)).collect();
+        let distinct: BTreeMap<TableId, Table> = tables
+            .into_iter()
+            .map(|table| (table.id(), table))
+            .collect();
         let count = |(id, table): (TableId, Table)| async move {
-            match self.refresh_ledger(&table, rules, Occasion::Event, deadline).await {
+            match self
+                .refresh_ledger(&table, rules, Occasion::Event, deadline)
+                .await
+            {
                 Err(error) if error.kind() != ErrorKind::NotATable => (id, Err(error)),
                 _ => (id, Ok(())),
             }
         };
-        Ok(stream::iter(distinct).map(count).buffered(TABLES_AT_ONCE).collect().await)
+        Ok(stream::iter(distinct)
+            .map(count)
+            .buffered(TABLES_AT_ONCE)
+            .collect()
+            .await)
     }
 }

@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::settings::Layers;
 use crate::table::{
-    Change, ChangeQuery, ChangesRead, CommitSummary, Cursor, DataFile, Partition, Prepared, ScanScope, ScannedFile,
-    Snapshot, Table,
+    Change, ChangeQuery, ChangesRead, CommitSummary, Cursor, DataFile, Partition, Prepared,
+    ScanScope, ScannedFile, Snapshot, Table,
 };
 
 /// A ledger that was made from a snapshot.
@@ -36,7 +36,12 @@ enum Counting {
 
 impl Ledger {
     /// Counts a table from its snapshot, keeping the job history of the `earlier` ledger.
-    pub async fn rebuild(table: &Table, layers: &Layers, basis: u64, earlier: Option<Self>) -> Result<Rebuilt> {
+    pub async fn rebuild(
+        table: &Table,
+        layers: &Layers,
+        basis: u64,
+        earlier: Option<Self>,
+    ) -> Result<Rebuilt> {
         let snapshot = table.format.load(table, None).await?;
         let mut ledger = Self::empty(&*snapshot, basis, table.host.now());
         if let Some(earlier) = &earlier {
@@ -51,7 +56,12 @@ impl Ledger {
             Ok::<_, Error>(Classifier::new(&prepared, order.as_ref()))
         };
         let classifier = match classify.await {
-            Err(error) if error.is_permanent() => return Ok(Rebuilt { ledger, refusal: Some(error) }),
+            Err(error) if error.is_permanent() => {
+                return Ok(Rebuilt {
+                    ledger,
+                    refusal: Some(error),
+                });
+            }
             other => other?,
         };
         let mut count = |scanned| {
@@ -59,10 +69,15 @@ impl Ledger {
                 ledger.count_live_file(partition, &*file, &classifier);
             }
         };
-        snapshot.scan_files(table, ScanScope::LiveFiles, &mut count).await?;
+        snapshot
+            .scan_files(table, ScanScope::LiveFiles, &mut count)
+            .await?;
         ledger.classifier = Some(classifier);
         ledger.inherit_job_history(earlier);
-        Ok(Rebuilt { ledger, refusal: None })
+        Ok(Rebuilt {
+            ledger,
+            refusal: None,
+        })
     }
 
     fn empty(snapshot: &dyn Snapshot, basis: u64, now: Time) -> Self {
@@ -86,9 +101,16 @@ impl Ledger {
         }
     }
 
-    fn count_live_file(&mut self, partition: Partition, file: &dyn DataFile, classifier: &Classifier) {
+    fn count_live_file(
+        &mut self,
+        partition: Partition,
+        file: &dyn DataFile,
+        classifier: &Classifier,
+    ) {
         let record = self.partitions.entry(partition).or_default();
-        record.tally.add(&classifier.candidate(file), &classifier.policy);
+        record
+            .tally
+            .add(&classifier.candidate(file), &classifier.policy);
         if !is_our_output(file) {
             // A writer's clock may run ahead of ours.
             record.changed = record.changed.max(file.written().min(self.rebuilt));
@@ -96,17 +118,23 @@ impl Ledger {
     }
 
     fn inherit_job_history(&mut self, earlier: Option<Self>) {
-        let was_counted_alike = earlier
-            .as_ref()
-            .is_some_and(|earlier| earlier.basis == self.basis && earlier.definition == self.definition);
-        let mut earlier_records = earlier.map(|earlier| earlier.partitions).unwrap_or_default();
+        let was_counted_alike = earlier.as_ref().is_some_and(|earlier| {
+            earlier.basis == self.basis && earlier.definition == self.definition
+        });
+        let mut earlier_records = earlier
+            .map(|earlier| earlier.partitions)
+            .unwrap_or_default();
         self.partitions.retain(|_, record| !record.tally.is_empty());
         for (partition, record) in &mut self.partitions {
             let old = earlier_records.remove(partition).unwrap_or_default();
             let is_unchanged = was_counted_alike && old.tally == record.tally;
             let has_shrunk = record.tally.files() < old.tally.files();
             let tally = std::mem::take(&mut record.tally);
-            *record = PartitionRecord { tally, changed: record.changed.max(old.changed), ..old };
+            *record = PartitionRecord {
+                tally,
+                changed: record.changed.max(old.changed),
+                ..old
+            };
             if !is_unchanged {
                 record.touch(self.commit);
             }
@@ -121,21 +149,33 @@ impl Ledger {
         let settings = table.settings(layers, &self.properties);
         let mut own_commits = std::mem::take(&mut self.own_commits);
         let query = ChangeQuery {
-            after: Cursor { version: self.commit, token: self.etag.clone() },
-            partition_columns: self.classifier.iter().flat_map(|it| it.partition_columns.clone()).collect(),
+            after: Cursor {
+                version: self.commit,
+                token: self.etag.clone(),
+            },
+            partition_columns: self
+                .classifier
+                .iter()
+                .flat_map(|it| it.partition_columns.clone())
+                .collect(),
             must_settle: settings.is_ok_and(|settings| table.must_settle(&settings)),
             own_commits: &mut own_commits,
         };
         let mut needs_rebuild = false;
-        let mut count =
-            |commit: &CommitSummary, change| needs_rebuild |= self.count(commit, change) == Counting::NeedsRebuild;
+        let mut count = |commit: &CommitSummary, change| {
+            needs_rebuild |= self.count(commit, change) == Counting::NeedsRebuild
+        };
         let read = table.format.changes(table, query, &mut count).await?;
         self.own_commits = own_commits;
         Ok(match read {
             ChangesRead::NeedsSnapshot { overwritten } => CatchUp::NeedsRebuild { overwritten },
-            _ if needs_rebuild => CatchUp::NeedsRebuild { overwritten: Vec::new() },
+            _ if needs_rebuild => CatchUp::NeedsRebuild {
+                overwritten: Vec::new(),
+            },
             ChangesRead::All => CatchUp::Counted { settles_at: None },
-            ChangesRead::UntilUnsettled(time) => CatchUp::Counted { settles_at: Some(time) },
+            ChangesRead::UntilUnsettled(time) => CatchUp::Counted {
+                settles_at: Some(time),
+            },
         })
     }
 
@@ -146,7 +186,10 @@ impl Ledger {
             Change::RemovedUnknown => self.is_inexact |= self.classifier.is_some(),
             Change::Redefined { fingerprint } => {
                 // A new schema can rename the columns of a layout, or end a refusal.
-                let depends_on_schema = self.classifier.as_ref().is_none_or(|it| it.layout_tag.is_some());
+                let depends_on_schema = self
+                    .classifier
+                    .as_ref()
+                    .is_none_or(|it| it.layout_tag.is_some());
                 if depends_on_schema || fingerprint != self.definition {
                     return Counting::NeedsRebuild;
                 }
@@ -165,16 +208,23 @@ impl Ledger {
     }
 
     fn count_added(&mut self, commit: &CommitSummary, partition: Partition, file: &dyn DataFile) {
-        let Some(classifier) = &self.classifier else { return };
+        let Some(classifier) = &self.classifier else {
+            return;
+        };
         // It may be a dropped partition, whose other files only a rebuild can find.
-        self.is_inexact |= !self.forgotten.is_nothing() && !self.partitions.contains_key(&partition);
+        self.is_inexact |=
+            !self.forgotten.is_nothing() && !self.partitions.contains_key(&partition);
         let record = self.partitions.entry(partition).or_default();
-        record.tally.add(&classifier.candidate(file), &classifier.policy);
+        record
+            .tally
+            .add(&classifier.candidate(file), &classifier.policy);
         record.note_commit(commit);
     }
 
     fn count_removed(&mut self, commit: &CommitSummary, partition: Partition, file: &dyn DataFile) {
-        let Some(classifier) = &self.classifier else { return };
+        let Some(classifier) = &self.classifier else {
+            return;
+        };
         let candidate = classifier.candidate(file);
         let record = self.partitions.entry(partition).or_default();
         let was_counted = record.tally.remove(&candidate, &classifier.policy);

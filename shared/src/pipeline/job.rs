@@ -64,10 +64,10 @@ pub struct Job {
 
 pub fn check_version(version: Option<u32>) -> Result<()> {
     match version {
-        Some(version) if version != MESSAGE_FORMAT_VERSION => {
-            Err(Error::usage(format!("its format version {version} is unknown"))
-                .with_remedy("upgrade Dredger, then redrive it"))
-        }
+        Some(version) if version != MESSAGE_FORMAT_VERSION => Err(Error::usage(format!(
+            "its format version {version} is unknown"
+        ))
+        .with_remedy("upgrade Dredger, then redrive it")),
         _ => Ok(()),
     }
 }
@@ -87,13 +87,23 @@ impl Job {
     /// Messages with the same `identity` are repeats of one another.
     pub fn to_message(&self, identity: &str) -> Result<Message> {
         let group = format!("{:016x}-{}", xxh3_64(self.table.as_bytes()), self.lane);
-        let id = format!("{:032x}", xxh3_128(format!("{}\0{identity}", self.table).as_bytes()));
-        let to = if self.task == Some(Task::Vacuum) { Function::Vacuum } else { Function::Compact };
+        let id = format!(
+            "{:032x}",
+            xxh3_128(format!("{}\0{identity}", self.table).as_bytes())
+        );
+        let to = if self.task == Some(Task::Vacuum) {
+            Function::Vacuum
+        } else {
+            Function::Compact
+        };
         Ok(Message {
             to,
             body: serde_json::to_string(self)?,
             delay: Duration::ZERO,
-            lane: Some(Lane { group, repeat_id: id }),
+            lane: Some(Lane {
+                group,
+                repeat_id: id,
+            }),
         })
     }
 }

@@ -109,11 +109,15 @@ impl Ledger {
 
     /// Drops partitions, so that the ledger's size follows the backlog and not the table.
     pub fn trim(&mut self) {
-        let Some(classifier) = &self.classifier else { return };
-        let has_work =
-            |record: &PartitionRecord| record.tally.is_due(&classifier.policy) || record.tally.needs_last_pass();
+        let Some(classifier) = &self.classifier else {
+            return;
+        };
+        let has_work = |record: &PartitionRecord| {
+            record.tally.is_due(&classifier.policy) || record.tally.needs_last_pass()
+        };
         let records = std::mem::take(&mut self.partitions).into_iter();
-        let (mut unfinished, mut finished): (Vec<_>, Vec<_>) = records.partition(|(_, record)| has_work(record));
+        let (mut unfinished, mut finished): (Vec<_>, Vec<_>) =
+            records.partition(|(_, record)| has_work(record));
         unfinished.sort_by_key(|(_, record)| Reverse(record.tally.files()));
         finished.sort_by_key(|(_, record)| Reverse((record.changed_in, record.changed)));
         self.is_inexact |= unfinished.len() > MAX_UNFINISHED_PARTITIONS;

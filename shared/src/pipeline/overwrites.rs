@@ -37,14 +37,22 @@ impl Pipeline {
     }
 
     /// Records and reports that our commit of `version` was overwritten, unless that has been done already.
-    pub(super) async fn report_overwrite(&self, table: &Table, task: &str, version: u64) -> Result<()> {
+    pub(super) async fn report_overwrite(
+        &self,
+        table: &Table,
+        task: &str,
+        version: u64,
+    ) -> Result<()> {
         let consequence = match self.record_overwrite(table, version).await? {
             Consequence::NothingNew => return Ok(()),
             Consequence::Warned => "work on the table will stop if it happens again",
             Consequence::Stopped => "work on the table has stopped",
         };
-        let cause = format!("our commit {version} was overwritten by another writer, and {consequence}");
-        let error = Error::damaged(cause).with_remedy("make every writer use conditional PUT").about(table.url());
+        let cause =
+            format!("our commit {version} was overwritten by another writer, and {consequence}");
+        let error = Error::damaged(cause)
+            .with_remedy("make every writer use conditional PUT")
+            .about(table.url());
         self.log_problem(task, Some(table), &error);
         self.state.record_refusal(table, task, &error).await;
         Ok(())
@@ -57,7 +65,10 @@ impl Pipeline {
             let is_absent = stored.is_absent();
             let mut record = match stored.value {
                 Some(record) if record.version == FORMAT_VERSION => record,
-                None if is_absent => Overwrites { version: FORMAT_VERSION, commits: BTreeSet::new() },
+                None if is_absent => Overwrites {
+                    version: FORMAT_VERSION,
+                    commits: BTreeSet::new(),
+                },
                 // A record that cannot be read stops the table, and replacing it would start the work again.
                 _ => return Ok(Consequence::Stopped),
             };
@@ -66,10 +77,17 @@ impl Pipeline {
             }
             if self.state.save(&key, &record, stored.replacing).await? == Put::Written {
                 let has_stopped = record.commits.len() >= OVERWRITES_TO_STOP;
-                return Ok(if has_stopped { Consequence::Stopped } else { Consequence::Warned });
+                return Ok(if has_stopped {
+                    Consequence::Stopped
+                } else {
+                    Consequence::Warned
+                });
             }
         }
-        Err(Error::transient("the record of overwritten commits kept changing").with_remedy("try again"))
+        Err(
+            Error::transient("the record of overwritten commits kept changing")
+                .with_remedy("try again"),
+        )
     }
 
     /// Fails if the table has been stopped.
@@ -85,8 +103,12 @@ impl Pipeline {
             Some(record) if record.commits.len() < OVERWRITES_TO_STOP => return Ok(()),
             Some(_) => "another writer has overwritten our commits more than once",
         };
-        let remedy =
-            format!("make every writer use conditional PUT, and then delete {}", self.state.folder.store.url(&key));
-        Err(Error::refused(format!("work has stopped, because {cause}")).with_remedy(remedy).about(table.url()))
+        let remedy = format!(
+            "make every writer use conditional PUT, and then delete {}",
+            self.state.folder.store.url(&key)
+        );
+        Err(Error::refused(format!("work has stopped, because {cause}"))
+            .with_remedy(remedy)
+            .about(table.url()))
     }
 }

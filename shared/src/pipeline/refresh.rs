@@ -57,8 +57,16 @@ impl Pipeline {
         if !self.includes(table, rules) {
             return Ok(0);
         }
-        let refresh = Refresh { pipeline: self, table, layers: self.layers_for(table, rules), occasion };
-        let result = deadline.bound(refresh.run()).await.map_err(|error| error.about(table.url()));
+        let refresh = Refresh {
+            pipeline: self,
+            table,
+            layers: self.layers_for(table, rules),
+            occasion,
+        };
+        let result = deadline
+            .bound(refresh.run())
+            .await
+            .map_err(|error| error.about(table.url()));
         result.inspect_err(|error| self.log_problem(occasion.task(), Some(table), error))
     }
 }
@@ -71,7 +79,10 @@ impl Refresh<'_> {
                 Ok(Attempt::Outraced) => {}
                 Err(error) => {
                     if error.is_permanent() && error.kind() != ErrorKind::NotATable {
-                        self.pipeline.state.record_refusal(self.table, self.occasion.task(), &error).await;
+                        self.pipeline
+                            .state
+                            .record_refusal(self.table, self.occasion.task(), &error)
+                            .await;
                     }
                     return Err(error);
                 }
@@ -85,12 +96,20 @@ impl Refresh<'_> {
     async fn attempt(&self) -> Result<Attempt> {
         let state = &self.pipeline.state;
         let stored = state.load_ledger(&self.table.id()).await?;
-        let Current { mut ledger, settles_at } = self.bring_up_to_date(stored.value.as_ref()).await?;
+        let Current {
+            mut ledger,
+            settles_at,
+        } = self.bring_up_to_date(stored.value.as_ref()).await?;
         ledger.trim();
         // Enqueue first and save second: a crash between the two only repeats a job.
         let jobs = self.enqueue_due_work(&mut ledger, settles_at).await?;
         let has_changed = stored.value.as_ref() != Some(&ledger);
-        if has_changed && state.save_ledger(&self.table.id(), &ledger, stored.replacing).await? == Put::Lost {
+        if has_changed
+            && state
+                .save_ledger(&self.table.id(), &ledger, stored.replacing)
+                .await?
+                == Put::Lost
+        {
             return Ok(Attempt::Outraced);
         }
         self.pipeline.report_backlog(self.table, &ledger, jobs);
@@ -99,9 +118,17 @@ impl Refresh<'_> {
 
     /// A hash of all outside the table that the tallies depend on. Ledgers store it.
     fn basis(&self) -> u64 {
-        let Layers { flags, rule, defaults } = &self.layers;
+        let Layers {
+            flags,
+            rule,
+            defaults,
+        } = &self.layers;
         let mode = format!("{:?}", self.pipeline.mode);
-        xxh3_64(json!([ENGINE, mode, flags, rule, defaults]).to_string().as_bytes())
+        xxh3_64(
+            json!([ENGINE, mode, flags, rule, defaults])
+                .to_string()
+                .as_bytes(),
+        )
     }
 
     async fn bring_up_to_date(&self, stored: Option<&Ledger>) -> Result<Current> {
@@ -118,7 +145,9 @@ impl Refresh<'_> {
         // A table that was replaced has other commits too, but nobody overwrote ours.
         if current.ledger.is_of_the_same_table(stored) {
             for version in overwritten {
-                self.pipeline.report_overwrite(self.table, self.occasion.task(), version).await?;
+                self.pipeline
+                    .report_overwrite(self.table, self.occasion.task(), version)
+                    .await?;
             }
         }
         Ok(current)
@@ -127,27 +156,47 @@ impl Refresh<'_> {
     /// The sweep checks a ledger against a snapshot if it is inexact, and daily if its table is changing.
     fn should_check(&self, ledger: &Ledger) -> bool {
         let is_a_day_old = age(ledger.rebuilt, self.pipeline.host.now()) > DAY;
-        let has_changed = ledger.partitions.values().any(|record| record.changed > ledger.rebuilt);
+        let has_changed = ledger
+            .partitions
+            .values()
+            .any(|record| record.changed > ledger.rebuilt);
         self.occasion == Occasion::Sweep && (ledger.is_inexact || (is_a_day_old && has_changed))
     }
 
     async fn rebuild(&self, earlier: Option<Ledger>) -> Result<Current> {
-        let Rebuilt { ledger, refusal } = Ledger::rebuild(self.table, &self.layers, self.basis(), earlier).await?;
+        let Rebuilt { ledger, refusal } =
+            Ledger::rebuild(self.table, &self.layers, self.basis(), earlier).await?;
         if let Some(error) = refusal {
-            self.pipeline.log_problem(self.occasion.task(), Some(self.table), &error);
-            self.pipeline.state.record_refusal(self.table, self.occasion.task(), &error).await;
+            self.pipeline
+                .log_problem(self.occasion.task(), Some(self.table), &error);
+            self.pipeline
+                .state
+                .record_refusal(self.table, self.occasion.task(), &error)
+                .await;
         }
-        Ok(Current { ledger, settles_at: None })
+        Ok(Current {
+            ledger,
+            settles_at: None,
+        })
     }
 
     /// Returns how many jobs it enqueued.
-    async fn enqueue_due_work(&self, ledger: &mut Ledger, settles_at: Option<Time>) -> Result<usize> {
+    async fn enqueue_due_work(
+        &self,
+        ledger: &mut Ledger,
+        settles_at: Option<Time>,
+    ) -> Result<usize> {
         // A bad setting was reported when the ledger was built.
-        let Ok(settings) = self.table.settings(&self.layers, &ledger.properties) else { return Ok(0) };
+        let Ok(settings) = self.table.settings(&self.layers, &ledger.properties) else {
+            return Ok(0);
+        };
         let now = self.pipeline.host.now();
         let decision = decide(&self.table.url(), ledger, &settings, now, self.occasion);
         for planned in &decision.jobs {
-            self.pipeline.queues.send(planned.job.to_message(&planned.identity)?).await?;
+            self.pipeline
+                .queues
+                .send(planned.job.to_message(&planned.identity)?)
+                .await?;
         }
         if let Some(time) = earliest(decision.wake_at, settles_at) {
             self.wake_at(ledger, time, now).await?;
@@ -157,17 +206,28 @@ impl Refresh<'_> {
 
     async fn wake_at(&self, ledger: &mut Ledger, wanted: Time, now: Time) -> Result<()> {
         let wanted = wanted.min(now + MAX_DELAY);
-        let is_arranged = ledger.wake_at.is_some_and(|pending| now < pending && pending <= wanted);
+        let is_arranged = ledger
+            .wake_at
+            .is_some_and(|pending| now < pending && pending <= wanted);
         if is_arranged {
             return Ok(());
         }
         ledger.wake_at = Some(wanted);
         // A second's grace, or a clock that runs behind would take the message for one still to come.
-        self.send_wake(age(now, wanted) + Duration::from_secs(1)).await
+        self.send_wake(age(now, wanted) + Duration::from_secs(1))
+            .await
     }
 
     async fn send_wake(&self, delay: Duration) -> Result<()> {
         let body = json!({"version": MESSAGE_FORMAT_VERSION, "wake": self.table.url()}).to_string();
-        self.pipeline.queues.send(Message { to: Function::Count, body, delay, lane: None }).await
+        self.pipeline
+            .queues
+            .send(Message {
+                to: Function::Count,
+                body,
+                delay,
+                lane: None,
+            })
+            .await
     }
 }

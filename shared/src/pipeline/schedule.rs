@@ -62,44 +62,83 @@ struct Ready<'a> {
 }
 
 /// Decides, and notes the jobs in the ledger.
-pub fn decide(table: &str, ledger: &mut Ledger, settings: &Settings, now: Time, occasion: Occasion) -> Decision {
+pub fn decide(
+    table: &str,
+    ledger: &mut Ledger,
+    settings: &Settings,
+    now: Time,
+    occasion: Occasion,
+) -> Decision {
     let cooldown = cooldown(ledger, settings, now);
-    let Some(classifier) = ledger.classifier.as_ref().filter(|it| why_not_automatic(settings, it).is_none()) else {
+    let Some(classifier) = ledger
+        .classifier
+        .as_ref()
+        .filter(|it| why_not_automatic(settings, it).is_none())
+    else {
         return Decision::default();
     };
-    let is_cooling = |record: &PartitionRecord| record.last_job.is_some_and(|time| age(time, now) < cooldown);
-    ledger.partitions.retain(|_, record| !record.tally.is_empty() || is_cooling(record));
+    let is_cooling = |record: &PartitionRecord| {
+        record
+            .last_job
+            .is_some_and(|time| age(time, now) < cooldown)
+    };
+    ledger
+        .partitions
+        .retain(|_, record| !record.tally.is_empty() || is_cooling(record));
 
     let mut wake_at = None;
     let mut ready = Vec::new();
     for (partition, record) in &mut ledger.partitions {
         let is_due = record.tally.is_due(&classifier.policy);
         record.due_since = is_due.then(|| record.due_since.unwrap_or(now));
-        let Some(reason) = reason_for_job(record, settings, now, occasion) else { continue };
+        let Some(reason) = reason_for_job(record, settings, now, occasion) else {
+            continue;
+        };
         match end_of_wait(record, cooldown, now) {
-            None => ready.push(Ready { partition, record, reason }),
-            Some(end) if is_due && record.has_changed_since_job => wake_at = earliest(wake_at, Some(end)),
+            None => ready.push(Ready {
+                partition,
+                record,
+                reason,
+            }),
+            Some(end) if is_due && record.has_changed_since_job => {
+                wake_at = earliest(wake_at, Some(end))
+            }
             // A later sweep will find it.
             Some(_) => {}
         }
     }
     ready.sort_by_key(|ready| Reverse(ready.record.tally.files()));
-    Decision { jobs: pack_into_jobs(table, ready, settings, now), wake_at }
+    Decision {
+        jobs: pack_into_jobs(table, ready, settings, now),
+        wake_at,
+    }
 }
 
 /// A commit of ours can fail a running MERGE, UPDATE or DELETE, so by default we keep out of their way.
 fn cooldown(ledger: &Ledger, settings: &Settings, now: Time) -> Duration {
-    let has_row_changes = ledger.last_row_change.is_some_and(|time| age(time, now) < DAY);
+    let has_row_changes = ledger
+        .last_row_change
+        .is_some_and(|time| age(time, now) < DAY);
     let is_default = settings.strength("cooldown") == Strength::BuiltIn;
-    if has_row_changes && is_default { HOUR } else { settings.cooldown }
+    if has_row_changes && is_default {
+        HOUR
+    } else {
+        settings.cooldown
+    }
 }
 
-fn reason_for_job(record: &PartitionRecord, settings: &Settings, now: Time, occasion: Occasion) -> Option<Reason> {
+fn reason_for_job(
+    record: &PartitionRecord,
+    settings: &Settings,
+    now: Time,
+    occasion: Occasion,
+) -> Option<Reason> {
     let is_sweep = occasion == Occasion::Sweep;
     if !is_sweep && !record.has_changed_since_job {
         return None;
     }
-    let is_cold = is_sweep && age(record.changed, now) >= settings.cold_after && !settings.is_peak(now);
+    let is_cold =
+        is_sweep && age(record.changed, now) >= settings.cold_after && !settings.is_peak(now);
     let reason = if is_cold && record.tally.needs_last_pass() {
         Reason::Cold
     } else if record.due_since.is_some() {
@@ -120,25 +159,51 @@ fn end_of_wait(record: &PartitionRecord, cooldown: Duration, now: Time) -> Optio
     (end > now).then_some(end)
 }
 
-fn pack_into_jobs(table: &str, ready: Vec<Ready>, settings: &Settings, now: Time) -> Vec<PlannedJob> {
+fn pack_into_jobs(
+    table: &str,
+    ready: Vec<Ready>,
+    settings: &Settings,
+    now: Time,
+) -> Vec<PlannedJob> {
     let mut jobs: Vec<PlannedJob> = Vec::new();
     // The position of the latest job for each reason and lane.
     let mut open_jobs: BTreeMap<(Reason, u64), usize> = BTreeMap::new();
-    for Ready { partition, record, reason } in ready {
+    for Ready {
+        partition,
+        record,
+        reason,
+    } in ready
+    {
         let name = serde_json::json!(partition).to_string();
         // A partition always takes the same lane, so it never has two workers.
         let lane = xxh3_64(name.as_bytes()) % settings.max_concurrent as u64;
-        let with_room = open_jobs.get(&(reason, lane)).copied().filter(|position| jobs[*position].has_room());
+        let with_room = open_jobs
+            .get(&(reason, lane))
+            .copied()
+            .filter(|position| jobs[*position].has_room());
         let position = with_room.unwrap_or_else(|| {
-            let job = Job { lane, ..Job::new(table.into(), Task::Compact, reason, now) };
-            jobs.push(PlannedJob { job, identity: format!("{reason:?}"), bytes: 0 });
+            let job = Job {
+                lane,
+                ..Job::new(table.into(), Task::Compact, reason, now)
+            };
+            jobs.push(PlannedJob {
+                job,
+                identity: format!("{reason:?}"),
+                bytes: 0,
+            });
             jobs.len() - 1
         });
         open_jobs.insert((reason, lane), position);
 
         let planned = &mut jobs[position];
-        planned.job.partitions.get_or_insert_default().push(partition.clone());
-        planned.identity.push_str(&format!("{name}{:?}", record.last_job));
+        planned
+            .job
+            .partitions
+            .get_or_insert_default()
+            .push(partition.clone());
+        planned
+            .identity
+            .push_str(&format!("{name}{:?}", record.last_job));
         planned.bytes = planned.bytes.saturating_add(record.tally.bytes());
         record.last_job = Some(now);
         record.has_changed_since_job = false;

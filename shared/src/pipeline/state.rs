@@ -47,14 +47,21 @@ pub struct State {
 
 impl State {
     pub fn new(folder: Folder, first_store: StoreId) -> Self {
-        Self { folder, first_store }
+        Self {
+            folder,
+            first_store,
+        }
     }
 
     /// The folder that holds one kind of state for one table.
     fn folder_of(&self, kind: &str, table: &TableId) -> Folder {
-        let store =
-            if table.store == self.first_store { String::new() } else { format!("stores/{}", table.store.as_folder()) };
-        self.folder.at(self.folder.key(&format!("{store}{kind}/{}", table.prefix)))
+        let store = if table.store == self.first_store {
+            String::new()
+        } else {
+            format!("stores/{}", table.store.as_folder())
+        };
+        self.folder
+            .at(self.folder.key(&format!("{store}{kind}/{}", table.prefix)))
     }
 
     fn ledger_key(&self, table: &TableId) -> String {
@@ -79,35 +86,67 @@ impl State {
                 value: serde_json::from_slice(&object.bytes).ok(),
                 replacing: PutMode::Replace(object.etag),
             }),
-            Ok(None) => Ok(Stored { value: None, replacing: PutMode::Create }),
-            Err(error) if error.is_permanent() => Ok(Stored { value: None, replacing: PutMode::Overwrite }),
+            Ok(None) => Ok(Stored {
+                value: None,
+                replacing: PutMode::Create,
+            }),
+            Err(error) if error.is_permanent() => Ok(Stored {
+                value: None,
+                replacing: PutMode::Overwrite,
+            }),
             Err(error) => Err(error),
         }
     }
 
-    pub async fn save(&self, key: &str, value: &(impl Serialize + Sync), mode: PutMode) -> Result<Put> {
-        self.folder.store.put(key, serde_json::to_vec(value)?.into(), mode).await
+    pub async fn save(
+        &self,
+        key: &str,
+        value: &(impl Serialize + Sync),
+        mode: PutMode,
+    ) -> Result<Put> {
+        self.folder
+            .store
+            .put(key, serde_json::to_vec(value)?.into(), mode)
+            .await
     }
 
     /// A ledger of an unknown format counts as unreadable.
     pub async fn load_ledger(&self, table: &TableId) -> Result<Stored<Ledger>> {
         let mut stored = self.load::<Ledger>(&self.ledger_key(table)).await?;
-        stored.value.take_if(|ledger| ledger.version != LEDGER_FORMAT_VERSION || ledger.commit > i64::MAX as u64);
+        stored.value.take_if(|ledger| {
+            ledger.version != LEDGER_FORMAT_VERSION || ledger.commit > i64::MAX as u64
+        });
         Ok(stored)
     }
 
-    pub async fn save_ledger(&self, table: &TableId, ledger: &Ledger, mode: PutMode) -> Result<Put> {
+    pub async fn save_ledger(
+        &self,
+        table: &TableId,
+        ledger: &Ledger,
+        mode: PutMode,
+    ) -> Result<Put> {
         let bytes = serde_json::to_vec(ledger)?;
         let within_limit = limits::check("its ledger", bytes.len() as u64, limits::LEDGER_BYTES);
-        within_limit.map_err(|error| error.with_remedy("run dredger compact on it, or give it fewer partitions"))?;
-        self.folder.store.put(&self.ledger_key(table), bytes.into(), mode).await
+        within_limit.map_err(|error| {
+            error.with_remedy("run dredger compact on it, or give it fewer partitions")
+        })?;
+        self.folder
+            .store
+            .put(&self.ledger_key(table), bytes.into(), mode)
+            .await
     }
 
     /// Changes the table's ledger, if it has one.
-    pub async fn amend_ledger(&self, table: &TableId, change: impl Fn(&mut Ledger) + Send) -> Result<()> {
+    pub async fn amend_ledger(
+        &self,
+        table: &TableId,
+        change: impl Fn(&mut Ledger) + Send,
+    ) -> Result<()> {
         for _ in 0..MAX_SAVE_ATTEMPTS {
             let stored = self.load_ledger(table).await?;
-            let Some(mut ledger) = stored.value else { break };
+            let Some(mut ledger) = stored.value else {
+                break;
+            };
             change(&mut ledger);
             if self.save_ledger(table, &ledger, stored.replacing).await? == Put::Written {
                 break;
@@ -120,7 +159,14 @@ impl State {
     async fn record(&self, table: &Table, name: &str, task: &str, detail: String) {
         let at = table.host.now();
         let body = serde_json::json!({"version": STATUS_FORMAT_VERSION, "at": at, "task": task, "detail": detail});
-        if let Err(error) = self.save(&self.record_key(&table.id(), name), &body, PutMode::Overwrite).await {
+        if let Err(error) = self
+            .save(
+                &self.record_key(&table.id(), name),
+                &body,
+                PutMode::Overwrite,
+            )
+            .await
+        {
             tracing::warn!(%error, "status not recorded");
         }
     }
@@ -135,16 +181,27 @@ impl State {
 
     pub async fn last_record(&self, table: &TableId, name: &str) -> Result<Option<Record>> {
         let stored = self.load::<Record>(&self.record_key(table, name)).await?;
-        Ok(stored.value.filter(|record| record.version == STATUS_FORMAT_VERSION))
+        Ok(stored
+            .value
+            .filter(|record| record.version == STATUS_FORMAT_VERSION))
     }
 
     /// Every table of the first store that has a ledger or a record.
     pub async fn tables(&self) -> Result<Vec<TableId>> {
         let mut tables = Vec::new();
         for folder in ["ledgers/", "status/"].map(|folder| self.folder.key(folder)) {
-            for file in self.folder.store.list_all(Listing::everything(&folder)).await?.objects {
+            for file in self
+                .folder
+                .store
+                .list_all(Listing::everything(&folder))
+                .await?
+                .objects
+            {
                 let prefix = file.key[folder.len()..].trim_end_matches(|c| c != '/');
-                tables.push(TableId { store: self.first_store.clone(), prefix: prefix.into() });
+                tables.push(TableId {
+                    store: self.first_store.clone(),
+                    prefix: prefix.into(),
+                });
             }
         }
         tables.sort_unstable();
@@ -162,9 +219,19 @@ mod tests {
 
     #[test]
     fn the_same_prefix_in_another_store_has_other_keys() {
-        let [first, second] = ["a", "b"].map(|bucket| StoreId::S3 { bucket: bucket.into() });
+        let [first, second] = ["a", "b"].map(|bucket| StoreId::S3 {
+            bucket: bucket.into(),
+        });
         let state = State::new(Folder::new(Arc::new(LocalStore), ""), first.clone());
-        let keys = [first, second].map(|store| state.ledger_key(&TableId { store, prefix: "t/".into() }));
-        assert_eq!(keys, ["ledgers/t/ledger.json", "stores/s3/b/ledgers/t/ledger.json"]);
+        let keys = [first, second].map(|store| {
+            state.ledger_key(&TableId {
+                store,
+                prefix: "t/".into(),
+            })
+        });
+        assert_eq!(
+            keys,
+            ["ledgers/t/ledger.json", "stores/s3/b/ledgers/t/ledger.json"]
+        );
     }
 }

@@ -51,15 +51,27 @@ impl Pipeline {
         let rules = deadline.bound(self.rules()).await.inspect_err(log)?;
         let mut hop = Hop::default();
         if !rules.paused {
-            hop = self.visit_tables(&sweep, &rules, deadline).await.inspect_err(log)?;
+            hop = self
+                .visit_tables(&sweep, &rules, deadline)
+                .await
+                .inspect_err(log)?;
         }
-        let is_requeued =
-            hop.is_cut_short && deadline.bound(self.continue_sweep(&sweep, &hop)).await.inspect_err(log)?;
+        let is_requeued = hop.is_cut_short
+            && deadline
+                .bound(self.continue_sweep(&sweep, &hop))
+                .await
+                .inspect_err(log)?;
         if hop.is_cut_short && !is_requeued {
             hop.failures += 1;
             log(&Error::out_of_time().about("the sweep stopped before the last table"));
         }
-        if !rules.paused && deadline.bound(self.update_barren(&rules, &hop.visits)).await.inspect_err(log).is_err() {
+        if !rules.paused
+            && deadline
+                .bound(self.update_barren(&rules, &hop.visits))
+                .await
+                .inspect_err(log)
+                .is_err()
+        {
             hop.failures += 1;
         }
         let outcome = if rules.paused {
@@ -69,9 +81,24 @@ impl Pipeline {
         } else {
             "done"
         };
-        let Hop { tables, jobs, failures, .. } = hop;
-        tracing::info!(task = label(sweep.task), outcome, tables, jobs, failures, requeued = is_requeued, "sweep");
-        Ok(json!({"task": sweep.task, "outcome": outcome, "tables": tables, "jobs": jobs, "failures": failures}))
+        let Hop {
+            tables,
+            jobs,
+            failures,
+            ..
+        } = hop;
+        tracing::info!(
+            task = label(sweep.task),
+            outcome,
+            tables,
+            jobs,
+            failures,
+            requeued = is_requeued,
+            "sweep"
+        );
+        Ok(
+            json!({"task": sweep.task, "outcome": outcome, "tables": tables, "jobs": jobs, "failures": failures}),
+        )
     }
 
     async fn visit_tables(&self, sweep: &Sweep, rules: &Rules, deadline: Deadline) -> Result<Hop> {
@@ -83,13 +110,20 @@ impl Pipeline {
             let folder = self.data.at(prefix);
             if rules.excludes_all_under(&Place::of(&folder, &self.data)) {
                 Reach::None
-            } else if barren.as_ref().is_some_and(|barren| barren.contains(prefix)) {
+            } else if barren
+                .as_ref()
+                .is_some_and(|barren| barren.contains(prefix))
+            {
                 Reach::Surface
             } else {
                 Reach::Whole
             }
         };
-        let search = Search { after: sweep.after.clone(), last_found: sweep.last_found.clone(), reach: &reach };
+        let search = Search {
+            after: sweep.after.clone(),
+            last_found: sweep.last_found.clone(),
+            reach: &reach,
+        };
         let last_start = deadline.leaving(budget::FOR_THE_LAST_TABLES);
         let last_end = deadline.leaving(budget::FOR_CONTINUING_THE_SWEEP);
         let mut hop = Hop::default();
@@ -101,8 +135,15 @@ impl Pipeline {
             let jobs = self.visit(&visit.found, sweep.task, rules, last_end).await;
             (visit, jobs)
         };
-        let results: Vec<_> =
-            self.catalog.search(search).take_until(stop).map(visit).buffered(TABLES_AT_ONCE).boxed().collect().await;
+        let results: Vec<_> = self
+            .catalog
+            .search(search)
+            .take_until(stop)
+            .map(visit)
+            .buffered(TABLES_AT_ONCE)
+            .boxed()
+            .collect()
+            .await;
         for (visit, jobs) in results {
             hop.tables += usize::from(matches!(visit.found, Found::Table(_) | Found::Problem(..)));
             hop.failures += usize::from(jobs.is_err());
@@ -118,10 +159,14 @@ impl Pipeline {
         if after <= sweep.after || sweep.hops >= MAX_HOPS {
             return Ok(false);
         }
-        let last_found = hop.visits.iter().rev().find_map(|visit| match &visit.found {
-            Found::Table(prefix) | Found::Problem(prefix, _) => Some(prefix.clone()),
-            Found::Nothing | Found::Barren(_) => None,
-        });
+        let last_found = hop
+            .visits
+            .iter()
+            .rev()
+            .find_map(|visit| match &visit.found {
+                Found::Table(prefix) | Found::Problem(prefix, _) => Some(prefix.clone()),
+                Found::Nothing | Found::Barren(_) => None,
+            });
         let next = Sweep {
             version: Some(MESSAGE_FORMAT_VERSION),
             task: sweep.task,
@@ -130,12 +175,25 @@ impl Pipeline {
             hops: sweep.hops + 1,
         };
         let body = serde_json::to_string(&next)?;
-        self.queues.send(Message { to: Function::Sweep, body, delay: Duration::ZERO, lane: None }).await?;
+        self.queues
+            .send(Message {
+                to: Function::Sweep,
+                body,
+                delay: Duration::ZERO,
+                lane: None,
+            })
+            .await?;
         Ok(true)
     }
 
     /// Returns how many jobs it enqueued.
-    async fn visit(&self, found: &Found, task: Task, rules: &Rules, deadline: Deadline) -> Result<usize> {
+    async fn visit(
+        &self,
+        found: &Found,
+        task: Task,
+        rules: &Rules,
+        deadline: Deadline,
+    ) -> Result<usize> {
         let log = |error: &Error| self.log_problem("sweep", None, error);
         let table = match found {
             Found::Nothing | Found::Barren(_) => return Ok(0),
@@ -144,7 +202,9 @@ impl Pipeline {
         };
         let table = table.inspect_err(log)?;
         if task == Task::Compact {
-            return self.refresh_ledger(&table, rules, Occasion::Sweep, deadline).await;
+            return self
+                .refresh_ledger(&table, rules, Occasion::Sweep, deadline)
+                .await;
         }
         if !self.includes(&table, rules) {
             return Ok(0);
@@ -152,7 +212,10 @@ impl Pipeline {
         let now = self.host.now();
         let job = Job::new(table.url(), Task::Vacuum, Reason::Schedule, now);
         let message = job.to_message(&now.timestamp().to_string())?;
-        deadline.bound(self.queues.send(message)).await.inspect_err(log)?;
+        deadline
+            .bound(self.queues.send(message))
+            .await
+            .inspect_err(log)?;
         Ok(1)
     }
 }

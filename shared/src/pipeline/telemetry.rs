@@ -23,7 +23,10 @@ pub fn label(value: impl Serialize) -> String {
 }
 
 fn first_problem(failures: &[Failure], warnings: &[String]) -> Option<String> {
-    failures.first().map(|failure| format!("{}: {}", failure.file, failure.error)).or(warnings.first().cloned())
+    failures
+        .first()
+        .map(|failure| format!("{}: {}", failure.file, failure.error))
+        .or(warnings.first().cloned())
 }
 
 /// A job's one line, which is an error if any part of the job failed.
@@ -46,8 +49,12 @@ impl Pipeline {
 
     /// Returns the outcome to log.
     pub(super) fn count_problem(&self, table: Option<&Table>, error: &Error) -> &'static str {
-        let is_refusal = table.is_some() && matches!(error.kind(), ErrorKind::Refused | ErrorKind::NotATable);
-        self.emit_metrics(table, &[(if is_refusal { "Refusals" } else { "Failures" }, 1)]);
+        let is_refusal =
+            table.is_some() && matches!(error.kind(), ErrorKind::Refused | ErrorKind::NotATable);
+        self.emit_metrics(
+            table,
+            &[(if is_refusal { "Refusals" } else { "Failures" }, 1)],
+        );
         if is_refusal { "refused" } else { "failed" }
     }
 
@@ -59,14 +66,33 @@ impl Pipeline {
     }
 
     pub(super) fn report_backlog(&self, table: &Table, ledger: &Ledger, jobs: usize) {
-        let due = || ledger.partitions.values().filter_map(|record| Some((record.due_since?, record)));
-        let files = due().map(|(_, record)| record.tally.files()).fold(0, u64::saturating_add);
+        let due = || {
+            ledger
+                .partitions
+                .values()
+                .filter_map(|record| Some((record.due_since?, record)))
+        };
+        let files = due()
+            .map(|(_, record)| record.tally.files())
+            .fold(0, u64::saturating_add);
         // Work that no job can do, as in observe mode, is not late.
-        let oldest = due().filter(|(_, record)| record.exhausted.is_none()).map(|(since, _)| since).min();
+        let oldest = due()
+            .filter(|(_, record)| record.exhausted.is_none())
+            .map(|(since, _)| since)
+            .min();
         let seconds = oldest.map_or(0, |since| age(since, self.host.now()).as_secs());
-        self.emit_metrics(Some(table), &[("BacklogFiles", files), ("BacklogAgeSeconds", seconds)]);
+        self.emit_metrics(
+            Some(table),
+            &[("BacklogFiles", files), ("BacklogAgeSeconds", seconds)],
+        );
         if jobs > 0 {
-            tracing::info!(table = table.url(), version = ledger.commit, backlog_files = files, jobs, "enqueued");
+            tracing::info!(
+                table = table.url(),
+                version = ledger.commit,
+                backlog_files = files,
+                jobs,
+                "enqueued"
+            );
         }
     }
 
@@ -82,7 +108,13 @@ impl Pipeline {
         }
     }
 
-    pub(super) fn log_compaction(&self, table: &Table, job: &Job, report: &CompactReport, is_requeued: bool) {
+    pub(super) fn log_compaction(
+        &self,
+        table: &Table,
+        job: &Job,
+        report: &CompactReport,
+        is_requeued: bool,
+    ) {
         log_job!(
             report,
             task = "compact",
@@ -110,12 +142,22 @@ impl Pipeline {
             ("FilesRewritten", done(report.files_removed)),
             ("BytesRewritten", done(report.bytes_removed)),
             ("Conflicts", report.conflicts),
-            ("Failures", report.failures.len() as u64 + report.failures_omitted),
+            (
+                "Failures",
+                report.failures.len() as u64 + report.failures_omitted,
+            ),
         ];
         self.emit_metrics(Some(table), &metrics);
     }
 
-    pub(super) fn log_vacuum(&self, table: &Table, job: &Job, report: &VacuumReport, dry_run: bool, is_requeued: bool) {
+    pub(super) fn log_vacuum(
+        &self,
+        table: &Table,
+        job: &Job,
+        report: &VacuumReport,
+        dry_run: bool,
+        is_requeued: bool,
+    ) {
         log_job!(
             report,
             task = "vacuum",
@@ -138,7 +180,10 @@ impl Pipeline {
         let metrics = [
             ("FilesFreed", done(report.files_deleted)),
             ("BytesFreed", done(report.bytes_deleted)),
-            ("Failures", report.failures.len() as u64 + report.failures_omitted),
+            (
+                "Failures",
+                report.failures.len() as u64 + report.failures_omitted,
+            ),
         ];
         self.emit_metrics(Some(table), &metrics);
     }

@@ -26,11 +26,19 @@ enum Headway {
 
 impl Pipeline {
     pub(super) async fn vacuum_job(&self, body: Value, deadline: Deadline) -> Result<Value> {
-        self.perform(Task::Vacuum, body, deadline, |assignment| self.vacuum(assignment)).await
+        self.perform(Task::Vacuum, body, deadline, |assignment| {
+            self.vacuum(assignment)
+        })
+        .await
     }
 
     async fn vacuum(&self, assignment: Assignment) -> Result<Value> {
-        let Assignment { job, mut table, layers, deadline } = assignment;
+        let Assignment {
+            job,
+            mut table,
+            layers,
+            deadline,
+        } = assignment;
         let vacuum = Vacuum {
             layers,
             lite: job.lite,
@@ -56,7 +64,13 @@ impl Pipeline {
 
         // Whoever asked for a dry run has the cursor in the reply, and can go on from there.
         let may_go_on = matches!(headway, Headway::Advanced | Headway::Prepared) && !job.dry_run;
-        let is_requeued = may_go_on && self.requeue(Job { cursor: report.cursor.clone(), ..job.clone() }).await?;
+        let is_requeued = may_go_on
+            && self
+                .requeue(Job {
+                    cursor: report.cursor.clone(),
+                    ..job.clone()
+                })
+                .await?;
         let is_stuck = match headway {
             Headway::Finished => false,
             Headway::Advanced if job.dry_run => false,
@@ -68,7 +82,11 @@ impl Pipeline {
         } else if is_stuck {
             self.report_stall(&table, "vacuum").await;
         } else if !vacuum.dry_run && report.oldest_readable_version.is_some() {
-            let detail = format!("{} files ({}) deleted", report.files_deleted, size(report.bytes_deleted));
+            let detail = format!(
+                "{} files ({}) deleted",
+                report.files_deleted,
+                size(report.bytes_deleted)
+            );
             self.state.record_success(&table, "vacuum", detail).await;
         }
         Ok(serde_json::to_value(report)?)
@@ -76,11 +94,21 @@ impl Pipeline {
 }
 
 fn headway_of(vacuum: &Vacuum, table: &Table, report: &VacuumReport) -> Headway {
-    let Some(cursor) = &report.cursor else { return Headway::Finished };
+    let Some(cursor) = &report.cursor else {
+        return Headway::Finished;
+    };
     if cursor.as_str() > vacuum.cursor.as_deref().unwrap_or_default() {
         return Headway::Advanced;
     }
-    let has_checkpointed = !vacuum.dry_run && report.log.as_ref().is_some_and(|log| log.checkpoint.is_some());
+    let has_checkpointed = !vacuum.dry_run
+        && report
+            .log
+            .as_ref()
+            .is_some_and(|log| log.checkpoint.is_some());
     let has_cached = table.cache.as_ref().is_some_and(|cache| cache.has_grown());
-    if has_checkpointed || has_cached { Headway::Prepared } else { Headway::None }
+    if has_checkpointed || has_cached {
+        Headway::Prepared
+    } else {
+        Headway::None
+    }
 }

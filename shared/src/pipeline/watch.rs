@@ -34,8 +34,12 @@ struct LocalQueues {
 #[async_trait]
 impl Queues for LocalQueues {
     async fn send(&self, message: Message) -> Result<()> {
-        self.jobs_sent.fetch_add(message.lane.is_some().into(), Ordering::Relaxed);
-        self.waiting.lock().await.push((Instant::now() + message.delay, message));
+        self.jobs_sent
+            .fetch_add(message.lane.is_some().into(), Ordering::Relaxed);
+        self.waiting
+            .lock()
+            .await
+            .push((Instant::now() + message.delay, message));
         Ok(())
     }
 }
@@ -56,7 +60,8 @@ pub struct Watcher {
 }
 
 fn local_folder(path: &Path) -> Result<Folder> {
-    let path = std::path::absolute(path).map_err(|error| Error::usage(error).about(path.display()))?;
+    let path =
+        std::path::absolute(path).map_err(|error| Error::usage(error).about(path.display()))?;
     Ok(Folder::new(Arc::new(LocalStore), &path.to_string_lossy()))
 }
 
@@ -65,10 +70,20 @@ impl Watcher {
         let queues = Arc::new(LocalQueues::default());
         let data = Folder::open(root).await?;
         let state = local_folder(&options.state)?;
-        let mut pipeline = Pipeline::new(data, state, queues.clone(), Arc::new(SystemHost), options.mode);
+        let mut pipeline = Pipeline::new(
+            data,
+            state,
+            queues.clone(),
+            Arc::new(SystemHost),
+            options.mode,
+        );
         pipeline.layers = options.layers;
         // No event announces a new table here, and listing a local folder is free.
-        pipeline.barren_for = if pipeline.data.store.capabilities().is_remote { HOUR } else { Duration::ZERO };
+        pipeline.barren_for = if pipeline.data.store.capabilities().is_remote {
+            HOUR
+        } else {
+            Duration::ZERO
+        };
         pipeline.memory = options.memory.map_or(pipeline.memory, Memory);
         if let Some(path) = &options.rules {
             if !path.is_file() {
@@ -81,7 +96,11 @@ impl Watcher {
             pipeline.rules_key = file.trim_end_matches('/').into();
         }
         // Fails now, rather than in every round, if the bucket cannot be reached.
-        pipeline.data.store.has_objects_under(&pipeline.data.prefix).await?;
+        pipeline
+            .data
+            .store
+            .has_objects_under(&pipeline.data.prefix)
+            .await?;
         Ok(Self { pipeline, queues })
     }
 
@@ -92,8 +111,13 @@ impl Watcher {
     /// Announces a new object under the root as a bucket's event would, and does the work that follows from it.
     pub async fn notify(&self, relative_key: &str) -> Result<()> {
         let data = &self.pipeline.data;
-        let notice = Notice::Object { store: data.store.id().clone(), key: data.key(relative_key) };
-        self.pipeline.count(vec![notice], Deadline::after(Some(TIME_LIMIT))).await?;
+        let notice = Notice::Object {
+            store: data.store.id().clone(),
+            key: data.key(relative_key),
+        };
+        self.pipeline
+            .count(vec![notice], Deadline::after(Some(TIME_LIMIT)))
+            .await?;
         while self.deliver_one(Instant::now()).await {}
         Ok(())
     }
@@ -108,15 +132,20 @@ impl Watcher {
         loop {
             let step = async {
                 let now = Instant::now();
-                if self.deliver_one(if next_sweep <= now { last_sweep } else { now }).await {
+                if self
+                    .deliver_one(if next_sweep <= now { last_sweep } else { now })
+                    .await
+                {
                     return true;
                 }
                 if next_sweep > now {
                     return false;
                 }
-                self.invoke(Function::Sweep, json!({"task": "compact"})).await;
+                self.invoke(Function::Sweep, json!({"task": "compact"}))
+                    .await;
                 if next_vacuum <= now && self.pipeline.mode == Mode::CompactAndVacuum {
-                    self.invoke(Function::Sweep, json!({"task": "vacuum"})).await;
+                    self.invoke(Function::Sweep, json!({"task": "vacuum"}))
+                        .await;
                     next_vacuum += DAY;
                 }
                 last_sweep = Instant::now();
@@ -139,8 +168,16 @@ impl Watcher {
 
     /// Delivers the oldest message that was due by `time`, and returns whether there was one.
     async fn deliver_one(&self, time: Instant) -> bool {
-        let message = self.queues.waiting.lock().await.extract_if(.., |(due, _)| *due <= time).next();
-        let Some((_, message)) = message else { return false };
+        let message = self
+            .queues
+            .waiting
+            .lock()
+            .await
+            .extract_if(.., |(due, _)| *due <= time)
+            .next();
+        let Some((_, message)) = message else {
+            return false;
+        };
         if let Ok(body) = parse_body(&message.body) {
             self.invoke(message.to, body).await;
         }
@@ -154,7 +191,10 @@ impl Watcher {
         let _ = match function {
             Function::Count => self.wake(&body, deadline).await,
             Function::Sweep => pipeline.sweep(body, deadline).await.map(drop),
-            Function::Compact => pipeline.compact_job(body, Origin::Queue, deadline).await.map(drop),
+            Function::Compact => pipeline
+                .compact_job(body, Origin::Queue, deadline)
+                .await
+                .map(drop),
             Function::Vacuum => pipeline.vacuum_job(body, deadline).await.map(drop),
         };
     }

@@ -56,7 +56,9 @@ impl Pipeline {
             if !job.dry_run
                 && let Err(error) = self.check_overwrites(&table).await
             {
-                self.state.record_refusal(&table, &label(task), &error).await;
+                self.state
+                    .record_refusal(&table, &label(task), &error)
+                    .await;
                 return Err(error);
             }
             let mut layers = self.layers_for(&table, &rules);
@@ -64,8 +66,13 @@ impl Pipeline {
                 // Settings that a job carries win over all others.
                 layers.flags = job.settings.clone();
             }
-            let result =
-                work(Assignment { job: job.clone(), table: table.clone(), layers, deadline: work_deadline }).await;
+            let result = work(Assignment {
+                job: job.clone(),
+                table: table.clone(),
+                layers,
+                deadline: work_deadline,
+            })
+            .await;
             if let Err(error) = &result
                 && error.is_permanent()
             {
@@ -84,7 +91,10 @@ impl Pipeline {
         let mut job: Job = decode_message(body)?;
         if job.table.is_empty() || *job.task.get_or_insert(task) != task {
             let example = json!({"table": self.data.store.url(&self.data.key("PATH"))});
-            return Err(Error::usage(format!("expected a {} job, such as {example}", label(task))));
+            return Err(Error::usage(format!(
+                "expected a {} job, such as {example}",
+                label(task)
+            )));
         }
         Trigger::from_flags(job.auto, job.all)?;
         for condition in &job.conditions {
@@ -99,7 +109,11 @@ impl Pipeline {
         if job.hops >= MAX_HOPS {
             return Ok(false);
         }
-        let next = Job { version: Some(MESSAGE_FORMAT_VERSION), hops: job.hops + 1, ..job };
+        let next = Job {
+            version: Some(MESSAGE_FORMAT_VERSION),
+            hops: job.hops + 1,
+            ..job
+        };
         let identity = serde_json::to_string(&next)?;
         self.queues.send(next.to_message(&identity)?).await?;
         Ok(true)
@@ -120,10 +134,18 @@ impl Pipeline {
     /// Stops further jobs for the partitions in which this one found nothing that it could do, unless they have changed
     /// since the version that it `planned_from`.
     pub(super) async fn mark_exhausted(&self, table: &Table, job: &Job, planned_from: Option<u64>) {
-        let Some(partitions) = job.partitions.as_ref().filter(|_| job.reason != Reason::Manual) else { return };
+        let Some(partitions) = job
+            .partitions
+            .as_ref()
+            .filter(|_| job.reason != Reason::Manual)
+        else {
+            return;
+        };
         let mark = |ledger: &mut Ledger| {
             for partition in partitions {
-                let Some(record) = ledger.partitions.get_mut(partition) else { continue };
+                let Some(record) = ledger.partitions.get_mut(partition) else {
+                    continue;
+                };
                 if planned_from.is_none_or(|version| record.changed_in <= version) {
                     record.exhausted = record.exhausted.max(Some(job.reason));
                 }

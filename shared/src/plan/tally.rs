@@ -44,7 +44,8 @@ impl Tally {
             match self.classes.remove(&class) {
                 Some(Count(1, bytes)) if bytes == file.size => {}
                 Some(Count(files @ 2.., bytes)) if bytes >= file.size => {
-                    self.classes.insert(class, Count(files - 1, bytes - file.size));
+                    self.classes
+                        .insert(class, Count(files - 1, bytes - file.size));
                 }
                 _ => return false,
             }
@@ -59,8 +60,9 @@ impl Tally {
     }
 
     fn total(&self, classes: RangeInclusive<u8>) -> Count {
-        let add =
-            |sum: Count, (_, count): (_, &Count)| Count(sum.0.saturating_add(count.0), sum.1.saturating_add(count.1));
+        let add = |sum: Count, (_, count): (_, &Count)| {
+            Count(sum.0.saturating_add(count.0), sum.1.saturating_add(count.1))
+        };
         self.classes.range(classes).fold(Count::default(), add)
     }
 
@@ -79,7 +81,8 @@ impl Tally {
             let tier = class..=class.saturating_add(CLASSES_PER_TIER - 1);
             let Count(files, bytes) = self.total(tier.clone());
             let is_taken = due.last().is_some_and(|last| last.contains(&class));
-            if !is_taken && (files >= policy.min_files.max(2) as u64 || bytes >= policy.target_size) {
+            if !is_taken && (files >= policy.min_files.max(2) as u64 || bytes >= policy.target_size)
+            {
                 due.push(tier);
             }
         }

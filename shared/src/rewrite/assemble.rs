@@ -32,42 +32,76 @@ impl Work {
     }
 }
 
-pub fn merge_row_groups(row_groups: &[Arc<FetchedRowGroup>], schema: &OutputSchema) -> Result<RowGroup, Fault> {
+pub fn merge_row_groups(
+    row_groups: &[Arc<FetchedRowGroup>],
+    schema: &OutputSchema,
+) -> Result<RowGroup, Fault> {
     build(row_groups, schema, false)
 }
 
 /// A row group for each row group, with the chunks that can be copied as they are.
-pub fn copy_row_groups(row_groups: &[Arc<FetchedRowGroup>], schema: &OutputSchema) -> Result<Vec<RowGroup>, Fault> {
-    row_groups.par_chunks(1).map(|row_group| build(row_group, schema, true)).collect()
+pub fn copy_row_groups(
+    row_groups: &[Arc<FetchedRowGroup>],
+    schema: &OutputSchema,
+) -> Result<Vec<RowGroup>, Fault> {
+    row_groups
+        .par_chunks(1)
+        .map(|row_group| build(row_group, schema, true))
+        .collect()
 }
 
 fn divide(row_groups: &[Arc<FetchedRowGroup>], schema: &OutputSchema, may_copy: bool) -> Vec<Work> {
-    let keeps_every_row = row_groups.iter().all(|row_group| row_group.deleted_rows() == 0);
+    let keeps_every_row = row_groups
+        .iter()
+        .all(|row_group| row_group.deleted_rows() == 0);
     let mut work = Vec::new();
     let mut decoded = Vec::new();
     for column in schema.all_columns() {
         if may_copy && can_copy(&row_groups[0], column, schema) {
             work.push(Work::Copy(column));
-        } else if keeps_every_row && row_groups.iter().all(|row_group| can_merge(row_group, column, schema)) {
+        } else if keeps_every_row
+            && row_groups
+                .iter()
+                .all(|row_group| can_merge(row_group, column, schema))
+        {
             work.push(Work::Merge(column));
         } else {
             decoded.push(column);
         }
     }
-    let per_reader = decoded.len().div_ceil(rayon::current_num_threads()).clamp(1, MAX_COLUMNS_PER_READER);
-    work.extend(decoded.chunks(per_reader).map(|columns| Work::Decode(columns.to_vec())));
+    let per_reader = decoded
+        .len()
+        .div_ceil(rayon::current_num_threads())
+        .clamp(1, MAX_COLUMNS_PER_READER);
+    work.extend(
+        decoded
+            .chunks(per_reader)
+            .map(|columns| Work::Decode(columns.to_vec())),
+    );
     // The longest first, so that no core is left with it at the end.
     let first = &row_groups[0];
     let cost = |work: &Work| {
-        let leaves = work.columns().iter().flat_map(|&column| first.leaves(column));
-        leaves.map(|&leaf| first.metadata().column(leaf).uncompressed_size()).fold(0, i64::saturating_add)
+        let leaves = work
+            .columns()
+            .iter()
+            .flat_map(|&column| first.leaves(column));
+        leaves
+            .map(|&leaf| first.metadata().column(leaf).uncompressed_size())
+            .fold(0, i64::saturating_add)
     };
     work.sort_by_cached_key(|work| Reverse((matches!(work, Work::Decode(_)), cost(work))));
     work
 }
 
-fn build(row_groups: &[Arc<FetchedRowGroup>], schema: &OutputSchema, may_copy: bool) -> Result<RowGroup, Fault> {
-    let rows = row_groups.iter().map(|row_group| row_group.live_rows()).sum();
+fn build(
+    row_groups: &[Arc<FetchedRowGroup>],
+    schema: &OutputSchema,
+    may_copy: bool,
+) -> Result<RowGroup, Fault> {
+    let rows = row_groups
+        .iter()
+        .map(|row_group| row_group.live_rows())
+        .sum();
     let work = divide(row_groups, schema, may_copy);
     let leaves = schema.leaves();
     let descriptor = |column: usize| schema.parquet.column(leaves[column][0]);
@@ -76,13 +110,19 @@ fn build(row_groups: &[Arc<FetchedRowGroup>], schema: &OutputSchema, may_copy: b
             Some(chunk) => Ok(vec![vec![chunk]]),
             None => decode(row_groups, &[*column], schema, rows),
         },
-        Work::Merge(column) => match merge_column(row_groups, *column, descriptor(*column), schema)? {
-            Some(chunk) => Ok(vec![vec![chunk]]),
-            None => decode(row_groups, &[*column], schema, rows),
-        },
+        Work::Merge(column) => {
+            match merge_column(row_groups, *column, descriptor(*column), schema)? {
+                Some(chunk) => Ok(vec![vec![chunk]]),
+                None => decode(row_groups, &[*column], schema, rows),
+            }
+        }
         Work::Decode(columns) => decode(row_groups, columns, schema, rows),
     };
-    let mut results: Vec<_> = work.iter().par_bridge().map(|work| (work, perform(work))).collect();
+    let mut results: Vec<_> = work
+        .iter()
+        .par_bridge()
+        .map(|work| (work, perform(work)))
+        .collect();
     results.sort_by_key(|(work, _)| work.columns()[0]);
 
     let mut columns = Vec::new();
@@ -97,7 +137,11 @@ fn build(row_groups: &[Arc<FetchedRowGroup>], schema: &OutputSchema, may_copy: b
         columns.extend(work.columns().iter().zip(chunks));
     }
     columns.sort_by_key(|(column, _)| **column);
-    Ok(RowGroup { chunks: columns.into_iter().flat_map(|(_, chunks)| chunks).collect(), rows, counts })
+    Ok(RowGroup {
+        chunks: columns.into_iter().flat_map(|(_, chunks)| chunks).collect(),
+        rows,
+        counts,
+    })
 }
 
 fn decode(
@@ -106,9 +150,15 @@ fn decode(
     schema: &OutputSchema,
     rows: u64,
 ) -> Result<Vec<Vec<Chunk>>, Fault> {
-    let tuning = Tuning { bloom_filters: bloom_filters(row_groups, columns), ..Tuning::default() };
+    let tuning = Tuning {
+        bloom_filters: bloom_filters(row_groups, columns),
+        ..Tuning::default()
+    };
     let mut encoder = Encoder::new(schema, columns, &tuning, rows)?;
-    for batch in row_groups.iter().flat_map(|row_group| DecodedRows::new(row_group.clone(), schema, columns)) {
+    for batch in row_groups
+        .iter()
+        .flat_map(|row_group| DecodedRows::new(row_group.clone(), schema, columns))
+    {
         encoder.write(&batch?)?;
     }
     Ok(encoder.finish()?)

@@ -25,6 +25,9 @@ pub enum Culprit {
 
 impl<E: Into<Error>> From<E> for Fault {
     fn from(error: E) -> Self {
-        Self { culprit: Culprit::Unknown, error: error.into() }
+        Self {
+            culprit: Culprit::Unknown,
+            error: error.into(),
+        }
     }
 }

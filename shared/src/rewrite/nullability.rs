@@ -17,7 +17,11 @@ use crate::schema::is_variant;
 
 /// The column as it is read: optional wherever that may be given up.
 pub fn lenient(column: &Field) -> Field {
-    if column.data_type().is_nested() { relaxed(column, &mut Vec::new(), &|_| true) } else { column.clone() }
+    if column.data_type().is_nested() {
+        relaxed(column, &mut Vec::new(), &|_| true)
+    } else {
+        column.clone()
+    }
 }
 
 /// The column with the field at `path` optional.
@@ -30,21 +34,35 @@ fn relaxed(field: &Field, path: &mut FieldPath, is_chosen: &dyn Fn(&[String]) ->
     let is_nullable = field.is_nullable() || is_chosen(path);
     let mut relax = |child: &FieldRef| Arc::new(relaxed(child, path, is_chosen));
     let data_type = match field.data_type() {
-        DataType::Struct(children) if !is_variant(field) => DataType::Struct(children.iter().map(relax).collect()),
+        DataType::Struct(children) if !is_variant(field) => {
+            DataType::Struct(children.iter().map(relax).collect())
+        }
         DataType::List(element) => DataType::List(relax(element)),
-        DataType::Map(entry, is_sorted) => DataType::Map(with_required_key(&relax(entry)), *is_sorted),
+        DataType::Map(entry, is_sorted) => {
+            DataType::Map(with_required_key(&relax(entry)), *is_sorted)
+        }
         other => other.clone(),
     };
     path.pop();
-    field.clone().with_data_type(data_type).with_nullable(is_nullable)
+    field
+        .clone()
+        .with_data_type(data_type)
+        .with_nullable(is_nullable)
 }
 
 /// A map's entries and keys are required in any case.
 fn with_required_key(entry: &Field) -> FieldRef {
-    let DataType::Struct(parts) = entry.data_type() else { return Arc::new(entry.clone()) };
+    let DataType::Struct(parts) = entry.data_type() else {
+        return Arc::new(entry.clone());
+    };
     let key = parts[0].as_ref().clone().with_nullable(false);
     let parts = vec![Arc::new(key), parts[1].clone()];
-    Arc::new(entry.clone().with_data_type(DataType::Struct(parts.into())).with_nullable(false))
+    Arc::new(
+        entry
+            .clone()
+            .with_data_type(DataType::Struct(parts.into()))
+            .with_nullable(false),
+    )
 }
 
 /// Gives a leniently read column the type of `strict`, or blames the required field that holds a null.
@@ -63,26 +81,48 @@ fn tighten(
     let nulls = NullBuffer::union(absent, array.nulls());
     let count = |nulls: Option<&NullBuffer>| nulls.map_or(0, NullBuffer::null_count);
     if !field.is_nullable() && count(nulls.as_ref()) > count(absent) {
-        let error = Error::damaged(format!("{} has nulls, which the table forbids", path.join(".")));
-        return Err(Fault { culprit: Culprit::RequiredField(path.clone()), error });
+        let error = Error::damaged(format!(
+            "{} has nulls, which the table forbids",
+            path.join(".")
+        ));
+        return Err(Fault {
+            culprit: Culprit::RequiredField(path.clone()),
+            error,
+        });
     }
     let strict: ArrayRef = match field.data_type() {
         same if same == array.data_type() => array.clone(),
         DataType::Struct(fields) => {
             let children = array.as_struct().columns().iter().zip(fields);
-            let children = children.map(|(child, field)| tighten(child, field, nulls.as_ref(), path));
-            Arc::new(StructArray::try_new(fields.clone(), children.collect::<Result<_, _>>()?, nulls)?)
+            let children =
+                children.map(|(child, field)| tighten(child, field, nulls.as_ref(), path));
+            Arc::new(StructArray::try_new(
+                fields.clone(),
+                children.collect::<Result<_, _>>()?,
+                nulls,
+            )?)
         }
         DataType::List(element) => {
             let list = array.as_list::<i32>();
             let values = tighten(list.values(), element, None, path)?;
-            Arc::new(ListArray::try_new(element.clone(), list.offsets().clone(), values, nulls)?)
+            Arc::new(ListArray::try_new(
+                element.clone(),
+                list.offsets().clone(),
+                values,
+                nulls,
+            )?)
         }
         DataType::Map(entry, is_sorted) => {
             let map = array.as_map();
             let entries: ArrayRef = Arc::new(map.entries().clone());
             let entries = tighten(&entries, entry, None, path)?.as_struct().clone();
-            Arc::new(MapArray::try_new(entry.clone(), map.offsets().clone(), entries, nulls, *is_sorted)?)
+            Arc::new(MapArray::try_new(
+                entry.clone(),
+                map.offsets().clone(),
+                entries,
+                nulls,
+                *is_sorted,
+            )?)
         }
         _ => array.clone(),
     };

@@ -48,9 +48,14 @@ pub async fn rewrite_in_arrival_order(
     writer: &mut ResultWriter<'_>,
     pace: &mut Pace,
 ) -> Result<(), Fault> {
-    let fetcher =
-        Fetcher::new(inputs, &writer.rewrite.schema, writer.rewrite.memory).vetting(writer.progress.suspects_inputs);
-    let mut pass = OrderedPass { writer, fetcher, ratio: 1.0, is_between_inputs: true };
+    let fetcher = Fetcher::new(inputs, &writer.rewrite.schema, writer.rewrite.memory)
+        .vetting(writer.progress.suspects_inputs);
+    let mut pass = OrderedPass {
+        writer,
+        fetcher,
+        ratio: 1.0,
+        is_between_inputs: true,
+    };
     loop {
         let gathered = pass.gather(pace).await?;
         let is_empty = gathered.row_groups.is_empty();
@@ -71,7 +76,11 @@ impl OrderedPass<'_, '_> {
     }
 
     async fn end_file(&mut self) -> Result<(), Fault> {
-        if self.is_between_inputs { self.writer.finish().await } else { Ok(self.writer.close_file().await?) }
+        if self.is_between_inputs {
+            self.writer.finish().await
+        } else {
+            Ok(self.writer.close_file().await?)
+        }
     }
 
     fn expected_bytes(&self, stored_bytes: u64) -> u64 {
@@ -101,7 +110,9 @@ impl OrderedPass<'_, '_> {
         let suits_handling = match self.handling(row_group) {
             handling if gathered.handling != Some(handling) => false,
             Handling::Stream => false,
-            Handling::Copy => gathered.row_groups.len() < COPIES_PER_THREAD * rayon::current_num_threads(),
+            Handling::Copy => {
+                gathered.row_groups.len() < COPIES_PER_THREAD * rayon::current_num_threads()
+            }
             Handling::Merge => gathered.rows + row_group.rows() <= ROW_GROUP_ROWS,
         };
         suits_handling
@@ -114,10 +125,13 @@ impl OrderedPass<'_, '_> {
     /// Empty when the inputs or the time have pass out, or the result has all the inputs that it may.
     async fn gather(&mut self, pace: &Pace) -> Result<Gathered, Fault> {
         let mut gathered = Gathered::default();
-        while !self.is_at_input_limit() && (!self.is_between_inputs || self.writer.may_go_on(pace)) {
+        while !self.is_at_input_limit() && (!self.is_between_inputs || self.writer.may_go_on(pace))
+        {
             let row_group = match self.fetcher.next().await? {
                 None => break,
-                Some(Item::RowGroup(row_group)) if !self.writer.admits(row_group.input()) => continue,
+                Some(Item::RowGroup(row_group)) if !self.writer.admits(row_group.input()) => {
+                    continue;
+                }
                 Some(Item::RowGroup(row_group)) => row_group,
                 Some(Item::Empty(file)) => {
                     self.writer.include(&file);
@@ -154,7 +168,11 @@ impl OrderedPass<'_, '_> {
     }
 
     /// Secures what has been merged so far, which would otherwise be lost if this input had to be given up.
-    async fn begin_long_input(&mut self, row_group: &FetchedRowGroup, pace: &Pace) -> Result<(), Fault> {
+    async fn begin_long_input(
+        &mut self,
+        row_group: &FetchedRowGroup,
+        pace: &Pace,
+    ) -> Result<(), Fault> {
         if self.writer.has_useful_result() {
             self.writer.finish().await?;
         }
@@ -165,7 +183,8 @@ impl OrderedPass<'_, '_> {
     /// Ends a file that is no longer small rather than take it far past the target.
     async fn make_room_for(&mut self, row_group: &FetchedRowGroup) -> Result<(), Fault> {
         let rewrite = self.writer.rewrite;
-        let overflows = self.expected_bytes(row_group.stored_bytes()) > self.writer.room() + rewrite.target_size / 10;
+        let overflows = self.expected_bytes(row_group.stored_bytes())
+            > self.writer.room() + rewrite.target_size / 10;
         if overflows
             && self.writer.file_size() >= rewrite.small_size.max(1)
             && self.handling(row_group) != Handling::Stream
@@ -182,7 +201,9 @@ impl OrderedPass<'_, '_> {
             (Some(Handling::Merge), row_groups) => {
                 vec![blocking(move || merge_row_groups(&row_groups, &schema)).await??]
             }
-            (Some(Handling::Copy), row_groups) => blocking(move || copy_row_groups(&row_groups, &schema)).await??,
+            (Some(Handling::Copy), row_groups) => {
+                blocking(move || copy_row_groups(&row_groups, &schema)).await??
+            }
             (Some(Handling::Stream), row_groups) => {
                 let row_group = &row_groups[0];
                 let columns = schema.all_columns();
@@ -190,13 +211,20 @@ impl OrderedPass<'_, '_> {
                     batches: Box::new(DecodedRows::new(row_group.clone(), &schema, &columns)),
                     rows: row_group.live_rows(),
                     stored_bytes: self.expected_bytes(row_group.stored_bytes()),
-                    tuning: Tuning { bloom_filters: bloom_filters(&row_groups, &columns), ..Tuning::default() },
+                    tuning: Tuning {
+                        bloom_filters: bloom_filters(&row_groups, &columns),
+                        ..Tuning::default()
+                    },
                     avoid_small_last_file: false,
                 };
                 return self.writer.append_rows(stream).await;
             }
         };
-        let written: u64 = groups.iter().flat_map(|group| &group.chunks).map(Chunk::stored_bytes).sum();
+        let written: u64 = groups
+            .iter()
+            .flat_map(|group| &group.chunks)
+            .map(Chunk::stored_bytes)
+            .sum();
         self.ratio = (written as f64 / gathered.stored_bytes.max(1) as f64).max(0.02);
         for group in groups {
             self.writer.append(group).await?;
@@ -207,5 +235,10 @@ impl OrderedPass<'_, '_> {
 
 /// A generous guess at the row group's size in the output: as it is stored, but without compression.
 fn unpacked_bytes(row_group: &FetchedRowGroup) -> u64 {
-    row_group.metadata().total_byte_size().unsigned_abs().min(row_group.decoded_bytes()).max(row_group.stored_bytes())
+    row_group
+        .metadata()
+        .total_byte_size()
+        .unsigned_abs()
+        .min(row_group.decoded_bytes())
+        .max(row_group.stored_bytes())
 }

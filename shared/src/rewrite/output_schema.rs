@@ -64,12 +64,18 @@ impl OutputSchema {
     pub fn new(columns: Vec<(Field, Role)>, matching: Matching) -> Result<Self> {
         let (fields, roles): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
         if !roles.contains(&Role::Data) {
-            return Err(Error::refused("it has no column that data files store, so there is nothing to compact"));
+            return Err(Error::refused(
+                "it has no column that data files store, so there is nothing to compact",
+            ));
         }
         let lenient = Arc::new(Schema::new(fields.iter().map(lenient).collect::<Vec<_>>()));
         let strict = Arc::new(Schema::new(fields));
         Ok(Self {
-            parquet: Arc::new(ArrowSchemaConverter::new().schema_root("table").convert(&strict)?),
+            parquet: Arc::new(
+                ArrowSchemaConverter::new()
+                    .schema_root("table")
+                    .convert(&strict)?,
+            ),
             lenient,
             strict,
             roles,
@@ -85,8 +91,15 @@ impl OutputSchema {
 
     /// The same, but with the field at `path` optional.
     pub fn allowing_nulls_in(&self, path: &[String]) -> Result<Self> {
-        let fields = self.strict.fields().iter().map(|field| allowing_nulls_in(field, path));
-        let relaxed = Self::new(fields.zip(self.roles.iter().copied()).collect(), self.matching)?;
+        let fields = self
+            .strict
+            .fields()
+            .iter()
+            .map(|field| allowing_nulls_in(field, path));
+        let relaxed = Self::new(
+            fields.zip(self.roles.iter().copied()).collect(),
+            self.matching,
+        )?;
         Ok(Self {
             codec: self.codec,
             uses_v2_pages: self.uses_v2_pages,
@@ -121,7 +134,10 @@ impl OutputSchema {
 
     pub fn mapping(&self, footer: &Footer) -> Result<Arc<Mapping>> {
         let mut known = self.mappings.lock().unwrap_or_else(PoisonError::into_inner);
-        known.entry(footer.schema_hash).or_insert_with(|| contain_panics(|| self.map(footer))).clone()
+        known
+            .entry(footer.schema_hash)
+            .or_insert_with(|| contain_panics(|| self.map(footer)))
+            .clone()
     }
 
     fn map(&self, footer: &Footer) -> Result<Arc<Mapping>> {
@@ -129,16 +145,27 @@ impl OutputSchema {
         let parquet = footer.metadata.file_metadata().schema_descr();
         if fields.len() != parquet.root_schema().get_fields().len() {
             return Err(Error::damaged("its schema has a group without columns"));
-        } else if self.matching == Matching::ById && fields.iter().all(|field| field_id(field).is_none()) {
-            return Err(Error::damaged("it has no field ids, which column mapping by id needs"));
+        } else if self.matching == Matching::ById
+            && fields.iter().all(|field| field_id(field).is_none())
+        {
+            return Err(Error::damaged(
+                "it has no field ids, which column mapping by id needs",
+            ));
         }
         let stored_leaves = leaves_by_root(parquet);
         let own_leaves = self.leaves();
         let locate = |(column, wanted): (usize, &Arc<Field>)| {
             // Files do not agree on ids for the hidden columns, but do on their names.
             let is_hidden = matches!(self.roles[column], Role::RowId | Role::RowCommitVersion);
-            let Some(root) = find_field(fields, wanted, if is_hidden { Matching::ByName } else { self.matching })
-            else {
+            let Some(root) = find_field(
+                fields,
+                wanted,
+                if is_hidden {
+                    Matching::ByName
+                } else {
+                    self.matching
+                },
+            ) else {
                 return Ok(None);
             };
             let sample: ArrayRef = new_empty_array(fields[root].data_type());
@@ -149,9 +176,20 @@ impl OutputSchema {
                 && is_same_flat_type(fields[root].data_type(), wanted.data_type())
                 && physical == self.parquet.column(own_leaves[column][0]).physical_type()
                 && physical != PhysicalType::FIXED_LEN_BYTE_ARRAY;
-            Ok(Some(StoredColumn { root, leaves, is_identical }))
+            Ok(Some(StoredColumn {
+                root,
+                leaves,
+                is_identical,
+            }))
         };
-        Ok(Arc::new(Mapping(self.lenient.fields().iter().enumerate().map(locate).collect::<Result<_>>()?)))
+        Ok(Arc::new(Mapping(
+            self.lenient
+                .fields()
+                .iter()
+                .enumerate()
+                .map(locate)
+                .collect::<Result<_>>()?,
+        )))
     }
 }
 

@@ -39,8 +39,17 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(deadline: Deadline, sorts: bool) -> Self {
-        let last_start = deadline.leaving(if sorts { budget::FOR_THE_LAST_SORT } else { budget::FOR_THE_LAST_MERGE });
-        Self { deadline, last_start, started: Instant::now(), bytes_done: 0 }
+        let last_start = deadline.leaving(if sorts {
+            budget::FOR_THE_LAST_SORT
+        } else {
+            budget::FOR_THE_LAST_MERGE
+        });
+        Self {
+            deadline,
+            last_start,
+            started: Instant::now(),
+            bytes_done: 0,
+        }
     }
 
     pub fn record(&mut self, bytes: u64) {
@@ -54,8 +63,14 @@ impl Pace {
     /// The bytes that should take half of the remaining time.
     pub fn allowance(&self) -> u64 {
         let measured = self.bytes_done as f64 / self.started.elapsed().as_secs_f64().max(1e-3);
-        let rate = if self.bytes_done == 0 { UNMEASURED_BYTES_PER_SECOND } else { measured };
-        self.deadline.remaining().map_or(u64::MAX, |left| (rate * left.as_secs_f64() / 2.0) as u64)
+        let rate = if self.bytes_done == 0 {
+            UNMEASURED_BYTES_PER_SECOND
+        } else {
+            measured
+        };
+        self.deadline
+            .remaining()
+            .map_or(u64::MAX, |left| (rate * left.as_secs_f64() / 2.0) as u64)
     }
 
     /// Whether an input that is as much work as `bytes` might not be finished in time.
@@ -65,7 +80,10 @@ impl Pace {
 
     /// A clock for an input that may take `share` of the remaining time.
     pub fn start_clock(&self, share: f64) -> InputClock {
-        InputClock { started: Instant::now(), allowed: self.share(share).remaining().unwrap_or(Duration::MAX) }
+        InputClock {
+            started: Instant::now(),
+            allowed: self.share(share).remaining().unwrap_or(Duration::MAX),
+        }
     }
 
     /// The end of the first `share` of the remaining time.

@@ -37,7 +37,12 @@ impl Rewrite {
     }
 
     /// Arranges that the next pass does not meet the same fault.
-    fn work_around(&mut self, fault: Fault, progress: &mut PassProgress, emit: Emit<'_>) -> Result<()> {
+    fn work_around(
+        &mut self,
+        fault: Fault,
+        progress: &mut PassProgress,
+        emit: Emit<'_>,
+    ) -> Result<()> {
         match fault.culprit {
             Culprit::Unknown => return Err(fault.error),
             Culprit::Input(input) => {
@@ -64,6 +69,10 @@ impl Rewrite {
 /// Leaves out the inputs that an earlier pass has shown to be under another key, so that they are not read in vain.
 fn encrypted_like_the_first(inputs: &[Arc<Input>]) -> Vec<Arc<Input>> {
     let first = inputs.first().and_then(|input| input.file.encryption());
-    let is_alike = |input: &&Arc<Input>| first.zip(input.file.encryption()).is_none_or(|(a, b)| a.has_same_key(b));
+    let is_alike = |input: &&Arc<Input>| {
+        first
+            .zip(input.file.encryption())
+            .is_none_or(|(a, b)| a.has_same_key(b))
+    };
     inputs.iter().filter(is_alike).cloned().collect()
 }

@@ -17,18 +17,24 @@ pub fn is_variant(field: &Field) -> bool {
 }
 
 pub fn field_id(field: &Field) -> Option<&str> {
-    field.metadata().get(PARQUET_FIELD_ID_META_KEY).map(String::as_str)
+    field
+        .metadata()
+        .get(PARQUET_FIELD_ID_META_KEY)
+        .map(String::as_str)
 }
 
 pub fn with_id(mut field: Field, id: Option<i64>) -> Field {
-    field.metadata_mut().extend(id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())));
+    field
+        .metadata_mut()
+        .extend(id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())));
     field
 }
 
 impl Column {
     /// `None` for a void column, which files do not store.
     pub fn to_field(&self) -> Result<Option<Field>> {
-        self.nested_field().map_err(|error| error.about(format!("column {}", self.name)))
+        self.nested_field()
+            .map_err(|error| error.about(format!("column {}", self.name)))
     }
 
     fn nested_field(&self) -> Result<Option<Field>> {
@@ -42,24 +48,39 @@ impl Column {
     fn field_of(&self, kind: &Type, name: &str, path: &str) -> Result<Field> {
         let child = |kind: &Type, name: &str| {
             let path = format!("{path}.{name}");
-            self.field_of(kind, name, &path).map(|field| with_id(field, self.nested_ids.get(&path).copied()))
+            self.field_of(kind, name, &path)
+                .map(|field| with_id(field, self.nested_ids.get(&path).copied()))
         };
-        let unstorable =
-            |what| Error::refused(format!("{what} cannot be stored in Parquet")).with_remedy("give it another type");
+        let unstorable = |what| {
+            Error::refused(format!("{what} cannot be stored in Parquet"))
+                .with_remedy("give it another type")
+        };
         let data_type = match kind {
             Type::Primitive(data_type) | Type::Interval(data_type) => data_type.clone(),
-            Type::Array { element, may_hold_nulls } => {
-                DataType::List(Arc::new(child(element, "element")?.with_nullable(*may_hold_nulls)))
-            }
-            Type::Map { key, value, may_hold_nulls } => {
+            Type::Array {
+                element,
+                may_hold_nulls,
+            } => DataType::List(Arc::new(
+                child(element, "element")?.with_nullable(*may_hold_nulls),
+            )),
+            Type::Map {
+                key,
+                value,
+                may_hold_nulls,
+            } => {
                 let entry = vec![
                     child(key, "key")?.with_nullable(false),
                     child(value, "value")?.with_nullable(*may_hold_nulls),
                 ];
-                DataType::Map(Arc::new(Field::new_struct("key_value", entry, false)), false)
+                DataType::Map(
+                    Arc::new(Field::new_struct("key_value", entry, false)),
+                    false,
+                )
             }
             Type::Struct(columns) => {
-                let fields = columns.iter().filter_map(|column| column.nested_field().transpose());
+                let fields = columns
+                    .iter()
+                    .filter_map(|column| column.nested_field().transpose());
                 let fields: Vec<Field> = fields.collect::<Result<_>>()?;
                 if fields.is_empty() {
                     return Err(unstorable("a struct that is empty or all void"));
@@ -68,7 +89,8 @@ impl Column {
             }
             Type::Variant => {
                 // In Spark's order, because some of its releases read the two by position.
-                let parts = ["value", "metadata"].map(|name| Field::new(name, DataType::Binary, false));
+                let parts =
+                    ["value", "metadata"].map(|name| Field::new(name, DataType::Binary, false));
                 let mark = HashMap::from([(VARIANT_MARK.to_owned(), String::new())]);
                 return Ok(Field::new_struct(name, parts.to_vec(), true).with_metadata(mark));
             }

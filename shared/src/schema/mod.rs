@@ -53,7 +53,10 @@ pub struct Schema {
 }
 
 /// Finds a name as it is written, or else in another letter case.
-pub fn position_by_name<'a>(mut names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
+pub fn position_by_name<'a>(
+    mut names: impl Iterator<Item = &'a str> + Clone,
+    wanted: &str,
+) -> Option<usize> {
     names.clone().position(|name| name == wanted).or_else(|| {
         let wanted = wanted.to_lowercase();
         names.position(|name| name.to_lowercase() == wanted)
@@ -74,7 +77,11 @@ impl Schema {
         let mut columns = self.columns.as_slice();
         let step = |name: &String| {
             let column = find(columns, name)?;
-            columns = if let Type::Struct(children) = &column.kind { children } else { &[] };
+            columns = if let Type::Struct(children) = &column.kind {
+                children
+            } else {
+                &[]
+            };
             Some(column.physical_name.clone())
         };
         let nested: Option<Vec<String>> = path.iter().map(step).collect();

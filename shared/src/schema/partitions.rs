@@ -17,10 +17,24 @@ pub fn parse_partition_values<'a>(
 ) -> Result<ArrayRef> {
     let texts = texts.map(|text| text.filter(|text| !text.is_empty()));
     let &DataType::Decimal128(precision, scale) = data_type else {
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        return Ok(cast_with_options(&texts.collect::<StringArray>(), data_type, &strict)?);
+        let strict = CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        };
+        return Ok(cast_with_options(
+            &texts.collect::<StringArray>(),
+            data_type,
+            &strict,
+        )?);
     };
     // Java spells small decimals like `0E-8`, which Arrow's cast does not read.
-    let values = texts.map(|text| text.map(|text| parse_decimal::<Decimal128Type>(text, precision, scale)).transpose());
-    Ok(Arc::new(values.collect::<Result<Decimal128Array, _>>()?.with_precision_and_scale(precision, scale)?))
+    let values = texts.map(|text| {
+        text.map(|text| parse_decimal::<Decimal128Type>(text, precision, scale))
+            .transpose()
+    });
+    Ok(Arc::new(
+        values
+            .collect::<Result<Decimal128Array, _>>()?
+            .with_precision_and_scale(precision, scale)?,
+    ))
 }

@@ -51,11 +51,17 @@ fn collect(column: &Column, parent: &[String], leaves: &mut Vec<StatsColumn>) {
     let path = [parent, std::slice::from_ref(&column.physical_name)].concat();
     let kind = match &column.kind {
         _ if column.is_user_defined => StatsKind::NullCount,
-        Type::Struct(children) => return children.iter().for_each(|child| collect(child, &path, leaves)),
+        Type::Struct(children) => {
+            return children
+                .iter()
+                .for_each(|child| collect(child, &path, leaves));
+        }
         Type::Void => StatsKind::Nothing,
         Type::Primitive(DataType::Binary) => StatsKind::NullCount,
         Type::Primitive(data_type) => StatsKind::Bounds(data_type.clone()),
-        Type::Interval(_) | Type::Array { .. } | Type::Map { .. } | Type::Variant => StatsKind::NullCount,
+        Type::Interval(_) | Type::Array { .. } | Type::Map { .. } | Type::Variant => {
+            StatsKind::NullCount
+        }
     };
     leaves.push(StatsColumn { path, kind });
 }
@@ -64,7 +70,10 @@ impl Schema {
     /// Every column that could have statistics, in the schema's order.
     pub fn stats_candidates(&self, partition_columns: &[String]) -> Vec<StatsColumn> {
         let mut leaves = Vec::new();
-        let stored = self.columns.iter().filter(|column| !partition_columns.contains(&column.physical_name));
+        let stored = self
+            .columns
+            .iter()
+            .filter(|column| !partition_columns.contains(&column.physical_name));
         stored.for_each(|column| collect(column, &[], &mut leaves));
         leaves
     }

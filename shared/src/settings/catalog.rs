@@ -25,8 +25,18 @@ impl Setting {
         help: &'static str,
         apply: fn(&mut Settings, &str) -> Parsed<()>,
     ) -> Self {
-        let default = if default.is_empty() { None } else { Some(default) };
-        Self { name, value_name, default, help, apply }
+        let default = if default.is_empty() {
+            None
+        } else {
+            Some(default)
+        };
+        Self {
+            name,
+            value_name,
+            default,
+            help,
+            apply,
+        }
     }
 
     /// Finds a setting by its name in any case, with or without hyphens or underscores.
@@ -36,14 +46,16 @@ impl Setting {
         let distance = |setting: &&Self| strsim::damerau_levenshtein(&plain(setting.name), &wanted);
         match SETTINGS.iter().min_by_key(distance) {
             Some(setting) if distance(&setting) == 0 => Ok(setting),
-            Some(setting) if distance(&setting) <= 3 => Err(Error::usage("no such setting").with_remedy(format!(
-                "did you mean {} ({})?",
-                setting.name,
-                setting.property()
-            ))),
+            Some(setting) if distance(&setting) <= 3 => Err(Error::usage("no such setting")
+                .with_remedy(format!(
+                    "did you mean {} ({})?",
+                    setting.name,
+                    setting.property()
+                ))),
             _ => {
                 let names: Vec<_> = SETTINGS.iter().map(|setting| setting.name).collect();
-                Err(Error::usage("no such setting").with_remedy(format!("expected one of {}", names.join(", "))))
+                Err(Error::usage("no such setting")
+                    .with_remedy(format!("expected one of {}", names.join(", "))))
             }
         }
     }
@@ -51,7 +63,9 @@ impl Setting {
     pub(super) fn property(&self) -> String {
         let mut words = self.name.split('-');
         let first = format!("dredger.{}", words.next().unwrap_or_default());
-        words.fold(first, |name, word| name + &word[..1].to_uppercase() + &word[1..])
+        words.fold(first, |name, word| {
+            name + &word[..1].to_uppercase() + &word[1..]
+        })
     }
 
     pub(super) fn variable(&self) -> String {
@@ -92,7 +106,10 @@ fn set_writers(settings: &mut Settings, text: &str) -> Parsed<()> {
 }
 
 fn set_max_files(settings: &mut Settings, text: &str) -> Parsed<()> {
-    settings.max_files = parse::count(text).ok().filter(|count| *count > 1).ok_or("a whole number, at least 2")?;
+    settings.max_files = parse::count(text)
+        .ok()
+        .filter(|count| *count > 1)
+        .ok_or("a whole number, at least 2")?;
     Ok(())
 }
 

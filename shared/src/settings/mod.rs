@@ -63,8 +63,13 @@ impl Overrides {
         let mut overrides = Self::default();
         for setting in &SETTINGS {
             let variable = setting.variable();
-            if let Some(value) = std::env::var(&variable).ok().filter(|value| !value.trim().is_empty()) {
-                overrides.set_as(setting.name, &value).map_err(|error| error.about(variable))?;
+            if let Some(value) = std::env::var(&variable)
+                .ok()
+                .filter(|value| !value.trim().is_empty())
+            {
+                overrides
+                    .set_as(setting.name, &value)
+                    .map_err(|error| error.about(variable))?;
             }
         }
         Ok(overrides)
@@ -72,9 +77,14 @@ impl Overrides {
 
     fn set_as(&mut self, name: &str, value: &str) -> Result<()> {
         let setting = Setting::named(name)?;
-        (setting.apply)(&mut Settings::default(), value).map_err(|expected| properties::not_valid(value, expected))?;
+        (setting.apply)(&mut Settings::default(), value)
+            .map_err(|expected| properties::not_valid(value, expected))?;
         self.0.insert(setting.name.into(), value.trim().into());
-        let orders = |name| self.0.get(name).is_some_and(|columns| !columns.eq_ignore_ascii_case("none"));
+        let orders = |name| {
+            self.0
+                .get(name)
+                .is_some_and(|columns| !columns.eq_ignore_ascii_case("none"))
+        };
         if orders("sort") && orders("zorder") {
             return Err(Error::usage("sort and zorder are both set").with_remedy("choose one"));
         }
@@ -85,7 +95,9 @@ impl Overrides {
         let mut overrides = Self::default();
         for (key, value) in properties.iter() {
             if let Some(name) = key.to_lowercase().strip_prefix("dredger.") {
-                overrides.set_as(name, value).map_err(|error| properties::invalid(key, error))?;
+                overrides
+                    .set_as(name, value)
+                    .map_err(|error| properties::invalid(key, error))?;
             }
         }
         Ok(overrides)
@@ -96,11 +108,17 @@ impl TryFrom<BTreeMap<String, serde_json::Value>> for Overrides {
     type Error = Error;
 
     fn try_from(values: BTreeMap<String, serde_json::Value>) -> Result<Self> {
-        let plain = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let plain = |value: &serde_json::Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from)
+        };
         let mut overrides = Self::default();
         for (name, value) in &values {
             match value.as_array() {
-                Some(items) => overrides.set(name, &items.iter().map(plain).collect::<Vec<_>>().join(","))?,
+                Some(items) => {
+                    overrides.set(name, &items.iter().map(plain).collect::<Vec<_>>().join(","))?
+                }
                 None => overrides.set(name, &plain(value))?,
             }
         }
@@ -163,10 +181,17 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn resolve(layers: &Layers, properties: &Properties, format: &FormatProperties) -> Result<Self> {
+    pub fn resolve(
+        layers: &Layers,
+        properties: &Properties,
+        format: &FormatProperties,
+    ) -> Result<Self> {
         let own_properties = Overrides::from_properties(properties)?;
         let choose = |setting: &'static Setting| {
-            Some((setting, strongest(setting, layers, &own_properties, properties, format)?))
+            Some((
+                setting,
+                strongest(setting, layers, &own_properties, properties, format)?,
+            ))
         };
         let mut chosen: Vec<_> = SETTINGS.iter().filter_map(choose).collect();
         // `sort` and `zorder` share one slot, which the stronger must fill last.
@@ -174,43 +199,64 @@ impl Settings {
 
         let mut settings = Self::default();
         for (setting, choice) in chosen {
-            (setting.apply)(&mut settings, &choice.value)
-                .map_err(|expected| properties::unexpected(&choice.source, &choice.value, expected))?;
+            (setting.apply)(&mut settings, &choice.value).map_err(|expected| {
+                properties::unexpected(&choice.source, &choice.value, expected)
+            })?;
             settings.choices.insert(setting.name, choice);
         }
         settings.derive_small_size()?;
         settings.auto_compact_property = format.auto_compact;
         let opted_out = properties.get(format.auto_compact).map(parse::switch) == Some(Ok(false));
-        settings.auto_compact =
-            settings.enabled && (!opted_out || settings.strength("enabled") > Strength::FormatProperty);
+        settings.auto_compact = settings.enabled
+            && (!opted_out || settings.strength("enabled") > Strength::FormatProperty);
         Ok(settings)
     }
 
     fn derive_small_size(&mut self) -> Result<()> {
-        if self.small_size > self.target_size && self.strength("small-size") >= self.strength("target-size") {
+        if self.small_size > self.target_size
+            && self.strength("small-size") >= self.strength("target-size")
+        {
             let small = text::size(self.small_size);
             let target = text::size(self.target_size);
-            let describe = if self.strength("small-size") == Strength::Flag { Error::usage } else { Error::refused };
-            return Err(
-                describe(format!("small-size ({small}) is above target-size ({target})")).with_remedy("lower it")
-            );
+            let describe = if self.strength("small-size") == Strength::Flag {
+                Error::usage
+            } else {
+                Error::refused
+            };
+            return Err(describe(format!(
+                "small-size ({small}) is above target-size ({target})"
+            ))
+            .with_remedy("lower it"));
         }
         if self.small_size == 0 || self.small_size > self.target_size {
             self.small_size = self.target_size / 2;
             let value = text::size(self.small_size);
-            self.choices.insert("small-size", Choice { value, source: "default".into(), strength: Strength::BuiltIn });
+            self.choices.insert(
+                "small-size",
+                Choice {
+                    value,
+                    source: "default".into(),
+                    strength: Strength::BuiltIn,
+                },
+            );
         }
         Ok(())
     }
 
     pub fn strength(&self, name: &str) -> Strength {
-        self.choices.get(name).map_or(Strength::BuiltIn, |choice| choice.strength)
+        self.choices
+            .get(name)
+            .map_or(Strength::BuiltIn, |choice| choice.strength)
     }
 
     pub fn is_peak(&self, now: Time) -> bool {
         let minute = now.hour() * 60 + now.minute();
         let within = |&(from, to): &(u32, u32)| {
-            if from <= to { (from..to).contains(&minute) } else { !(to..from).contains(&minute) }
+            if from <= to {
+                (from..to).contains(&minute)
+            } else {
+                !(to..from).contains(&minute)
+            }
         };
         self.peak_hours.iter().any(within)
     }
@@ -229,9 +275,29 @@ fn strongest(
         (Strength::Flag, "flag".into(), of(&layers.flags)),
         (Strength::Rule, "rule".into(), of(&layers.rule)),
         (Strength::DredgerProperty, setting.property(), of(own)),
-        (Strength::FormatProperty, fallback.into(), properties.get(fallback).map(String::from)),
-        (Strength::StackDefault, setting.variable(), of(&layers.defaults)),
-        (Strength::BuiltIn, "default".into(), setting.default.map(String::from)),
+        (
+            Strength::FormatProperty,
+            fallback.into(),
+            properties.get(fallback).map(String::from),
+        ),
+        (
+            Strength::StackDefault,
+            setting.variable(),
+            of(&layers.defaults),
+        ),
+        (
+            Strength::BuiltIn,
+            "default".into(),
+            setting.default.map(String::from),
+        ),
     ];
-    candidates.into_iter().find_map(|(strength, source, value)| Some(Choice { value: value?, source, strength }))
+    candidates
+        .into_iter()
+        .find_map(|(strength, source, value)| {
+            Some(Choice {
+                value: value?,
+                source,
+                strength,
+            })
+        })
 }

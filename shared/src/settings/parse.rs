@@ -9,20 +9,34 @@ pub type Parsed<T> = Result<T, &'static str>;
 
 /// Sizes are binary however they are spelled, as in Spark: `256m`, `256 MB` and `256MiB` are equal.
 pub fn size(text: &str) -> Parsed<u64> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text.trim()).ok();
-    bytes.filter(|bytes| (1..1 << 50).contains(bytes)).ok_or("a size above zero, such as 256MiB, 256m or 268435456")
+    let bytes = parse_size::Config::new()
+        .with_binary()
+        .parse_size(text.trim())
+        .ok();
+    bytes
+        .filter(|bytes| (1..1 << 50).contains(bytes))
+        .ok_or("a size above zero, such as 256MiB, 256m or 268435456")
 }
 
 /// `7d`, `168h`, `168 hours` or Delta's `interval 1 week`.
 pub fn duration(text: &str) -> Parsed<Duration> {
-    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+    if text
+        .split(|c: char| !c.is_alphabetic())
+        .any(|unit| unit == "M")
+    {
         return Err("min or months, because M could mean either");
     }
-    let text = text.trim().to_lowercase().replace("millisecond", "msec").replace("microsecond", "usec");
+    let text = text
+        .trim()
+        .to_lowercase()
+        .replace("millisecond", "msec")
+        .replace("microsecond", "usec");
     let text = text.replace("msecs", "msec").replace("usecs", "usec");
     let parsed = humantime::parse_duration(text.trim_start_matches("interval").trim()).ok();
     // The cap keeps date arithmetic from overflowing.
-    parsed.map(|duration| duration.min(DAY * 3_650_000)).ok_or("a duration with its unit, such as 30s, 168h or 7d")
+    parsed
+        .map(|duration| duration.min(DAY * 3_650_000))
+        .ok_or("a duration with its unit, such as 30s, 168h or 7d")
 }
 
 pub fn switch(text: &str) -> Parsed<bool> {
@@ -35,7 +49,12 @@ pub fn switch(text: &str) -> Parsed<bool> {
 
 pub fn count(text: &str) -> Parsed<usize> {
     let digits = text.trim().replace(['_', ','], "");
-    digits.parse::<u32>().ok().filter(|count| *count > 0).map(|count| count as usize).ok_or("a whole number above zero")
+    digits
+        .parse::<u32>()
+        .ok()
+        .filter(|count| *count > 0)
+        .map(|count| count as usize)
+        .ok_or("a whole number above zero")
 }
 
 /// A column, as the names that lead to it through structs.
@@ -78,11 +97,17 @@ pub fn hours(text: &str) -> Parsed<Vec<(u32, u32)>> {
         let minutes = u32::from(minutes.parse::<u8>().ok()?);
         Some(hours * 60 + minutes).filter(|total| minutes < 60 && *total <= 24 * 60)
     };
-    let span = |span: &str| span.split_once(['-', '–']).and_then(|(from, to)| minute(from).zip(minute(to)));
+    let span = |span: &str| {
+        span.split_once(['-', '–'])
+            .and_then(|(from, to)| minute(from).zip(minute(to)))
+    };
     if text.trim().eq_ignore_ascii_case("none") {
         return Ok(Vec::new());
     }
-    text.split(',').map(span).collect::<Option<_>>().ok_or("UTC hours such as 8-18 or 22:00-06:00, or none")
+    text.split(',')
+        .map(span)
+        .collect::<Option<_>>()
+        .ok_or("UTC hours such as 8-18 or 22:00-06:00, or none")
 }
 
 #[cfg(test)]
@@ -91,7 +116,15 @@ mod tests {
 
     #[test]
     fn sizes_are_binary_in_every_spelling() {
-        for text in ["256m", "256 MB", "256MiB", "256mb", " 268435456 ", "0.25g", "262144k"] {
+        for text in [
+            "256m",
+            "256 MB",
+            "256MiB",
+            "256mb",
+            " 268435456 ",
+            "0.25g",
+            "262144k",
+        ] {
             assert_eq!(size(text), Ok(256 << 20), "{text}");
         }
         for text in ["", "0", "-1", "big", "256 MX"] {
@@ -101,8 +134,14 @@ mod tests {
 
     #[test]
     fn durations_need_a_unit() {
-        for text in ["7d", "168h", "168 hours", "interval 1 week", "INTERVAL 7 DAYS", "interval 604800000 milliseconds"]
-        {
+        for text in [
+            "7d",
+            "168h",
+            "168 hours",
+            "interval 1 week",
+            "INTERVAL 7 DAYS",
+            "interval 604800000 milliseconds",
+        ] {
             assert_eq!(duration(text), Ok(DAY * 7), "{text}");
         }
         assert_eq!(duration("0"), Ok(Duration::ZERO));
@@ -113,7 +152,10 @@ mod tests {
 
     #[test]
     fn column_lists_nest_and_quote() {
-        assert_eq!(columns("a, b.c,`d.e`.`f``g`").unwrap(), [vec!["a"], vec!["b", "c"], vec!["d.e", "f`g"]]);
+        assert_eq!(
+            columns("a, b.c,`d.e`.`f``g`").unwrap(),
+            [vec!["a"], vec!["b", "c"], vec!["d.e", "f`g"]]
+        );
         for text in ["", "a,,b", "a.", "`a"] {
             assert!(columns(text).is_err(), "{text}");
         }

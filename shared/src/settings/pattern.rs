@@ -21,7 +21,11 @@ impl<'a> Place<'a> {
     /// The place of `folder`, which lies under `root`.
     pub fn of(folder: &'a Folder, root: &Folder) -> Self {
         let full_path = folder.prefix.trim_end_matches('/');
-        Self { bucket: folder.store.id().name(), path: folder.path_for_rules(root), full_path }
+        Self {
+            bucket: folder.store.id().name(),
+            path: folder.path_for_rules(root),
+            full_path,
+        }
     }
 }
 
@@ -36,7 +40,10 @@ pub struct Pattern {
 }
 
 fn compile(glob: &str) -> Result<GlobMatcher> {
-    let glob = GlobBuilder::new(glob).literal_separator(true).build().map_err(Error::usage)?;
+    let glob = GlobBuilder::new(glob)
+        .literal_separator(true)
+        .build()
+        .map_err(Error::usage)?;
     Ok(glob.compile_matcher())
 }
 
@@ -67,7 +74,8 @@ impl Pattern {
     }
 
     fn is_about(&self, place: &Place) -> bool {
-        let is_named = |named: &GlobMatcher| place.bucket.is_some_and(|bucket| named.is_match(bucket));
+        let is_named =
+            |named: &GlobMatcher| place.bucket.is_some_and(|bucket| named.is_match(bucket));
         self.bucket.as_ref().is_none_or(is_named)
     }
 
@@ -78,7 +86,9 @@ impl Pattern {
 
     /// Whether it names, as a folder, this place or one above it.
     pub fn covers(&self, place: &Place) -> bool {
-        let Some(folder) = &self.folder else { return false };
+        let Some(folder) = &self.folder else {
+            return false;
+        };
         // A folder's real name may hold characters that a glob reads as wildcards.
         let is_named = |path: &str| folder.is_match(path) || folder.glob().glob() == path;
         self.is_about(place) && self.spellings(place).flat_map(with_parents).any(is_named)
@@ -94,7 +104,8 @@ impl Pattern {
     pub fn may_match_within(&self, place: &Place) -> bool {
         let glob = self.path.glob().glob();
         let fixed_start = glob.split(WILDCARDS).next().unwrap_or_default();
-        let shares_a_start = fixed_start.starts_with(place.path) || place.path.starts_with(fixed_start);
+        let shares_a_start =
+            fixed_start.starts_with(place.path) || place.path.starts_with(fixed_start);
         self.is_about(place) && shares_a_start
     }
 
@@ -116,17 +127,27 @@ mod tests {
     use super::*;
 
     fn in_lake(path: &str) -> Place<'_> {
-        Place { bucket: Some("lake"), path, full_path: path }
+        Place {
+            bucket: Some("lake"),
+            path,
+            full_path: path,
+        }
     }
 
     #[test]
     fn an_exclusion_covers_its_folder_and_all_under_it() {
-        let spellings =
-            ["legal/hold", "legal/hold/", "/legal/hold/**", "./legal/hold", "s3://lake/legal/hold/", "*/hold/"];
+        let spellings = [
+            "legal/hold",
+            "legal/hold/",
+            "/legal/hold/**",
+            "./legal/hold",
+            "s3://lake/legal/hold/",
+            "*/hold/",
+        ];
         for text in spellings {
             let pattern = Pattern::new(text).unwrap();
-            let excluded =
-                ["legal", "legal/hold", "legal/hold/a/b", "legal/holding"].map(|it| pattern.excludes(&in_lake(it)));
+            let excluded = ["legal", "legal/hold", "legal/hold/a/b", "legal/holding"]
+                .map(|it| pattern.excludes(&in_lake(it)));
             assert_eq!(excluded, [false, true, true, false], "{text}");
         }
     }

@@ -29,7 +29,9 @@ impl FormatProperties {
 pub struct Properties(pub BTreeMap<String, Option<String>>);
 
 pub(super) fn invalid(name: &str, error: Error) -> Error {
-    error.with_kind(ErrorKind::Refused).about(format!("table property {name}"))
+    error
+        .with_kind(ErrorKind::Refused)
+        .about(format!("table property {name}"))
 }
 
 pub(super) fn unexpected(name: &str, value: &str, expected: &str) -> Error {
@@ -42,16 +44,24 @@ pub(super) fn not_valid(value: &str, expected: &str) -> Error {
 
 impl Properties {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_deref()?)))
+        self.0
+            .iter()
+            .filter_map(|(name, value)| Some((name.as_str(), value.as_deref()?)))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
         let exact = self.0.get(name).and_then(Option::as_deref);
-        exact.or_else(|| self.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value))
+        exact.or_else(|| {
+            self.iter()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                .map(|(_, value)| value)
+        })
     }
 
     pub fn parse<T>(&self, name: &str, parser: impl Fn(&str) -> Parsed<T>) -> Result<Option<T>> {
-        self.get(name).map(|value| parser(value).map_err(|expected| unexpected(name, value, expected))).transpose()
+        self.get(name)
+            .map(|value| parser(value).map_err(|expected| unexpected(name, value, expected)))
+            .transpose()
     }
 
     pub fn is_on(&self, name: &str) -> bool {

@@ -29,13 +29,20 @@ pub async fn aws_config() -> SdkConfig {
         .build();
     let config = aws_config::from_env()
         .http_client(http_client())
-        .retry_config(RetryConfig::standard().with_max_attempts(6).with_initial_backoff(Duration::from_millis(100)))
+        .retry_config(
+            RetryConfig::standard()
+                .with_max_attempts(6)
+                .with_initial_backoff(Duration::from_millis(100)),
+        )
         .timeout_config(timeouts)
         .load()
         .await;
     match config.region() {
         Some(_) => config,
-        None => config.into_builder().region(Region::new("us-east-1")).build(),
+        None => config
+            .into_builder()
+            .region(Region::new("us-east-1"))
+            .build(),
     }
 }
 
@@ -46,5 +53,8 @@ pub fn describe_aws_error(error: &(impl ProvideErrorMetadata + std::error::Error
     }
     let first: &dyn std::error::Error = error;
     let causes = std::iter::successors(Some(first), |cause| cause.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    causes
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

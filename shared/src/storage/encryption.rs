@@ -18,6 +18,10 @@ impl Encryption {
 
     /// Encryption under a key of the user's.
     pub fn with_key(key: String) -> Self {
-        Self { method: Some("aws:kms".into()), key: Some(key), uses_bucket_key: None }
+        Self {
+            method: Some("aws:kms".into()),
+            key: Some(key),
+            uses_bucket_key: None,
+        }
     }
 }

@@ -11,7 +11,12 @@ impl StoreId {
     /// The store and the key of a URL that names a bucket: `s3://`, `s3a://` or `s3n://`.
     pub fn split_url(url: &str) -> Option<(Self, &str)> {
         let (bucket, key) = split_s3_url(url)?;
-        Some((Self::S3 { bucket: bucket.into() }, key))
+        Some((
+            Self::S3 {
+                bucket: bucket.into(),
+            },
+            key,
+        ))
     }
 
     /// The store and the key of a URL, or else of a local path.
@@ -46,7 +51,9 @@ impl StoreId {
 /// The bucket and key of an `s3://`, `s3a://` or `s3n://` URL.
 pub fn split_s3_url(url: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = url.split_once("://")?;
-    let is_s3 = ["s3", "s3a", "s3n"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+    let is_s3 = ["s3", "s3a", "s3n"]
+        .iter()
+        .any(|known| scheme.eq_ignore_ascii_case(known));
     is_s3.then(|| rest.split_once('/').unwrap_or((rest, "")))
 }
 

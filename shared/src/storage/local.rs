@@ -14,7 +14,9 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
-use super::{Capabilities, Encryption, Listing, Meta, Object, Page, Put, PutMode, Store, StoreId, Upload};
+use super::{
+    Capabilities, Encryption, Listing, Meta, Object, Page, Put, PutMode, Store, StoreId, Upload,
+};
 use crate::error::{Error, Failure, Result};
 use crate::host::{Time, blocking};
 use crate::limits;
@@ -31,12 +33,20 @@ fn parent(path: &Path) -> &Path {
 }
 
 fn etag(metadata: &Metadata) -> String {
-    format!("{:x}-{:x}.{:x}-{:x}", metadata.ino(), metadata.mtime(), metadata.mtime_nsec(), metadata.len())
+    format!(
+        "{:x}-{:x}.{:x}-{:x}",
+        metadata.ino(),
+        metadata.mtime(),
+        metadata.mtime_nsec(),
+        metadata.len()
+    )
 }
 
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -48,7 +58,11 @@ async fn on_disk<T: Send + 'static>(
     let path = path_of(key);
     blocking(move || work(&path)).await?.map_err(|error| {
         let remedy = "check its permissions and the free space";
-        let describe = if error.kind() == ErrorKind::IsADirectory { Error::damaged } else { Error::transient };
+        let describe = if error.kind() == ErrorKind::IsADirectory {
+            Error::damaged
+        } else {
+            Error::transient
+        };
         describe(format!("/{key}: {error}")).with_remedy(format!("{remedy}"))
     })
 }
@@ -61,16 +75,25 @@ fn read(mut file: File, metadata: &Metadata, range: Range<u64>) -> io::Result<Ob
     }
     while (bytes.len() as u64) < length {
         // One call for the whole file: `read_to_end` would feel its way up from 8 KiB.
-        if rustix::io::retry_on_intr(|| rustix::io::read(&file, rustix::buffer::spare_capacity(&mut bytes)))? == 0 {
+        if rustix::io::retry_on_intr(|| {
+            rustix::io::read(&file, rustix::buffer::spare_capacity(&mut bytes))
+        })? == 0
+        {
             break;
         }
     }
     bytes.truncate(length as usize);
-    Ok(Object { bytes: bytes.into(), etag: etag(metadata), encryption: Encryption::default() })
+    Ok(Object {
+        bytes: bytes.into(),
+        etag: etag(metadata),
+        encryption: Encryption::default(),
+    })
 }
 
 fn open(path: &Path) -> io::Result<Option<(File, Metadata)>> {
-    unless_absent(File::open(path))?.map(|file| file.metadata().map(|metadata| (file, metadata))).transpose()
+    unless_absent(File::open(path))?
+        .map(|file| file.metadata().map(|metadata| (file, metadata)))
+        .transpose()
 }
 
 /// Spark on a local disk would judge the new contents by the checksum of the old, and call them corrupt.
@@ -82,7 +105,10 @@ fn remove_hadoop_checksum(path: &Path) -> io::Result<()> {
 /// A hidden file to write and then rename, so that a reader or a crash never sees half an object.
 fn stage(path: &Path) -> io::Result<NamedTempFile> {
     fs::create_dir_all(parent(path))?;
-    tempfile::Builder::new().prefix(".dredger-").permissions(Permissions::from_mode(0o666)).tempfile_in(parent(path))
+    tempfile::Builder::new()
+        .prefix(".dredger-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(parent(path))
 }
 
 fn write(path: &Path, bytes: &[u8], mode: &PutMode) -> io::Result<Put> {
@@ -93,9 +119,18 @@ fn write(path: &Path, bytes: &[u8], mode: &PutMode) -> io::Result<Put> {
 
 /// A link to a folder is no object, and is never followed: it may lead out of the table.
 fn describe(key: String) -> io::Result<Option<Meta>> {
-    let Some(metadata) = unless_absent(fs::metadata(path_of(&key)))?.filter(Metadata::is_file) else { return Ok(None) };
+    let Some(metadata) = unless_absent(fs::metadata(path_of(&key)))?.filter(Metadata::is_file)
+    else {
+        return Ok(None);
+    };
     let modified = metadata.modified()?.into();
-    Ok(Some(Meta { key, size: metadata.len(), modified, etag: etag(&metadata), storage_class: None }))
+    Ok(Some(Meta {
+        key,
+        size: metadata.len(),
+        modified,
+        etag: etag(&metadata),
+        storage_class: None,
+    }))
 }
 
 fn publish(staged: NamedTempFile, path: &Path, mode: &PutMode) -> io::Result<Put> {
@@ -110,7 +145,11 @@ fn publish(staged: NamedTempFile, path: &Path, mode: &PutMode) -> io::Result<Put
     if *mode != PutMode::Create {
         remove_hadoop_checksum(path)?;
     }
-    let renamed = if *mode == PutMode::Create { staged.persist_noclobber(path) } else { staged.persist(path) };
+    let renamed = if *mode == PutMode::Create {
+        staged.persist_noclobber(path)
+    } else {
+        staged.persist(path)
+    };
     match renamed {
         Ok(_) => folder.sync_all().map(|()| Put::Written),
         Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(Put::Lost),
@@ -135,7 +174,9 @@ impl Store for LocalStore {
 
     async fn get(&self, key: &str, limit: u64) -> Result<Option<Object>> {
         let attempt = move |path: &Path| {
-            let Some((file, metadata)) = open(path)? else { return Ok(Ok(None)) };
+            let Some((file, metadata)) = open(path)? else {
+                return Ok(Ok(None));
+            };
             match limits::check("the file", metadata.len(), limit) {
                 Ok(()) => Ok(Ok(Some(read(file, &metadata, 0..limit)?))),
                 Err(error) => Ok(Err(error.about(path.display()))),
@@ -145,14 +186,24 @@ impl Store for LocalStore {
     }
 
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
-        on_disk(key, move |path| open(path)?.map(|(file, metadata)| read(file, &metadata, range)).transpose()).await
+        on_disk(key, move |path| {
+            open(path)?
+                .map(|(file, metadata)| read(file, &metadata, range))
+                .transpose()
+        })
+        .await
     }
 
     async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, _: &Encryption) -> Result<Put> {
         on_disk(key, move |path| write(path, &bytes, &mode)).await
     }
 
-    async fn start_upload(&self, key: &str, mode: PutMode, _: &Encryption) -> Result<Box<dyn Upload>> {
+    async fn start_upload(
+        &self,
+        key: &str,
+        mode: PutMode,
+        _: &Encryption,
+    ) -> Result<Box<dyn Upload>> {
         let key_to_keep = key.to_owned();
         let upload = on_disk(key, move |path| LocalUpload::start(key_to_keep, path, mode)).await?;
         Ok(Box::new(upload))
@@ -160,18 +211,27 @@ impl Store for LocalStore {
 
     /// A network filesystem dates files by its server's clock. A folder that cannot be written tells no time.
     async fn time(&self, prefix: &str) -> Result<Option<Time>> {
-        let date_of_new_file = |folder: &Path| tempfile::tempfile_in(folder)?.metadata()?.modified();
-        on_disk(prefix, move |folder| Ok(date_of_new_file(folder).ok().map(Time::from))).await
+        let date_of_new_file =
+            |folder: &Path| tempfile::tempfile_in(folder)?.metadata()?.modified();
+        on_disk(prefix, move |folder| {
+            Ok(date_of_new_file(folder).ok().map(Time::from))
+        })
+        .await
     }
 
     async fn look_up(&self, keys: &[String]) -> Result<Vec<Option<Meta>>> {
-        let Some(first) = keys.first() else { return Ok(Vec::new()) };
+        let Some(first) = keys.first() else {
+            return Ok(Vec::new());
+        };
         let keys = keys.to_vec();
         on_disk(first, move |_| keys.into_iter().map(describe).collect()).await
     }
 
     fn list(&self, listing: Listing) -> BoxStream<'_, Result<Page>> {
-        let walk = Walk { pending: vec![listing.prefix.clone()], listing };
+        let walk = Walk {
+            pending: vec![listing.prefix.clone()],
+            listing,
+        };
         let pages = stream::try_unfold(walk, |mut walk| async move {
             if walk.pending.is_empty() {
                 return Ok(None);
@@ -184,7 +244,11 @@ impl Store for LocalStore {
 
     async fn delete(&self, keys: &[String]) -> Result<Vec<Failure>> {
         let keys = keys.to_vec();
-        let failure = |key: String| unless_absent(fs::remove_file(path_of(&key))).err().map(|e| Failure::new(key, e));
+        let failure = |key: String| {
+            unless_absent(fs::remove_file(path_of(&key)))
+                .err()
+                .map(|e| Failure::new(key, e))
+        };
         blocking(move || keys.into_iter().filter_map(failure).collect()).await
     }
 }
@@ -215,9 +279,14 @@ impl Walk {
     fn enter(&mut self, folder: &str) -> io::Result<()> {
         let after = self.listing.after.as_deref().unwrap_or_default();
         let mut children = Vec::new();
-        for entry in unless_absent(fs::read_dir(path_of(folder)))?.into_iter().flatten() {
+        for entry in unless_absent(fs::read_dir(path_of(folder)))?
+            .into_iter()
+            .flatten()
+        {
             let entry = entry?;
-            let Ok(name) = entry.file_name().into_string() else { continue };
+            let Ok(name) = entry.file_name().into_string() else {
+                continue;
+            };
             let is_folder = unless_absent(entry.file_type())?.is_some_and(|kind| kind.is_dir());
             let key = format!("{folder}{name}{}", if is_folder { "/" } else { "" });
             if key.as_str() > after || (is_folder && after.starts_with(&key)) {
@@ -244,11 +313,21 @@ impl LocalUpload {
             // Nobody reads a data file before its commit, and under its own name vacuum can collect it after a crash.
             fs::create_dir_all(parent(path))?;
             let file = Arc::new(File::create(path)?);
-            return Ok(Self { key, file, mode, staged: Mutex::new(None) });
+            return Ok(Self {
+                key,
+                file,
+                mode,
+                staged: Mutex::new(None),
+            });
         }
         let staged = stage(path)?;
         let file = Arc::new(staged.reopen()?);
-        Ok(Self { key, file, mode, staged: Mutex::new(Some(staged)) })
+        Ok(Self {
+            key,
+            file,
+            mode,
+            staged: Mutex::new(Some(staged)),
+        })
     }
 }
 
@@ -260,8 +339,12 @@ impl Upload for LocalUpload {
             file.write_all_at(&bytes, offset)?;
             // Linux answers this by starting to write the part out, so the disk works while the next is being made.
             #[cfg(target_os = "linux")]
-            let _ =
-                rustix::fs::fadvise(&*file, offset, (bytes.len() as u64).try_into().ok(), rustix::fs::Advice::DontNeed);
+            let _ = rustix::fs::fadvise(
+                &*file,
+                offset,
+                (bytes.len() as u64).try_into().ok(),
+                rustix::fs::Advice::DontNeed,
+            );
             Ok(())
         };
         on_disk(&self.key, write).await

@@ -10,21 +10,35 @@ use crate::error::Result;
 const MIN_KEYS_PER_LISTING: usize = 250;
 
 /// Describes each of `keys`, which are sorted. The store's listings must be in byte order.
-pub async fn by_listing<S: Store + ?Sized>(store: &S, keys: &[String]) -> Result<Vec<Option<Meta>>> {
-    let keys_per_listing = keys.len().div_ceil(store.capabilities().concurrency).max(MIN_KEYS_PER_LISTING);
-    let listings = keys.chunks(keys_per_listing).map(|stretch| list_stretch(store, stretch));
+pub async fn by_listing<S: Store + ?Sized>(
+    store: &S,
+    keys: &[String],
+) -> Result<Vec<Option<Meta>>> {
+    let keys_per_listing = keys
+        .len()
+        .div_ceil(store.capabilities().concurrency)
+        .max(MIN_KEYS_PER_LISTING);
+    let listings = keys
+        .chunks(keys_per_listing)
+        .map(|stretch| list_stretch(store, stretch));
     let found = try_join_all(listings).await?;
     Ok(found.into_iter().flatten().collect())
 }
 
 async fn list_stretch<S: Store + ?Sized>(store: &S, keys: &[String]) -> Result<Vec<Option<Meta>>> {
     let folder = common_folder(keys);
-    let list_from = |key: &str| store.list(Listing::everything(folder).after(Some(just_before(key).into())));
+    let list_from =
+        |key: &str| store.list(Listing::everything(folder).after(Some(just_before(key).into())));
     let mut found = Vec::with_capacity(keys.len());
     let mut pages = list_from(&keys[0]);
     while let Some(page) = pages.try_next().await? {
-        let Some(last_listed) = page.objects.last() else { continue };
-        for key in keys[found.len()..].iter().take_while(|key| **key <= last_listed.key) {
+        let Some(last_listed) = page.objects.last() else {
+            continue;
+        };
+        for key in keys[found.len()..]
+            .iter()
+            .take_while(|key| **key <= last_listed.key)
+        {
             let position = page.objects.binary_search_by(|object| object.key.cmp(key));
             found.push(position.ok().map(|position| page.objects[position].clone()));
         }
@@ -50,5 +64,7 @@ fn common_folder(keys: &[String]) -> &str {
     let first = &keys[0];
     let last = &keys[keys.len() - 1];
     let mut folders = first.rmatch_indices('/').map(|(slash, _)| &first[..=slash]);
-    folders.find(|folder| last.starts_with(folder)).unwrap_or_default()
+    folders
+        .find(|folder| last.starts_with(folder))
+        .unwrap_or_default()
 }

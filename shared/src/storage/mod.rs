@@ -81,11 +81,19 @@ pub struct Listing {
 
 impl Listing {
     pub fn children(prefix: impl Into<String>) -> Self {
-        Self { prefix: prefix.into(), after: None, recursive: false, page_size: KEYS_PER_REQUEST }
+        Self {
+            prefix: prefix.into(),
+            after: None,
+            recursive: false,
+            page_size: KEYS_PER_REQUEST,
+        }
     }
 
     pub fn everything(prefix: impl Into<String>) -> Self {
-        Self { recursive: true, ..Self::children(prefix) }
+        Self {
+            recursive: true,
+            ..Self::children(prefix)
+        }
     }
 
     pub fn after(self, after: Option<String>) -> Self {
@@ -127,14 +135,29 @@ pub trait Store: Send + Sync {
     /// Part of an object; short if the object ends first.
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>>;
 
-    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, encryption: &Encryption) -> Result<Put>;
+    async fn write(
+        &self,
+        key: &str,
+        bytes: Bytes,
+        mode: PutMode,
+        encryption: &Encryption,
+    ) -> Result<Put>;
 
     /// Begins an object that is written in parts. `mode` is judged when the upload is finished.
-    async fn start_upload(&self, key: &str, mode: PutMode, encryption: &Encryption) -> Result<Box<dyn Upload>>;
+    async fn start_upload(
+        &self,
+        key: &str,
+        mode: PutMode,
+        encryption: &Encryption,
+    ) -> Result<Box<dyn Upload>>;
 
     /// Fails unless [`PutMode::Create`] is known to leave an existing object alone. It may write and delete
     /// `scratch_key` to find out.
-    async fn prove_exclusive_create(&self, _scratch_key: &str, _encryption: &Encryption) -> Result<()> {
+    async fn prove_exclusive_create(
+        &self,
+        _scratch_key: &str,
+        _encryption: &Encryption,
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -203,9 +226,16 @@ impl dyn Store {
     }
 
     /// Reads a range of which `length` bytes should exist. A short answer is believed only when it is repeated.
-    pub async fn get_expecting(&self, key: &str, range: Range<u64>, length: u64) -> Result<Option<Object>> {
+    pub async fn get_expecting(
+        &self,
+        key: &str,
+        range: Range<u64>,
+        length: u64,
+    ) -> Result<Option<Object>> {
         match self.get_range(key, range.clone()).await? {
-            Some(object) if (object.bytes.len() as u64) < length => self.get_range(key, range).await,
+            Some(object) if (object.bytes.len() as u64) < length => {
+                self.get_range(key, range).await
+            }
             other => Ok(other),
         }
     }
@@ -218,7 +248,10 @@ impl dyn Store {
     }
 
     pub async fn has_objects_under(&self, prefix: &str) -> Result<bool> {
-        let mut pages = self.list(Listing { page_size: 1, ..Listing::everything(prefix) });
+        let mut pages = self.list(Listing {
+            page_size: 1,
+            ..Listing::everything(prefix)
+        });
         while let Some(page) = pages.try_next().await? {
             if !page.objects.is_empty() {
                 return Ok(true);

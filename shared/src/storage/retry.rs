@@ -53,7 +53,13 @@ pub fn pauses() -> ExponentialBuilder {
 
 /// Whether AWS means by this error code that the request should be sent again.
 pub fn is_passing_code(code: Option<&str>) -> bool {
-    let passing = ["SlowDown", "InternalError", "ServiceUnavailable", "RequestTimeout", "RequestThrottled"];
+    let passing = [
+        "SlowDown",
+        "InternalError",
+        "ServiceUnavailable",
+        "RequestTimeout",
+        "RequestThrottled",
+    ];
     code.is_some_and(|code| passing.contains(&code) || code.starts_with("Throttling"))
 }
 
@@ -61,7 +67,9 @@ fn is_passing<E: ProvideErrorMetadata>(error: &SdkError<E>) -> bool {
     match error {
         SdkError::TimeoutError(_) | SdkError::ResponseError(_) => true,
         // Missing credentials are a dispatch failure too, but none of these.
-        SdkError::DispatchFailure(failure) => failure.is_io() || failure.is_timeout() || failure.as_other().is_some(),
+        SdkError::DispatchFailure(failure) => {
+            failure.is_io() || failure.is_timeout() || failure.as_other().is_some()
+        }
         SdkError::ServiceError(answer) => {
             let status = answer.raw().status().as_u16();
             matches!(status, 408 | 429 | 500 | 502..=504) || is_passing_code(error.code())
@@ -71,13 +79,19 @@ fn is_passing<E: ProvideErrorMetadata>(error: &SdkError<E>) -> bool {
 }
 
 /// Waits for `step` no longer than `patience`.
-pub async fn within<T, E>(patience: Duration, step: impl Future<Output = T>) -> Result<T, SdkError<E>> {
+pub async fn within<T, E>(
+    patience: Duration,
+    step: impl Future<Output = T>,
+) -> Result<T, SdkError<E>> {
     let stalled = |_| SdkError::timeout_error(format!("no answer within {} s", patience.as_secs()));
     tokio::time::timeout(patience, step).await.map_err(stalled)
 }
 
 /// Repeats `attempt` while its failures may pass. It is told how long to wait for the server at each step.
-pub async fn attempt_patiently<T, E, F>(traffic: Traffic, attempt: impl Fn(Duration) -> F) -> Result<T, SdkError<E>>
+pub async fn attempt_patiently<T, E, F>(
+    traffic: Traffic,
+    attempt: impl Fn(Duration) -> F,
+) -> Result<T, SdkError<E>>
 where
     E: ProvideErrorMetadata,
     F: Future<Output = Result<T, SdkError<E>>>,
@@ -92,16 +106,23 @@ where
         }
         result
     };
-    let is_worth_repeating = |error: &SdkError<E>| is_passing(error) && stalls.load(Ordering::Relaxed) < MAX_STALLS;
+    let is_worth_repeating =
+        |error: &SdkError<E>| is_passing(error) && stalls.load(Ordering::Relaxed) < MAX_STALLS;
     take_turn.retry(pauses()).when(is_worth_repeating).await
 }
 
 /// Sends the request that `send` makes, again if it stalls or its failure may pass.
-pub async fn send_patiently<T, E, F>(traffic: Traffic, send: impl Fn() -> F) -> Result<T, SdkError<E>>
+pub async fn send_patiently<T, E, F>(
+    traffic: Traffic,
+    send: impl Fn() -> F,
+) -> Result<T, SdkError<E>>
 where
     E: ProvideErrorMetadata,
     F: Future<Output = Result<T, SdkError<E>>>,
 {
     let send = &send;
-    attempt_patiently(traffic, |patience| async move { within(patience, send()).await? }).await
+    attempt_patiently(traffic, |patience| async move {
+        within(patience, send()).await?
+    })
+    .await
 }

@@ -56,9 +56,24 @@ pub struct ObjectWriter {
 
 impl ObjectWriter {
     /// `memory_bytes` bounds the parts that are in flight.
-    pub fn new(store: Arc<dyn Store>, key: String, mode: PutMode, encryption: Encryption, memory_bytes: u64) -> Self {
+    pub fn new(
+        store: Arc<dyn Store>,
+        key: String,
+        mode: PutMode,
+        encryption: Encryption,
+        memory_bytes: u64,
+    ) -> Self {
         let max_in_flight = (memory_bytes as usize / PART_BYTES).max(1);
-        Self { store, key, mode, encryption, upload: None, in_flight: VecDeque::new(), max_in_flight, parts_sent: 0 }
+        Self {
+            store,
+            key,
+            mode,
+            encryption,
+            upload: None,
+            in_flight: VecDeque::new(),
+            max_in_flight,
+            parts_sent: 0,
+        }
     }
 
     /// Starts to upload `parts`. It waits while too many are in flight.
@@ -69,7 +84,9 @@ impl ObjectWriter {
             let index = self.parts_sent;
             let offset = (index * PART_BYTES) as u64;
             self.parts_sent += 1;
-            self.in_flight.push_back(Task::spawn(async move { upload.put_part(index, offset, part).await }));
+            self.in_flight.push_back(Task::spawn(async move {
+                upload.put_part(index, offset, part).await
+            }));
         }
         Ok(())
     }
@@ -79,7 +96,10 @@ impl ObjectWriter {
         self.send(rest.full).await?;
         let last = Bytes::from(rest.open);
         let Some(upload) = self.upload.clone() else {
-            return self.store.write(&self.key, last, self.mode.clone(), &self.encryption).await;
+            return self
+                .store
+                .write(&self.key, last, self.mode.clone(), &self.encryption)
+                .await;
         };
         if !last.is_empty() {
             self.send(vec![last]).await?;
@@ -100,7 +120,10 @@ impl ObjectWriter {
         if let Some(upload) = &self.upload {
             return Ok(upload.clone());
         }
-        let upload = self.store.start_upload(&self.key, self.mode.clone(), &self.encryption).await?;
+        let upload = self
+            .store
+            .start_upload(&self.key, self.mode.clone(), &self.encryption)
+            .await?;
         Ok(self.upload.insert(upload.into()).clone())
     }
 

@@ -22,7 +22,10 @@ struct Usage {
 
 impl MetadataCache {
     pub fn new(folder: Folder) -> Self {
-        Self { folder, usage: Mutex::default() }
+        Self {
+            folder,
+            usage: Mutex::default(),
+        }
     }
 
     fn usage(&self) -> MutexGuard<'_, Usage> {
@@ -42,7 +45,12 @@ impl MetadataCache {
 
     /// The work can go on without the cache, so a failure is only logged.
     pub async fn put(&self, name: &str, bytes: Bytes) {
-        match self.folder.store.put(&self.folder.key(name), bytes, PutMode::Overwrite).await {
+        match self
+            .folder
+            .store
+            .put(&self.folder.key(name), bytes, PutMode::Overwrite)
+            .await
+        {
             Ok(_) => self.usage().has_saved_any = true,
             Err(error) => tracing::warn!(%error, "not cached"),
         }
@@ -55,9 +63,16 @@ impl MetadataCache {
 
     /// Deletes the entries that this run did not ask for. Call it only after a run that finished.
     pub async fn drop_unused(&self) -> Result<()> {
-        let stored = self.folder.store.list_all(Listing::children(&self.folder.prefix)).await?.objects;
+        let stored = self
+            .folder
+            .store
+            .list_all(Listing::children(&self.folder.prefix))
+            .await?
+            .objects;
         let keys = stored.into_iter().map(|object| object.key);
-        let unused: Vec<String> = keys.filter(|key| !self.usage().keys.contains(key)).collect();
+        let unused: Vec<String> = keys
+            .filter(|key| !self.usage().keys.contains(key))
+            .collect();
         self.folder.store.discard(&unused).await;
         Ok(())
     }

@@ -63,7 +63,11 @@ pub trait Commit: Send + Sync {
     async fn check_store(&self) -> Result<()>;
 
     /// After an error the fate of every replacement is unknown, so their outputs must stay.
-    async fn commit(&mut self, replacements: &[&FileReplacement], deadline: Deadline) -> Result<CommitResult>;
+    async fn commit(
+        &mut self,
+        replacements: &[&FileReplacement],
+        deadline: Deadline,
+    ) -> Result<CommitResult>;
 
     /// Whether the table's definition or properties have changed, so that the work must be planned again.
     fn is_plan_void(&self) -> bool;

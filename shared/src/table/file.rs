@@ -20,7 +20,9 @@ pub type Partition = Vec<Option<String>>;
 
 /// A partition as people write it, such as `day=2026-01-01/region=eu`.
 pub fn describe_partition(names: &[String], partition: &Partition) -> String {
-    let describe = |(name, value): (&String, &Option<String>)| format!("{name}={}", value.as_deref().unwrap_or("null"));
+    let describe = |(name, value): (&String, &Option<String>)| {
+        format!("{name}={}", value.as_deref().unwrap_or("null"))
+    };
     let pairs: Vec<String> = names.iter().zip(partition).map(describe).collect();
     pairs.join("/")
 }

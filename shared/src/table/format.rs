@@ -36,8 +36,17 @@ pub trait TableFormat: Send + Sync {
     fn statistics_advice(&self) -> String;
 
     /// The latest version. An `earlier` snapshot of the same table may save requests.
-    async fn load(&self, table: &Table, earlier: Option<Arc<dyn Snapshot>>) -> Result<Arc<dyn Snapshot>>;
+    async fn load(
+        &self,
+        table: &Table,
+        earlier: Option<Arc<dyn Snapshot>>,
+    ) -> Result<Arc<dyn Snapshot>>;
 
     /// Shows `visit` what each commit after the query's cursor changed, oldest first.
-    async fn changes(&self, table: &Table, query: ChangeQuery<'_>, visit: ChangeVisitor<'_>) -> Result<ChangesRead>;
+    async fn changes(
+        &self,
+        table: &Table,
+        query: ChangeQuery<'_>,
+        visit: ChangeVisitor<'_>,
+    ) -> Result<ChangesRead>;
 }

@@ -36,7 +36,10 @@ impl Table {
     }
 
     pub(crate) fn id(&self) -> TableId {
-        TableId { store: self.store().id().clone(), prefix: self.root.prefix.clone() }
+        TableId {
+            store: self.store().id().clone(),
+            prefix: self.root.prefix.clone(),
+        }
     }
 
     pub(crate) fn store(&self) -> &(dyn Store + 'static) {

@@ -15,11 +15,19 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(code: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { code, message: message.into(), remedy: remedy.into() }
+        Self {
+            code,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 
     pub fn from_error(code: &'static str, error: &Error) -> Self {
-        Self::new(code, error.problem(), error.remedy().unwrap_or_else(|| "correct it".into()))
+        Self::new(
+            code,
+            error.problem(),
+            error.remedy().unwrap_or_else(|| "correct it".into()),
+        )
     }
 }
 

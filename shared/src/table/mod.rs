@@ -15,7 +15,9 @@ mod search;
 mod snapshot;
 
 pub use self::cache::MetadataCache;
-pub use self::changes::{Change, ChangeQuery, ChangeVisitor, ChangesRead, CommitSummary, Cursor, OwnCommits};
+pub use self::changes::{
+    Change, ChangeQuery, ChangeVisitor, ChangesRead, CommitSummary, Cursor, OwnCommits,
+};
 pub use self::commit::{Commit, CommitResult, Fate, FileReplacement, NewFile, Operation};
 pub use self::file::{DataFile, FileIdentity, Partition, describe_partition};
 pub use self::format::{Catalog, TableFormat};

@@ -22,10 +22,16 @@ pub struct Prepared {
 
 impl Prepared {
     /// Starts from an `earlier` snapshot of the same table where that saves requests.
-    pub async fn load(table: &Table, layers: &Layers, earlier: Option<Arc<dyn Snapshot>>) -> Result<Self> {
+    pub async fn load(
+        table: &Table,
+        layers: &Layers,
+        earlier: Option<Arc<dyn Snapshot>>,
+    ) -> Result<Self> {
         let first_try = Deadline::after(Some(RETRY_WITHIN));
         let snapshot = match table.format.load(table, earlier).await {
-            Err(error) if !error.is_permanent() && !first_try.has_passed() => table.format.load(table, None).await?,
+            Err(error) if !error.is_permanent() && !first_try.has_passed() => {
+                table.format.load(table, None).await?
+            }
             other => other?,
         };
         match Self::from_snapshot(table, layers, snapshot).await {
@@ -38,10 +44,18 @@ impl Prepared {
         }
     }
 
-    pub async fn from_snapshot(table: &Table, layers: &Layers, snapshot: Arc<dyn Snapshot>) -> Result<Self> {
+    pub async fn from_snapshot(
+        table: &Table,
+        layers: &Layers,
+        snapshot: Arc<dyn Snapshot>,
+    ) -> Result<Self> {
         let definition = snapshot.definition()?;
         let settings = table.settings(layers, snapshot.properties())?;
         let snapshot = snapshot.settled(table, &settings).await?;
-        Ok(Self { snapshot, definition, settings })
+        Ok(Self {
+            snapshot,
+            definition,
+            settings,
+        })
     }
 }

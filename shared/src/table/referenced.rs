@@ -64,7 +64,8 @@ impl ReferencedFiles {
         }
         self.needed.insert(hash(&key));
         if self.store_has_aliases {
-            self.names_needed_here.insert(xxh3_64(file_name(&key).as_bytes()));
+            self.names_needed_here
+                .insert(xxh3_64(file_name(&key).as_bytes()));
         }
         if key.contains('%') {
             self.needed_decoded.insert(hash_decoded(&key));
@@ -84,13 +85,16 @@ impl ReferencedFiles {
     }
 
     pub fn is_needed(&self, key: &str) -> bool {
-        self.needed.contains(&hash(&normalize(key))) || self.names_needed_elsewhere.contains(&hash(file_name(key)))
+        self.needed.contains(&hash(&normalize(key)))
+            || self.names_needed_elsewhere.contains(&hash(file_name(key)))
     }
 
     /// Whether a file that is not mentioned could be a needed one, under its folder's other name or encoded once too
     /// often.
     pub fn may_be_needed(&self, key: &str) -> bool {
-        let has_a_needed_name = self.names_needed_here.contains(&xxh3_64(file_name(key).as_bytes()));
+        let has_a_needed_name = self
+            .names_needed_here
+            .contains(&xxh3_64(file_name(key).as_bytes()));
         has_a_needed_name || (key.contains('%') && self.needed_decoded.contains(&hash_decoded(key)))
     }
 

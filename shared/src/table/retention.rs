@@ -104,5 +104,10 @@ pub trait Retention: Send + Sync {
 
     /// Summarises the metadata, and deletes what no version within `retention` needs. It fills in `report` as it
     /// goes, so that a run that is cut short still shows what it did.
-    async fn expire_metadata(&self, retention: Duration, dry_run: bool, report: &mut LogReport) -> Result<()>;
+    async fn expire_metadata(
+        &self,
+        retention: Duration,
+        dry_run: bool,
+        report: &mut LogReport,
+    ) -> Result<()>;
 }

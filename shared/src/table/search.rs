@@ -51,16 +51,34 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// Everything, from the start.
     pub fn everything() -> Self {
-        Self { after: None, last_found: None, reach: &|_| Reach::Whole }
+        Self {
+            after: None,
+            last_found: None,
+            reach: &|_| Reach::Whole,
+        }
     }
 }
 
 /// Searches `root` for folders that hold a `marker` folder. It goes depth first, and does not look inside tables.
-pub fn search_folders<'a>(root: &'a Folder, marker: &'static str, search: Search<'a>) -> BoxStream<'a, Visit> {
+pub fn search_folders<'a>(
+    root: &'a Folder,
+    marker: &'static str,
+    search: Search<'a>,
+) -> BoxStream<'a, Visit> {
     let mut above_root = OpenFolder::default();
     above_root.add_child(root.prefix.clone(), search.reach);
-    let walk = Walk { root, marker, search, open: vec![above_root], listings: 0 };
-    stream::unfold(walk, |mut walk| async move { Some((walk.next().await?, walk)) }).boxed()
+    let walk = Walk {
+        root,
+        marker,
+        search,
+        open: vec![above_root],
+        listings: 0,
+    };
+    stream::unfold(
+        walk,
+        |mut walk| async move { Some((walk.next().await?, walk)) },
+    )
+    .boxed()
 }
 
 struct Child {
@@ -88,7 +106,11 @@ impl OpenFolder<'_> {
     fn add_child(&mut self, prefix: String, reach: &dyn Fn(&str) -> Reach) {
         let reach = reach(&prefix);
         if reach != Reach::None {
-            self.children.push_back(Child { prefix, reach, is_table: None });
+            self.children.push_back(Child {
+                prefix,
+                reach,
+                is_table: None,
+            });
         }
     }
 }
@@ -116,7 +138,10 @@ impl Walk<'_> {
                 self.take_page(page)
             };
             if let Some(found) = found {
-                return Some(Visit { cursor: self.search.after.clone().unwrap_or_default(), found });
+                return Some(Visit {
+                    cursor: self.search.after.clone().unwrap_or_default(),
+                    found,
+                });
             }
         }
     }
@@ -131,13 +156,19 @@ impl Walk<'_> {
     }
 
     async fn probe_ahead(&mut self) {
-        let Some(folder) = self.open.last_mut() else { return };
+        let Some(folder) = self.open.last_mut() else {
+            return;
+        };
         let store = &self.root.store;
-        let unprobed = folder.children.iter_mut().take_while(|child| child.is_table.is_none());
+        let unprobed = folder
+            .children
+            .iter_mut()
+            .take_while(|child| child.is_table.is_none());
         let mut probes = Vec::new();
         for child in unprobed.take(PROBES_IN_FLIGHT) {
             let marker = format!("{}{}", child.prefix, self.marker);
-            probes.push(async move { child.is_table = Some(store.has_objects_under(&marker).await) });
+            probes
+                .push(async move { child.is_table = Some(store.has_objects_under(&marker).await) });
         }
         join_all(probes).await;
     }
@@ -168,11 +199,26 @@ impl Walk<'_> {
 
     fn enter(&mut self, prefix: String) {
         let root = self.root;
-        let resume_after = self.search.after.clone().filter(|after| after.len() > prefix.len());
-        let large = if prefix == root.prefix { LARGE_ROOT_LISTINGS } else { LARGE_FOLDER_LISTINGS };
+        let resume_after = self
+            .search
+            .after
+            .clone()
+            .filter(|after| after.len() > prefix.len());
+        let large = if prefix == root.prefix {
+            LARGE_ROOT_LISTINGS
+        } else {
+            LARGE_FOLDER_LISTINGS
+        };
         let mut folder = OpenFolder {
-            pages: Some(root.store.list(Listing::children(&prefix).after(resume_after.clone()))),
-            large_from: if resume_after.is_some() { 0 } else { self.listings + large },
+            pages: Some(
+                root.store
+                    .list(Listing::children(&prefix).after(resume_after.clone())),
+            ),
+            large_from: if resume_after.is_some() {
+                0
+            } else {
+                self.listings + large
+            },
             prefix,
             ..OpenFolder::default()
         };
@@ -180,7 +226,10 @@ impl Walk<'_> {
             && let Some(slash) = after[folder.prefix.len()..].find('/')
         {
             // The listing need not show the child that the cursor is in.
-            folder.add_child(after[..=folder.prefix.len() + slash].into(), self.search.reach);
+            folder.add_child(
+                after[..=folder.prefix.len() + slash].into(),
+                self.search.reach,
+            );
         }
         self.open.push(folder);
     }
@@ -192,14 +241,22 @@ impl Walk<'_> {
             Some(Err(error)) => return Some(self.problem(folder.prefix, error)),
             None => {
                 // The search is depth first, so if the folder holds any find, it holds the last.
-                let holds_a_find =
-                    self.search.last_found.as_ref().is_some_and(|found| found.starts_with(&folder.prefix));
-                return (!holds_a_find && self.listings >= folder.large_from).then_some(Found::Barren(folder.prefix));
+                let holds_a_find = self
+                    .search
+                    .last_found
+                    .as_ref()
+                    .is_some_and(|found| found.starts_with(&folder.prefix));
+                return (!holds_a_find && self.listings >= folder.large_from)
+                    .then_some(Found::Barren(folder.prefix));
             }
         };
         self.listings += 1;
         page.folders.sort_unstable();
-        folder.page_end = page.objects.pop().map(|object| object.key).max(page.folders.last().cloned());
+        folder.page_end = page
+            .objects
+            .pop()
+            .map(|object| object.key)
+            .max(page.folders.last().cloned());
         for child in page.folders {
             if Some(&child) > self.search.after.as_ref() {
                 folder.add_child(child, self.search.reach);

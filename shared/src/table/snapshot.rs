@@ -89,7 +89,11 @@ pub trait Snapshot: Any + Send + Sync {
     fn output_folder(&self, table: &Table, inputs: &[Arc<dyn DataFile>]) -> OutputFolder;
 
     /// Waits until every commit of ours in this snapshot has settled, and fails if one was overwritten.
-    async fn settled(self: Arc<Self>, table: &Table, settings: &Settings) -> Result<Arc<dyn Snapshot>>;
+    async fn settled(
+        self: Arc<Self>,
+        table: &Table,
+        settings: &Settings,
+    ) -> Result<Arc<dyn Snapshot>>;
 
     /// Refuses a table with a writer beside which no commit is safe.
     async fn check_writers(&self, table: &Table, settings: &Settings) -> Result<()>;
@@ -102,10 +106,16 @@ pub trait Snapshot: Any + Send + Sync {
     ) -> Result<()>;
 
     /// Prepares to commit work that was planned from this snapshot.
-    fn begin_commit(&self, table: &Table, settings: &Settings, operation: &Operation) -> Result<Box<dyn Commit>>;
+    fn begin_commit(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        operation: &Operation,
+    ) -> Result<Box<dyn Commit>>;
 
     /// Writes a summary of the metadata if the writers have long left it without one, and returns its version.
-    async fn summarise_if_overdue(&self, table: &Table, settings: &Settings) -> Result<Option<u64>>;
+    async fn summarise_if_overdue(&self, table: &Table, settings: &Settings)
+    -> Result<Option<u64>>;
 
     /// Finds out which files the retained versions need.
     async fn retention(

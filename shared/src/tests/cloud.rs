@@ -39,8 +39,7 @@ pub struct Cloud {
 }
 
 pub fn sqs_event(bodies: &[String]) -> Value {
-    let record =
-        |(id, body): (usize, &String)| json!({"eventSource": "aws:sqs", "messageId": id.to_string(), "body": body});
+    let record = |(id, body): (usize, &String)| json!({"eventSource": "aws:sqs", "messageId": id.to_string(), "body": body});
     json!({"Records": bodies.iter().enumerate().map(record).collect::<Vec<_>>()})
 }
 
@@ -65,7 +64,10 @@ impl Cloud {
             groups: BTreeMap::new(),
             warm: Vec::new(),
         };
-        Self { world, shared: Arc::new(Mutex::new(shared)) }
+        Self {
+            world,
+            shared: Arc::new(Mutex::new(shared)),
+        }
     }
 
     pub fn lock(&self) -> std::sync::MutexGuard<'_, Shared> {
@@ -79,8 +81,15 @@ impl Cloud {
             (shared.warm.pop(), shared.mode, shared.time_limit)
         };
         let (data, state) = (self.world.folder("tables"), self.world.folder("state"));
-        let pipeline = warm
-            .unwrap_or_else(|| Pipeline::new(data, state, Arc::new(self.clone()), Arc::new(self.world.clone()), mode));
+        let pipeline = warm.unwrap_or_else(|| {
+            Pipeline::new(
+                data,
+                state,
+                Arc::new(self.clone()),
+                Arc::new(self.world.clone()),
+                mode,
+            )
+        });
         let handling = match function {
             Function::Count => pipeline.handle_count(event, limit).boxed(),
             Function::Sweep => pipeline.handle_sweep(event, limit).boxed(),
@@ -96,11 +105,20 @@ impl Cloud {
     }
 
     pub async fn post(&self, to: Function, body: Value) {
-        let _ = self.send(Message { to, body: body.to_string(), delay: Duration::ZERO, lane: None }).await;
+        let _ = self
+            .send(Message {
+                to,
+                body: body.to_string(),
+                delay: Duration::ZERO,
+                lane: None,
+            })
+            .await;
     }
 
     pub async fn count(&self, version: usize) {
-        self.invoke(Function::Count, commit_event(version)).await.unwrap();
+        self.invoke(Function::Count, commit_event(version))
+            .await
+            .unwrap();
     }
 
     pub async fn sweep(&self) -> Value {
@@ -136,15 +154,24 @@ impl Cloud {
         self.lock().warm.clear();
     }
 
-    fn deliver(&self, message: Message, delay: Duration, group: Option<Arc<tokio::sync::Mutex<()>>>) {
+    fn deliver(
+        &self,
+        message: Message,
+        delay: Duration,
+        group: Option<Arc<tokio::sync::Mutex<()>>>,
+    ) {
         self.lock().in_flight += 1;
         let cloud = self.clone();
         tokio::spawn(async move {
             sleep(delay).await;
-            let _turn = futures::future::OptionFuture::from(group.map(tokio::sync::Mutex::lock_owned)).await;
+            let _turn =
+                futures::future::OptionFuture::from(group.map(tokio::sync::Mutex::lock_owned))
+                    .await;
             let mut is_acknowledged = false;
             for _ in 0..MAX_RECEIVES {
-                let reply = cloud.invoke(message.to, sqs_event(std::slice::from_ref(&message.body))).await;
+                let reply = cloud
+                    .invoke(message.to, sqs_event(std::slice::from_ref(&message.body)))
+                    .await;
                 is_acknowledged = reply.is_ok_and(|reply| reply["batchItemFailures"] == json!([]));
                 if is_acknowledged {
                     break;
@@ -168,9 +195,15 @@ impl Queues for Cloud {
             let mut shared = self.lock();
             if let Some(lane) = &message.lane {
                 let (group, id) = (&lane.group, &lane.repeat_id);
-                let is_valid = |text: &String| text.len() <= 128 && text.bytes().all(|byte| byte.is_ascii_graphic());
+                let is_valid = |text: &String| {
+                    text.len() <= 128 && text.bytes().all(|byte| byte.is_ascii_graphic())
+                };
                 assert!(is_valid(group) && is_valid(id) && message.delay.is_zero());
-                if shared.recent_ids.get(id).is_some_and(|sent| sent.elapsed() < DEDUPLICATION_WINDOW) {
+                if shared
+                    .recent_ids
+                    .get(id)
+                    .is_some_and(|sent| sent.elapsed() < DEDUPLICATION_WINDOW)
+                {
                     return Ok(());
                 }
                 shared.recent_ids.insert(id.clone(), Instant::now());
@@ -179,19 +212,34 @@ impl Queues for Cloud {
             if !shared.delivers {
                 return Ok(());
             }
-            message.lane.as_ref().map(|lane| shared.groups.entry((message.to, lane.group.clone())).or_default().clone())
+            message.lane.as_ref().map(|lane| {
+                shared
+                    .groups
+                    .entry((message.to, lane.group.clone()))
+                    .or_default()
+                    .clone()
+            })
         };
         if is_repeated {
             // Outside its group, so that two workers race for the same files.
-            self.deliver(message.clone(), Duration::from_millis(self.world.pick(0..300)), None);
+            self.deliver(
+                message.clone(),
+                Duration::from_millis(self.world.pick(0..300)),
+                None,
+            );
         }
         if !is_lost {
             self.deliver(
                 message.clone(),
-                message.delay + Duration::from_secs(if is_late { self.world.pick(1..90) } else { 0 }),
+                message.delay
+                    + Duration::from_secs(if is_late { self.world.pick(1..90) } else { 0 }),
                 group,
             );
         }
-        if loses_reply { Err(Error::transient("connection reset")) } else { Ok(()) }
+        if loses_reply {
+            Err(Error::transient("connection reset"))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -21,7 +21,12 @@ fn plant_table(cloud: &Cloud, prefix: &str) {
 fn with_raw_folders() -> Cloud {
     let cloud = Cloud::new(1, json!({}));
     cloud.lock().delivers = false;
-    (0..200).for_each(|n| cloud.world.lock().plant(&format!("tables/raw/{}/{n}/data.csv", n % 20), ""));
+    (0..200).for_each(|n| {
+        cloud
+            .world
+            .lock()
+            .plant(&format!("tables/raw/{}/{n}/data.csv", n % 20), "")
+    });
     cloud
 }
 
@@ -39,7 +44,11 @@ async fn whole_sweep(cloud: &Cloud, task: &str) -> Vec<Value> {
 }
 
 async fn tables_found(cloud: &Cloud, task: &str) -> u64 {
-    whole_sweep(cloud, task).await.iter().map(|reply| reply["tables"].as_u64().unwrap()).sum()
+    whole_sweep(cloud, task)
+        .await
+        .iter()
+        .map(|reply| reply["tables"].as_u64().unwrap())
+        .sum()
 }
 
 #[test]
@@ -49,14 +58,27 @@ fn a_folder_too_large_for_an_invocation_hides_no_table() {
             let cloud = Cloud::new(1, json!({}));
             cloud.lock().delivers = false;
             cloud.lock().time_limit = Duration::from_secs(2);
-            (0..80_000).for_each(|n| cloud.world.lock().plant(&format!("tables/a-dump/{n:06}.csv"), ""));
+            (0..80_000).for_each(|n| {
+                cloud
+                    .world
+                    .lock()
+                    .plant(&format!("tables/a-dump/{n:06}.csv"), "")
+            });
             plant_table(&cloud, "tables/a-dump/050000-inner");
             plant_table(&cloud, "tables/z");
 
             let replies = whole_sweep(&cloud, task).await;
 
-            let total = |field: &str| replies.iter().map(|reply| reply[field].as_u64().unwrap()).sum::<u64>();
-            assert!(replies.len() > 2 && replies[replies.len() - 1]["outcome"] == "done", "{replies:?}");
+            let total = |field: &str| {
+                replies
+                    .iter()
+                    .map(|reply| reply[field].as_u64().unwrap())
+                    .sum::<u64>()
+            };
+            assert!(
+                replies.len() > 2 && replies[replies.len() - 1]["outcome"] == "done",
+                "{replies:?}"
+            );
             assert_eq!((total("tables"), total("failures")), (3, 0));
         });
     }
@@ -68,9 +90,14 @@ fn a_sweep_that_gets_nowhere_counts_a_failure() {
         let cloud = with_raw_folders();
         cloud.lock().time_limit = Duration::from_secs(60);
         let last_hop = json!({"task": "vacuum", "hops": 200});
-        (0..2_000_000).step_by(100).for_each(|n| cloud.world.lock().plant(&format!("tables/{n}/x"), ""));
+        (0..2_000_000)
+            .step_by(100)
+            .for_each(|n| cloud.world.lock().plant(&format!("tables/{n}/x"), ""));
         let reply = cloud.invoke(Function::Sweep, last_hop).await.unwrap();
-        assert_eq!((&reply["outcome"], &reply["failures"]), (&json!("out-of-time"), &json!(1)));
+        assert_eq!(
+            (&reply["outcome"], &reply["failures"]),
+            (&json!("out-of-time"), &json!(1))
+        );
     });
 }
 
@@ -78,7 +105,10 @@ fn a_sweep_that_gets_nowhere_counts_a_failure() {
 fn what_is_excluded_is_never_listed() {
     run(async {
         let cloud = with_raw_folders();
-        cloud.world.lock().write("state/rules.toml", "[[rule]]\npath = 'tables/raw/'\nexclude = true");
+        cloud.world.lock().write(
+            "state/rules.toml",
+            "[[rule]]\npath = 'tables/raw/'\nexclude = true",
+        );
         for task in ["compact", "vacuum"] {
             assert_eq!(tables_found(&cloud, task).await, 1);
             assert_eq!(cloud.world.lock().count("tables/raw"), 0);
@@ -91,8 +121,7 @@ fn a_table_that_is_let_back_in_is_found_inside_an_exclusion() {
     run(async {
         let cloud = with_raw_folders();
         plant_table(&cloud, "tables/raw/7/kept");
-        let rules =
-            "[[rule]]\npath = 'tables/raw'\nexclude = true\n[[rule]]\npath = 'tables/raw/7/kept'\nexclude = false";
+        let rules = "[[rule]]\npath = 'tables/raw'\nexclude = true\n[[rule]]\npath = 'tables/raw/7/kept'\nexclude = false";
         cloud.world.lock().write("state/rules.toml", rules);
         assert_eq!(tables_found(&cloud, "vacuum").await, 2);
         assert_eq!(cloud.world.lock().count("tables/raw/8"), 0);
@@ -130,7 +159,8 @@ fn a_barren_folder_is_searched_again_after_an_event_or_a_day() {
             plant_table(&cloud, "tables/raw/3/deep");
             if has_event {
                 let key = format!("tables/raw/3/deep/_delta_log/{:020}.json", 0);
-                let event = json!({"detail": {"bucket": {"name": "my-lake"}, "object": {"key": key}}});
+                let event =
+                    json!({"detail": {"bucket": {"name": "my-lake"}, "object": {"key": key}}});
                 cloud.invoke(Function::Count, event).await.unwrap();
             } else {
                 sleep(26 * HOUR).await;

@@ -16,11 +16,19 @@ fn a_path_is_decoded_exactly_once() {
     run(async {
         let table = Cloud::new(1, json!({})).world.table();
         let cases = [
-            ("p=a%253Ab/x+y%20z.parquet", "tables/events/p=a%3Ab/x+y z.parquet"),
-            ("ts=2026-01-01 10:00/x", "tables/events/ts=2026-01-01 10:00/x"),
+            (
+                "p=a%253Ab/x+y%20z.parquet",
+                "tables/events/p=a%3Ab/x+y z.parquet",
+            ),
+            (
+                "ts=2026-01-01 10:00/x",
+                "tables/events/ts=2026-01-01 10:00/x",
+            ),
             ("S3A://my-lake/tables/other/x", "tables/other/x"),
         ];
-        cases.into_iter().for_each(|(path, key)| assert_eq!(locate(&table, path).unwrap(), Location::Key(key.into())));
+        cases.into_iter().for_each(|(path, key)| {
+            assert_eq!(locate(&table, path).unwrap(), Location::Key(key.into()))
+        });
         ["", "100%", "%zz", "%ff", "a%00"]
             .into_iter()
             .for_each(|path| assert!(locate(&table, path).is_err(), "{path}"));
@@ -40,13 +48,23 @@ fn a_path_that_leads_outside_is_never_requested() {
         run(async {
             let cloud = Cloud::new(1, json!({}));
             (0..2).for_each(|_| _ = cloud.world.lock().append(DAYS[0]));
-            cloud
+            cloud.world.lock().commit(&[
+                json!({"add": {"path": path, "partitionValues": {"day": DAYS[0]}, "size": 9}}),
+            ]);
+            let report = cloud
                 .world
-                .lock()
-                .commit(&[json!({"add": {"path": path, "partitionValues": {"day": DAYS[0]}, "size": 9}})]);
-            let report = cloud.world.table().compact(&Options::default()).await.unwrap();
-            assert!(report.failures[0].file == path && report.failures[0].error.contains("outside"), "{report:?}");
-            assert_eq!((report.files_removed, cloud.world.lock().count("secret")), (2, 0));
+                .table()
+                .compact(&Options::default())
+                .await
+                .unwrap();
+            assert!(
+                report.failures[0].file == path && report.failures[0].error.contains("outside"),
+                "{report:?}"
+            );
+            assert_eq!(
+                (report.files_removed, cloud.world.lock().count("secret")),
+                (2, 0)
+            );
         });
     }
 }
@@ -56,9 +74,25 @@ fn a_commit_over_the_limit_is_refused_unread() {
     run(async {
         let cloud = Cloud::new(1, json!({}));
         cloud.world.lock().append(DAYS[0]);
-        cloud.world.lock().objects.get_mut(&commit_key(1)).unwrap().1.size = COMMIT_BYTES + 1;
-        let error = cloud.world.table().compact(&Options::default()).await.unwrap_err().to_string();
-        assert!(error.contains("over the limit") && error.contains(&commit_key(1)[TABLE.len()..]), "{error}");
+        cloud
+            .world
+            .lock()
+            .objects
+            .get_mut(&commit_key(1))
+            .unwrap()
+            .1
+            .size = COMMIT_BYTES + 1;
+        let error = cloud
+            .world
+            .table()
+            .compact(&Options::default())
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("over the limit") && error.contains(&commit_key(1)[TABLE.len()..]),
+            "{error}"
+        );
         assert_eq!(cloud.world.lock().count(&commit_key(1)), 0);
     });
 }
@@ -70,12 +104,22 @@ fn a_ledger_that_is_oversized_or_from_a_later_release_is_rebuilt() {
         cloud.count(0).await;
         let mut later = cloud.ledger();
         later.version += 1;
-        cloud.world.lock().write(&Cloud::ledger_key(), serde_json::to_vec(&later).unwrap());
+        cloud
+            .world
+            .lock()
+            .write(&Cloud::ledger_key(), serde_json::to_vec(&later).unwrap());
         cloud.count(0).await;
         let rebuilt = cloud.ledger();
         assert!(rebuilt.version == 1 && rebuilt.rebuilt > later.rebuilt);
 
-        cloud.world.lock().objects.get_mut(&Cloud::ledger_key()).unwrap().1.size = LEDGER_BYTES + 1;
+        cloud
+            .world
+            .lock()
+            .objects
+            .get_mut(&Cloud::ledger_key())
+            .unwrap()
+            .1
+            .size = LEDGER_BYTES + 1;
         tokio::time::sleep(crate::host::HOUR).await;
         cloud.count(0).await;
         assert!(cloud.ledger().rebuilt > rebuilt.rebuilt);
@@ -95,14 +139,25 @@ fn a_table_too_large_to_plan_at_once_is_planned_in_rounds() {
         let mut meta = cloud.world.lock().objects[&commit_key(0)].1.clone();
         let commit: String = (0..70_000).map(add).collect();
         (meta.key, meta.size) = (commit_key(1), commit.len() as u64);
-        cloud.world.lock().objects.insert(commit_key(1), (commit.into(), meta));
+        cloud
+            .world
+            .lock()
+            .objects
+            .insert(commit_key(1), (commit.into(), meta));
         let report = cloud
             .world
             .table()
-            .compact(&Options { dry_run: true, memory: Some(64 << 20), ..Options::default() })
+            .compact(&Options {
+                dry_run: true,
+                memory: Some(64 << 20),
+                ..Options::default()
+            })
             .await
             .unwrap();
-        assert_eq!((report.files_before, report.files_removed, report.partitions), (70_000, 70_000, 50));
+        assert_eq!(
+            (report.files_before, report.files_removed, report.partitions),
+            (70_000, 70_000, 50)
+        );
         assert_eq!(cloud.world.lock().count(".tmp/"), 2);
     });
 }

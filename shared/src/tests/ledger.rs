@@ -18,11 +18,22 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// Files and bytes by day, in the ledger and in the model.
 fn tallies(cloud: &Cloud) -> [BTreeMap<String, (u64, u64)>; 2] {
-    let records = cloud.ledger().partitions.into_iter().filter(|(_, record)| record.tally.files() > 0);
-    let counted = records.map(|(day, record)| (day[0].clone().unwrap(), (record.tally.files(), record.tally.bytes())));
+    let records = cloud
+        .ledger()
+        .partitions
+        .into_iter()
+        .filter(|(_, record)| record.tally.files() > 0);
+    let counted = records.map(|(day, record)| {
+        (
+            day[0].clone().unwrap(),
+            (record.tally.files(), record.tally.bytes()),
+        )
+    });
     let mut actual = BTreeMap::new();
     for add in cloud.world.lock().model.latest().files.values() {
-        let (files, bytes) = actual.entry(add["partitionValues"]["day"].as_str().unwrap().to_owned()).or_insert((0, 0));
+        let (files, bytes) = actual
+            .entry(add["partitionValues"]["day"].as_str().unwrap().to_owned())
+            .or_insert((0, 0));
         (*files, *bytes) = (*files + 1, *bytes + add["size"].as_u64().unwrap());
     }
     [counted.collect(), actual]
@@ -43,7 +54,9 @@ fn contend_for_the_ledger(inner: &mut Inner, times: usize) {
         contend_for_the_ledger(inner, times - 1);
     };
     if times > 0 {
-        inner.hooks.push(("PUT state/ledgers/", Box::new(save_first)));
+        inner
+            .hooks
+            .push(("PUT state/ledgers/", Box::new(save_first)));
     }
 }
 
@@ -78,15 +91,23 @@ fn repeated_reordered_and_missing_events_give_the_tally_of_the_log() {
                 }
                 let latest = cloud.world.lock().model.versions.len() as u64;
                 let batch = || {
-                    (0..cloud.world.pick(1..4)).map(|_| commit_event(cloud.world.pick(0..latest) as usize).to_string())
+                    (0..cloud.world.pick(1..4))
+                        .map(|_| commit_event(cloud.world.pick(0..latest) as usize).to_string())
                 };
-                let deliver = || cloud.invoke(Function::Count, sqs_event(&batch().collect::<Vec<_>>()));
+                let deliver =
+                    || cloud.invoke(Function::Count, sqs_event(&batch().collect::<Vec<_>>()));
                 let (first, second) = tokio::join!(deliver(), deliver());
-                assert_eq!([first.unwrap(), second.unwrap()], [(); 2].map(|()| json!({"batchItemFailures": []})));
+                assert_eq!(
+                    [first.unwrap(), second.unwrap()],
+                    [(); 2].map(|()| json!({"batchItemFailures": []}))
+                );
                 let [counted, actual] = tallies(&cloud);
                 assert_eq!(counted, actual, "seed {seed}");
             }
-            assert_eq!((cloud.ledger().rebuilt, cloud.ledger().is_inexact), (rebuilt, false));
+            assert_eq!(
+                (cloud.ledger().rebuilt, cloud.ledger().is_inexact),
+                (rebuilt, false)
+            );
         });
     }
 }
@@ -107,13 +128,28 @@ fn counting_a_commit_takes_five_requests_however_long_the_log() {
 #[test]
 fn a_burst_gives_one_job_per_cooldown() {
     run(async {
-        let cloud = Cloud::new(1, json!({"dredger.minFiles": "3", "dredger.writers": "conditional"}));
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.minFiles": "3", "dredger.writers": "conditional"}),
+        );
         append_and_count(&cloud, DAYS[0], 100, SECOND).await;
         cloud.drain().await;
-        let started = |job: &Value| job["started"].as_str().unwrap().parse::<crate::host::Time>().unwrap();
+        let started = |job: &Value| {
+            job["started"]
+                .as_str()
+                .unwrap()
+                .parse::<crate::host::Time>()
+                .unwrap()
+        };
         let times: Vec<_> = cloud.jobs().iter().map(started).collect();
-        let gaps: Vec<i64> = times.windows(2).map(|pair| (pair[1] - pair[0]).num_seconds()).collect();
-        assert!(gaps.len() == 4 && gaps.iter().all(|gap| (30..=32).contains(gap)), "{gaps:?}");
+        let gaps: Vec<i64> = times
+            .windows(2)
+            .map(|pair| (pair[1] - pair[0]).num_seconds())
+            .collect();
+        assert!(
+            gaps.len() == 4 && gaps.iter().all(|gap| (30..=32).contains(gap)),
+            "{gaps:?}"
+        );
         // The last job came from the delayed message: the writer had stopped.
         assert!(cloud.world.lock().model.latest().files.len() < 3);
     });
@@ -122,8 +158,10 @@ fn a_burst_gives_one_job_per_cooldown() {
 #[test]
 fn jobs_that_lead_to_no_commit_double_the_cooldown_up_to_six_hours() {
     run(async {
-        let cloud =
-            Cloud::new(1, json!({"dredger.minFiles": "2", "dredger.cooldown": "1h", "dredger.coldAfter": "99d"}));
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.minFiles": "2", "dredger.cooldown": "1h", "dredger.coldAfter": "99d"}),
+        );
         cloud.lock().delivers = false;
         append_and_count(&cloud, DAYS[0], 2, SECOND).await;
         let mut hours = Vec::new();
@@ -138,7 +176,10 @@ fn jobs_that_lead_to_no_commit_double_the_cooldown_up_to_six_hours() {
 #[test]
 fn after_a_merge_the_default_cooldown_is_an_hour_for_a_day() {
     run(async {
-        let cloud = Cloud::new(1, json!({"dredger.minFiles": "3", "dredger.writers": "conditional"}));
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.minFiles": "3", "dredger.writers": "conditional"}),
+        );
         cloud.world.lock().commit(&[super::writer::info("MERGE")]);
         append_and_count(&cloud, DAYS[0], 30, 60 * SECOND).await;
         assert_eq!(cloud.jobs().len(), 1);
@@ -153,7 +194,10 @@ fn each_threshold_setting_takes_effect() {
     let cases = [
         (json!({}), Some(30)),
         (json!({"dredger.minFiles": "4"}), Some(4)),
-        (json!({"delta.numSmallFilesToTriggerCompaction": "6"}), Some(6)),
+        (
+            json!({"delta.numSmallFilesToTriggerCompaction": "6"}),
+            Some(6),
+        ),
         // Each file is about 490 bytes.
         (json!({"dredger.targetSize": "4700"}), Some(10)),
         (json!({"delta.targetFileSize": "2200"}), Some(5)),
@@ -179,14 +223,28 @@ fn each_threshold_setting_takes_effect() {
 fn max_concurrent_caps_the_groups_of_a_table() {
     for lanes in [1, 3] {
         run(async {
-            let cloud = Cloud::new(1, json!({"dredger.minFiles": "2", "dredger.maxConcurrent": lanes.to_string()}));
+            let cloud = Cloud::new(
+                1,
+                json!({"dredger.minFiles": "2", "dredger.maxConcurrent": lanes.to_string()}),
+            );
             cloud.lock().delivers = false;
             (0..60).for_each(|n| _ = cloud.world.lock().append(&format!("day{}", n / 2)));
             cloud.count(60).await;
-            let groups: std::collections::BTreeSet<_> =
-                cloud.lock().sent.iter().map(|sent| sent.lane.clone().unwrap().group).collect();
-            let partitions: usize = cloud.jobs().iter().map(|job| job["partitions"].as_array().unwrap().len()).sum();
-            assert_eq!((groups.len(), cloud.jobs().len(), partitions), (lanes, lanes, 30));
+            let groups: std::collections::BTreeSet<_> = cloud
+                .lock()
+                .sent
+                .iter()
+                .map(|sent| sent.lane.clone().unwrap().group)
+                .collect();
+            let partitions: usize = cloud
+                .jobs()
+                .iter()
+                .map(|job| job["partitions"].as_array().unwrap().len())
+                .sum();
+            assert_eq!(
+                (groups.len(), cloud.jobs().len(), partitions),
+                (lanes, lanes, 30)
+            );
         });
     }
 }
@@ -208,8 +266,19 @@ fn the_sweep_corrects_a_ledger_that_a_bare_remove_made_inexact() {
     run(async {
         let cloud = Cloud::new(1, json!({}));
         append_and_count(&cloud, DAYS[0], 3, SECOND).await;
-        let path = cloud.world.lock().model.latest().files.keys().next().cloned();
-        let version = cloud.world.lock().commit(&[json!({"remove": {"path": path, "dataChange": true}})]);
+        let path = cloud
+            .world
+            .lock()
+            .model
+            .latest()
+            .files
+            .keys()
+            .next()
+            .cloned();
+        let version = cloud
+            .world
+            .lock()
+            .commit(&[json!({"remove": {"path": path, "dataChange": true}})]);
         cloud.count(version).await;
         let [counted, actual] = tallies(&cloud);
         assert!(counted != actual && cloud.ledger().is_inexact);
@@ -221,10 +290,24 @@ fn the_sweep_corrects_a_ledger_that_a_bare_remove_made_inexact() {
 #[test]
 fn damaged_files_cause_no_endless_retries() {
     run(async {
-        let cloud = Cloud::new(1, json!({"dredger.minFiles": "3", "dredger.writers": "conditional"}));
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.minFiles": "3", "dredger.writers": "conditional"}),
+        );
         (0..6).for_each(|_| _ = cloud.world.lock().append(DAYS[0]));
-        let damaged: Vec<String> = cloud.world.lock().model.latest().needs.iter().take(4).cloned().collect();
-        damaged.iter().for_each(|key| cloud.world.lock().write(key, "not Parquet"));
+        let damaged: Vec<String> = cloud
+            .world
+            .lock()
+            .model
+            .latest()
+            .needs
+            .iter()
+            .take(4)
+            .cloned()
+            .collect();
+        damaged
+            .iter()
+            .for_each(|key| cloud.world.lock().write(key, "not Parquet"));
         for _ in 0..100 {
             cloud.sweep().await;
             sleep(HOUR).await;
@@ -232,9 +315,13 @@ fn damaged_files_cause_no_endless_retries() {
         assert_eq!((cloud.jobs().len(), cloud.lock().dead_letters), (3, 0));
         let inner = cloud.world.lock();
         let refusal =
-            String::from_utf8_lossy(&inner.objects[&format!("state/status/{TABLE}refusal.json")].0).into_owned();
+            String::from_utf8_lossy(&inner.objects[&format!("state/status/{TABLE}refusal.json")].0)
+                .into_owned();
         assert!(
-            inner.model.latest().files.len() == 5 && damaged.iter().any(|key| refusal.contains(&key[TABLE.len()..]))
+            inner.model.latest().files.len() == 5
+                && damaged
+                    .iter()
+                    .any(|key| refusal.contains(&key[TABLE.len()..]))
         );
     });
 }
@@ -250,7 +337,10 @@ fn version_1_of_the_ledger_and_the_job_still_opens() {
             "changed_in":3,"last_job":null,"fruitless_jobs":0,"has_changed_since_job":true,"exhausted":"threshold",
             "due_since":null}]]}"#;
     let opened: crate::pipeline::Ledger = serde_json::from_str(ledger).unwrap();
-    assert_eq!(json!(opened), serde_json::from_str::<Value>(ledger).unwrap());
+    assert_eq!(
+        json!(opened),
+        serde_json::from_str::<Value>(ledger).unwrap()
+    );
 
     let job = json!({
         "version": 1, "table": "s3://my-lake/tables/events", "task": "compact", "reason": "cold", "partitions": [[DAYS[0]]],
@@ -259,7 +349,12 @@ fn version_1_of_the_ledger_and_the_job_still_opens() {
     });
     run(async {
         let cloud = Cloud::new(1, json!({}));
-        [0, 0, 1, 1].into_iter().for_each(|day| _ = cloud.world.lock().append(DAYS[day]));
-        assert_eq!(cloud.invoke(Function::Compact, job).await.unwrap()["files_removed"], 2);
+        [0, 0, 1, 1]
+            .into_iter()
+            .for_each(|day| _ = cloud.world.lock().append(DAYS[day]));
+        assert_eq!(
+            cloud.invoke(Function::Compact, job).await.unwrap()["files_removed"],
+            2
+        );
     });
 }

@@ -18,7 +18,12 @@ fn nightly_job() -> Value {
 }
 
 fn plant_commits(cloud: &Cloud, versions: std::ops::Range<usize>) {
-    versions.for_each(|version| cloud.world.lock().plant(&commit_key(version), info("WRITE").to_string()));
+    versions.for_each(|version| {
+        cloud
+            .world
+            .lock()
+            .plant(&commit_key(version), info("WRITE").to_string())
+    });
 }
 
 fn commits_read(cloud: &Cloud) -> usize {
@@ -40,7 +45,11 @@ fn a_vacuum_whose_reading_outlasts_the_timeout_finishes_in_hops() {
 
         assert!(!cloud.world.lock().objects.contains_key(&orphan));
         let shared = cloud.lock();
-        assert!(shared.sent.len() > 1 && shared.timeouts + shared.dead_letters == 0, "{} hops", shared.sent.len());
+        assert!(
+            shared.sent.len() > 1 && shared.timeouts + shared.dead_letters == 0,
+            "{} hops",
+            shared.sent.len()
+        );
     });
 }
 
@@ -49,7 +58,15 @@ fn the_nightly_dry_run_reads_only_the_new_commits() {
     run(async {
         let cloud = Cloud::new(1, json!({}));
         cloud.lock().mode = Mode::Observe;
-        let digests = || cloud.world.lock().objects.keys().filter(|key| key.contains("log-cache/")).count();
+        let digests = || {
+            cloud
+                .world
+                .lock()
+                .objects
+                .keys()
+                .filter(|key| key.contains("log-cache/"))
+                .count()
+        };
         plant_commits(&cloud, 1..1_050);
         cloud.invoke(Function::Vacuum, nightly_job()).await.unwrap();
         assert!(commits_read(&cloud) >= 1_050);
@@ -57,7 +74,10 @@ fn the_nightly_dry_run_reads_only_the_new_commits() {
         for night in 0..3 {
             plant_commits(&cloud, 1_050 + 10 * night..1_060 + 10 * night);
             cloud.world.lock().requests.clear();
-            assert_eq!(cloud.invoke(Function::Vacuum, nightly_job()).await.unwrap()["outcome"], "dry-run");
+            assert_eq!(
+                cloud.invoke(Function::Vacuum, nightly_job()).await.unwrap()["outcome"],
+                "dry-run"
+            );
             assert!(
                 commits_read(&cloud) < 200 && digests() < 15,
                 "{} read, {} digests",
@@ -86,7 +106,10 @@ fn a_damaged_digest_is_made_again_and_none_holds_statistics() {
             cloud.world.lock().plant(&key, damaged);
         }
         let report = cloud.invoke(Function::Vacuum, nightly_job()).await.unwrap();
-        assert_eq!((&report["outcome"], &report["files_deleted"]), (&json!("done"), &json!(0)));
+        assert_eq!(
+            (&report["outcome"], &report["files_deleted"]),
+            (&json!("done"), &json!(0))
+        );
     });
 }
 
@@ -113,25 +136,41 @@ fn the_ledger_stays_small_and_still_finds_work_in_a_partition_that_it_dropped() 
             let cloud = Cloud::new(1, json!({"dredger.coldAfter": "1h"}));
             cloud.lock().delivers = false;
             let add = |day: u32, name: &str| {
-                format!(r#"{{"add":{{"path":"{day}{name}","partitionValues":{{"day":"{day}"}},"size":9}}}}"#) + "\n"
+                format!(
+                    r#"{{"add":{{"path":"{day}{name}","partitionValues":{{"day":"{day}"}},"size":9}}}}"#
+                ) + "\n"
             };
-            cloud.world.lock().plant(&commit_key(1), (0..partitions).map(|day| add(day, "a")).collect::<String>());
+            cloud.world.lock().plant(
+                &commit_key(1),
+                (0..partitions).map(|day| add(day, "a")).collect::<String>(),
+            );
             cloud.count(1).await;
-            let dropped = (0..).find(|day: &u32| !cloud.ledger().partitions.contains_key(&vec![Some(day.to_string())]));
+            let dropped = (0..).find(|day: &u32| {
+                !cloud
+                    .ledger()
+                    .partitions
+                    .contains_key(&vec![Some(day.to_string())])
+            });
             let dropped = dropped.unwrap();
             cloud.world.lock().plant(&commit_key(2), add(dropped, "b"));
             cloud.count(2).await;
 
             let ledger = cloud.ledger();
             assert_eq!(
-                (ledger.commit, ledger.forgotten.files + ledger.partitions.len() as u64),
+                (
+                    ledger.commit,
+                    ledger.forgotten.files + ledger.partitions.len() as u64
+                ),
                 (2, partitions as u64 + 1)
             );
             assert!(cloud.world.lock().objects[&Cloud::ledger_key()].0.len() < 100_000);
             if partitions == 20_000 {
                 sleep(DAY / 12).await;
                 cloud.sweep().await;
-                assert_eq!(cloud.jobs()[0]["partitions"], json!([[dropped.to_string()]]));
+                assert_eq!(
+                    cloud.jobs()[0]["partitions"],
+                    json!([[dropped.to_string()]])
+                );
             }
         });
     }

@@ -62,7 +62,9 @@ fn read_rows(bytes: bytes::Bytes) -> Option<Vec<Row>> {
             let column = batch.column_by_name(name)?.as_primitive::<Int64Type>();
             column.is_valid(row).then(|| column.value(row))
         };
-        rows.extend((0..batch.num_rows()).map(|row| (value("id", row).unwrap_or(-1), value("extra", row))));
+        rows.extend(
+            (0..batch.num_rows()).map(|row| (value("id", row).unwrap_or(-1), value("extra", row))),
+        );
     }
     Some(rows)
 }
@@ -87,14 +89,18 @@ impl Model {
 
     /// The versions that were current at some time in the last `retention`.
     pub fn retained(&self, now: Time, retention: Duration) -> std::ops::Range<usize> {
-        self.versions.iter().rposition(|version| version.committed <= now - retention).unwrap_or(0)..self.versions.len()
+        self.versions
+            .iter()
+            .rposition(|version| version.committed <= now - retention)
+            .unwrap_or(0)..self.versions.len()
     }
 
     pub fn check_write(&mut self, key: &str, objects: &Objects, now: Time) {
         if self.format.is_metadata(key) {
             self.format.read_metadata(self, key, objects, now);
         } else if let Some(path) = key.strip_prefix(TABLE) {
-            self.contents.extend(read_rows(objects[key].0.clone()).map(|rows| (path.into(), rows)));
+            self.contents
+                .extend(read_rows(objects[key].0.clone()).map(|rows| (path.into(), rows)));
         }
     }
 
@@ -102,7 +108,8 @@ impl Model {
     pub fn rewind_to(&mut self, version: usize) {
         self.overwrites += usize::from(version < self.versions.len());
         if version > self.versions.len() {
-            self.violations.push(format!("commit {version} leaves a gap"));
+            self.violations
+                .push(format!("commit {version} leaves a gap"));
         }
         self.versions.truncate(version);
     }
@@ -112,29 +119,43 @@ impl Model {
         let version = self.versions.len();
         let rows_before = self.versions.last().map_or(&[][..], |before| &before.rows);
         if next.is_ours && next.rows != rows_before {
-            self.violations.push(format!("commit {version} changed the rows"));
+            self.violations
+                .push(format!("commit {version} changed the rows"));
         }
         let missing = next.needs.iter().find(|key| !objects.contains_key(*key));
-        self.violations.extend(missing.map(|key| format!("commit {version} needs {key}, which is gone")));
+        self.violations
+            .extend(missing.map(|key| format!("commit {version} needs {key}, which is gone")));
         self.versions.push(next);
     }
 
     pub fn check_delete(&mut self, key: &str, objects: &Objects, now: Time) {
         for version in self.retained(now, self.retention) {
-            let is_expired_change =
-                self.format.expires_with_its_commit(key) && self.versions[version].committed <= now - self.retention;
+            let is_expired_change = self.format.expires_with_its_commit(key)
+                && self.versions[version].committed <= now - self.retention;
             if self.versions[version].needs.contains(key) && !is_expired_change {
-                return self.violations.push(format!("{key} was deleted, but version {version} needs it"));
+                return self
+                    .violations
+                    .push(format!("{key} was deleted, but version {version} needs it"));
             } else if self.format.is_metadata(key) && !self.format.can_load(version, objects) {
-                return self.violations.push(format!("{key} was deleted, so version {version} cannot be loaded"));
+                return self.violations.push(format!(
+                    "{key} was deleted, so version {version} cannot be loaded"
+                ));
             }
         }
     }
 
     /// Data files that no version in the last `retention` needs.
-    pub fn unneeded<'a>(&self, objects: &'a Objects, now: Time, retention: Duration) -> Vec<&'a String> {
+    pub fn unneeded<'a>(
+        &self,
+        objects: &'a Objects,
+        now: Time,
+        retention: Duration,
+    ) -> Vec<&'a String> {
         let retained = &self.versions[self.retained(now, retention)];
-        let data = objects.keys().filter(|key| key.starts_with(TABLE) && !self.format.is_metadata(key));
-        data.filter(|key| !retained.iter().any(|version| version.needs.contains(*key))).collect()
+        let data = objects
+            .keys()
+            .filter(|key| key.starts_with(TABLE) && !self.format.is_metadata(key));
+        data.filter(|key| !retained.iter().any(|version| version.needs.contains(*key)))
+            .collect()
     }
 }

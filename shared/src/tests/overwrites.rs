@@ -29,7 +29,9 @@ fn append_over(cloud: &Cloud, version: usize) {
 
 fn record(cloud: &Cloud, name: &str) -> Option<String> {
     let inner = cloud.world.lock();
-    let (bytes, _) = inner.objects.get(&format!("state/status/{TABLE}{name}.json"))?;
+    let (bytes, _) = inner
+        .objects
+        .get(&format!("state/status/{TABLE}{name}.json"))?;
     Some(String::from_utf8_lossy(bytes).into_owned())
 }
 
@@ -37,8 +39,16 @@ fn record(cloud: &Cloud, name: &str) -> Option<String> {
 fn no_checkpoint_hides_a_commit_that_overwrites_ours() {
     run(async {
         let cloud = with_ten_appends(json!({}));
-        let report = cloud.world.table().maintain(&Options::default()).await.unwrap();
-        assert_eq!((report.compact.version, report.log.unwrap().checkpoint), (Some(11), Some(10)));
+        let report = cloud
+            .world
+            .table()
+            .maintain(&Options::default())
+            .await
+            .unwrap();
+        assert_eq!(
+            (report.compact.version, report.log.unwrap().checkpoint),
+            (Some(11), Some(10))
+        );
         append_over(&cloud, 11);
         assert_eq!(cloud.world.lock().model.violations, Vec::<String>::new());
     });
@@ -49,9 +59,19 @@ fn our_own_version_is_checkpointed_once_it_is_two_days_old_or_no_writer_can_over
     for (writers, wait) in [("any", 2 * DAY + HOUR), ("conditional", HOUR)] {
         run(async {
             let cloud = with_ten_appends(json!({"dredger.writers": writers}));
-            cloud.world.table().compact(&Options::default()).await.unwrap();
+            cloud
+                .world
+                .table()
+                .compact(&Options::default())
+                .await
+                .unwrap();
             sleep(wait).await;
-            let report = cloud.world.table().maintain(&Options::default()).await.unwrap();
+            let report = cloud
+                .world
+                .table()
+                .maintain(&Options::default())
+                .await
+                .unwrap();
             assert_eq!(report.log.unwrap().checkpoint, Some(11));
         });
     }
@@ -64,24 +84,41 @@ fn the_first_overwrite_is_reported_and_the_second_stops_the_table() {
             let cloud = with_ten_appends(json!({}));
             cloud.count(10).await;
             for version in [11, 12] {
-                assert_eq!(cloud.invoke(Function::Compact, job()).await.unwrap()["version"], version);
+                assert_eq!(
+                    cloud.invoke(Function::Compact, job()).await.unwrap()["version"],
+                    version
+                );
                 sleep(HOUR).await;
                 if is_counted_first {
                     cloud.count(version).await;
                 }
                 append_over(&cloud, version);
                 cloud.count(version).await;
-                assert!(record(&cloud, "refusal").unwrap().contains(&format!("commit {version} was overwritten")));
+                assert!(
+                    record(&cloud, "refusal")
+                        .unwrap()
+                        .contains(&format!("commit {version} was overwritten"))
+                );
             }
 
             // The ledger is only a cache, so losing it must not start the work again.
             cloud.world.lock().objects.remove(&Cloud::ledger_key());
             for function in [Function::Compact, Function::Vacuum] {
                 let error = cloud.invoke(function, job()).await.unwrap_err().to_string();
-                assert!(error.contains("work has stopped") && error.contains("overwrites.json"), "{error}");
+                assert!(
+                    error.contains("work has stopped") && error.contains("overwrites.json"),
+                    "{error}"
+                );
             }
-            cloud.world.lock().objects.retain(|key, _| !key.ends_with("overwrites.json"));
-            assert_eq!(cloud.invoke(Function::Compact, job()).await.unwrap()["version"], 13);
+            cloud
+                .world
+                .lock()
+                .objects
+                .retain(|key, _| !key.ends_with("overwrites.json"));
+            assert_eq!(
+                cloud.invoke(Function::Compact, job()).await.unwrap()["version"],
+                13
+            );
         });
     }
 }
@@ -95,6 +132,9 @@ fn a_table_that_is_replaced_is_no_overwrite() {
         cloud.world.lock().create(json!({}));
         (0..12).for_each(|_| _ = cloud.world.lock().append(DAYS[0]));
         cloud.count(12).await;
-        assert_eq!((cloud.ledger().commit, record(&cloud, "overwrites")), (12, None));
+        assert_eq!(
+            (cloud.ledger().commit, record(&cloud, "overwrites")),
+            (12, None)
+        );
     });
 }

@@ -28,9 +28,24 @@ fn a_fast_clock_deletes_nothing_that_is_retained() {
         sleep(HOUR - Duration::from_secs(300)).await;
 
         cloud.world.lock().clock_lead = Duration::from_secs(600);
-        assert_eq!(cloud.world.table().vacuum(&Options::default()).await.unwrap().files_deleted, 0);
+        assert_eq!(
+            cloud
+                .world
+                .table()
+                .vacuum(&Options::default())
+                .await
+                .unwrap()
+                .files_deleted,
+            0
+        );
         cloud.world.lock().clock_lead = 8 * DAY;
-        let error = cloud.world.table().maintain(&Options::default()).await.unwrap_err().to_string();
+        let error = cloud
+            .world
+            .table()
+            .maintain(&Options::default())
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(error.contains("clock"), "{error}");
         let inner = cloud.world.lock();
         assert_eq!(inner.count("DELETE") + inner.count("PUT"), 0);
@@ -40,16 +55,54 @@ fn a_fast_clock_deletes_nothing_that_is_retained() {
 #[test]
 fn automatic_work_does_not_read_files_of_another_storage_class() {
     run(async {
-        let cloud = Cloud::new(1, json!({"dredger.minFiles": "3", "dredger.writers": "conditional"}));
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.minFiles": "3", "dredger.writers": "conditional"}),
+        );
         (0..5).for_each(|_| _ = cloud.world.lock().append(DAYS[0]));
-        let archived = cloud.world.lock().model.latest().needs.first().unwrap().clone();
-        cloud.world.lock().objects.get_mut(&archived).unwrap().1.storage_class = Some("GLACIER_IR".into());
+        let archived = cloud
+            .world
+            .lock()
+            .model
+            .latest()
+            .needs
+            .first()
+            .unwrap()
+            .clone();
+        cloud
+            .world
+            .lock()
+            .objects
+            .get_mut(&archived)
+            .unwrap()
+            .1
+            .storage_class = Some("GLACIER_IR".into());
 
-        let report = cloud.world.table().compact(&Options { auto: true, ..Options::default() }).await.unwrap();
+        let report = cloud
+            .world
+            .table()
+            .compact(&Options {
+                auto: true,
+                ..Options::default()
+            })
+            .await
+            .unwrap();
 
-        assert_eq!((report.files_removed, cloud.world.lock().count(&archived)), (4, 0));
+        assert_eq!(
+            (report.files_removed, cloud.world.lock().count(&archived)),
+            (4, 0)
+        );
         assert!(report.warnings[0].contains("GLACIER_IR"));
-        assert_eq!(cloud.world.table().compact(&Options::default()).await.unwrap().files_removed, 2);
+        assert_eq!(
+            cloud
+                .world
+                .table()
+                .compact(&Options::default())
+                .await
+                .unwrap()
+                .files_removed,
+            2
+        );
     });
 }
 
@@ -59,26 +112,65 @@ fn no_untracked_file_is_deleted_while_a_live_one_is_missing() {
         let cloud = Cloud::new(1, json!({}));
         cloud.world.lock().append(DAYS[0]);
         overwrite(&cloud);
-        (0..3_000).for_each(|n| cloud.world.lock().plant(&format!("{TABLE}a/{n}.parquet"), ""));
-        let live = cloud.world.lock().model.latest().needs.first().unwrap().clone();
+        (0..3_000).for_each(|n| {
+            cloud
+                .world
+                .lock()
+                .plant(&format!("{TABLE}a/{n}.parquet"), "")
+        });
+        let live = cloud
+            .world
+            .lock()
+            .model
+            .latest()
+            .needs
+            .first()
+            .unwrap()
+            .clone();
         let object = cloud.world.lock().objects.remove(&live).unwrap();
         sleep(8 * DAY).await;
 
-        let report = cloud.world.table().vacuum(&Options::default()).await.unwrap();
-        assert_eq!((report.deleted.removed.files, report.deleted.orphans.files), (1, 0));
+        let report = cloud
+            .world
+            .table()
+            .vacuum(&Options::default())
+            .await
+            .unwrap();
+        assert_eq!(
+            (report.deleted.removed.files, report.deleted.orphans.files),
+            (1, 0)
+        );
         assert!(report.warnings[0].contains(&live[TABLE.len()..]));
 
         cloud.world.lock().objects.insert(live, object);
-        assert_eq!(cloud.world.table().vacuum(&Options::default()).await.unwrap().deleted.orphans.files, 3_000);
+        assert_eq!(
+            cloud
+                .world
+                .table()
+                .vacuum(&Options::default())
+                .await
+                .unwrap()
+                .deleted
+                .orphans
+                .files,
+            3_000
+        );
     });
 }
 
 /// Removes `count` files that lie under `folder`.
 fn remove_files(cloud: &Cloud, folder: &str, count: usize) {
     let mut inner = cloud.world.lock();
-    let paths: Vec<String> = (0..count).map(|n| format!("{folder}/{n:05}.parquet")).collect();
-    paths.iter().for_each(|path| inner.plant(&format!("{TABLE}{path}"), ""));
-    let removes: Vec<Value> = paths.iter().map(|path| json!({"remove": {"path": path, "dataChange": true}})).collect();
+    let paths: Vec<String> = (0..count)
+        .map(|n| format!("{folder}/{n:05}.parquet"))
+        .collect();
+    paths
+        .iter()
+        .for_each(|path| inner.plant(&format!("{TABLE}{path}"), ""));
+    let removes: Vec<Value> = paths
+        .iter()
+        .map(|path| json!({"remove": {"path": path, "dataChange": true}}))
+        .collect();
     inner.commit(&removes);
 }
 
@@ -93,17 +185,38 @@ fn a_resumed_vacuum_records_only_what_all_of_its_runs_covered() {
             remove_files(&cloud, "a", 5);
             sleep(6 * DAY + HOUR).await;
             let table = cloud.world.table();
-            let mut options = Options { lite, time_limit: Some(Duration::from_secs(1)), ..Options::default() };
+            let mut options = Options {
+                lite,
+                time_limit: Some(Duration::from_secs(1)),
+                ..Options::default()
+            };
             let first = table.vacuum(&options).await.unwrap();
-            assert!(first.outcome == VacuumOutcome::OutOfTime && first.files_deleted > 0, "{first:?}");
+            assert!(
+                first.outcome == VacuumOutcome::OutOfTime && first.files_deleted > 0,
+                "{first:?}"
+            );
             sleep(DAY).await;
 
             (options.resume_from, options.time_limit) = (first.cursor, None);
-            assert_eq!(table.vacuum(&options).await.unwrap().outcome, VacuumOutcome::Done);
+            assert_eq!(
+                table.vacuum(&options).await.unwrap().outcome,
+                VacuumOutcome::Done
+            );
 
-            let recorded = cloud.world.lock().objects[&format!("{LOG}_last_vacuum_info")].0.clone();
-            assert_eq!(recorded, r#"{"latestCommitVersionOutsideOfRetentionWindow":1}"#);
-            let next = table.vacuum(&Options { lite: true, ..Options::default() }).await.unwrap();
+            let recorded = cloud.world.lock().objects[&format!("{LOG}_last_vacuum_info")]
+                .0
+                .clone();
+            assert_eq!(
+                recorded,
+                r#"{"latestCommitVersionOutsideOfRetentionWindow":1}"#
+            );
+            let next = table
+                .vacuum(&Options {
+                    lite: true,
+                    ..Options::default()
+                })
+                .await
+                .unwrap();
             assert_eq!(next.files_deleted, 5);
         });
     }

@@ -78,10 +78,15 @@ async fn storm(cloud: &Cloud, seed: u64) {
             5..9 => cloud.post(Function::Sweep, json!({"task": "vacuum"})).await,
             9..12 => cloud.post(Function::Sweep, json!({})).await,
             12 => drop(world.lock().objects.remove(&Cloud::ledger_key())),
-            13 => world.lock().write(&Cloud::ledger_key(), "{\"version\": 1, \"commit\": gar"),
+            13 => world
+                .lock()
+                .write(&Cloud::ledger_key(), "{\"version\": 1, \"commit\": gar"),
             15 => {
                 // On a machine whose clock is fast.
-                let table = Table { host: Arc::new(FastClock(world.clone())), ..world.table() };
+                let table = Table {
+                    host: Arc::new(FastClock(world.clone())),
+                    ..world.table()
+                };
                 let _ = timeout(HOUR, table.maintain(&Options::default())).await;
             }
             14 => {
@@ -103,7 +108,11 @@ async fn calm(cloud: &Cloud) -> Vec<String> {
     // The operator has mended the writer, and lets the work on a stopped table go on.
     cloud.sweep().await;
     cloud.drain().await;
-    cloud.world.lock().objects.retain(|key, _| !key.ends_with("overwrites.json"));
+    cloud
+        .world
+        .lock()
+        .objects
+        .retain(|key, _| !key.ends_with("overwrites.json"));
     let mut sent_before_last_day = 0;
     for day in 0..3 {
         sent_before_last_day = cloud.lock().sent.len();
@@ -112,27 +121,49 @@ async fn calm(cloud: &Cloud) -> Vec<String> {
             cloud.sweep().await;
             cloud.drain().await;
         }
-        cloud.invoke(Function::Vacuum, json!({"table": "s3://my-lake/tables/events"})).await.unwrap();
+        cloud
+            .invoke(
+                Function::Vacuum,
+                json!({"table": "s3://my-lake/tables/events"}),
+            )
+            .await
+            .unwrap();
     }
     let (inner, mut problems) = (cloud.world.lock(), Vec::new());
     for day in super::writer::DAYS {
-        let files = || inner.model.latest().files.values().filter(|add| add["partitionValues"]["day"] == day);
+        let files = || {
+            inner
+                .model
+                .latest()
+                .files
+                .values()
+                .filter(|add| add["partitionValues"]["day"] == day)
+        };
         let mut sizes: Vec<u64> = files().map(|add| add["size"].as_u64().unwrap()).collect();
         sizes.sort_unstable();
         let is_mostly_whole = |add: &Value| {
-            20 * inner.model.deleted_rows(add).len() <= inner.model.contents[add["path"].as_str().unwrap()].len()
+            20 * inner.model.deleted_rows(add).len()
+                <= inner.model.contents[add["path"].as_str().unwrap()].len()
         };
-        if matches!(sizes[..], [smallest, next, ..] if next <= 2 * smallest) || !files().all(|add| is_mostly_whole(add))
+        if matches!(sizes[..], [smallest, next, ..] if next <= 2 * smallest)
+            || !files().all(|add| is_mostly_whole(add))
         {
             problems.push(format!("{day} did not converge: {sizes:?}"));
         }
     }
     problems.extend(
-        inner.model.unneeded(&inner.objects, inner.now(), DAY).iter().map(|key| format!("{key} was never collected")),
+        inner
+            .model
+            .unneeded(&inner.objects, inner.now(), DAY)
+            .iter()
+            .map(|key| format!("{key} was never collected")),
     );
     let shared = cloud.lock();
-    problems
-        .extend(shared.sent[sent_before_last_day..].iter().map(|message| format!("still sending {}", message.body)));
+    problems.extend(
+        shared.sent[sent_before_last_day..]
+            .iter()
+            .map(|message| format!("still sending {}", message.body)),
+    );
     problems.extend((shared.timeouts > 0).then(|| "an invocation timed out".into()));
     problems
 }
@@ -142,13 +173,22 @@ fn simulate(seed: u64) -> Tale {
         let cloud = Cloud::new(seed, properties(seed));
         storm(&cloud, seed).await;
         let is_broken = !cloud.world.lock().model.violations.is_empty();
-        let problems = if is_broken { Vec::new() } else { calm(&cloud).await };
+        let problems = if is_broken {
+            Vec::new()
+        } else {
+            calm(&cloud).await
+        };
         cloud.shut_down();
         let inner = cloud.world.lock();
         Tale {
             problems: [inner.model.violations.clone(), problems].concat(),
             requests: inner.requests.clone(),
-            compactions: inner.model.versions.iter().filter(|version| version.is_ours).count(),
+            compactions: inner
+                .model
+                .versions
+                .iter()
+                .filter(|version| version.is_ours)
+                .count(),
             overwrites: inner.model.overwrites,
         }
     })
@@ -156,26 +196,72 @@ fn simulate(seed: u64) -> Tale {
 
 #[test]
 fn nothing_is_lost_and_everything_converges() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let number = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|text| text.parse::<u64>().unwrap())
+    };
     if let Some(seed) = number("DREDGER_SEED") {
         let tale = simulate(seed);
-        return assert!(tale.problems.is_empty(), "{}\n{:#?}", tale.requests.join("\n"), tale.problems);
+        return assert!(
+            tale.problems.is_empty(),
+            "{}\n{:#?}",
+            tale.requests.join("\n"),
+            tale.problems
+        );
     }
-    let (seeds, threads) = (number("DREDGER_SEEDS").unwrap_or(DEFAULT_SEEDS), rayon::current_num_threads());
-    let summarise = |seed| (seed, Tale { requests: Vec::new(), ..simulate(seed) });
+    let (seeds, threads) = (
+        number("DREDGER_SEEDS").unwrap_or(DEFAULT_SEEDS),
+        rayon::current_num_threads(),
+    );
+    let summarise = |seed| {
+        (
+            seed,
+            Tale {
+                requests: Vec::new(),
+                ..simulate(seed)
+            },
+        )
+    };
     let tales: Vec<(u64, Tale)> = std::thread::scope(|scope| {
         let share = |first: usize| {
-            scope.spawn(move || (first as u64..seeds).step_by(threads).map(summarise).collect::<Vec<_>>())
+            scope.spawn(move || {
+                (first as u64..seeds)
+                    .step_by(threads)
+                    .map(summarise)
+                    .collect::<Vec<_>>()
+            })
         };
-        (0..threads).map(share).collect::<Vec<_>>().into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        (0..threads)
+            .map(share)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap())
+            .collect()
     });
-    let failed: Vec<_> =
-        tales.iter().filter_map(|(seed, tale)| Some(format!("seed {seed}: {}", tale.problems.first()?))).collect();
+    let failed: Vec<_> = tales
+        .iter()
+        .filter_map(|(seed, tale)| Some(format!("seed {seed}: {}", tale.problems.first()?)))
+        .collect();
     let total = |of: fn(&Tale) -> usize| tales.iter().map(|(_, tale)| of(tale)).sum::<usize>();
-    let (compactions, overwrites) = (total(|tale| tale.compactions), total(|tale| tale.overwrites));
-    println!("{seeds} seeds, {} failed, {compactions} compactions, {overwrites} commits overwritten", failed.len());
-    assert!(failed.is_empty(), "{} seeds failed:\n{}", failed.len(), failed[..failed.len().min(20)].join("\n"));
-    assert!(compactions as u64 > seeds && overwrites > 0, "the simulation is too tame to show anything");
+    let (compactions, overwrites) = (
+        total(|tale| tale.compactions),
+        total(|tale| tale.overwrites),
+    );
+    println!(
+        "{seeds} seeds, {} failed, {compactions} compactions, {overwrites} commits overwritten",
+        failed.len()
+    );
+    assert!(
+        failed.is_empty(),
+        "{} seeds failed:\n{}",
+        failed.len(),
+        failed[..failed.len().min(20)].join("\n")
+    );
+    assert!(
+        compactions as u64 > seeds && overwrites > 0,
+        "the simulation is too tame to show anything"
+    );
 }
 
 #[test]

@@ -13,9 +13,22 @@ use crate::host::DAY;
 
 /// A table with three files, and the `add` of one of them.
 fn three_files() -> (Cloud, Value) {
-    let cloud = Cloud::new(1, json!({"delta.checkpointInterval": "1", "dredger.writers": "conditional"}));
+    let cloud = Cloud::new(
+        1,
+        json!({"delta.checkpointInterval": "1", "dredger.writers": "conditional"}),
+    );
     (0..3).for_each(|_| _ = cloud.world.lock().append(DAYS[0]));
-    let add = Value::clone(cloud.world.lock().model.latest().files.values().next().unwrap());
+    let add = Value::clone(
+        cloud
+            .world
+            .lock()
+            .model
+            .latest()
+            .files
+            .values()
+            .next()
+            .unwrap(),
+    );
     (cloud, add)
 }
 
@@ -24,10 +37,22 @@ fn a_file_removed_under_another_spelling_is_neither_rewritten_nor_checkpointed()
     run(async {
         let (cloud, add) = three_files();
         let path = add["path"].as_str().unwrap();
-        cloud.world.lock().commit(&[json!({"remove": {"path": path.replace('=', "%3D"), "dataChange": true}})]);
-        let report = cloud.world.table().maintain(&Options::default()).await.unwrap();
+        cloud
+            .world
+            .lock()
+            .commit(&[json!({"remove": {"path": path.replace('=', "%3D"), "dataChange": true}})]);
+        let report = cloud
+            .world
+            .table()
+            .maintain(&Options::default())
+            .await
+            .unwrap();
         assert!(report.compact.files_removed == 2 && report.compact.warnings[0].starts_with(path));
-        assert!(report.log.is_some_and(|log| log.checkpoint.is_none() && log.warnings.len() == 1));
+        assert!(
+            report
+                .log
+                .is_some_and(|log| log.checkpoint.is_none() && log.warnings.len() == 1)
+        );
     });
 }
 
@@ -37,7 +62,12 @@ fn a_file_that_is_live_twice_is_left_alone() {
         let (cloud, mut add) = three_files();
         add["path"] = format!("s3://my-lake/{TABLE}{}", add["path"].as_str().unwrap()).into();
         cloud.world.lock().commit(&[json!({"add": add})]);
-        let report = cloud.world.table().compact(&Options::default()).await.unwrap();
+        let report = cloud
+            .world
+            .table()
+            .compact(&Options::default())
+            .await
+            .unwrap();
         assert_eq!((report.files_removed, report.warnings.len()), (2, 2));
     });
 }
@@ -50,8 +80,20 @@ fn values_under_an_unknown_partition_name_keep_their_files_apart() {
         let mut meta = cloud.world.lock().objects[&commit_key(0)].1.clone();
         let commit = (0..4).map(|n| format!("{}\n", add(n))).collect::<String>();
         (meta.key, meta.size) = (commit_key(4), commit.len() as u64);
-        cloud.world.lock().objects.insert(commit_key(4), (commit.into(), meta));
-        let report = cloud.world.table().compact(&Options { dry_run: true, ..Options::default() }).await.unwrap();
+        cloud
+            .world
+            .lock()
+            .objects
+            .insert(commit_key(4), (commit.into(), meta));
+        let report = cloud
+            .world
+            .table()
+            .compact(&Options {
+                dry_run: true,
+                ..Options::default()
+            })
+            .await
+            .unwrap();
         assert_eq!(report.partitions, 3);
     });
 }
@@ -64,10 +106,36 @@ fn vacuum_keeps_a_file_that_only_the_latest_checkpoint_knows() {
         sleep(8 * DAY).await;
         cloud.world.lock().commit(&actions);
         cloud.world.lock().append(DAYS[2]);
-        let options = Options { partitions: vec!["day=none".into()], ..Options::default() };
-        assert_eq!(cloud.world.table().maintain(&options).await.unwrap().log.unwrap().checkpoint, Some(5));
-        cloud.world.lock().commit_as(4, &[super::writer::info("WRITE")]);
-        assert_eq!(cloud.world.table().vacuum(&options).await.unwrap().files_deleted, 0);
+        let options = Options {
+            partitions: vec!["day=none".into()],
+            ..Options::default()
+        };
+        assert_eq!(
+            cloud
+                .world
+                .table()
+                .maintain(&options)
+                .await
+                .unwrap()
+                .log
+                .unwrap()
+                .checkpoint,
+            Some(5)
+        );
+        cloud
+            .world
+            .lock()
+            .commit_as(4, &[super::writer::info("WRITE")]);
+        assert_eq!(
+            cloud
+                .world
+                .table()
+                .vacuum(&options)
+                .await
+                .unwrap()
+                .files_deleted,
+            0
+        );
     });
 }
 
@@ -76,13 +144,29 @@ fn vacuum_frees_a_removed_file_without_an_extension_after_its_tombstone_is_shed(
     run(async {
         let (cloud, mut add) = three_files();
         add["path"] = "20260101_000000_00001_trino".into();
-        cloud.world.lock().write(&format!("{TABLE}20260101_000000_00001_trino"), "");
+        cloud
+            .world
+            .lock()
+            .write(&format!("{TABLE}20260101_000000_00001_trino"), "");
         cloud.world.lock().commit(&[json!({"add": add})]);
         cloud.world.lock().commit(&[json!({"remove": add})]);
         sleep(8 * DAY).await;
         let table = cloud.world.table();
         let now = cloud.world.lock().now();
-        assert!(crate::formats::delta::checkpoint_latest(&table, now).await.unwrap());
-        assert_eq!(table.vacuum(&Options::default()).await.unwrap().deleted.removed.files, 1);
+        assert!(
+            crate::formats::delta::checkpoint_latest(&table, now)
+                .await
+                .unwrap()
+        );
+        assert_eq!(
+            table
+                .vacuum(&Options::default())
+                .await
+                .unwrap()
+                .deleted
+                .removed
+                .files,
+            1
+        );
     });
 }

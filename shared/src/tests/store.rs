@@ -20,7 +20,9 @@ use crate::error::{Error, Failure, Result};
 use crate::formats::catalog;
 use crate::host::{Host, Time, from_millis};
 use crate::storage::{Capabilities, StoreId};
-use crate::storage::{Encryption, Folder, Listing, Meta, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload};
+use crate::storage::{
+    Encryption, Folder, Listing, Meta, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload,
+};
 use crate::table::Table;
 
 pub type Objects = BTreeMap<String, (Bytes, Meta)>;
@@ -63,21 +65,35 @@ impl Inner {
         let is_allowed = match mode {
             PutMode::Overwrite => true,
             PutMode::Create => !self.objects.contains_key(key),
-            PutMode::Replace(etag) => self.objects.get(key).is_some_and(|(_, meta)| meta.etag == *etag),
+            PutMode::Replace(etag) => self
+                .objects
+                .get(key)
+                .is_some_and(|(_, meta)| meta.etag == *etag),
         };
-        is_allowed.then(|| self.write(key, bytes)).map_or(Put::Lost, |()| Put::Written)
+        is_allowed
+            .then(|| self.write(key, bytes))
+            .map_or(Put::Lost, |()| Put::Written)
     }
 
     /// Writes without telling the model, which is quicker and takes any bytes.
     pub fn plant(&mut self, key: &str, bytes: impl Into<Bytes>) {
         let (bytes, modified) = (bytes.into(), self.now().trunc_subsecs(0));
         let etag = format!("{:x}", xxh3_64(&bytes));
-        let meta = Meta { key: key.into(), size: bytes.len() as u64, modified, etag, storage_class: None };
+        let meta = Meta {
+            key: key.into(),
+            size: bytes.len() as u64,
+            modified,
+            etag,
+            storage_class: None,
+        };
         self.objects.insert(key.into(), (bytes, meta));
     }
 
     pub fn count(&self, text: &str) -> usize {
-        self.requests.iter().filter(|request| request.contains(text)).count()
+        self.requests
+            .iter()
+            .filter(|request| request.contains(text))
+            .count()
     }
 }
 
@@ -112,7 +128,9 @@ impl World {
     pub fn folder(&self, prefix: &str) -> Folder {
         Folder::new(
             Arc::new(MemoryStore {
-                id: StoreId::S3 { bucket: "my-lake".into() },
+                id: StoreId::S3 {
+                    bucket: "my-lake".into(),
+                },
                 world: self.clone(),
                 generation_seen: AtomicU64::new(0),
             }),
@@ -121,7 +139,12 @@ impl World {
     }
 
     pub fn table(&self) -> Table {
-        catalog(self.folder("tables"), "tables/".into(), Arc::new(self.clone())).open(TABLE)
+        catalog(
+            self.folder("tables"),
+            "tables/".into(),
+            Arc::new(self.clone()),
+        )
+        .open(TABLE)
     }
 }
 
@@ -148,21 +171,42 @@ impl MemoryStore {
     async fn hazard(&self) -> Result<()> {
         let (latency, crashes, stalls, fails) = {
             let mut inner = self.world.lock();
-            (inner.random.u64(1..40), inner.goes_wrong(0.1), inner.goes_wrong(0.3), inner.goes_wrong(0.5))
+            (
+                inner.random.u64(1..40),
+                inner.goes_wrong(0.1),
+                inner.goes_wrong(0.3),
+                inner.goes_wrong(0.5),
+            )
         };
-        sleep(Duration::from_millis(if stalls { latency * 700 } else { latency })).await;
+        sleep(Duration::from_millis(if stalls {
+            latency * 700
+        } else {
+            latency
+        }))
+        .await;
         if crashes {
             std::future::pending::<()>().await;
         }
-        if fails { Err(Error::transient("SlowDown")) } else { Ok(()) }
+        if fails {
+            Err(Error::transient("SlowDown"))
+        } else {
+            Ok(())
+        }
     }
 
     /// A request can go wrong before it takes effect, and after.
-    async fn request<T>(&self, description: String, effect: impl FnOnce(&mut Inner) -> Result<T>) -> Result<T> {
+    async fn request<T>(
+        &self,
+        description: String,
+        effect: impl FnOnce(&mut Inner) -> Result<T>,
+    ) -> Result<T> {
         self.hazard().await?;
         let result = {
             let mut inner = self.world.lock();
-            let hooks: Vec<Hook> = inner.hooks.extract_if(.., |(text, _)| description.contains(*text)).collect();
+            let hooks: Vec<Hook> = inner
+                .hooks
+                .extract_if(.., |(text, _)| description.contains(*text))
+                .collect();
             hooks.into_iter().for_each(|(_, hook)| hook(&mut inner));
             inner.requests.push(description);
             effect(&mut inner)
@@ -175,20 +219,36 @@ impl MemoryStore {
     fn refuse_blind_change(&self, inner: &Inner, key: &str) -> Result<()> {
         let is_blind = inner.model.format.is_metadata(key)
             && self.generation_seen.load(Ordering::Relaxed) != inner.model.generation;
-        if is_blind { Err(Error::transient("the table was just replaced")) } else { Ok(()) }
+        if is_blind {
+            Err(Error::transient("the table was just replaced"))
+        } else {
+            Ok(())
+        }
     }
 
     async fn read(&self, key: &str, range: Range<u64>, limit: u64) -> Result<Option<Object>> {
         let effect = |inner: &mut Inner| {
-            let Some((bytes, meta)) = inner.objects.get(key).cloned() else { return Ok(None) };
+            let Some((bytes, meta)) = inner.objects.get(key).cloned() else {
+                return Ok(None);
+            };
             crate::limits::check("the file", meta.size, limit)?;
-            let mut bytes = bytes.slice(range.start.min(meta.size) as usize..range.end.min(meta.size) as usize);
+            let mut bytes =
+                bytes.slice(range.start.min(meta.size) as usize..range.end.min(meta.size) as usize);
             if inner.goes_wrong(0.5) && !inner.last_truncated.contains(key) {
                 // At the end of a line if there is one, where it is hardest to notice.
-                bytes.truncate(bytes.iter().position(|byte| *byte == b'\n').map_or(bytes.len() / 2, |end| end + 1));
+                bytes.truncate(
+                    bytes
+                        .iter()
+                        .position(|byte| *byte == b'\n')
+                        .map_or(bytes.len() / 2, |end| end + 1),
+                );
                 inner.last_truncated.push_str(key);
             }
-            Ok(Some(Object { bytes, etag: meta.etag, encryption: Encryption::default() }))
+            Ok(Some(Object {
+                bytes,
+                etag: meta.etag,
+                encryption: Encryption::default(),
+            }))
         };
         self.request(format!("GET {key}"), effect).await
     }
@@ -201,7 +261,12 @@ impl Store for MemoryStore {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { is_remote: true, concurrency: 8, has_exclusive_commits: false, has_aliases: false }
+        Capabilities {
+            is_remote: true,
+            concurrency: 8,
+            has_exclusive_commits: false,
+            has_aliases: false,
+        }
     }
 
     async fn get(&self, key: &str, limit: u64) -> Result<Option<Object>> {
@@ -224,14 +289,23 @@ impl Store for MemoryStore {
                 // A 409, a retry that loses to its own first attempt, a lost reply, and a request that lands late.
                 Some(0) => Ok(Put::Lost),
                 Some(1) => Ok((inner.put(key, bytes, &mode), Put::Lost).1),
-                Some(2) => Err((inner.put(key, bytes, &mode), Error::transient("connection reset")).1),
+                Some(2) => Err((
+                    inner.put(key, bytes, &mode),
+                    Error::transient("connection reset"),
+                )
+                    .1),
                 Some(_) => {
-                    let (world, key, generation, delay) =
-                        (self.world.clone(), key.to_owned(), inner.model.generation, inner.random.u64(..3_000));
+                    let (world, key, generation, delay) = (
+                        self.world.clone(),
+                        key.to_owned(),
+                        inner.model.generation,
+                        inner.random.u64(..3_000),
+                    );
                     tokio::spawn(async move {
                         sleep(Duration::from_millis(delay)).await;
                         let mut inner = world.lock();
-                        (inner.model.generation == generation).then(|| inner.put(&key, bytes, &mode))
+                        (inner.model.generation == generation)
+                            .then(|| inner.put(&key, bytes, &mode))
                     });
                     Err(Error::transient("timed out"))
                 }
@@ -240,20 +314,35 @@ impl Store for MemoryStore {
         self.request(format!("PUT {key}"), effect).await
     }
 
-    async fn start_upload(&self, key: &str, mode: PutMode, _: &Encryption) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(MemoryUpload { world: self.world.clone(), key: key.into(), mode, parts: Mutex::default() }))
+    async fn start_upload(
+        &self,
+        key: &str,
+        mode: PutMode,
+        _: &Encryption,
+    ) -> Result<Box<dyn Upload>> {
+        Ok(Box::new(MemoryUpload {
+            world: self.world.clone(),
+            key: key.into(),
+            mode,
+            parts: Mutex::default(),
+        }))
     }
 
     fn list(&self, listing: Listing) -> BoxStream<'_, Result<Page>> {
         let next_page = move |listing: Option<Listing>| async move {
-            let Some(listing) = listing else { return Ok(None) };
+            let Some(listing) = listing else {
+                return Ok(None);
+            };
             let effect = |inner: &mut Inner| {
                 if listing.prefix.ends_with("_delta_log/") {
-                    self.generation_seen.store(inner.model.generation, Ordering::Relaxed);
+                    self.generation_seen
+                        .store(inner.model.generation, Ordering::Relaxed);
                 }
                 Ok(page_of(&inner.objects, &listing))
             };
-            let (page, last) = self.request(format!("LIST {}", listing.prefix), effect).await?;
+            let (page, last) = self
+                .request(format!("LIST {}", listing.prefix), effect)
+                .await?;
             Ok(Some((page, last.map(|last| listing.after(Some(last))))))
         };
         stream::try_unfold(Some(listing), next_page).boxed()
@@ -278,11 +367,21 @@ impl Store for MemoryStore {
     }
 
     async fn unfinished_uploads(&self, prefix: &str) -> Result<Vec<UnfinishedUpload>> {
-        Ok(self.world.lock().uploads.iter().filter(|upload| upload.key.starts_with(prefix)).cloned().collect())
+        Ok(self
+            .world
+            .lock()
+            .uploads
+            .iter()
+            .filter(|upload| upload.key.starts_with(prefix))
+            .cloned()
+            .collect())
     }
 
     async fn abort_upload(&self, upload: &UnfinishedUpload) -> Result<()> {
-        self.world.lock().uploads.retain(|other| other.id != upload.id);
+        self.world
+            .lock()
+            .uploads
+            .retain(|other| other.id != upload.id);
         Ok(())
     }
 }
@@ -290,15 +389,22 @@ impl Store for MemoryStore {
 /// A page, and the key to go on from if there are more.
 fn page_of(objects: &Objects, listing: &Listing) -> (Page, Option<String>) {
     let (mut page, mut last) = (Page::default(), None);
-    let under = objects.range(listing.prefix.clone()..).take_while(|(key, _)| key.starts_with(&listing.prefix));
+    let under = objects
+        .range(listing.prefix.clone()..)
+        .take_while(|(key, _)| key.starts_with(&listing.prefix));
     for (key, (_, meta)) in under.filter(|(key, _)| Some(*key) > listing.after.as_ref()) {
-        let folder = key[listing.prefix.len()..].find('/').filter(|_| !listing.recursive);
+        let folder = key[listing.prefix.len()..]
+            .find('/')
+            .filter(|_| !listing.recursive);
         let folder = folder.map(|slash| key[..=listing.prefix.len() + slash].to_owned());
         if folder.is_none() || folder.as_ref() != page.folders.last() {
             if page.objects.len() + page.folders.len() == listing.page_size {
                 return (page, last);
             }
-            folder.map_or_else(|| page.objects.push(meta.clone()), |folder| page.folders.push(folder));
+            folder.map_or_else(
+                || page.objects.push(meta.clone()),
+                |folder| page.folders.push(folder),
+            );
         }
         last = Some(key.clone());
     }
@@ -321,7 +427,10 @@ impl Upload for MemoryUpload {
 
     async fn finish(&self) -> Result<Put> {
         let parts: Vec<Bytes> = self.parts.lock().unwrap().values().cloned().collect();
-        Ok(self.world.lock().put(&self.key, parts.concat().into(), &self.mode))
+        Ok(self
+            .world
+            .lock()
+            .put(&self.key, parts.concat().into(), &self.mode))
     }
 
     async fn abort(&self) -> Result<()> {

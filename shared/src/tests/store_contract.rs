@@ -17,16 +17,34 @@ async fn check(root: Folder) {
     listings_are_in_byte_order(&under("listings/")).await;
     uploads_appear_whole_or_not_at_all(&under("uploads/")).await;
     deleting_is_idempotent(&under("deletes/")).await;
-    root.store.prove_exclusive_create(&root.key("probe"), &Encryption::default()).await.unwrap();
-    assert!(root.store.get(&root.key("probe"), 99).await.unwrap().is_none());
+    root.store
+        .prove_exclusive_create(&root.key("probe"), &Encryption::default())
+        .await
+        .unwrap();
+    assert!(
+        root.store
+            .get(&root.key("probe"), 99)
+            .await
+            .unwrap()
+            .is_none()
+    );
 }
 
 async fn put(folder: &Folder, name: &str, text: &'static str, mode: PutMode) -> Put {
-    folder.store.put(&folder.key(name), text.into(), mode).await.unwrap()
+    folder
+        .store
+        .put(&folder.key(name), text.into(), mode)
+        .await
+        .unwrap()
 }
 
 async fn read(folder: &Folder, name: &str) -> Option<Bytes> {
-    folder.store.get(&folder.key(name), u64::MAX).await.unwrap().map(|object| object.bytes)
+    folder
+        .store
+        .get(&folder.key(name), u64::MAX)
+        .await
+        .unwrap()
+        .map(|object| object.bytes)
 }
 
 async fn reads_give_what_was_written(folder: &Folder) {
@@ -37,29 +55,67 @@ async fn reads_give_what_was_written(folder: &Folder) {
     assert_eq!(read(folder, name).await.unwrap(), "0123456789");
     assert_eq!(read(folder, "absent").await, None);
     for (range, expected) in [(2..5, "234"), (8..99, "89"), (20..30, "")] {
-        assert_eq!(store.get_range(&key, range).await.unwrap().unwrap().bytes, expected);
+        assert_eq!(
+            store.get_range(&key, range).await.unwrap().unwrap().bytes,
+            expected
+        );
     }
-    assert_eq!(store.get(&key, 9).await.err().unwrap().kind(), ErrorKind::Damaged);
+    assert_eq!(
+        store.get(&key, 9).await.err().unwrap().kind(),
+        ErrorKind::Damaged
+    );
 
-    let listed = store.list_all(Listing::everything(&folder.prefix)).await.unwrap().objects;
+    let listed = store
+        .list_all(Listing::everything(&folder.prefix))
+        .await
+        .unwrap()
+        .objects;
     let etag = store.get(&key, 10).await.unwrap().unwrap().etag;
-    assert_eq!((&listed[0].key, listed[0].size, &listed[0].etag, &listed[0].storage_class), (&key, 10, &etag, &None));
+    assert_eq!(
+        (
+            &listed[0].key,
+            listed[0].size,
+            &listed[0].etag,
+            &listed[0].storage_class
+        ),
+        (&key, 10, &etag, &None)
+    );
     let now = store.time(&folder.prefix).await.unwrap().unwrap();
     assert!((now - listed[0].modified).num_seconds().abs() < 60);
 }
 
 async fn conditions_are_obeyed(folder: &Folder) {
-    assert_eq!(put(folder, "x", "first", PutMode::Create).await, Put::Written);
+    assert_eq!(
+        put(folder, "x", "first", PutMode::Create).await,
+        Put::Written
+    );
     assert_eq!(put(folder, "x", "second", PutMode::Create).await, Put::Lost);
-    let first = PutMode::Replace(folder.store.get(&folder.key("x"), 99).await.unwrap().unwrap().etag);
-    assert_eq!(put(folder, "x", "the third", first.clone()).await, Put::Written);
+    let first = PutMode::Replace(
+        folder
+            .store
+            .get(&folder.key("x"), 99)
+            .await
+            .unwrap()
+            .unwrap()
+            .etag,
+    );
+    assert_eq!(
+        put(folder, "x", "the third", first.clone()).await,
+        Put::Written
+    );
     assert_eq!(put(folder, "x", "fourth", first.clone()).await, Put::Lost);
     assert_eq!(put(folder, "absent", "fifth", first).await, Put::Lost);
     assert_eq!(read(folder, "x").await.unwrap(), "the third");
 
     let racers = (0..8).map(|_| put(folder, "raced", "mine", PutMode::Create));
     let results = futures::future::join_all(racers).await;
-    assert_eq!(results.iter().filter(|result| **result == Put::Written).count(), 1);
+    assert_eq!(
+        results
+            .iter()
+            .filter(|result| **result == Put::Written)
+            .count(),
+        1
+    );
 }
 
 async fn listings_are_in_byte_order(folder: &Folder) {
@@ -71,26 +127,50 @@ async fn listings_are_in_byte_order(folder: &Folder) {
     let keys = names.map(|name| folder.key(name));
     for skipped in 0..keys.len() {
         let after = skipped.checked_sub(1).map(|last| keys[last].clone());
-        let listing = Listing { page_size: 2, ..Listing::everything(&folder.prefix).after(after) };
+        let listing = Listing {
+            page_size: 2,
+            ..Listing::everything(&folder.prefix).after(after)
+        };
         let pages: Vec<_> = store.list(listing).try_collect().await.unwrap();
         assert!(pages.iter().all(|page| page.objects.len() <= 2));
-        let listed: Vec<String> = pages.into_iter().flat_map(|page| page.objects).map(|object| object.key).collect();
+        let listed: Vec<String> = pages
+            .into_iter()
+            .flat_map(|page| page.objects)
+            .map(|object| object.key)
+            .collect();
         assert_eq!(listed, keys[skipped..]);
     }
-    let children = store.list_all(Listing::children(&folder.prefix)).await.unwrap();
-    assert_eq!((children.objects.len(), children.folders), (2, vec![folder.key("a/"), folder.key("b/")]));
+    let children = store
+        .list_all(Listing::children(&folder.prefix))
+        .await
+        .unwrap();
+    assert_eq!(
+        (children.objects.len(), children.folders),
+        (2, vec![folder.key("a/"), folder.key("b/")])
+    );
     assert!(store.has_objects_under(&folder.key("a/b/")).await.unwrap());
     assert!(!store.has_objects_under(&folder.key("c/")).await.unwrap());
 
     let wanted = ["a", "a/1", "a/b", "b/3", "c"].map(|name| folder.key(name));
-    let found: Vec<bool> = store.look_up(&wanted).await.unwrap().iter().map(Option::is_some).collect();
+    let found: Vec<bool> = store
+        .look_up(&wanted)
+        .await
+        .unwrap()
+        .iter()
+        .map(Option::is_some)
+        .collect();
     assert_eq!(found, [false, true, false, true, false]);
 }
 
 async fn uploads_appear_whole_or_not_at_all(folder: &Folder) {
     let begin = async |name: &str, byte: u8| {
-        let mut writer =
-            ObjectWriter::new(folder.store.clone(), folder.key(name), PutMode::Create, Encryption::default(), 0);
+        let mut writer = ObjectWriter::new(
+            folder.store.clone(),
+            folder.key(name),
+            PutMode::Create,
+            Encryption::default(),
+            0,
+        );
         let mut parts = Parts::default();
         parts.write_all(&vec![byte; PART_BYTES + 5]).unwrap();
         writer.send(parts.take_full()).await.unwrap();
@@ -104,7 +184,16 @@ async fn uploads_appear_whole_or_not_at_all(folder: &Folder) {
     assert!(read(folder, "x").await.unwrap() == vec![1; PART_BYTES + 5]);
 
     begin("abandoned", 3).await.0.abandon().await;
-    assert_eq!(folder.store.list_all(Listing::everything(&folder.prefix)).await.unwrap().objects.len(), 1);
+    assert_eq!(
+        folder
+            .store
+            .list_all(Listing::everything(&folder.prefix))
+            .await
+            .unwrap()
+            .objects
+            .len(),
+        1
+    );
 }
 
 async fn deleting_is_idempotent(folder: &Folder) {
@@ -113,7 +202,10 @@ async fn deleting_is_idempotent(folder: &Folder) {
     }
     let keys = ["a&<b", "absent"].map(|name| folder.key(name));
     assert_eq!(folder.store.delete(&keys).await.unwrap(), []);
-    assert_eq!((read(folder, "a&<b").await, read(folder, "kept").await), (None, Some("x".into())));
+    assert_eq!(
+        (read(folder, "a&<b").await, read(folder, "kept").await),
+        (None, Some("x".into()))
+    );
 }
 
 #[test]
@@ -124,12 +216,26 @@ fn the_simulated_store_keeps_it() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_local_folder_keeps_it() {
     let scratch = tempfile::tempdir().unwrap();
-    check(Folder::open(scratch.path().to_str().unwrap()).await.unwrap()).await;
+    check(
+        Folder::open(scratch.path().to_str().unwrap())
+            .await
+            .unwrap(),
+    )
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "the minio suite runs it, with a server of its own"]
 async fn a_bucket_keeps_it() {
-    assert!(std::env::var("AWS_ENDPOINT_URL").unwrap().starts_with("http://127.0.0.1:"));
-    check(Folder::open(&std::env::var("DREDGER_CONTRACT_URL").unwrap()).await.unwrap()).await;
+    assert!(
+        std::env::var("AWS_ENDPOINT_URL")
+            .unwrap()
+            .starts_with("http://127.0.0.1:")
+    );
+    check(
+        Folder::open(&std::env::var("DREDGER_CONTRACT_URL").unwrap())
+            .await
+            .unwrap(),
+    )
+    .await;
 }

@@ -21,9 +21,15 @@ fn fleet(tables: usize) -> Cloud {
     let mut inner = cloud.world.lock();
     (0..2).for_each(|_| _ = inner.append(DAYS[0]));
     for (copy, version) in (0..tables).flat_map(|copy| (0..3).map(move |version| (copy, version))) {
-        let bytes =
-            if copy % 10 == 0 && version == 1 { "{".into() } else { inner.objects[&commit_key(version)].0.clone() };
-        inner.write(&commit_key(version).replace(TABLE, &format!("tables/db{}/t{copy}/", copy % 7)), bytes);
+        let bytes = if copy % 10 == 0 && version == 1 {
+            "{".into()
+        } else {
+            inner.objects[&commit_key(version)].0.clone()
+        };
+        inner.write(
+            &commit_key(version).replace(TABLE, &format!("tables/db{}/t{copy}/", copy % 7)),
+            bytes,
+        );
     }
     drop(inner);
     cloud
@@ -37,8 +43,11 @@ fn it_continues_across_invocations_and_past_bad_tables() {
         let (mut event, mut hops, mut tables, mut failures) = (Some(json!({})), 0, 0, 0);
         while let Some(next) = event {
             let reply = cloud.invoke(Function::Sweep, next).await.unwrap();
-            (hops, tables, failures) =
-                (hops + 1, tables + reply["tables"].as_u64().unwrap(), failures + reply["failures"].as_u64().unwrap());
+            (hops, tables, failures) = (
+                hops + 1,
+                tables + reply["tables"].as_u64().unwrap(),
+                failures + reply["failures"].as_u64().unwrap(),
+            );
             event = cloud
                 .lock()
                 .sent
@@ -58,25 +67,42 @@ fn an_unchanged_table_takes_three_requests_and_no_listing_of_its_files() {
         cloud.world.lock().requests.clear();
         cloud.sweep().await;
         let inner = cloud.world.lock();
-        assert_eq!((inner.count(TABLE), inner.count("LIST tables/events/_delta_log/"), inner.count("PUT")), (3, 2, 0));
+        assert_eq!(
+            (
+                inner.count(TABLE),
+                inner.count("LIST tables/events/_delta_log/"),
+                inner.count("PUT")
+            ),
+            (3, 2, 0)
+        );
     });
 }
 
 #[test]
 fn the_worst_partitions_come_first() {
     run(async {
-        let cloud = Cloud::new(1, json!({"dredger.minFiles": "2", "dredger.maxConcurrent": "1"}));
-        [0, 0, 0, 1, 1, 1, 1, 2, 2].into_iter().for_each(|day| _ = cloud.world.lock().append(DAYS[day]));
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.minFiles": "2", "dredger.maxConcurrent": "1"}),
+        );
+        [0, 0, 0, 1, 1, 1, 1, 2, 2]
+            .into_iter()
+            .for_each(|day| _ = cloud.world.lock().append(DAYS[day]));
         cloud.sweep().await;
-        assert_eq!(cloud.jobs()[0]["partitions"], json!([[DAYS[1]], [DAYS[0]], [DAYS[2]]]));
+        assert_eq!(
+            cloud.jobs()[0]["partitions"],
+            json!([[DAYS[1]], [DAYS[0]], [DAYS[2]]])
+        );
     });
 }
 
 #[test]
 fn a_cold_partition_gets_its_last_pass_outside_peak_hours() {
     run(async {
-        let cloud =
-            Cloud::new(1, json!({"dredger.coldAfter": "3h", "dredger.peakHours": "10-15", "dredger.minFiles": "4"}));
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.coldAfter": "3h", "dredger.peakHours": "10-15", "dredger.minFiles": "4"}),
+        );
         assert_eq!(cloud.world.lock().now().hour(), 8);
         (0..3).for_each(|_| _ = cloud.world.lock().append(DAYS[0]));
         let mut jobs = Vec::new();
@@ -87,9 +113,16 @@ fn a_cold_partition_gets_its_last_pass_outside_peak_hours() {
             sleep(HOUR).await;
             let before = cloud.jobs().len();
             cloud.sweep().await;
-            jobs.extend(cloud.jobs()[before..].iter().map(|job| json!([hour, job["reason"], job["partitions"]])));
+            jobs.extend(
+                cloud.jobs()[before..]
+                    .iter()
+                    .map(|job| json!([hour, job["reason"], job["partitions"]])),
+            );
         }
-        assert_eq!(json!(jobs), json!([[12, "threshold", [[DAYS[1]]]], [15, "cold", [[DAYS[0]]]]]));
+        assert_eq!(
+            json!(jobs),
+            json!([[12, "threshold", [[DAYS[1]]]], [15, "cold", [[DAYS[0]]]]])
+        );
         assert_eq!(cloud.world.lock().model.latest().files.len(), 2);
     });
 }
@@ -97,10 +130,16 @@ fn a_cold_partition_gets_its_last_pass_outside_peak_hours() {
 #[test]
 fn rules_exclude_pause_and_when_broken_stop_everything() {
     let cases = [
-        ("[[rule]]\npath = 'tables/db*/**'\nexclude = true\n[[rule]]\npath = '**/t3'\nexclude = false", Ok(2)),
+        (
+            "[[rule]]\npath = 'tables/db*/**'\nexclude = true\n[[rule]]\npath = '**/t3'\nexclude = false",
+            Ok(2),
+        ),
         ("[[rule]]\npath = 'tables/*'\nmin-files = 9", Ok(4)),
         ("\u{feff}paused = true\r\n", Ok(0)),
-        ("[[rule]]\npath = '**'\nmin-file = 9", Err("did you mean min-files")),
+        (
+            "[[rule]]\npath = '**'\nmin-file = 9",
+            Err("did you mean min-files"),
+        ),
         ("paused = true\n[[rule]\n", Err("rules.toml: line 2")),
     ];
     for (rules, expected) in cases {
@@ -110,7 +149,10 @@ fn rules_exclude_pause_and_when_broken_stop_everything() {
             match (cloud.invoke(Function::Sweep, json!({})).await, expected) {
                 (Ok(reply), Ok(jobs)) => assert_eq!(reply["jobs"], jobs, "{rules}"),
                 (Err(error), Err(text)) => {
-                    assert!(error.to_string().contains(text) && cloud.jobs().is_empty(), "{error}")
+                    assert!(
+                        error.to_string().contains(text) && cloud.jobs().is_empty(),
+                        "{error}"
+                    )
                 }
                 (reply, _) => panic!("{rules}: {reply:?}"),
             }

@@ -23,7 +23,10 @@ async fn with_an_expired_file() -> (Cloud, String) {
     let key = {
         let mut inner = cloud.world.lock();
         inner.append(DAYS[0]);
-        let (key, actions) = (inner.model.latest().needs.first().unwrap().clone(), inner.overwriting());
+        let (key, actions) = (
+            inner.model.latest().needs.first().unwrap().clone(),
+            inner.overwriting(),
+        );
         inner.commit(&actions);
         key
     };
@@ -43,7 +46,10 @@ async fn random_history(seed: u64) {
     let (world, table, mut options) = (&cloud.world, cloud.world.table(), Options::default());
     // A longer retention than the table's must be honoured in full, though checkpoints have shed its tombstones.
     let retention = HOUR * hours * if seed.is_multiple_of(4) { 2 } else { 1 };
-    options.settings.set("retain", &format!("{}s", retention.as_secs())).unwrap();
+    options
+        .settings
+        .set("retain", &format!("{}s", retention.as_secs()))
+        .unwrap();
     world.lock().model.retention = retention;
     for _ in 0..60 {
         sleep(Duration::from_secs(2)).await;
@@ -60,11 +66,19 @@ async fn random_history(seed: u64) {
                 let report = table.maintain(&options).await.unwrap();
                 let inner = world.lock();
                 let (now, margin) = (inner.now(), Duration::from_secs(60));
-                let was_committed =
-                    |key: &String| inner.model.versions.iter().any(|version| version.needs.contains(key));
-                let mut left = inner.model.unneeded(&inner.objects, now, retention + margin);
+                let was_committed = |key: &String| {
+                    inner
+                        .model
+                        .versions
+                        .iter()
+                        .any(|version| version.needs.contains(key))
+                };
+                let mut left = inner
+                    .model
+                    .unneeded(&inner.objects, now, retention + margin);
                 left.retain(|key| {
-                    was_committed(key) || inner.objects[*key].1.modified < now - retention.max(DAY) - margin
+                    was_committed(key)
+                        || inner.objects[*key].1.modified < now - retention.max(DAY) - margin
                 });
                 assert_eq!(left, Vec::<&String>::new(), "seed {seed}");
                 assert!(
@@ -72,12 +86,18 @@ async fn random_history(seed: u64) {
                         <= inner.model.retained(now, retention).start
                 );
 
-                let expired = inner.model.retained(now, retention.max(2 * DAY) + DAY + margin).start;
-                let checkpoint = (0..=expired)
-                    .rev()
-                    .find(|at| inner.objects.contains_key(&format!("{LOG}{at:020}.checkpoint.parquet")));
+                let expired = inner
+                    .model
+                    .retained(now, retention.max(2 * DAY) + DAY + margin)
+                    .start;
+                let checkpoint = (0..=expired).rev().find(|at| {
+                    inner
+                        .objects
+                        .contains_key(&format!("{LOG}{at:020}.checkpoint.parquet"))
+                });
                 assert!(
-                    !(0..checkpoint.unwrap_or(0)).any(|at| inner.objects.contains_key(&commit_key(at))),
+                    !(0..checkpoint.unwrap_or(0))
+                        .any(|at| inner.objects.contains_key(&commit_key(at))),
                     "seed {seed}"
                 );
             }
@@ -88,7 +108,11 @@ async fn random_history(seed: u64) {
             }
         }
     }
-    assert_eq!(world.lock().model.violations, Vec::<String>::new(), "seed {seed}");
+    assert_eq!(
+        world.lock().model.violations,
+        Vec::<String>::new(),
+        "seed {seed}"
+    );
 }
 
 #[test]
@@ -101,9 +125,22 @@ fn a_restore_during_the_listing_saves_its_files() {
     run(async {
         let (cloud, key) = with_an_expired_file().await;
         let restore = |inner: &mut super::store::Inner| _ = inner.commit(&inner.restoring(1));
-        cloud.world.lock().hooks.push(("PUT state/deleted", Box::new(restore)));
-        let report = cloud.invoke(Function::Vacuum, json!({"table": "s3://my-lake/tables/events"})).await.unwrap();
-        assert_eq!((&report["files_deleted"], cloud.world.lock().hooks.len()), (&json!(0), 0));
+        cloud
+            .world
+            .lock()
+            .hooks
+            .push(("PUT state/deleted", Box::new(restore)));
+        let report = cloud
+            .invoke(
+                Function::Vacuum,
+                json!({"table": "s3://my-lake/tables/events"}),
+            )
+            .await
+            .unwrap();
+        assert_eq!(
+            (&report["files_deleted"], cloud.world.lock().hooks.len()),
+            (&json!(0), 0)
+        );
         assert!(cloud.world.lock().objects.contains_key(&key));
     });
 }
@@ -113,8 +150,20 @@ fn a_key_that_cannot_be_deleted_is_reported() {
     run(async {
         let (cloud, key) = with_an_expired_file().await;
         cloud.world.lock().undeletable = Some(key.clone());
-        let report = cloud.world.table().vacuum(&Options::default()).await.unwrap();
-        assert_eq!((report.outcome, report.files_deleted, &report.failures[0].file), (VacuumOutcome::Failed, 0, &key));
+        let report = cloud
+            .world
+            .table()
+            .vacuum(&Options::default())
+            .await
+            .unwrap();
+        assert_eq!(
+            (
+                report.outcome,
+                report.files_deleted,
+                &report.failures[0].file
+            ),
+            (VacuumOutcome::Failed, 0, &key)
+        );
     });
 }
 
@@ -128,10 +177,33 @@ fn only_stale_uploads_under_the_table_are_aborted() {
             id: id.into(),
             started: now - age,
         };
-        cloud.world.lock().uploads =
-            [("stale", TABLE, 8 * DAY), ("young", TABLE, HOUR), ("other", "tables/x/", 8 * DAY)].map(upload).into();
-        assert_eq!(cloud.world.table().vacuum(&Options::default()).await.unwrap().uploads_aborted, 1);
-        assert_eq!(cloud.world.lock().uploads.iter().map(|upload| &upload.id).collect::<Vec<_>>(), ["young", "other"]);
+        cloud.world.lock().uploads = [
+            ("stale", TABLE, 8 * DAY),
+            ("young", TABLE, HOUR),
+            ("other", "tables/x/", 8 * DAY),
+        ]
+        .map(upload)
+        .into();
+        assert_eq!(
+            cloud
+                .world
+                .table()
+                .vacuum(&Options::default())
+                .await
+                .unwrap()
+                .uploads_aborted,
+            1
+        );
+        assert_eq!(
+            cloud
+                .world
+                .lock()
+                .uploads
+                .iter()
+                .map(|upload| &upload.id)
+                .collect::<Vec<_>>(),
+            ["young", "other"]
+        );
     });
 }
 
@@ -139,21 +211,47 @@ fn only_stale_uploads_under_the_table_are_aborted() {
 fn the_function_carries_on_from_its_cursor_and_spares_a_nested_table() {
     run(async {
         let cloud = Cloud::new(1, json!({}));
-        (0..30_000).for_each(|n| cloud.world.lock().write(&format!("{TABLE}old/{n:05}.parquet"), ""));
-        (0..6_000)
-            .for_each(|n| cloud.world.lock().write(&format!("{TABLE}sub/{}{n:05}.parquet", ["A", "z"][n % 2]), ""));
-        cloud.world.lock().write(&format!("{TABLE}sub/_delta_log/{:020}.json", 0), "");
+        (0..30_000).for_each(|n| {
+            cloud
+                .world
+                .lock()
+                .write(&format!("{TABLE}old/{n:05}.parquet"), "")
+        });
+        (0..6_000).for_each(|n| {
+            cloud.world.lock().write(
+                &format!("{TABLE}sub/{}{n:05}.parquet", ["A", "z"][n % 2]),
+                "",
+            )
+        });
+        cloud
+            .world
+            .lock()
+            .write(&format!("{TABLE}sub/_delta_log/{:020}.json", 0), "");
         sleep(8 * DAY).await;
         cloud.lock().time_limit = Duration::from_millis(1_500);
         cloud.post(Function::Sweep, json!({"task": "vacuum"})).await;
         cloud.drain().await;
 
         let left = |folder: &str| {
-            cloud.world.lock().objects.keys().filter(|key| key.starts_with(&format!("{TABLE}{folder}"))).count()
+            cloud
+                .world
+                .lock()
+                .objects
+                .keys()
+                .filter(|key| key.starts_with(&format!("{TABLE}{folder}")))
+                .count()
         };
         assert_eq!((left("old/"), left("sub/")), (0, 6_001));
         let shared = cloud.lock();
-        assert!(shared.sent.iter().filter(|sent| sent.to == Function::Vacuum).count() > 2 && shared.timeouts == 0);
+        assert!(
+            shared
+                .sent
+                .iter()
+                .filter(|sent| sent.to == Function::Vacuum)
+                .count()
+                > 2
+                && shared.timeouts == 0
+        );
     });
 }
 
@@ -161,18 +259,34 @@ fn the_function_carries_on_from_its_cursor_and_spares_a_nested_table() {
 fn automatic_runs_never_go_below_the_table_or_a_day_without_consent() {
     run(async {
         let job = json!({"table": "s3://my-lake/tables/events", "reason": "schedule"});
-        let cloud = Cloud::new(1, json!({"dredger.retain": "1h", "dredger.allowShortRetention": "true"}));
-        assert_eq!(cloud.invoke(Function::Vacuum, job.clone()).await.unwrap()["retention_seconds"], 7 * 86_400);
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.retain": "1h", "dredger.allowShortRetention": "true"}),
+        );
+        assert_eq!(
+            cloud.invoke(Function::Vacuum, job.clone()).await.unwrap()["retention_seconds"],
+            7 * 86_400
+        );
 
-        cloud.world.lock().create(json!({"delta.deletedFileRetentionDuration": "2 hours", "dredger.retain": "1h"}));
+        cloud.world.lock().create(
+            json!({"delta.deletedFileRetentionDuration": "2 hours", "dredger.retain": "1h"}),
+        );
         assert!(
-            cloud.invoke(Function::Vacuum, job.clone()).await.unwrap_err().to_string().contains("allowShortRetention")
+            cloud
+                .invoke(Function::Vacuum, job.clone())
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("allowShortRetention")
         );
 
         cloud
             .world
             .lock()
             .create(json!({"delta.deletedFileRetentionDuration": "2 hours", "dredger.allowShortRetention": "true"}));
-        assert_eq!(cloud.invoke(Function::Vacuum, job).await.unwrap()["retention_seconds"], 7_200);
+        assert_eq!(
+            cloud.invoke(Function::Vacuum, job).await.unwrap()["retention_seconds"],
+            7_200
+        );
     });
 }

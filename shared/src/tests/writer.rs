@@ -22,7 +22,8 @@ type LiveRows = Vec<(u64, Row)>;
 
 fn schema(has_extra: bool) -> String {
     let columns = [("id", "long"), ("day", "string"), ("extra", "long")];
-    let fields = columns.map(|(name, kind)| json!({"name": name, "type": kind, "nullable": true, "metadata": {}}));
+    let fields = columns
+        .map(|(name, kind)| json!({"name": name, "type": kind, "nullable": true, "metadata": {}}));
     json!({"type": "struct", "fields": fields[..if has_extra { 3 } else { 2 }]}).to_string()
 }
 
@@ -57,7 +58,13 @@ impl Inner {
 
     /// Without a condition, as Spark's single-driver log store does.
     pub fn commit_as(&mut self, version: usize, actions: &[Value]) {
-        self.write(&commit_key(version), actions.iter().map(|action| format!("{action}\n")).collect::<String>());
+        self.write(
+            &commit_key(version),
+            actions
+                .iter()
+                .map(|action| format!("{action}\n"))
+                .collect::<String>(),
+        );
     }
 
     pub fn append(&mut self, day: &str) -> usize {
@@ -73,13 +80,17 @@ impl Inner {
         let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.0)));
         let extras: ArrayRef = Arc::new(Int64Array::from_iter(rows.iter().map(|row| row.1)));
         let batch = RecordBatch::try_from_iter(
-            [("id", ids), ("extra", extras)].into_iter().take(1 + usize::from(self.has_extra())),
+            [("id", ids), ("extra", extras)]
+                .into_iter()
+                .take(1 + usize::from(self.has_extra())),
         )
         .unwrap();
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
         writer.write(&batch).unwrap();
-        let (bytes, path) =
-            (writer.into_inner().unwrap(), format!("{folder}/part-{:016x}.parquet", self.random.u64(..)));
+        let (bytes, path) = (
+            writer.into_inner().unwrap(),
+            format!("{folder}/part-{:016x}.parquet", self.random.u64(..)),
+        );
         let size = bytes.len();
         self.write(&format!("{TABLE}{path}"), bytes);
         (path, size)
@@ -95,13 +106,19 @@ impl Inner {
 
     fn removing(&self, add: &Value) -> Value {
         let mut remove = add.clone();
-        (remove["deletionTimestamp"], remove["dataChange"]) = (self.now().timestamp_millis().into(), true.into());
+        (remove["deletionTimestamp"], remove["dataChange"]) =
+            (self.now().timestamp_millis().into(), true.into());
         json!({"remove": remove})
     }
 
     fn new_rows(&mut self, count: usize) -> Vec<Row> {
         (0..count)
-            .map(|_| (self.random.i64(0..), (self.has_extra() && self.random.bool()).then(|| self.random.i64(..))))
+            .map(|_| {
+                (
+                    self.random.i64(0..),
+                    (self.has_extra() && self.random.bool()).then(|| self.random.i64(..)),
+                )
+            })
             .collect()
     }
 
@@ -114,7 +131,11 @@ impl Inner {
     fn any_file(&mut self) -> Option<(Arc<Value>, String, LiveRows)> {
         let files: Vec<_> = self.model.latest().files.values().cloned().collect();
         let add = self.random.choice(files)?;
-        Some((add.clone(), add["partitionValues"]["day"].as_str()?.into(), self.model.live_rows(&add)))
+        Some((
+            add.clone(),
+            add["partitionValues"]["day"].as_str()?.into(),
+            self.model.live_rows(&add),
+        ))
     }
 
     /// Rewrites a file without one of its rows, and records that row as change data.
@@ -141,13 +162,23 @@ impl Inner {
         deleted.insert(live[self.random.usize(..live.len())].0);
         let (mut marked, rows) = (Value::clone(&add), self.new_rows(1));
         (marked["deletionVector"], marked["dataChange"]) = (self.vector(deleted), true.into());
-        vec![info("UPDATE"), self.removing(&add), json!({"add": marked}), self.adding(&day, &rows)]
+        vec![
+            info("UPDATE"),
+            self.removing(&add),
+            json!({"add": marked}),
+            self.adding(&day, &rows),
+        ]
     }
 
     fn vector(&mut self, deleted: BTreeSet<u64>) -> Value {
         let mut bytes = 1_681_511_377u32.to_le_bytes().to_vec();
-        deleted.iter().collect::<RoaringTreemap>().serialize_into(&mut bytes).unwrap();
-        let mut vector = json!({"storageType": "i", "sizeInBytes": bytes.len(), "cardinality": deleted.len()});
+        deleted
+            .iter()
+            .collect::<RoaringTreemap>()
+            .serialize_into(&mut bytes)
+            .unwrap();
+        let mut vector =
+            json!({"storageType": "i", "sizeInBytes": bytes.len(), "cardinality": deleted.len()});
         let (name, key) = if self.random.bool() {
             bytes.resize(bytes.len().next_multiple_of(4), 0);
             (z85::encode(&bytes), None)
@@ -156,8 +187,13 @@ impl Inner {
             let key = format!("{TABLE}deletion_vector_{id}.bin");
             self.write(
                 &key,
-                [&[1][..], &(bytes.len() as u32).to_be_bytes(), &bytes, &crc32fast::hash(&bytes).to_be_bytes()]
-                    .concat(),
+                [
+                    &[1][..],
+                    &(bytes.len() as u32).to_be_bytes(),
+                    &bytes,
+                    &crc32fast::hash(&bytes).to_be_bytes(),
+                ]
+                .concat(),
             );
             (vector["storageType"], vector["offset"]) = ("u".into(), 1.into());
             (z85::encode(id.as_bytes()), Some(key))
@@ -168,7 +204,13 @@ impl Inner {
     }
 
     pub fn overwriting(&mut self) -> Vec<Value> {
-        let removes: Vec<Value> = self.model.latest().files.values().map(|add| self.removing(add)).collect();
+        let removes: Vec<Value> = self
+            .model
+            .latest()
+            .files
+            .values()
+            .map(|add| self.removing(add))
+            .collect();
         [self.appending(DAYS[0]), removes].concat()
     }
 
@@ -185,19 +227,29 @@ impl Inner {
     }
 
     pub fn restoring(&self, version: usize) -> Vec<Value> {
-        let (now, then) = (&self.model.latest().files, &self.model.versions[version].files);
+        let (now, then) = (
+            &self.model.latest().files,
+            &self.model.versions[version].files,
+        );
         let is_in = |files: &std::collections::BTreeMap<String, Arc<Value>>, add: &Value| {
             files
                 .get(add["path"].as_str().unwrap())
                 .is_some_and(|other| other["deletionVector"] == add["deletionVector"])
         };
-        let removes = now.values().filter(|add| !is_in(then, add)).map(|add| self.removing(add));
+        let removes = now
+            .values()
+            .filter(|add| !is_in(then, add))
+            .map(|add| self.removing(add));
         let adds = then.values().filter(|add| !is_in(now, add)).map(|add| {
             let mut add = Value::clone(add);
             add["dataChange"] = true.into();
             json!({"add": add})
         });
-        [info("RESTORE")].into_iter().chain(removes).chain(adds).collect()
+        [info("RESTORE")]
+            .into_iter()
+            .chain(removes)
+            .chain(adds)
+            .collect()
     }
 
     /// Mostly appends, with every other operation now and then.
@@ -209,7 +261,9 @@ impl Inner {
             6 if self.random.bool() => self.overwriting(),
             7 => {
                 // With a margin, so that the version is still retained when the commit lands.
-                let retained = self.model.retained(self.now() + Duration::from_secs(60), self.model.retention);
+                let retained = self
+                    .model
+                    .retained(self.now() + Duration::from_secs(60), self.model.retention);
                 let version = self.random.usize(retained);
                 self.restoring(version)
             }

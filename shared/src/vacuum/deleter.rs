@@ -57,7 +57,10 @@ impl<'a> Deleter<'a> {
 
     /// Counts the files, and deletes none.
     pub fn pretending(self) -> Self {
-        Self { dry_run: true, ..self }
+        Self {
+            dry_run: true,
+            ..self
+        }
     }
 
     /// Writes the keys to `journal` before it deletes them.
@@ -108,24 +111,34 @@ impl<'a> Deleter<'a> {
     }
 
     async fn write_journal(&self, files: &[ExpiredFile]) -> Result<()> {
-        let Some(journal) = self.journal else { return Ok(()) };
+        let Some(journal) = self.journal else {
+            return Ok(());
+        };
         let mut lines = Vec::new();
         for file in files {
-            let entry =
-                json!({"version": JOURNAL_FORMAT_VERSION, "key": file.key, "size": file.size, "kind": file.kind});
+            let entry = json!({"version": JOURNAL_FORMAT_VERSION, "key": file.key, "size": file.size, "kind": file.kind});
             serde_json::to_writer(&mut lines, &entry)?;
             lines.push(b'\n');
         }
         let host = &self.table.host;
-        let name = format!("{}-{}.jsonl", host.now().format("%Y%m%dT%H%M%SZ"), host.new_id());
-        journal.store.put(&journal.key(&name), lines.into(), PutMode::Overwrite).await?;
+        let name = format!(
+            "{}-{}.jsonl",
+            host.now().format("%Y%m%dT%H%M%SZ"),
+            host.new_id()
+        );
+        journal
+            .store
+            .put(&journal.key(&name), lines.into(), PutMode::Overwrite)
+            .await?;
         Ok(())
     }
 
     /// Returns the files that are gone, and reports the others.
     async fn delete(&mut self, mut files: Vec<ExpiredFile>) -> Result<Vec<ExpiredFile>> {
         let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
-        let requests = keys.chunks(KEYS_PER_REQUEST).map(|batch| self.table.store().delete(batch));
+        let requests = keys
+            .chunks(KEYS_PER_REQUEST)
+            .map(|batch| self.table.store().delete(batch));
         let mut left = HashSet::new();
         for failures in join_all(requests).await {
             for failure in failures? {

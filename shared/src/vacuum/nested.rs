@@ -25,19 +25,29 @@ impl<'a> NestedTables<'a> {
     /// For a listing that starts after the key `cursor`.
     pub fn new(table: &'a Table, cursor: Option<&str>) -> Self {
         let listed_after = cursor.unwrap_or_default().into();
-        Self { table, found: BTreeSet::new(), probed: BTreeSet::new(), listed_after, listed_through: String::new() }
+        Self {
+            table,
+            found: BTreeSet::new(),
+            probed: BTreeSet::new(),
+            listed_after,
+            listed_through: String::new(),
+        }
     }
 
     /// The folders on the way to `key`, below the table's own.
     fn folders_of<'k>(&self, key: &'k str) -> impl Iterator<Item = &'k str> + use<'k> {
         let root_length = self.table.root.prefix.len();
         let slashes = key.match_indices('/').map(|(slash, _)| slash);
-        slashes.filter(move |slash| *slash >= root_length).map(|slash| &key[..=slash])
+        slashes
+            .filter(move |slash| *slash >= root_length)
+            .map(|slash| &key[..=slash])
     }
 
     pub fn note_listed(&mut self, key: &str) {
         let marker = self.table.format.metadata_folder();
-        let outermost = self.folders_of(key).find(|folder| key[folder.len()..].starts_with(marker));
+        let outermost = self
+            .folders_of(key)
+            .find(|folder| key[folder.len()..].starts_with(marker));
         self.found.extend(outermost.map(String::from));
         key.clone_into(&mut self.listed_through);
     }
@@ -48,13 +58,16 @@ impl<'a> NestedTables<'a> {
 
     /// Whether `key` is in one of the nested tables found so far.
     pub fn holds(&self, key: &str) -> bool {
-        self.folders_of(key).any(|folder| self.found.contains(folder))
+        self.folders_of(key)
+            .any(|folder| self.found.contains(folder))
     }
 
     /// The first of them, relative to the table.
     pub fn examples(&self) -> Vec<String> {
         let first = self.found.iter().take(REPORT_LIST_ITEMS);
-        first.map(|prefix| self.table.relative(prefix).trim_end_matches('/').to_owned()).collect()
+        first
+            .map(|prefix| self.table.relative(prefix).trim_end_matches('/').to_owned())
+            .collect()
     }
 
     /// Asks the store about those folders of `files` whose metadata the listing would not have shown.
@@ -63,12 +76,24 @@ impl<'a> NestedTables<'a> {
         let marker = self.table.format.metadata_folder();
         let is_known = |folder: &str| {
             let metadata = format!("{folder}{marker}");
-            self.probed.contains(folder) || (self.listed_after < metadata && metadata < self.listed_through)
+            self.probed.contains(folder)
+                || (self.listed_after < metadata && metadata < self.listed_through)
         };
-        let folders: BTreeSet<&str> = files.iter().flat_map(|file| self.folders_of(&file.key)).collect();
-        let unknown: Vec<String> = folders.into_iter().filter(|folder| !is_known(folder)).map(String::from).collect();
-        let ask = |folder: String| async move { store.has_objects_under(&format!("{folder}{marker}")).await };
-        let answers = stream::iter(unknown.clone()).map(ask).buffered(store.capabilities().concurrency);
+        let folders: BTreeSet<&str> = files
+            .iter()
+            .flat_map(|file| self.folders_of(&file.key))
+            .collect();
+        let unknown: Vec<String> = folders
+            .into_iter()
+            .filter(|folder| !is_known(folder))
+            .map(String::from)
+            .collect();
+        let ask = |folder: String| async move {
+            store.has_objects_under(&format!("{folder}{marker}")).await
+        };
+        let answers = stream::iter(unknown.clone())
+            .map(ask)
+            .buffered(store.capabilities().concurrency);
         let answers: Vec<bool> = answers.try_collect().await?;
         for (folder, is_table) in unknown.into_iter().zip(answers) {
             if is_table {

@@ -58,14 +58,20 @@ pub fn is_needed_or_its_checksum(files: &ReferencedFiles, key: &str) -> bool {
 
 impl DeletionPolicy {
     pub fn new(table: &Table, cutoffs: Cutoffs) -> Self {
-        Self { root: table.root.prefix.clone(), metadata_folder: table.format.metadata_folder(), cutoffs }
+        Self {
+            root: table.root.prefix.clone(),
+            metadata_folder: table.format.metadata_folder(),
+            cutoffs,
+        }
     }
 
     /// Whether the key is in the metadata of this table or of a nested one.
     pub fn is_metadata(&self, key: &str) -> bool {
         let relative = key.strip_prefix(&self.root).unwrap_or(key);
         let starts_a_name = |(at, _): (usize, &str)| at == 0 || relative[..at].ends_with('/');
-        relative.match_indices(self.metadata_folder).any(starts_a_name)
+        relative
+            .match_indices(self.metadata_folder)
+            .any(starts_a_name)
     }
 
     pub fn verdict(&self, file: &Meta, retention: &dyn Retention) -> Verdict {
@@ -85,8 +91,11 @@ impl DeletionPolicy {
     }
 
     fn judge(&self, key: &str, modified: Time, retention: &dyn Retention) -> Verdict {
-        let Some(relative) = key.strip_prefix(&self.root) else { return Verdict::Keep };
-        let is_folder_marker = relative.is_empty() || relative.ends_with('/') || relative.ends_with("_$folder$");
+        let Some(relative) = key.strip_prefix(&self.root) else {
+            return Verdict::Keep;
+        };
+        let is_folder_marker =
+            relative.is_empty() || relative.ends_with('/') || relative.ends_with("_$folder$");
         if is_folder_marker || self.is_metadata(key) || retention.files().is_needed(key) {
             return Verdict::Keep;
         }

@@ -11,23 +11,35 @@ use crate::text::duration;
 pub fn retention_period(prepared: &Prepared, is_automatic: bool) -> Result<Duration> {
     let asked = prepared.settings.retain;
     let promised = prepared.snapshot.promised_retention()?;
-    let period = if is_automatic { asked.max(promised) } else { asked };
+    let period = if is_automatic {
+        asked.max(promised)
+    } else {
+        asked
+    };
     let floor = if is_automatic { DAY } else { promised };
     if period >= floor || prepared.settings.allow_short_retention {
         return Ok(period);
     }
-    let whose = if is_automatic { "the least that automatic runs use," } else { "the table's" };
+    let whose = if is_automatic {
+        "the least that automatic runs use,"
+    } else {
+        "the table's"
+    };
     let period = duration(period);
     let floor = duration(floor);
     let cause = format!(
         "a retention of {period} is shorter than {whose} {floor}. Time travel would no longer reach back beyond \
          {period}, and running queries and streams that began before then could fail"
     );
-    Err(Error::refused(cause)
-        .with_remedy("to accept that, pass --allow-short-retention or set dredger.allowShortRetention"))
+    Err(Error::refused(cause).with_remedy(
+        "to accept that, pass --allow-short-retention or set dredger.allowShortRetention",
+    ))
 }
 
 pub fn cutoffs(now: Time, period: Duration) -> Cutoffs {
     // A writer may take hours to commit what it has uploaded, whatever the retention.
-    Cutoffs { versions: now - period, untracked: now - period.max(DAY) }
+    Cutoffs {
+        versions: now - period,
+        untracked: now - period.max(DAY),
+    }
 }

@@ -36,9 +36,16 @@ pub struct Vacuum {
 impl Vacuum {
     pub async fn run(&self, table: &Table) -> Result<VacuumReport> {
         let clock = Instant::now();
-        let mut report = VacuumReport { table: table.url(), cursor: self.cursor.clone(), ..VacuumReport::default() };
+        let mut report = VacuumReport {
+            table: table.url(),
+            cursor: self.cursor.clone(),
+            ..VacuumReport::default()
+        };
         let deadline = self.deadline.leaving(budget::FOR_THE_REPORT);
-        let ending = match deadline.bound(self.work(table, &mut report, deadline)).await {
+        let ending = match deadline
+            .bound(self.work(table, &mut report, deadline))
+            .await
+        {
             Ok(ending) => ending,
             Err(error) if error.kind() == ErrorKind::OutOfTime => Ending::OutOfTime,
             Err(error) => return Err(error.about(table.url())),
@@ -53,21 +60,36 @@ impl Vacuum {
         self.cursor.as_deref().filter(|cursor| !cursor.is_empty())
     }
 
-    async fn work(&self, table: &Table, report: &mut VacuumReport, deadline: Deadline) -> Result<Ending> {
+    async fn work(
+        &self,
+        table: &Table,
+        report: &mut VacuumReport,
+        deadline: Deadline,
+    ) -> Result<Ending> {
         let prepared = Prepared::load(table, &self.layers, None).await?;
         if self.is_automatic && !prepared.settings.enabled {
-            report.warnings.push("automatic work is turned off by enabled".into());
+            report
+                .warnings
+                .push("automatic work is turned off by enabled".into());
             return Ok(Ending::Finished);
         }
         let now = table.checked_time().await?;
         let period = retention_period(&prepared, self.is_automatic)?;
         report.retention_seconds = period.as_secs();
         let cutoffs = cutoffs(now, period);
-        let request = RetentionRequest { cutoffs, is_lite: self.lite };
-        let mut retention = prepared.snapshot.retention(table, &prepared.settings, request).await?;
+        let request = RetentionRequest {
+            cutoffs,
+            is_lite: self.lite,
+        };
+        let mut retention = prepared
+            .snapshot
+            .retention(table, &prepared.settings, request)
+            .await?;
         report.oldest_readable_version = Some(retention.oldest_readable_version());
 
-        let ending = self.delete_files(table, &mut *retention, cutoffs, report, deadline).await?;
+        let ending = self
+            .delete_files(table, &mut *retention, cutoffs, report, deadline)
+            .await?;
         if ending == Ending::OutOfTime {
             return Ok(ending);
         }
@@ -77,7 +99,13 @@ impl Vacuum {
         advise_on_versioning(table, report).await;
         if self.with_log_upkeep && prepared.settings.log_upkeep {
             let period = Duration::from_secs(report.retention_seconds);
-            retention.expire_metadata(period, self.dry_run, report.log.insert(LogReport::default())).await?;
+            retention
+                .expire_metadata(
+                    period,
+                    self.dry_run,
+                    report.log.insert(LogReport::default()),
+                )
+                .await?;
         }
         Ok(ending)
     }
@@ -93,7 +121,11 @@ impl Vacuum {
         let after = self.resumed_after().map(|cursor| table.root.key(cursor));
         let nested = NestedTables::new(table, after.as_deref());
         let deleter = Deleter::new(table, retention, nested, report);
-        let mut deleter = if self.dry_run { deleter.pretending() } else { deleter.recording_in(self.journal.as_ref()) };
+        let mut deleter = if self.dry_run {
+            deleter.pretending()
+        } else {
+            deleter.recording_in(self.journal.as_ref())
+        };
         let search = ExpirySearch {
             policy: DeletionPolicy::new(table, cutoffs),
             after,
@@ -109,18 +141,36 @@ impl Vacuum {
         if !self.dry_run && !deleter.has_left_expired_files {
             let cursor = deleter.report.cursor.as_deref().unwrap_or_default();
             let stopped_after = (ending == Ending::OutOfTime).then_some(cursor);
-            deleter.retention.record_progress(Coverage { resumed_after: self.resumed_after(), stopped_after }).await?;
+            deleter
+                .retention
+                .record_progress(Coverage {
+                    resumed_after: self.resumed_after(),
+                    stopped_after,
+                })
+                .await?;
         }
         Ok(ending)
     }
 
-    async fn abort_stale_uploads(&self, table: &Table, cutoffs: Cutoffs, report: &mut VacuumReport) {
+    async fn abort_stale_uploads(
+        &self,
+        table: &Table,
+        cutoffs: Cutoffs,
+        report: &mut VacuumReport,
+    ) {
         let uploads = match table.store().unfinished_uploads(&table.root.prefix).await {
             Ok(uploads) => uploads,
             Err(error) => return report.warnings.push(error.to_string()),
         };
-        for upload in uploads.iter().filter(|upload| upload.started <= cutoffs.untracked) {
-            let aborted = if self.dry_run { Ok(()) } else { table.store().abort_upload(upload).await };
+        for upload in uploads
+            .iter()
+            .filter(|upload| upload.started <= cutoffs.untracked)
+        {
+            let aborted = if self.dry_run {
+                Ok(())
+            } else {
+                table.store().abort_upload(upload).await
+            };
             match aborted {
                 Ok(()) => report.uploads_aborted += 1,
                 Err(error) => report.fail(Failure::new(&upload.key, error)),
@@ -131,8 +181,11 @@ impl Vacuum {
     fn conclude(&self, report: &mut VacuumReport, ending: Ending) {
         if ending == Ending::Finished {
             report.cursor = None;
-        } else if report.cursor.get_or_insert_default() == self.resumed_after().unwrap_or_default() {
-            report.warnings.push("time ran out before any file was dealt with; allow more time".into());
+        } else if report.cursor.get_or_insert_default() == self.resumed_after().unwrap_or_default()
+        {
+            report
+                .warnings
+                .push("time ran out before any file was dealt with; allow more time".into());
         }
         report.outcome = if !report.failures.is_empty() {
             VacuumOutcome::Failed
@@ -148,9 +201,14 @@ impl Vacuum {
 
 /// Advice only, so a role that may not ask is no failure.
 async fn advise_on_versioning(table: &Table, report: &mut VacuumReport) {
-    if report.files_deleted > 0 && table.store().keeps_deleted_objects(&table.root.prefix).await.unwrap_or(false) {
-        let advice =
-            "the bucket is versioned, so deleting frees nothing until a lifecycle rule expires noncurrent versions";
+    if report.files_deleted > 0
+        && table
+            .store()
+            .keeps_deleted_objects(&table.root.prefix)
+            .await
+            .unwrap_or(false)
+    {
+        let advice = "the bucket is versioned, so deleting frees nothing until a lifecycle rule expires noncurrent versions";
         report.warnings.push(advice.into());
     }
 }

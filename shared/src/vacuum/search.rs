@@ -44,20 +44,28 @@ struct Listed {
 impl ExpirySearch {
     /// Rounds are smaller when time is short, so that little is listed and then not deleted.
     fn files_per_round(&self) -> usize {
-        let seconds = self.last_round.remaining().map_or(usize::MAX, |left| left.as_secs() as usize);
-        let batches = (seconds / SECONDS_PER_BATCH).clamp(MIN_BATCHES_PER_ROUND, MAX_BATCHES_PER_ROUND);
+        let seconds = self
+            .last_round
+            .remaining()
+            .map_or(usize::MAX, |left| left.as_secs() as usize);
+        let batches =
+            (seconds / SECONDS_PER_BATCH).clamp(MIN_BATCHES_PER_ROUND, MAX_BATCHES_PER_ROUND);
         batches * KEYS_PER_REQUEST
     }
 
     pub async fn through_metadata(&self, deleter: &mut Deleter<'_>) -> Result<Ending> {
         let mut files = deleter.retention.take_expired();
         files.retain(|file| Some(&file.key) > self.after.as_ref());
-        files.retain(|file| !deleter.retention.files().is_needed(&file.key) && !self.policy.is_metadata(&file.key));
+        files.retain(|file| {
+            !deleter.retention.files().is_needed(&file.key) && !self.policy.is_metadata(&file.key)
+        });
         files.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         while !files.is_empty() {
             let count = files.len().min(self.files_per_round());
             let last_key = files[count - 1].key.clone();
-            deleter.round(files.drain(..count).collect(), &last_key).await?;
+            deleter
+                .round(files.drain(..count).collect(), &last_key)
+                .await?;
             if !files.is_empty() && self.last_round.has_passed() {
                 return Ok(Ending::OutOfTime);
             }
@@ -67,11 +75,18 @@ impl ExpirySearch {
 
     pub async fn through_listing(&self, deleter: &mut Deleter<'_>) -> Result<Ending> {
         let table = deleter.table;
-        let list_after = |key: Option<String>| table.store().list(Listing::everything(&table.root.prefix).after(key));
+        let list_after = |key: Option<String>| {
+            table
+                .store()
+                .list(Listing::everything(&table.root.prefix).after(key))
+        };
         let metadata_start = table.root.key(table.format.metadata_folder());
         let metadata_end = format!("{metadata_start}~");
         let mut pages = list_after(self.after.clone());
-        let mut listed = Listed { last_key: self.after.clone().unwrap_or_default(), ..Listed::default() };
+        let mut listed = Listed {
+            last_key: self.after.clone().unwrap_or_default(),
+            ..Listed::default()
+        };
         let ending = loop {
             let Some(page) = pages.try_next().await? else {
                 deleter.nested.note_end_of_listing();
@@ -87,7 +102,9 @@ impl ExpirySearch {
                 break Ending::OutOfTime;
             }
             if listed.to_delete.len() + KEYS_PER_REQUEST > self.files_per_round() {
-                deleter.round(std::mem::take(&mut listed.to_delete), &listed.last_key).await?;
+                deleter
+                    .round(std::mem::take(&mut listed.to_delete), &listed.last_key)
+                    .await?;
             }
         };
         deleter.round(listed.to_delete, &listed.last_key).await?;
@@ -122,8 +139,18 @@ impl ExpirySearch {
                 Verdict::Unproven => listed.unproven_files += 1,
                 Verdict::NotYet => deleter.has_left_expired_files = true,
                 Verdict::Foreign => deleter.report.note_foreign(deleter.table.relative(&key)),
-                Verdict::Expired(kind) => listed.to_delete.push(ExpiredFile { key, size, kind, is_tracked: true }),
-                Verdict::Untracked(kind) => listed.to_delete.push(ExpiredFile { key, size, kind, is_tracked: false }),
+                Verdict::Expired(kind) => listed.to_delete.push(ExpiredFile {
+                    key,
+                    size,
+                    kind,
+                    is_tracked: true,
+                }),
+                Verdict::Untracked(kind) => listed.to_delete.push(ExpiredFile {
+                    key,
+                    size,
+                    kind,
+                    is_tracked: false,
+                }),
             }
         }
     }

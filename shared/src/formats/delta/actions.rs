@@ -13,7 +13,9 @@ use crate::settings::Properties;
 pub type StringMap = BTreeMap<String, Option<String>>;
 
 /// Checkpoints spell an absent field as null.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
@@ -148,10 +150,17 @@ pub fn num_records(stats: Option<&str>) -> Option<u64> {
 
 /// What the protocol identifies a file by, hashed so that a million of them fit in little memory.
 pub fn file_identity(path: &str, vector: Option<&DeletionVector>) -> u128 {
-    let Some(vector) = vector else { return xxh3_128(path.as_bytes()) };
+    let Some(vector) = vector else {
+        return xxh3_128(path.as_bytes());
+    };
     let mut hasher = Xxh3Default::new();
-    hasher
-        .update(format!("{path}\0{}{}@{:?}", vector.storage_type, vector.path_or_inline_dv, vector.offset).as_bytes());
+    hasher.update(
+        format!(
+            "{path}\0{}{}@{:?}",
+            vector.storage_type, vector.path_or_inline_dv, vector.offset
+        )
+        .as_bytes(),
+    );
     hasher.digest128()
 }
 
@@ -211,7 +220,10 @@ pub struct Format {
 
 impl Default for Format {
     fn default() -> Self {
-        Self { provider: "parquet".into(), options: StringMap::new() }
+        Self {
+            provider: "parquet".into(),
+            options: StringMap::new(),
+        }
     }
 }
 
@@ -256,7 +268,9 @@ impl Sidecar {
     /// Sidecars always lie in the table's own `_sidecars` folder, however their path is spelled.
     pub fn file_name(&self) -> String {
         let name = self.path.rsplit('/').next().unwrap_or_default();
-        percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned()
+        percent_encoding::percent_decode_str(name)
+            .decode_utf8_lossy()
+            .into_owned()
     }
 }
 
@@ -275,7 +289,9 @@ impl CommitInfo {
 
     /// Whether this is a kind of operation that a commit of ours could have made fail.
     pub fn changes_existing_rows(&self) -> bool {
-        ["MERGE", "UPDATE", "DELETE"].iter().any(|name| self.text("operation").eq_ignore_ascii_case(name))
+        ["MERGE", "UPDATE", "DELETE"]
+            .iter()
+            .any(|name| self.text("operation").eq_ignore_ascii_case(name))
     }
 
     pub fn in_commit_timestamp(&self) -> Option<i64> {

@@ -9,15 +9,25 @@ use super::writers::{OVERWRITABLE_FOR, time_to_settle};
 use crate::error::Result;
 use crate::host::{Time, age};
 use crate::storage::Meta;
-use crate::table::{Change, ChangeQuery, ChangeVisitor, ChangesRead, CommitSummary, Cursor, OwnCommits, Table};
+use crate::table::{
+    Change, ChangeQuery, ChangeVisitor, ChangesRead, CommitSummary, Cursor, OwnCommits, Table,
+};
 
 /// Further behind than this, a snapshot is cheaper than the commits.
 const MAX_COMMITS_TO_READ: u64 = 1_000;
 
-pub async fn read_changes(table: &Table, query: ChangeQuery<'_>, visit: ChangeVisitor<'_>) -> Result<ChangesRead> {
+pub async fn read_changes(
+    table: &Table,
+    query: ChangeQuery<'_>,
+    visit: ChangeVisitor<'_>,
+) -> Result<ChangesRead> {
     let last_read = query.after.version;
     let listed_at = table.host.now();
-    let oldest_of_interest = query.own_commits.oldest().unwrap_or(last_read).min(last_read);
+    let oldest_of_interest = query
+        .own_commits
+        .oldest()
+        .unwrap_or(last_read)
+        .min(last_read);
     let listing = LogListing::from_version(table, oldest_of_interest).await?;
     let overwritten = take_overwritten(table, query.own_commits, &listing).await?;
     if !overwritten.is_empty() || !listing.holds(last_read, &query.after.token) {
@@ -29,14 +39,23 @@ pub async fn read_changes(table: &Table, query: ChangeQuery<'_>, visit: ChangeVi
         _ => return Ok(ChangesRead::NeedsSnapshot { overwritten }),
     };
     let files: Vec<LogFile> = commits.iter().cloned().map(LogFile::from).collect();
-    let mut reader = ChangeReader { query, visit, listed_at, unread: &commits, open: None, settles_at: None };
+    let mut reader = ChangeReader {
+        query,
+        visit,
+        listed_at,
+        unread: &commits,
+        open: None,
+        settles_at: None,
+    };
     let take = |file: &LogFile, action| {
         reader.take(&file.meta, action);
         Ok(())
     };
     read_commits(table, &files, take).await?;
     reader.move_to(None);
-    Ok(reader.settles_at.map_or(ChangesRead::All, ChangesRead::UntilUnsettled))
+    Ok(reader
+        .settles_at
+        .map_or(ChangesRead::All, ChangesRead::UntilUnsettled))
 }
 
 /// The commit whose actions are being read.
@@ -63,11 +82,19 @@ impl ChangeReader<'_, '_, '_> {
     /// Ends each commit before `target`, or all of them. A commit may have no action that we know.
     fn move_to(&mut self, target: Option<u64>) {
         while self.settles_at.is_none()
-            && self.open.as_ref().is_none_or(|open| Some(open.summary.cursor.version) != target)
+            && self
+                .open
+                .as_ref()
+                .is_none_or(|open| Some(open.summary.cursor.version) != target)
         {
             self.end_commit();
-            let Some(next) = self.unread.split_off_first() else { return };
-            let cursor = Cursor { version: commit_version(&next.key).unwrap_or_default(), token: next.etag.clone() };
+            let Some(next) = self.unread.split_off_first() else {
+                return;
+            };
+            let cursor = Cursor {
+                version: commit_version(&next.key).unwrap_or_default(),
+                token: next.etag.clone(),
+            };
             let summary = CommitSummary {
                 cursor,
                 time: next.modified,
@@ -75,15 +102,23 @@ impl ChangeReader<'_, '_, '_> {
                 changes_rows: false,
                 repeats_files: false,
             };
-            self.open = Some(OpenCommit { summary, has_removes: false, rearranges: false });
+            self.open = Some(OpenCommit {
+                summary,
+                has_removes: false,
+                rearranges: false,
+            });
         }
     }
 
     fn end_commit(&mut self) {
-        let Some(mut commit) = self.open.take() else { return };
+        let Some(mut commit) = self.open.take() else {
+            return;
+        };
         commit.summary.repeats_files = commit.rearranges && !commit.has_removes;
         if !commit.summary.is_ours {
-            self.query.own_commits.forget_before(commit.summary.cursor.version);
+            self.query
+                .own_commits
+                .forget_before(commit.summary.cursor.version);
         }
         (self.visit)(&commit.summary, Change::End);
     }
@@ -94,12 +129,16 @@ impl ChangeReader<'_, '_, '_> {
         if let Action::CommitInfo(info) = &action
             && info.is_ours()
         {
-            self.query.own_commits.watch(version.unwrap_or_default(), Some(file.etag.clone()));
+            self.query
+                .own_commits
+                .watch(version.unwrap_or_default(), Some(file.etag.clone()));
             // Our commits begin with this action, so none of an unsettled one's changes has been shown.
             let wait = time_to_settle(file, self.listed_at).filter(|_| self.query.must_settle);
             self.settles_at = self.settles_at.or(wait.map(|wait| self.listed_at + wait));
         }
-        let Some(commit) = self.open.as_mut().filter(|_| self.settles_at.is_none()) else { return };
+        let Some(commit) = self.open.as_mut().filter(|_| self.settles_at.is_none()) else {
+            return;
+        };
         if let Some(change) = commit.translate(action, &self.query.partition_columns) {
             (self.visit)(&commit.summary, change);
         }
@@ -111,7 +150,10 @@ impl OpenCommit {
         match action {
             Action::Add(add) => {
                 self.rearranges |= !add.data_change;
-                Some(Change::Added(partition_of(&add.partition_values, partition_columns), Box::new(add)))
+                Some(Change::Added(
+                    partition_of(&add.partition_values, partition_columns),
+                    Box::new(add),
+                ))
             }
             Action::Remove(remove) => {
                 self.has_removes = true;
@@ -122,9 +164,13 @@ impl OpenCommit {
                 self.summary.changes_rows = info.changes_existing_rows();
                 None
             }
-            Action::Metadata(metadata) => Some(Change::Redefined { fingerprint: metadata.fingerprint() }),
+            Action::Metadata(metadata) => Some(Change::Redefined {
+                fingerprint: metadata.fingerprint(),
+            }),
             Action::Protocol(_) => Some(Change::Other),
-            Action::DomainMetadata(domain) if domain.domain == CLUSTERING_DOMAIN => Some(Change::Other),
+            Action::DomainMetadata(domain) if domain.domain == CLUSTERING_DOMAIN => {
+                Some(Change::Other)
+            }
             _ => None,
         }
     }
@@ -137,16 +183,36 @@ fn removal(remove: Remove, partition_columns: &[String]) -> Option<Change> {
         None if partition_columns.is_empty() => Vec::new(),
         None => return None,
     };
-    let Remove { path, size, stats, tags, deletion_vector, .. } = remove;
-    let file = Add { path, size: size?, stats, tags, deletion_vector, ..Add::default() };
+    let Remove {
+        path,
+        size,
+        stats,
+        tags,
+        deletion_vector,
+        ..
+    } = remove;
+    let file = Add {
+        path,
+        size: size?,
+        stats,
+        tags,
+        deletion_vector,
+        ..Add::default()
+    };
     Some(Change::Removed(partition, Box::new(file)))
 }
 
 /// Forgets and returns the versions that are no longer ours. `listing` starts at the oldest, or before it.
-async fn take_overwritten(table: &Table, own_commits: &mut OwnCommits, listing: &LogListing) -> Result<Vec<u64>> {
+async fn take_overwritten(
+    table: &Table,
+    own_commits: &mut OwnCommits,
+    listing: &LogListing,
+) -> Result<Vec<u64>> {
     let mut overwritten = Vec::new();
     for (version, etag) in std::mem::take(&mut own_commits.0) {
-        let Some(commit) = listing.commits.get(&version) else { continue };
+        let Some(commit) = listing.commits.get(&version) else {
+            continue;
+        };
         if etag.as_ref() != Some(&commit.etag) && !is_our_commit(table, commit).await? {
             overwritten.push(version);
         } else if age(commit.modified, table.host.now()) < OVERWRITABLE_FOR {

@@ -78,29 +78,51 @@ impl Commit for Committer {
         // Named like our outputs, which a function may write and delete, and which vacuum collects.
         let name = format!("dredger-{}.probe.parquet", self.table.host.new_id());
         let scratch_key = self.table.root.key(&name);
-        self.table.store().prove_exclusive_create(&scratch_key, &self.snapshot.encryption).await
+        self.table
+            .store()
+            .prove_exclusive_create(&scratch_key, &self.snapshot.encryption)
+            .await
     }
 
-    async fn commit(&mut self, replacements: &[&FileReplacement], deadline: Deadline) -> Result<CommitResult> {
+    async fn commit(
+        &mut self,
+        replacements: &[&FileReplacement],
+        deadline: Deadline,
+    ) -> Result<CommitResult> {
         refuse_dynamodb_log_store(&self.table, &self.settings).await?;
         let txn_id = self.table.host.new_id().to_string();
-        let mut commit = PendingCommit { replacements, txn_id, fates: Vec::new() };
+        let mut commit = PendingCommit {
+            replacements,
+            txn_id,
+            fates: Vec::new(),
+        };
         let mut failures = 0;
         for _ in 0..MAX_RACES {
             match self.attempt(&mut commit, deadline).await {
                 Ok(Attempt::Landed(version)) => {
-                    return Ok(CommitResult { version: Some(version), fates: commit.fates });
+                    return Ok(CommitResult {
+                        version: Some(version),
+                        fates: commit.fates,
+                    });
                 }
-                Ok(Attempt::NothingLeftToCommit) => return Ok(CommitResult { version: None, fates: commit.fates }),
+                Ok(Attempt::NothingLeftToCommit) => {
+                    return Ok(CommitResult {
+                        version: None,
+                        fates: commit.fates,
+                    });
+                }
                 Ok(Attempt::VersionTaken) => {}
-                Err(error) if error.is_permanent() || failures == MAX_FAILURES => return Err(error),
+                Err(error) if error.is_permanent() || failures == MAX_FAILURES => {
+                    return Err(error);
+                }
                 Err(_) => {
                     failures += 1;
                     tokio::time::sleep(PAUSE_PER_FAILURE * failures).await;
                 }
             }
         }
-        Err(Error::transient("other writers kept committing first").with_remedy("try again when the table is calmer"))
+        Err(Error::transient("other writers kept committing first")
+            .with_remedy("try again when the table is calmer"))
     }
 
     fn is_plan_void(&self) -> bool {
@@ -109,7 +131,12 @@ impl Commit for Committer {
 }
 
 impl Committer {
-    pub fn new(table: &Table, snapshot: &DeltaSnapshot, settings: &Settings, operation: &Operation) -> Result<Self> {
+    pub fn new(
+        table: &Table,
+        snapshot: &DeltaSnapshot,
+        settings: &Settings,
+        operation: &Operation,
+    ) -> Result<Self> {
         let planned_features = Features::of(&snapshot.state)?;
         Ok(Self {
             table: table.clone(),
@@ -123,14 +150,24 @@ impl Committer {
         })
     }
 
-    async fn attempt(&mut self, commit: &mut PendingCommit<'_>, deadline: Deadline) -> Result<Attempt> {
+    async fn attempt(
+        &mut self,
+        commit: &mut PendingCommit<'_>,
+        deadline: Deadline,
+    ) -> Result<Attempt> {
         if let Some(version) = self.catch_up(&commit.txn_id).await? {
             return Ok(Attempt::Landed(version));
         }
-        commit.fates = commit.replacements.iter().map(|replacement| self.fate_of(replacement)).collect();
+        commit.fates = commit
+            .replacements
+            .iter()
+            .map(|replacement| self.fate_of(replacement))
+            .collect();
         let judged = commit.replacements.iter().zip(&commit.fates);
-        let valid: Vec<&FileReplacement> =
-            judged.filter(|(_, fate)| **fate == Fate::Committed).map(|(valid, _)| *valid).collect();
+        let valid: Vec<&FileReplacement> = judged
+            .filter(|(_, fate)| **fate == Fate::Committed)
+            .map(|(valid, _)| *valid)
+            .collect();
         if valid.is_empty() {
             return Ok(Attempt::NothingLeftToCommit);
         }
@@ -144,8 +181,17 @@ impl Committer {
         };
         let version = self.snapshot.version + 1;
         let key = log_key(&self.table, &commit_name(version));
-        let write = self.table.store().write(&key, draft.encode()?, PutMode::Create, &self.snapshot.encryption);
-        match deadline.leaving(budget::FOR_A_LOST_REPLY).bound(write).await? {
+        let write = self.table.store().write(
+            &key,
+            draft.encode()?,
+            PutMode::Create,
+            &self.snapshot.encryption,
+        );
+        match deadline
+            .leaving(budget::FOR_A_LOST_REPLY)
+            .bound(write)
+            .await?
+        {
             Put::Written => Ok(Attempt::Landed(version)),
             Put::Lost => Ok(Attempt::VersionTaken),
         }
@@ -169,20 +215,31 @@ impl Committer {
             Action::Add(Add { path, .. }) | Action::Remove(Remove { path, .. }) => {
                 self.touched.insert(file_alias(&self.table, path, None));
             }
-            Action::CommitInfo(info) if info.text("txnId") == txn_id => own_version = commit_version(&commit.key),
+            Action::CommitInfo(info) if info.text("txnId") == txn_id => {
+                own_version = commit_version(&commit.key)
+            }
             _ => {}
         };
         self.snapshot.update(&self.table, observe).await?;
         let state = &self.snapshot.state;
         // Compared after parsing, so that an identity column's moving watermark is no change.
-        let has_same_features = Features::of(state).is_ok_and(|features| features == self.planned_features);
-        self.is_plan_void |= !has_same_features || state.metadata.configuration != self.planned_properties;
+        let has_same_features =
+            Features::of(state).is_ok_and(|features| features == self.planned_features);
+        self.is_plan_void |=
+            !has_same_features || state.metadata.configuration != self.planned_properties;
         Ok(own_version)
     }
 
     /// What a commit that directly follows the latest version read would mean for `replacement`.
     fn fate_of(&self, replacement: &FileReplacement) -> Fate {
-        let is_touched = replacement.inputs.iter().any(|input| self.touched.contains(&input.identity(&self.table)));
-        if self.is_plan_void || is_touched { Fate::Lost } else { Fate::Committed }
+        let is_touched = replacement
+            .inputs
+            .iter()
+            .any(|input| self.touched.contains(&input.identity(&self.table)));
+        if self.is_plan_void || is_touched {
+            Fate::Lost
+        } else {
+            Fate::Committed
+        }
     }
 }

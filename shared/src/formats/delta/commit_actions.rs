@@ -20,13 +20,20 @@ const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
 /// The `operationParameters` of an OPTIMIZE. Spark's DESCRIBE HISTORY wants every value as a string.
 pub type OperationParameters = BTreeMap<&'static str, String>;
 
-pub fn operation_parameters(operation: &Operation, features: &Features, settings: &Settings) -> OperationParameters {
+pub fn operation_parameters(
+    operation: &Operation,
+    features: &Features,
+    settings: &Settings,
+) -> OperationParameters {
     let names = |order: Option<&Order>| {
         let paths = order.iter().flat_map(|order| &order.columns);
         json!(paths.map(|path| path.join(".")).collect::<Vec<_>>()).to_string()
     };
     let has_clustering = features.clustering_columns.is_some();
-    let z_order = settings.order.as_ref().filter(|order| order.kind == OrderKind::ZOrder && !has_clustering);
+    let z_order = settings
+        .order
+        .as_ref()
+        .filter(|order| order.kind == OrderKind::ZOrder && !has_clustering);
     let clustering = operation.order.as_ref().filter(|_| has_clustering);
     OperationParameters::from([
         ("predicate", json!(operation.conditions).to_string()),
@@ -73,8 +80,11 @@ impl Draft<'_> {
     }
 
     fn add_for(&self, output: &NewFile, replacement: &FileReplacement) -> Result<Add> {
-        let mut tags: StringMap =
-            replacement.tags.iter().map(|(name, value)| ((*name).into(), Some(value.clone()))).collect();
+        let mut tags: StringMap = replacement
+            .tags
+            .iter()
+            .map(|(name, value)| ((*name).into(), Some(value.clone())))
+            .collect();
         if let Some(version) = self.features.iceberg_compat_version {
             tags.insert("ICEBERG_COMPAT_VERSION".into(), Some(version.to_string()));
         }
@@ -85,7 +95,11 @@ impl Draft<'_> {
             partition_values: as_add(&*replacement.inputs[0])?.partition_values.clone(),
             size: contents.size,
             modification_time: output.finished.timestamp_millis(),
-            stats: Some(statistics_json(contents.rows, &contents.statistics, self.features.has("deletionVectors"))?),
+            stats: Some(statistics_json(
+                contents.rows,
+                &contents.statistics,
+                self.features.has("deletionVectors"),
+            )?),
             tags: (!tags.is_empty()).then_some(tags),
             clustering_provider: is_clustered.then(|| CLUSTERING_PROVIDER.into()),
             ..Add::default()
@@ -97,22 +111,30 @@ impl Draft<'_> {
         if !self.features.assigns_row_ids {
             return Ok(None);
         }
-        let invalid =
-            || Error::damaged("the row id watermark in its log is invalid").with_remedy("repair or restore the log");
+        let invalid = || {
+            Error::damaged("the row id watermark in its log is invalid")
+                .with_remedy("repair or restore the log")
+        };
         let mut highest = match self.follows.state.domains.get(ROW_TRACKING_DOMAIN) {
-            Some(domain) => {
-                serde_json::from_str::<Value>(domain)?["rowIdHighWaterMark"].as_i64().ok_or_else(invalid)?
-            }
+            Some(domain) => serde_json::from_str::<Value>(domain)?["rowIdHighWaterMark"]
+                .as_i64()
+                .ok_or_else(invalid)?,
             None => -1,
         };
         for add in adds {
             add.base_row_id = highest.checked_add(1);
             add.default_row_commit_version = Some(self.follows.version as i64 + 1);
             let rows = num_records(add.stats.as_deref());
-            highest = rows.and_then(|rows| highest.checked_add_unsigned(rows)).ok_or_else(invalid)?;
+            highest = rows
+                .and_then(|rows| highest.checked_add_unsigned(rows))
+                .ok_or_else(invalid)?;
         }
         let configuration = json!({"rowIdHighWaterMark": highest}).to_string();
-        Ok(Some(Domain { domain: ROW_TRACKING_DOMAIN.into(), configuration, removed: false }))
+        Ok(Some(Domain {
+            domain: ROW_TRACKING_DOMAIN.into(),
+            configuration,
+            removed: false,
+        }))
     }
 
     fn commit_info(&self, removes: &[Remove], adds: &[Add]) -> CommitInfo {
@@ -146,12 +168,18 @@ fn operation_metrics(removes: &[Remove], adds: &[Add]) -> BTreeMap<&'static str,
         let position = sizes.len().saturating_sub(1) * quarters / 4;
         sizes.get(position).copied().unwrap_or(0)
     };
-    let vectors_removed = removes.iter().filter(|remove| remove.deletion_vector.is_some()).count();
+    let vectors_removed = removes
+        .iter()
+        .filter(|remove| remove.deletion_vector.is_some())
+        .count();
     let metrics = [
         ("numAddedFiles", sizes.len() as u64),
         ("numAddedBytes", sizes.iter().sum()),
         ("numRemovedFiles", removes.len() as u64),
-        ("numRemovedBytes", removes.iter().filter_map(|remove| remove.size).sum()),
+        (
+            "numRemovedBytes",
+            removes.iter().filter_map(|remove| remove.size).sum(),
+        ),
         ("numDeletionVectorsRemoved", vectors_removed as u64),
         ("minFileSize", quartile(0)),
         ("p25FileSize", quartile(1)),
@@ -159,5 +187,8 @@ fn operation_metrics(removes: &[Remove], adds: &[Add]) -> BTreeMap<&'static str,
         ("p75FileSize", quartile(3)),
         ("maxFileSize", quartile(4)),
     ];
-    metrics.into_iter().map(|(name, value)| (name, value.to_string())).collect()
+    metrics
+        .into_iter()
+        .map(|(name, value)| (name, value.to_string()))
+        .collect()
 }

@@ -37,8 +37,9 @@ pub fn partition_of(values: &StringMap, columns: &[String]) -> Partition {
 /// The action behind a file that a Delta snapshot gave out.
 pub fn as_add(file: &dyn DataFile) -> Result<&Add> {
     let file: &dyn Any = file;
-    file.downcast_ref()
-        .ok_or_else(|| Error::damaged("a file is of another format").with_remedy("please report this as a bug"))
+    file.downcast_ref().ok_or_else(|| {
+        Error::damaged("a file is of another format").with_remedy("please report this as a bug")
+    })
 }
 
 #[async_trait]
@@ -60,7 +61,9 @@ impl DataFile for Add {
     }
 
     fn deleted_rows(&self) -> Option<u64> {
-        self.deletion_vector.as_ref().map(|vector| vector.cardinality)
+        self.deletion_vector
+            .as_ref()
+            .map(|vector| vector.cardinality)
     }
 
     fn tag(&self, name: &str) -> Option<&str> {
@@ -68,7 +71,9 @@ impl DataFile for Add {
     }
 
     fn is_clustered_by_another(&self) -> bool {
-        self.clustering_provider.as_ref().is_some_and(|provider| provider != CLUSTERING_PROVIDER)
+        self.clustering_provider
+            .as_ref()
+            .is_some_and(|provider| provider != CLUSTERING_PROVIDER)
     }
 
     fn identity(&self, table: &Table) -> FileIdentity {

@@ -53,7 +53,10 @@ pub async fn read_through_digests(
     }
     let turns_to_make = Semaphore::new(NEW_DIGESTS_AT_ONCE);
     for runs in runs.chunks(DIGESTS_AT_ONCE) {
-        let loading: Vec<_> = runs.iter().map(|run| load_digest(table, cache, run, &turns_to_make)).collect();
+        let loading: Vec<_> = runs
+            .iter()
+            .map(|run| load_digest(table, cache, run, &turns_to_make))
+            .collect();
         for (run, digest) in runs.iter().zip(try_join_all(loading).await?) {
             let Some(digest) = digest else {
                 read_from_log(table, run, &mut visit).await?;
@@ -64,7 +67,8 @@ pub async fn read_through_digests(
                 commits.reverse();
             }
             for (file, lines) in commits {
-                parse_actions(lines.as_bytes(), &mut |action| visit(file, action)).map_err(file.blame(table))?;
+                parse_actions(lines.as_bytes(), &mut |action| visit(file, action))
+                    .map_err(file.blame(table))?;
             }
         }
     }
@@ -82,7 +86,10 @@ async fn load_digest(
         return Ok(None);
     }
     let name = digest_name(run);
-    let stored = cache.get(&name, COMMIT_BYTES_PER_DIGEST).await?.and_then(|bytes| decode(&bytes));
+    let stored = cache
+        .get(&name, COMMIT_BYTES_PER_DIGEST)
+        .await?
+        .and_then(|bytes| decode(&bytes));
     if let Some(digest) = stored.filter(|digest| digest.commits.len() == run.len()) {
         return Ok(Some(digest));
     }
@@ -102,7 +109,9 @@ fn digest_name(run: &[LogFile]) -> String {
 }
 
 fn cut_into_runs(ascending: &[LogFile]) -> Vec<&[LogFile]> {
-    let block = |file: &LogFile| commit_version(&file.meta.key).map(|version| version / VERSIONS_PER_DIGEST);
+    let block = |file: &LogFile| {
+        commit_version(&file.meta.key).map(|version| version / VERSIONS_PER_DIGEST)
+    };
     let mut runs = Vec::new();
     for mut rest in ascending.chunk_by(|a, b| block(a) == block(b)) {
         while !rest.is_empty() {
@@ -130,14 +139,25 @@ async fn summarise(table: &Table, run: &[LogFile]) -> Result<Digest> {
         Ok(())
     };
     read_from_log(table, &files, note).await?;
-    Ok(Digest { version: FORMAT_VERSION, commits })
+    Ok(Digest {
+        version: FORMAT_VERSION,
+        commits,
+    })
 }
 
 /// Statistics and the text of queries are the bulk of a commit, and hold values that should not leave the table.
 fn without_data(action: Action) -> Action {
     match action {
-        Action::Add(add) => Action::Add(Add { stats: None, tags: None, ..add }),
-        Action::Remove(remove) => Action::Remove(Remove { stats: None, tags: None, ..remove }),
+        Action::Add(add) => Action::Add(Add {
+            stats: None,
+            tags: None,
+            ..add
+        }),
+        Action::Remove(remove) => Action::Remove(Remove {
+            stats: None,
+            tags: None,
+            ..remove
+        }),
         Action::CommitInfo(info) => Action::CommitInfo(CommitInfo(json!({
             "operation": info.text("operation"),
             "engineInfo": info.text("engineInfo"),
@@ -150,8 +170,12 @@ fn without_data(action: Action) -> Action {
 fn encode(digest: &Digest) -> Result<Vec<u8>> {
     let mut compressor = zstd::bulk::Compressor::new(1).map_err(Error::transient)?;
     // A damaged digest must fail to decode, and never pass for other paths.
-    compressor.include_checksum(true).map_err(Error::transient)?;
-    compressor.compress(&serde_json::to_vec(digest)?).map_err(Error::transient)
+    compressor
+        .include_checksum(true)
+        .map_err(Error::transient)?;
+    compressor
+        .compress(&serde_json::to_vec(digest)?)
+        .map_err(Error::transient)
 }
 
 fn decode(bytes: &[u8]) -> Option<Digest> {

@@ -72,9 +72,10 @@ fn refusal(feature: &str, reason: &str) -> Error {
 fn check_feature(name: &str) -> Result<()> {
     let reason = match name {
         _ if SUPPORTED.contains(&name) => return Ok(()),
-        "catalogManaged" | "catalogOwned-preview" | "coordinatedCommits-preview" | "managedCommit-preview" => {
-            "a catalog, not the log, decides what is committed"
-        }
+        "catalogManaged"
+        | "catalogOwned-preview"
+        | "coordinatedCommits-preview"
+        | "managedCommit-preview" => "a catalog, not the log, decides what is committed",
         _ if name.starts_with("redirect") => "the table's real log is somewhere else",
         _ => "Dredger does not know what it asks of a writer",
     };
@@ -84,18 +85,27 @@ fn check_feature(name: &str) -> Result<()> {
 fn check_properties(state: &TableState) -> Result<()> {
     let properties = &state.metadata.configuration;
     let stale = "would go stale after a commit, and vacuum would then break their readers";
-    if properties.get("delta.universalFormat.enabledFormats").is_some_and(|formats| !formats.trim().is_empty()) {
+    if properties
+        .get("delta.universalFormat.enabledFormats")
+        .is_some_and(|formats| !formats.trim().is_empty())
+    {
         return Err(refusal(
             "UniForm (delta.universalFormat.enabledFormats)",
             &format!("its copies of the log {stale}"),
         ));
     }
     if properties.is_on("delta.compatibility.symlinkFormatManifest.enabled") {
-        return Err(refusal("delta.compatibility.symlinkFormatManifest.enabled", &format!("the manifests {stale}")));
+        return Err(refusal(
+            "delta.compatibility.symlinkFormatManifest.enabled",
+            &format!("the manifests {stale}"),
+        ));
     }
     match state.metadata.format.provider.as_str() {
         provider if provider.eq_ignore_ascii_case("parquet") => Ok(()),
-        provider => Err(refusal(&format!("the file format {provider}"), "Dredger reads only Parquet")),
+        provider => Err(refusal(
+            &format!("the file format {provider}"),
+            "Dredger reads only Parquet",
+        )),
     }
 }
 
@@ -107,7 +117,11 @@ fn column_mapping(state: &TableState, is_supported: bool) -> Result<ColumnMappin
         "id" => Ok(ColumnMapping::Id),
         _ => Err("none, name or id"),
     };
-    let mapping = state.metadata.configuration.parse("delta.columnMapping.mode", mode)?.unwrap_or(ColumnMapping::None);
+    let mapping = state
+        .metadata
+        .configuration
+        .parse("delta.columnMapping.mode", mode)?
+        .unwrap_or(ColumnMapping::None);
     if is_supported || mapping == ColumnMapping::None {
         return Ok(mapping);
     }
@@ -122,15 +136,28 @@ fn column_mapping(state: &TableState, is_supported: bool) -> Result<ColumnMappin
 }
 
 fn clustering_columns(state: &TableState) -> Result<Vec<Vec<String>>> {
-    let Some(configuration) = state.domains.get(CLUSTERING_DOMAIN) else { return Ok(Vec::new()) };
-    let unreadable = || refusal("the table feature clustering", "its list of columns cannot be read");
+    let Some(configuration) = state.domains.get(CLUSTERING_DOMAIN) else {
+        return Ok(Vec::new());
+    };
+    let unreadable = || {
+        refusal(
+            "the table feature clustering",
+            "its list of columns cannot be read",
+        )
+    };
     let configuration: Value = serde_json::from_str(configuration).map_err(|_| unreadable())?;
     let path = |column: &Value| match column.as_str() {
         Some(name) => Some(vec![name.to_owned()]),
         None => serde_json::from_value(column.clone()).ok(),
     };
-    let columns = configuration["clusteringColumns"].as_array().ok_or_else(unreadable)?;
-    columns.iter().map(path).collect::<Option<_>>().ok_or_else(unreadable)
+    let columns = configuration["clusteringColumns"]
+        .as_array()
+        .ok_or_else(unreadable)?;
+    columns
+        .iter()
+        .map(path)
+        .collect::<Option<_>>()
+        .ok_or_else(unreadable)
 }
 
 impl Features {
@@ -141,29 +168,60 @@ impl Features {
         let reader = protocol.min_reader_version;
         let writer = protocol.min_writer_version;
         if reader > 3 || writer > 7 {
-            return Err(refusal(&format!("protocol (reader {reader}, writer {writer})"), "it is newer than Dredger"));
+            return Err(refusal(
+                &format!("protocol (reader {reader}, writer {writer})"),
+                "it is newer than Dredger",
+            ));
         }
-        let listed = [&protocol.reader_features, &protocol.writer_features].into_iter().flatten().flatten();
-        let names: BTreeSet<String> = listed.map(|name| name.replace("variantType-preview", "variantType")).collect();
+        let listed = [&protocol.reader_features, &protocol.writer_features]
+            .into_iter()
+            .flatten()
+            .flatten();
+        let names: BTreeSet<String> = listed
+            .map(|name| name.replace("variantType-preview", "variantType"))
+            .collect();
         names.iter().try_for_each(|name| check_feature(name))?;
         check_properties(state)?;
 
         let mapping = column_mapping(state, reader == 2 || names.contains("columnMapping"))?;
         let schema = parse_schema(&state.metadata.schema_string, mapping)?;
         let physical = |name: &String| {
-            let column = schema.column(name).map(|column| column.physical_name.clone());
-            column.ok_or_else(|| Error::damaged(format!("the partition column {name} is not in the table's schema")))
+            let column = schema
+                .column(name)
+                .map(|column| column.physical_name.clone());
+            column.ok_or_else(|| {
+                Error::damaged(format!(
+                    "the partition column {name} is not in the table's schema"
+                ))
+            })
         };
-        let assigns_row_ids = names.contains("rowTracking") && !properties.is_on("delta.rowTrackingSuspended");
+        let assigns_row_ids =
+            names.contains("rowTracking") && !properties.is_on("delta.rowTrackingSuspended");
         let hidden = |name: &str| {
             let property = format!("delta.rowTracking.materialized{name}ColumnName");
-            let missing = || refusal("the table feature rowTracking", &format!("{property} is not set"));
-            properties.get(&property).map(String::from).ok_or_else(missing)
+            let missing = || {
+                refusal(
+                    "the table feature rowTracking",
+                    &format!("{property} is not set"),
+                )
+            };
+            properties
+                .get(&property)
+                .map(String::from)
+                .ok_or_else(missing)
         };
         let tracks_rows = assigns_row_ids && properties.is_on("delta.enableRowTracking");
         Ok(Self {
-            partition_columns: state.metadata.partition_columns.iter().map(physical).collect::<Result<_>>()?,
-            clustering_columns: names.contains("clustering").then(|| clustering_columns(state)).transpose()?,
+            partition_columns: state
+                .metadata
+                .partition_columns
+                .iter()
+                .map(physical)
+                .collect::<Result<_>>()?,
+            clustering_columns: names
+                .contains("clustering")
+                .then(|| clustering_columns(state))
+                .transpose()?,
             assigns_row_ids,
             row_tracking_columns: if tracks_rows {
                 Some([hidden("RowId")?, hidden("RowCommitVersion")?])
@@ -172,7 +230,8 @@ impl Features {
             },
             has_commit_timestamps: names.contains("inCommitTimestamp")
                 && properties.is_on("delta.enableInCommitTimestamps"),
-            iceberg_compat_version: (1..=3).rfind(|v| properties.is_on(&format!("delta.enableIcebergCompatV{v}"))),
+            iceberg_compat_version: (1..=3)
+                .rfind(|v| properties.is_on(&format!("delta.enableIcebergCompatV{v}"))),
             schema,
             mapping,
             names,
@@ -187,7 +246,12 @@ impl Features {
     pub fn stats_columns(&self, properties: &Properties) -> Result<Vec<StatsColumn>> {
         let mut columns = self.schema.stats_candidates(&self.partition_columns);
         let indexed = indexed_columns(&self.schema, columns.clone(), properties)?;
-        let is_clustered = |path| self.clustering_columns.iter().flatten().any(|clustered| *clustered == path);
+        let is_clustered = |path| {
+            self.clustering_columns
+                .iter()
+                .flatten()
+                .any(|clustered| *clustered == path)
+        };
         columns.retain(|column| indexed.contains(column) || is_clustered(column.path.clone()));
         Ok(columns)
     }

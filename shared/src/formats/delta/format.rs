@@ -17,7 +17,8 @@ use crate::host::Host;
 use crate::settings::FormatProperties;
 use crate::storage::Folder;
 use crate::table::{
-    Catalog, ChangeQuery, ChangeVisitor, ChangesRead, Search, Snapshot, Table, TableFormat, Visit, search_folders,
+    Catalog, ChangeQuery, ChangeVisitor, ChangesRead, Search, Snapshot, Table, TableFormat, Visit,
+    search_folders,
 };
 
 /// The Delta tables in and under a folder.
@@ -63,14 +64,23 @@ impl TableFormat for Delta {
         format!("{STATS_COLUMNS_PROPERTY} or {INDEXED_COUNT_PROPERTY} covers")
     }
 
-    async fn load(&self, table: &Table, earlier: Option<Arc<dyn Snapshot>>) -> Result<Arc<dyn Snapshot>> {
+    async fn load(
+        &self,
+        table: &Table,
+        earlier: Option<Arc<dyn Snapshot>>,
+    ) -> Result<Arc<dyn Snapshot>> {
         let earlier = earlier.map(|snapshot| snapshot as Arc<dyn Any + Send + Sync>);
         let earlier = earlier.and_then(|snapshot| snapshot.downcast::<DeltaSnapshot>().ok());
         let snapshot = DeltaSnapshot::refresh(table, earlier.map(Arc::unwrap_or_clone)).await?;
         Ok(Arc::new(snapshot))
     }
 
-    async fn changes(&self, table: &Table, query: ChangeQuery<'_>, visit: ChangeVisitor<'_>) -> Result<ChangesRead> {
+    async fn changes(
+        &self,
+        table: &Table,
+        query: ChangeQuery<'_>,
+        visit: ChangeVisitor<'_>,
+    ) -> Result<ChangesRead> {
         read_changes(table, query, visit).await
     }
 }

@@ -17,12 +17,23 @@ pub struct History {
 }
 
 impl History {
-    pub async fn load(table: &Table, snapshot: &DeltaSnapshot, features: &Features) -> Result<Self> {
+    pub async fn load(
+        table: &Table,
+        snapshot: &DeltaSnapshot,
+        features: &Features,
+    ) -> Result<Self> {
         let mut listing = LogListing::from_version(table, 0).await?;
         snapshot.confirm_in(&listing)?;
-        listing.commits.retain(|version, _| *version <= snapshot.version);
-        listing.checkpoints.retain(|version, _| *version <= snapshot.version);
-        Ok(Self { listing, has_commit_timestamps: features.has_commit_timestamps })
+        listing
+            .commits
+            .retain(|version, _| *version <= snapshot.version);
+        listing
+            .checkpoints
+            .retain(|version, _| *version <= snapshot.version);
+        Ok(Self {
+            listing,
+            has_commit_timestamps: features.has_commit_timestamps,
+        })
     }
 
     /// The version that was current at `time`, if the log still has its commit.
@@ -38,8 +49,12 @@ impl History {
 
     /// The oldest version that can be loaded.
     pub fn oldest_loadable(&self) -> u64 {
-        let first_checkpoint =
-            self.listing.checkpoints.keys().next().filter(|_| !self.listing.commits.contains_key(&0));
+        let first_checkpoint = self
+            .listing
+            .checkpoints
+            .keys()
+            .next()
+            .filter(|_| !self.listing.commits.contains_key(&0));
         first_checkpoint.copied().unwrap_or(0)
     }
 }
@@ -55,7 +70,9 @@ fn count_by_file_date(commits: &[(&u64, &Meta)], time: Time) -> usize {
             run_start = position;
         }
         previous = date.max(previous + 1);
-        if date > time.timestamp_millis() || (previous > time.timestamp_millis() && position > run_start) {
+        if date > time.timestamp_millis()
+            || (previous > time.timestamp_millis() && position > run_start)
+        {
             return run_start;
         }
     }

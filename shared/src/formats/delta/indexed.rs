@@ -16,14 +16,32 @@ pub fn indexed_columns(
     mut candidates: Vec<StatsColumn>,
     properties: &Properties,
 ) -> Result<Vec<StatsColumn>> {
-    let list = |text: &str| if text.trim().is_empty() { Ok(Vec::new()) } else { parse::columns(text) };
-    let number = |text: &str| text.trim().parse::<i64>().map_err(|_| "a whole number, or -1 for all columns");
+    let list = |text: &str| {
+        if text.trim().is_empty() {
+            Ok(Vec::new())
+        } else {
+            parse::columns(text)
+        }
+    };
+    let number = |text: &str| {
+        text.trim()
+            .parse::<i64>()
+            .map_err(|_| "a whole number, or -1 for all columns")
+    };
     if let Some(named) = properties.parse(STATS_COLUMNS_PROPERTY, list)? {
-        let named: Vec<_> = named.iter().filter_map(|path| schema.physical_path(path)).collect();
+        let named: Vec<_> = named
+            .iter()
+            .filter_map(|path| schema.physical_path(path))
+            .collect();
         candidates.retain(|leaf| named.iter().any(|path| leaf.path.starts_with(path)));
     } else {
         let count = properties.parse(INDEXED_COUNT_PROPERTY, number)?;
-        candidates.truncate(count.unwrap_or(DEFAULT_INDEXED_COLUMNS).try_into().unwrap_or(usize::MAX));
+        candidates.truncate(
+            count
+                .unwrap_or(DEFAULT_INDEXED_COLUMNS)
+                .try_into()
+                .unwrap_or(usize::MAX),
+        );
     }
     Ok(candidates)
 }
@@ -31,12 +49,25 @@ pub fn indexed_columns(
 /// The fields of a checkpoint's `stats_parsed`.
 pub fn stats_fields(columns: &[StatsColumn]) -> Fields {
     let typed = |type_of: fn(&StatsKind) -> Option<DataType>| {
-        let leaves: Vec<_> = columns.iter().filter_map(|leaf| Some((&leaf.path[..], type_of(&leaf.kind)?))).collect();
+        let leaves: Vec<_> = columns
+            .iter()
+            .filter_map(|leaf| Some((&leaf.path[..], type_of(&leaf.kind)?)))
+            .collect();
         nest(&leaves)
     };
-    let bounds = typed(|kind| if let StatsKind::Bounds(data_type) = kind { Some(data_type.clone()) } else { None });
+    let bounds = typed(|kind| {
+        if let StatsKind::Bounds(data_type) = kind {
+            Some(data_type.clone())
+        } else {
+            None
+        }
+    });
     let counts = typed(|kind| (*kind != StatsKind::Nothing).then_some(DataType::Int64));
-    let groups = [("minValues", bounds.clone()), ("maxValues", bounds), ("nullCount", counts)];
+    let groups = [
+        ("minValues", bounds.clone()),
+        ("maxValues", bounds),
+        ("nullCount", counts),
+    ];
     let groups = groups.into_iter().filter(|(_, fields)| !fields.is_empty());
     [Field::new("numRecords", DataType::Int64, true)]
         .into_iter()
@@ -50,9 +81,14 @@ fn nest(leaves: &[(&[String], DataType)]) -> Fields {
         ([name], data_type) => Field::new(name, data_type.clone(), true),
         (path, _) => {
             let below = group.iter().filter(|(path, _)| path.len() > 1);
-            let below: Vec<_> = below.map(|(path, data_type)| (&path[1..], data_type.clone())).collect();
+            let below: Vec<_> = below
+                .map(|(path, data_type)| (&path[1..], data_type.clone()))
+                .collect();
             Field::new_struct(&path[0], nest(&below), true)
         }
     };
-    leaves.chunk_by(|a, b| a.0.first() == b.0.first()).map(field).collect()
+    leaves
+        .chunk_by(|a, b| a.0.first() == b.0.first())
+        .map(field)
+        .collect()
 }

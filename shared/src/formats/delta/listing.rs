@@ -22,12 +22,17 @@ pub fn file_name(key: &str) -> &str {
 /// A log file's version, and the rest of its name.
 pub fn split_version(name: &str) -> Option<(u64, &str)> {
     let (digits, rest) = name.split_at_checked(VERSION_DIGITS)?;
-    let version = digits.parse::<i64>().ok().filter(|_| digits.bytes().all(|digit| digit.is_ascii_digit()))?;
+    let version = digits
+        .parse::<i64>()
+        .ok()
+        .filter(|_| digits.bytes().all(|digit| digit.is_ascii_digit()))?;
     Some((version.unsigned_abs(), rest))
 }
 
 pub fn commit_version(key: &str) -> Option<u64> {
-    split_version(file_name(key)).filter(|(_, rest)| *rest == ".json").map(|(version, _)| version)
+    split_version(file_name(key))
+        .filter(|(_, rest)| *rest == ".json")
+        .map(|(version, _)| version)
 }
 
 /// The prefix of the table whose commit `key` is, if it is one.
@@ -51,23 +56,35 @@ impl LogListing {
     /// The log from `version` on.
     pub async fn from_version(table: &Table, version: u64) -> Result<Self> {
         let after = (version > 0).then(|| log_key(table, &format!("{version:020}")));
-        let files = table.store().list_all(Listing::children(log_key(table, "")).after(after)).await?.objects;
+        let files = table
+            .store()
+            .list_all(Listing::children(log_key(table, "")).after(after))
+            .await?
+            .objects;
         let mut listing = Self::default();
         let mut parts: BTreeMap<(u64, usize), BTreeMap<usize, Meta>> = BTreeMap::new();
         for file in files {
-            let Some((version, rest)) = split_version(file_name(&file.key)) else { continue };
+            let Some((version, rest)) = split_version(file_name(&file.key)) else {
+                continue;
+            };
             if rest == ".json" {
                 listing.commits.insert(version, file);
                 continue;
             }
             if let Some((part, count)) = checkpoint_part(rest).filter(|_| file.size > 0) {
-                parts.entry((version, count)).or_default().insert(part, file.clone());
+                parts
+                    .entry((version, count))
+                    .or_default()
+                    .insert(part, file.clone());
             }
             listing.others.push(file);
         }
         for ((version, count), found) in parts {
             if found.len() == count {
-                listing.checkpoints.entry(version).or_insert_with(|| found.into_values().collect());
+                listing
+                    .checkpoints
+                    .entry(version)
+                    .or_insert_with(|| found.into_values().collect());
             }
         }
         Ok(listing)
@@ -89,9 +106,14 @@ impl LogListing {
     }
 
     pub fn latest_version(&self) -> Result<u64> {
-        let latest = self.commits.keys().next_back().max(self.checkpoints.keys().next_back());
+        let latest = self
+            .commits
+            .keys()
+            .next_back()
+            .max(self.checkpoints.keys().next_back());
         latest.copied().ok_or_else(|| {
-            Error::not_a_table("it is not a Delta table: _delta_log has no commits").with_remedy("check the path")
+            Error::not_a_table("it is not a Delta table: _delta_log has no commits")
+                .with_remedy("check the path")
         })
     }
 
@@ -111,17 +133,24 @@ impl LogListing {
 
     pub fn require(&self, versions: RangeInclusive<u64>) -> Result<Vec<Meta>> {
         match self.first_gap(versions.clone()) {
-            Some(gap) => {
-                Err(Error::damaged(format!("the log has a gap: {} is missing", commit_name(gap)))
-                    .with_remedy("restore it"))
-            }
-            None => Ok(versions.filter_map(|version| self.commits.get(&version).cloned()).collect()),
+            Some(gap) => Err(Error::damaged(format!(
+                "the log has a gap: {} is missing",
+                commit_name(gap)
+            ))
+            .with_remedy("restore it")),
+            None => Ok(versions
+                .filter_map(|version| self.commits.get(&version).cloned())
+                .collect()),
         }
     }
 
     /// Whether a commit is missing after the latest checkpoint. A listing taken during writes can look so.
     pub fn has_gap(&self) -> bool {
-        let first = self.checkpoints.keys().next_back().or(self.commits.keys().next());
+        let first = self
+            .checkpoints
+            .keys()
+            .next_back()
+            .or(self.commits.keys().next());
         first
             .zip(self.commits.keys().next_back())
             .is_some_and(|(first, last)| self.first_gap(first + 1..=*last).is_some())
@@ -130,7 +159,11 @@ impl LogListing {
 
 /// Which part of how many a checkpoint file is. Classic and UUID-named checkpoints have one.
 pub fn checkpoint_part(after_version: &str) -> Option<(usize, usize)> {
-    match after_version.strip_prefix(".checkpoint.")?.split('.').collect::<Vec<_>>()[..] {
+    match after_version
+        .strip_prefix(".checkpoint.")?
+        .split('.')
+        .collect::<Vec<_>>()[..]
+    {
         ["parquet"] => Some((1, 1)),
         [id, "parquet" | "json"] if uuid::Uuid::try_parse(id).is_ok() => Some((1, 1)),
         [part, count, "parquet"] => {

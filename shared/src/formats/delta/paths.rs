@@ -34,8 +34,10 @@ pub fn is_relative(path: &str) -> bool {
 }
 
 fn decode_once(path: &str) -> Option<String> {
-    let starts_with_two_digits =
-        |text: &str| text.get(..2).is_some_and(|hex| hex.bytes().all(|digit| digit.is_ascii_hexdigit()));
+    let starts_with_two_digits = |text: &str| {
+        text.get(..2)
+            .is_some_and(|hex| hex.bytes().all(|digit| digit.is_ascii_hexdigit()))
+    };
     let is_well_formed = !path.is_empty() && path.split('%').skip(1).all(starts_with_two_digits);
     let decoded = percent_decode_str(path).decode_utf8().ok()?;
     (is_well_formed && !decoded.contains('\0')).then(|| decoded.into_owned())
@@ -43,8 +45,8 @@ fn decode_once(path: &str) -> Option<String> {
 
 /// Decodes a log path exactly once. The key is not normalised: in a bucket, `a//b` and `a/b` are different objects.
 pub fn locate(table: &Table, path: &str) -> Result<Location> {
-    let decoded =
-        decode_once(path).ok_or_else(|| Error::damaged(format!("the log's path \"{path}\" is not a valid URI")))?;
+    let decoded = decode_once(path)
+        .ok_or_else(|| Error::damaged(format!("the log's path \"{path}\" is not a valid URI")))?;
     if is_relative(path) {
         return Ok(Location::Key(table.root.key(&decoded)));
     }
@@ -53,9 +55,15 @@ pub fn locate(table: &Table, path: &str) -> Result<Location> {
         None => Some(decoded.trim_start_matches('/')),
         Some(scheme) if scheme.eq_ignore_ascii_case("file") && *own_store == StoreId::Local => {
             let rest = &decoded[scheme.len() + 1..];
-            Some(rest.strip_prefix("//localhost/").unwrap_or(rest).trim_start_matches('/'))
+            Some(
+                rest.strip_prefix("//localhost/")
+                    .unwrap_or(rest)
+                    .trim_start_matches('/'),
+            )
         }
-        Some(_) => StoreId::split_url(&decoded).filter(|(store, _)| store == own_store).map(|(_, key)| key),
+        Some(_) => StoreId::split_url(&decoded)
+            .filter(|(store, _)| store == own_store)
+            .map(|(_, key)| key),
     };
     match key {
         Some(key) => Ok(Location::Key(key.into())),
@@ -67,18 +75,27 @@ pub fn locate(table: &Table, path: &str) -> Result<Location> {
 /// raw string, so where the two differ, nobody can say which rows the table has.
 pub fn file_alias(table: &Table, path: &str, vector: Option<&DeletionVector>) -> FileIdentity {
     match locate(table, path) {
-        Ok(Location::Key(key) | Location::Elsewhere(key)) => FileIdentity(file_identity(&normalize(&key), vector)),
+        Ok(Location::Key(key) | Location::Elsewhere(key)) => {
+            FileIdentity(file_identity(&normalize(&key), vector))
+        }
         Err(_) => FileIdentity(file_identity(path, vector)),
     }
 }
 
 /// The key of a file to read, which must lie where this table may reach.
 pub fn key_to_read(table: &Table, path: &str) -> Result<String> {
-    let bound = if is_relative(path) { &table.root.prefix } else { &table.scope };
+    let bound = if is_relative(path) {
+        &table.root.prefix
+    } else {
+        &table.scope
+    };
     let has_dots = |key: &str| key.split('/').any(|name| name == "." || name == "..");
     match locate(table, path)? {
         Location::Key(key) if key.starts_with(bound) && !has_dots(&key) => Ok(key),
         Location::Key(key) if normalize(&key).starts_with(bound) => Ok(normalize(&key)),
-        _ => Err(Error::damaged(format!("its path leads outside {}, so it is refused", table.store().url(bound)))),
+        _ => Err(Error::damaged(format!(
+            "its path leads outside {}, so it is refused",
+            table.store().url(bound)
+        ))),
     }
 }

@@ -22,5 +22,7 @@ pub static DELTA_PROPERTIES: FormatProperties = FormatProperties {
 
 /// How long the table promises to keep removed files.
 pub fn deleted_file_retention(properties: &Properties) -> Result<Duration> {
-    Ok(properties.parse(RETENTION_PROPERTY, parse::duration)?.unwrap_or(DAY * 7))
+    Ok(properties
+        .parse(RETENTION_PROPERTY, parse::duration)?
+        .unwrap_or(DAY * 7))
 }

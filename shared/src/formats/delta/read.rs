@@ -26,7 +26,11 @@ pub struct LogFile {
 
 impl From<Meta> for LogFile {
     fn from(meta: Meta) -> Self {
-        Self { meta, kept: None, encryption: OnceLock::new() }
+        Self {
+            meta,
+            kept: None,
+            encryption: OnceLock::new(),
+        }
     }
 }
 
@@ -35,7 +39,10 @@ impl LogFile {
     pub fn keeping(meta: Meta, budget: &mut u64) -> Self {
         let left = budget.checked_sub(meta.size);
         *budget = left.unwrap_or(*budget);
-        Self { kept: left.map(|_| Arc::default()), ..meta.into() }
+        Self {
+            kept: left.map(|_| Arc::default()),
+            ..meta.into()
+        }
     }
 
     pub fn is_kept(&self) -> bool {
@@ -50,9 +57,11 @@ impl LogFile {
     /// The ETag ties what is read to what was listed, even if the file is overwritten between the two.
     /// The length matters as much: a commit cut at the end of a line would still parse.
     fn unchanged(&self, object: Option<Object>, length: u64) -> Result<Bytes> {
-        let object = object.filter(|object| object.etag == self.meta.etag && object.bytes.len() as u64 == length);
-        let object =
-            object.ok_or_else(|| Error::transient("it changed while it was being read").with_remedy("try again"))?;
+        let object = object
+            .filter(|object| object.etag == self.meta.etag && object.bytes.len() as u64 == length);
+        let object = object.ok_or_else(|| {
+            Error::transient("it changed while it was being read").with_remedy("try again")
+        })?;
         self.encryption.get_or_init(|| object.encryption);
         Ok(object.bytes)
     }
@@ -61,23 +70,41 @@ impl LogFile {
         if let Some(bytes) = self.kept.as_ref().and_then(|kept| kept.get()) {
             return Ok(bytes.clone());
         }
-        let object = table.store().get(&self.meta.key, self.meta.size.max(WINDOW_BYTES)).await?;
+        let object = table
+            .store()
+            .get(&self.meta.key, self.meta.size.max(WINDOW_BYTES))
+            .await?;
         let bytes = self.unchanged(object, self.meta.size)?;
-        Ok(self.kept.as_ref().map_or(&bytes, |kept| kept.get_or_init(|| bytes.clone())).clone())
+        Ok(self
+            .kept
+            .as_ref()
+            .map_or(&bytes, |kept| kept.get_or_init(|| bytes.clone()))
+            .clone())
     }
 
     pub fn blame(&self, table: &Table) -> impl Fn(Error) -> Error {
-        let name = self.meta.key.strip_prefix(&table.root.prefix).unwrap_or(&self.meta.key);
+        let name = self
+            .meta
+            .key
+            .strip_prefix(&table.root.prefix)
+            .unwrap_or(&self.meta.key);
         move |error| {
             let error = error.about(name);
-            if error.is_permanent() { error.with_remedy("repair or restore the log") } else { error }
+            if error.is_permanent() {
+                error.with_remedy("repair or restore the log")
+            } else {
+                error
+            }
         }
     }
 }
 
 /// Parses as many whole actions as `bytes` holds, and returns how many bytes they took. Writers put one on each
 /// line, but readers take any stream of JSON values.
-fn parse_whole_actions(bytes: &[u8], visit: &mut impl FnMut(Action) -> Result<()>) -> Result<usize> {
+fn parse_whole_actions(
+    bytes: &[u8],
+    visit: &mut impl FnMut(Action) -> Result<()>,
+) -> Result<usize> {
     let mut lines = serde_json::Deserializer::from_slice(bytes).into_iter::<Line>();
     let mut parsed = 0;
     while let Some(line) = lines.next() {
@@ -85,7 +112,11 @@ fn parse_whole_actions(bytes: &[u8], visit: &mut impl FnMut(Action) -> Result<()
             return Ok(parsed);
         }
         let line = line?;
-        limits::check("an action", (lines.byte_offset() - parsed) as u64, limits::ACTION_BYTES)?;
+        limits::check(
+            "an action",
+            (lines.byte_offset() - parsed) as u64,
+            limits::ACTION_BYTES,
+        )?;
         parsed = lines.byte_offset();
         line.into_action().map_or(Ok(()), &mut *visit)?;
     }
@@ -96,18 +127,28 @@ fn parse_whole_actions(bytes: &[u8], visit: &mut impl FnMut(Action) -> Result<()
 pub fn parse_actions(bytes: &[u8], visit: &mut impl FnMut(Action) -> Result<()>) -> Result<()> {
     std::str::from_utf8(bytes).map_err(|_| Error::damaged("it is not UTF-8"))?;
     if parse_whole_actions(bytes, visit)? < bytes.len() {
-        return Err(Error::damaged("invalid JSON: it ends in the middle of an action"));
+        return Err(Error::damaged(
+            "invalid JSON: it ends in the middle of an action",
+        ));
     }
     Ok(())
 }
 
-async fn read_in_pieces(table: &Table, file: &LogFile, mut visit: impl FnMut(Action) -> Result<()>) -> Result<()> {
+async fn read_in_pieces(
+    table: &Table,
+    file: &LogFile,
+    mut visit: impl FnMut(Action) -> Result<()>,
+) -> Result<()> {
     limits::check("the commit", file.meta.size, limits::COMMIT_BYTES)?;
     let mut pending = Vec::new();
     for start in (0..file.meta.size).step_by(WINDOW_BYTES as usize) {
         limits::check("an action", pending.len() as u64, limits::ACTION_BYTES)?;
-        let piece = table.store().get_range(&file.meta.key, start..start + WINDOW_BYTES).await?;
-        pending.extend_from_slice(&file.unchanged(piece, WINDOW_BYTES.min(file.meta.size - start))?);
+        let piece = table
+            .store()
+            .get_range(&file.meta.key, start..start + WINDOW_BYTES)
+            .await?;
+        pending
+            .extend_from_slice(&file.unchanged(piece, WINDOW_BYTES.min(file.meta.size - start))?);
         let complete = pending.iter().rposition(|byte| *byte == b'\n').unwrap_or(0);
         let parsed = parse_whole_actions(&pending[..complete], &mut visit)?;
         pending.drain(..parsed);
@@ -140,13 +181,21 @@ pub async fn read_from_log(
         };
         let (window, rest) = files.split_at(files.iter().take_while(fits).count());
         if window.is_empty() {
-            read_in_pieces(table, first, |action| visit(first, action)).await.map_err(first.blame(table))?;
+            read_in_pieces(table, first, |action| visit(first, action))
+                .await
+                .map_err(first.blame(table))?;
             files = &files[1..];
             continue;
         }
-        let fetch = |at: usize| window[at].bytes(table).map(move |bytes| bytes.map_err(window[at].blame(table)));
-        let mut contents =
-            stream::iter(0..window.len()).map(fetch).buffered(table.store().capabilities().concurrency).boxed();
+        let fetch = |at: usize| {
+            window[at]
+                .bytes(table)
+                .map(move |bytes| bytes.map_err(window[at].blame(table)))
+        };
+        let mut contents = stream::iter(0..window.len())
+            .map(fetch)
+            .buffered(table.store().capabilities().concurrency)
+            .boxed();
         for file in window {
             let bytes = contents.try_next().await?.unwrap_or_default();
             parse_actions(&bytes, &mut |action| visit(file, action)).map_err(file.blame(table))?;

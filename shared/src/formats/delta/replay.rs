@@ -39,7 +39,12 @@ impl Replay {
     }
 
     /// Takes one action of `commit`, and shows `visit` the entries that it decides.
-    pub fn take(&mut self, commit: &Meta, action: Action, visit: &mut impl FnMut(Entry) -> Result<()>) -> Result<()> {
+    pub fn take(
+        &mut self,
+        commit: &Meta,
+        action: Action,
+        visit: &mut impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
         if commit.key != self.commit {
             self.end_commit(visit)?;
             self.commit.clone_from(&commit.key);
@@ -54,8 +59,13 @@ impl Replay {
                 }
             }
             Action::Remove(mut remove) => {
-                remove.deletion_timestamp.get_or_insert(commit.modified.timestamp_millis());
-                self.removed_by_commit.push(Entry::Removed(Remove { stats: None, ..remove }));
+                remove
+                    .deletion_timestamp
+                    .get_or_insert(commit.modified.timestamp_millis());
+                self.removed_by_commit.push(Entry::Removed(Remove {
+                    stats: None,
+                    ..remove
+                }));
             }
             _ => {}
         }

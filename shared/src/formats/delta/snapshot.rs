@@ -30,8 +30,12 @@ impl TableState {
             Action::Protocol(protocol) => self.protocol = protocol,
             Action::Metadata(metadata) => self.metadata = metadata,
             Action::Txn(txn) => drop(self.transactions.insert(txn.app_id.clone(), txn)),
-            Action::DomainMetadata(domain) if domain.removed => drop(self.domains.remove(&domain.domain)),
-            Action::DomainMetadata(domain) => drop(self.domains.insert(domain.domain, domain.configuration)),
+            Action::DomainMetadata(domain) if domain.removed => {
+                drop(self.domains.remove(&domain.domain))
+            }
+            Action::DomainMetadata(domain) => {
+                drop(self.domains.insert(domain.domain, domain.configuration))
+            }
             _ => {}
         }
     }
@@ -61,7 +65,8 @@ pub struct DeltaSnapshot {
 }
 
 pub fn history_changed() -> Error {
-    Error::transient("its log was overwritten, or the table replaced, during the work").with_remedy("try again")
+    Error::transient("its log was overwritten, or the table replaced, during the work")
+        .with_remedy("try again")
 }
 
 impl DeltaSnapshot {
@@ -76,23 +81,36 @@ impl DeltaSnapshot {
 
     /// Updates an earlier snapshot, reading only the new commits, unless a fresh load is needed or cheaper.
     pub async fn refresh(table: &Table, earlier: Option<Self>) -> Result<Self> {
-        if let Some(mut snapshot) = earlier.filter(|earlier| earlier.unsettled.is_empty() && earlier.spare_bytes > MIB)
+        if let Some(mut snapshot) =
+            earlier.filter(|earlier| earlier.unsettled.is_empty() && earlier.spare_bytes > MIB)
         {
             let listed_at = table.host.now();
             let listing = LogListing::from_version(table, snapshot.version).await?;
-            let has_new_checkpoint = listing.checkpoints.keys().next_back() > snapshot.checkpoint_version.as_ref();
+            let has_new_checkpoint =
+                listing.checkpoints.keys().next_back() > snapshot.checkpoint_version.as_ref();
             if snapshot.confirm_in(&listing).is_ok() && !has_new_checkpoint {
-                snapshot.advance(table, &listing, listed_at, |_, _| {}).await?;
+                snapshot
+                    .advance(table, &listing, listed_at, |_, _| {})
+                    .await?;
                 return Ok(snapshot);
             }
         }
         Self::load(table).await
     }
 
-    pub async fn at(table: &Table, listing: &LogListing, version: u64, listed_at: Time) -> Result<Self> {
+    pub async fn at(
+        table: &Table,
+        listing: &LogListing,
+        version: u64,
+        listed_at: Time,
+    ) -> Result<Self> {
         let (checkpoint_version, parts) = listing.checkpoints.range(..=version).next_back().unzip();
-        let commits = listing.require(checkpoint_version.map_or(0, |version| version + 1)..=version)?;
-        let head = listing.commits.get(&version).or(parts.and_then(|parts| parts.first()));
+        let commits =
+            listing.require(checkpoint_version.map_or(0, |version| version + 1)..=version)?;
+        let head = listing
+            .commits
+            .get(&version)
+            .or(parts.and_then(|parts| parts.first()));
         let mut spare_bytes = budget::KEPT_METADATA_BYTES;
         let mut snapshot = Self {
             version,
@@ -118,7 +136,9 @@ impl DeltaSnapshot {
             Ok(())
         };
         read_checkpoint(table, &snapshot.checkpoint, &Detail::State, apply).await?;
-        if let Some(own_commit) = checkpoint_version.and_then(|version| listing.commits.get(version)) {
+        if let Some(own_commit) =
+            checkpoint_version.and_then(|version| listing.commits.get(version))
+        {
             // The checkpoint has its actions, but not its commitInfo.
             let note = |file: &LogFile, action| {
                 if let Action::CommitInfo(info) = action {
@@ -128,16 +148,25 @@ impl DeltaSnapshot {
             };
             read_commits(table, &[own_commit.clone().into()], note).await?;
         }
-        snapshot.append(table, commits, listed_at, |_, _| {}).await?;
-        if snapshot.state.protocol.min_reader_version == 0 || snapshot.state.metadata.id.is_empty() {
-            return Err(Error::damaged("its log has no protocol or no metaData action")
-                .with_remedy("repair or restore the log"));
+        snapshot
+            .append(table, commits, listed_at, |_, _| {})
+            .await?;
+        if snapshot.state.protocol.min_reader_version == 0 || snapshot.state.metadata.id.is_empty()
+        {
+            return Err(
+                Error::damaged("its log has no protocol or no metaData action")
+                    .with_remedy("repair or restore the log"),
+            );
         }
         Ok(snapshot)
     }
 
     pub fn confirm_in(&self, listing: &LogListing) -> Result<()> {
-        if listing.holds(self.version, &self.head.etag) { Ok(()) } else { Err(history_changed()) }
+        if listing.holds(self.version, &self.head.etag) {
+            Ok(())
+        } else {
+            Err(history_changed())
+        }
     }
 
     /// Lists the log from this version on, and fails if it is no longer the log that was read.
@@ -147,7 +176,11 @@ impl DeltaSnapshot {
     }
 
     /// Moves to the latest version, showing `observe` each new action.
-    pub async fn update(&mut self, table: &Table, observe: impl FnMut(&Meta, &Action)) -> Result<()> {
+    pub async fn update(
+        &mut self,
+        table: &Table,
+        observe: impl FnMut(&Meta, &Action),
+    ) -> Result<()> {
         let listed_at = table.host.now();
         let listing = self.confirm(table).await?;
         self.advance(table, &listing, listed_at, observe).await
@@ -161,11 +194,16 @@ impl DeltaSnapshot {
         observe: impl FnMut(&Meta, &Action),
     ) -> Result<()> {
         let versions = self.version + 1..=listing.latest_version()?;
-        let commits = listing.require(versions.clone()).map_err(Error::transient)?;
+        let commits = listing
+            .require(versions.clone())
+            .map_err(Error::transient)?;
         // A failure halfway must not leave a snapshot that is part old and part new.
         let mut next = self.clone();
         next.append(table, commits, listed_at, observe).await?;
-        *self = Self { version: self.version.max(*versions.end()), ..next };
+        *self = Self {
+            version: self.version.max(*versions.end()),
+            ..next
+        };
         Ok(())
     }
 
@@ -180,8 +218,10 @@ impl DeltaSnapshot {
             self.head = head.clone();
             self.head_info = CommitInfo::default();
         }
-        let commits: Vec<_> =
-            commits.into_iter().map(|commit| LogFile::keeping(commit, &mut self.spare_bytes)).collect();
+        let commits: Vec<_> = commits
+            .into_iter()
+            .map(|commit| LogFile::keeping(commit, &mut self.spare_bytes))
+            .collect();
         let mut apply = |file: &LogFile, action| {
             observe(&file.meta, &action);
             match action {
@@ -191,7 +231,11 @@ impl DeltaSnapshot {
             Ok(())
         };
         // The latest is read from the log itself, since a digest does not show its encryption.
-        let undigested = if table.cache.is_some() { commits.len().saturating_sub(1) } else { 0 };
+        let undigested = if table.cache.is_some() {
+            commits.len().saturating_sub(1)
+        } else {
+            0
+        };
         read_commits(table, &commits[..undigested], &mut apply).await?;
         read_commits(table, &commits[undigested..], apply).await?;
         if let Some(encryption) = commits.last().and_then(LogFile::encryption) {
@@ -220,10 +264,18 @@ impl DeltaSnapshot {
 
     /// Shows `visit` the latest action on each file, newest commit first. A file that one commit both adds and removes
     /// is shown as both live and removed, because readers disagree on which it is.
-    pub async fn scan(&self, table: &Table, detail: Detail, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+    pub async fn scan(
+        &self,
+        table: &Table,
+        detail: Detail,
+        mut visit: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
         let mut replay = Replay::default();
         let newest_first: Vec<LogFile> = self.commits.iter().rev().cloned().collect();
-        read_commits(table, &newest_first, |file, action| replay.take(&file.meta, action, &mut visit)).await?;
+        read_commits(table, &newest_first, |file, action| {
+            replay.take(&file.meta, action, &mut visit)
+        })
+        .await?;
         replay.end_commit(&mut visit)?;
         let rest = |action| {
             let entry = match action {
@@ -231,20 +283,41 @@ impl DeltaSnapshot {
                 Action::Remove(remove) => Entry::Removed(remove),
                 _ => return Ok(()),
             };
-            if replay.has_seen(&entry) { Ok(()) } else { visit(entry) }
+            if replay.has_seen(&entry) {
+                Ok(())
+            } else {
+                visit(entry)
+            }
         };
         read_checkpoint(table, &self.checkpoint, &detail, rest).await
     }
 
     /// Files' row counts matter only beside deletion vectors.
     pub fn row_detail(&self) -> Option<Detail> {
-        let has_vectors = self.state.protocol.writer_features.iter().flatten().any(|name| name == "deletionVectors");
+        let has_vectors = self
+            .state
+            .protocol
+            .writer_features
+            .iter()
+            .flatten()
+            .any(|name| name == "deletionVectors");
         has_vectors.then_some(Detail::FilesWithRows)
     }
 
     /// Shows `visit` every live file.
-    pub async fn for_each_file(&self, table: &Table, mut visit: impl FnMut(Add) -> Result<()>) -> Result<()> {
-        let live = |entry| if let Entry::Live(add) = entry { visit(add) } else { Ok(()) };
-        self.scan(table, self.row_detail().unwrap_or(Detail::Files), live).await
+    pub async fn for_each_file(
+        &self,
+        table: &Table,
+        mut visit: impl FnMut(Add) -> Result<()>,
+    ) -> Result<()> {
+        let live = |entry| {
+            if let Entry::Live(add) = entry {
+                visit(add)
+            } else {
+                Ok(())
+            }
+        };
+        self.scan(table, self.row_detail().unwrap_or(Detail::Files), live)
+            .await
     }
 }

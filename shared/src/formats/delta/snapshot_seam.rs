@@ -24,14 +24,17 @@ use crate::rewrite::OutputSchema;
 use crate::schema::StatsColumn;
 use crate::settings::{Properties, Settings};
 use crate::table::{
-    Commit, Cursor, DataFile, Definition, Health, Operation, OutputFolder, OwnCommits, Retention, RetentionRequest,
-    ScanScope, ScannedFile, Snapshot, Table,
+    Commit, Cursor, DataFile, Definition, Health, Operation, OutputFolder, OwnCommits, Retention,
+    RetentionRequest, ScanScope, ScannedFile, Snapshot, Table,
 };
 
 #[async_trait]
 impl Snapshot for DeltaSnapshot {
     fn cursor(&self) -> Cursor {
-        Cursor { version: self.version, token: self.head.etag.clone() }
+        Cursor {
+            version: self.version,
+            token: self.head.etag.clone(),
+        }
     }
 
     fn properties(&self) -> &Properties {
@@ -65,8 +68,17 @@ impl Snapshot for DeltaSnapshot {
     }
 
     fn definition(&self) -> Result<Definition> {
-        let Features { schema, partition_columns, clustering_columns, .. } = Features::of(&self.state)?;
-        Ok(Definition { schema, partition_columns, clustering_columns })
+        let Features {
+            schema,
+            partition_columns,
+            clustering_columns,
+            ..
+        } = Features::of(&self.state)?;
+        Ok(Definition {
+            schema,
+            partition_columns,
+            clustering_columns,
+        })
     }
 
     fn stats_columns(&self) -> Result<Vec<StatsColumn>> {
@@ -80,16 +92,29 @@ impl Snapshot for DeltaSnapshot {
     /// Outputs go beside their inputs, however the writer escaped the folder's name.
     fn output_folder(&self, table: &Table, inputs: &[Arc<dyn DataFile>]) -> OutputFolder {
         let beside = |file: &Arc<dyn DataFile>| {
-            let path = Some(file.path()).filter(|path| is_relative(path) && !path.contains("//"))?;
+            let path =
+                Some(file.path()).filter(|path| is_relative(path) && !path.contains("//"))?;
             let folder_path = &path[..=path.rfind('/')?];
-            let prefix = key_to_read(table, folder_path).ok().filter(|prefix| prefix.ends_with('/'))?;
-            Some(OutputFolder { folder: table.root.at(prefix), path: folder_path.into() })
+            let prefix = key_to_read(table, folder_path)
+                .ok()
+                .filter(|prefix| prefix.ends_with('/'))?;
+            Some(OutputFolder {
+                folder: table.root.at(prefix),
+                path: folder_path.into(),
+            })
         };
-        let at_the_root = || OutputFolder { folder: table.root.clone(), path: String::new() };
+        let at_the_root = || OutputFolder {
+            folder: table.root.clone(),
+            path: String::new(),
+        };
         inputs.iter().find_map(beside).unwrap_or_else(at_the_root)
     }
 
-    async fn settled(self: Arc<Self>, table: &Table, settings: &Settings) -> Result<Arc<dyn Snapshot>> {
+    async fn settled(
+        self: Arc<Self>,
+        table: &Table,
+        settings: &Settings,
+    ) -> Result<Arc<dyn Snapshot>> {
         let mut snapshot = Arc::unwrap_or_clone(self);
         snapshot.settle(table, settings).await?;
         Ok(Arc::new(snapshot))
@@ -123,7 +148,11 @@ impl Snapshot for DeltaSnapshot {
                     visit(ScannedFile::Live(partition, Box::new(add)));
                 }
                 Entry::Removed(remove) if wants_removed => {
-                    visit(ScannedFile::Removed(file_alias(table, &remove.path, remove.deletion_vector.as_deref())));
+                    visit(ScannedFile::Removed(file_alias(
+                        table,
+                        &remove.path,
+                        remove.deletion_vector.as_deref(),
+                    )));
                 }
                 Entry::Removed(_) => {}
             }
@@ -132,11 +161,20 @@ impl Snapshot for DeltaSnapshot {
         self.scan(table, detail, translate).await
     }
 
-    fn begin_commit(&self, table: &Table, settings: &Settings, operation: &Operation) -> Result<Box<dyn Commit>> {
+    fn begin_commit(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        operation: &Operation,
+    ) -> Result<Box<dyn Commit>> {
         Ok(Box::new(Committer::new(table, self, settings, operation)?))
     }
 
-    async fn summarise_if_overdue(&self, table: &Table, settings: &Settings) -> Result<Option<u64>> {
+    async fn summarise_if_overdue(
+        &self,
+        table: &Table,
+        settings: &Settings,
+    ) -> Result<Option<u64>> {
         checkpoint_long_tail(table, self, settings).await
     }
 
@@ -146,7 +184,9 @@ impl Snapshot for DeltaSnapshot {
         settings: &Settings,
         request: RetentionRequest,
     ) -> Result<Box<dyn Retention>> {
-        Ok(Box::new(DeltaRetention::gather(table, self, settings, request).await?))
+        Ok(Box::new(
+            DeltaRetention::gather(table, self, settings, request).await?,
+        ))
     }
 
     async fn health(&self, table: &Table, settings: &Settings) -> Result<Health> {

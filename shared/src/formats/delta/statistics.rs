@@ -36,7 +36,10 @@ impl Tree {
     fn set(&mut self, path: &[String], json: String) -> Result<()> {
         match (path.split_first(), &mut *self) {
             (Some((name, rest)), Self::Branch(children)) => {
-                children.entry(name.clone()).or_insert_with(Self::empty).set(rest, json)?;
+                children
+                    .entry(name.clone())
+                    .or_insert_with(Self::empty)
+                    .set(rest, json)?;
             }
             _ => *self = Self::Leaf(RawValue::from_string(json)?),
         }
@@ -56,7 +59,11 @@ struct Written {
 }
 
 /// The statistics of a new file. Tables with deletion vectors want them marked as tight, which means exact.
-pub fn statistics_json(rows: u64, columns: &[ColumnStatistics], marks_tight_bounds: bool) -> Result<String> {
+pub fn statistics_json(
+    rows: u64,
+    columns: &[ColumnStatistics],
+    marks_tight_bounds: bool,
+) -> Result<String> {
     let mut written = Written {
         max_values: Tree::empty(),
         min_values: Tree::empty(),
@@ -64,13 +71,25 @@ pub fn statistics_json(rows: u64, columns: &[ColumnStatistics], marks_tight_boun
         num_records: rows,
         tight_bounds: marks_tight_bounds.then_some(true),
     };
-    for ColumnStatistics { column, nulls, min, max } in columns {
+    for ColumnStatistics {
+        column,
+        nulls,
+        min,
+        max,
+    } in columns
+    {
         if let Some(nulls) = nulls {
             written.null_count.set(&column.path, nulls.to_string())?;
         }
-        let StatsKind::Bounds(data_type) = &column.kind else { continue };
-        let min = min.as_ref().and_then(|min| render(min, data_type, Side::Min));
-        let max = max.as_ref().and_then(|max| render(max, data_type, Side::Max));
+        let StatsKind::Bounds(data_type) = &column.kind else {
+            continue;
+        };
+        let min = min
+            .as_ref()
+            .and_then(|min| render(min, data_type, Side::Min));
+        let max = max
+            .as_ref()
+            .and_then(|max| render(max, data_type, Side::Max));
         if data_type.is_floating() && (min.is_none() || max.is_none()) {
             // JSON has no infinity, and readers take one bound alone for both.
             continue;
@@ -89,7 +108,9 @@ pub fn statistics_json(rows: u64, columns: &[ColumnStatistics], marks_tight_boun
 fn render(bound: &Bound, data_type: &DataType, side: Side) -> Option<String> {
     match (bound, data_type) {
         (Bound::Boolean(value), _) => Some(value.to_string()),
-        (Bound::Integer(days), DataType::Date32) => render_moment(days * MICROS_PER_DAY, "%Y-%m-%d"),
+        (Bound::Integer(days), DataType::Date32) => {
+            render_moment(days * MICROS_PER_DAY, "%Y-%m-%d")
+        }
         (Bound::Integer(micros), DataType::Timestamp(_, zone)) => {
             render_timestamp(*micros, if zone.is_some() { "Z" } else { "" }, side)
         }
@@ -98,8 +119,12 @@ fn render(bound: &Bound, data_type: &DataType, side: Side) -> Option<String> {
             fits.then(|| Decimal128Type::format_decimal(*unscaled, *precision, *scale))
         }
         (Bound::Integer(number), _) => Some(number.to_string()),
-        (Bound::Float(number), _) => serde_json::Number::from_f64(*number).map(|number| number.to_string()),
-        (Bound::Bytes(bytes), _) => serde_json::to_string(&shorten(std::str::from_utf8(bytes).ok()?, side)).ok(),
+        (Bound::Float(number), _) => {
+            serde_json::Number::from_f64(*number).map(|number| number.to_string())
+        }
+        (Bound::Bytes(bytes), _) => {
+            serde_json::to_string(&shorten(std::str::from_utf8(bytes).ok()?, side)).ok()
+        }
     }
 }
 
@@ -113,16 +138,22 @@ fn render_timestamp(micros: i128, zone: &str, side: Side) -> Option<String> {
 
 fn render_moment(micros: i128, format: &str) -> Option<String> {
     let time = DateTime::from_timestamp_micros(micros.try_into().ok()?)?;
-    (1..=9999).contains(&time.year()).then(|| format!("\"{}\"", time.format(format)))
+    (1..=9999)
+        .contains(&time.year())
+        .then(|| format!("\"{}\"", time.format(format)))
 }
 
 /// A cut maximum gains a character above the first that was cut. If there is none, it stays whole.
 fn shorten(text: &str, side: Side) -> String {
-    let Some((end, first_cut)) = text.char_indices().nth(STRING_BOUND_CHARACTERS) else { return text.into() };
+    let Some((end, first_cut)) = text.char_indices().nth(STRING_BOUND_CHARACTERS) else {
+        return text.into();
+    };
     if side == Side::Min {
         return text[..end].into();
     }
-    let above = ['\u{7f}', char::MAX].into_iter().find(|above| *above > first_cut);
+    let above = ['\u{7f}', char::MAX]
+        .into_iter()
+        .find(|above| *above > first_cut);
     above.map_or_else(|| text.into(), |above| format!("{}{above}", &text[..end]))
 }
 
@@ -148,7 +179,8 @@ fn collect_leaves(json: &RawValue, path: &mut Vec<String>, paths: &mut BTreeSet<
     if path.len() > crate::limits::SCHEMA_DEPTH {
         return;
     }
-    let children: BTreeMap<String, &RawValue> = serde_json::from_str(json.get()).unwrap_or_default();
+    let children: BTreeMap<String, &RawValue> =
+        serde_json::from_str(json.get()).unwrap_or_default();
     for (name, child) in children {
         path.push(name);
         collect_leaves(child, path, paths);

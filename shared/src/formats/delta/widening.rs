@@ -1,6 +1,8 @@
 //! The type changes that the protocol allows.
 
-use arrow_schema::DataType::{self, Date32, Decimal128, Float32, Float64, Int8, Int16, Int32, Int64, Timestamp};
+use arrow_schema::DataType::{
+    self, Date32, Decimal128, Float32, Float64, Int8, Int16, Int32, Int64, Timestamp,
+};
 use serde_json::Value;
 
 use super::schema::primitive_type;
@@ -10,9 +12,14 @@ use crate::error::{Error, Result};
 pub fn check_type_changes(changes: &Value) -> Result<()> {
     for change in changes.as_array().into_iter().flatten() {
         let [from, to] = ["fromType", "toType"].map(|key| change[key].as_str().unwrap_or_default());
-        if !primitive_type(from).zip(primitive_type(to)).is_some_and(|(from, to)| is_widening(&from, &to)) {
-            return Err(Error::refused(format!("typeWidening from {from} to {to} is not in the Delta protocol"))
-                .with_remedy("maintain this table with its writer"));
+        if !primitive_type(from)
+            .zip(primitive_type(to))
+            .is_some_and(|(from, to)| is_widening(&from, &to))
+        {
+            return Err(Error::refused(format!(
+                "typeWidening from {from} to {to} is not in the Delta protocol"
+            ))
+            .with_remedy("maintain this table with its writer"));
         }
     }
     Ok(())

@@ -21,7 +21,9 @@ pub const OVERWRITABLE_FOR: Duration = Duration::from_secs(2 * 86_400);
 /// Spark's single-driver log store checks for a version and then writes it, so it can overwrite a commit of ours
 /// just after it lands. That loses nothing unless we have built on it.
 pub fn time_to_settle(commit: &Meta, now: Time) -> Option<Duration> {
-    SETTLING_TIME.checked_sub(age(commit.modified, now)).filter(|left| !left.is_zero())
+    SETTLING_TIME
+        .checked_sub(age(commit.modified, now))
+        .filter(|left| !left.is_zero())
 }
 
 impl DeltaSnapshot {
@@ -33,7 +35,12 @@ impl DeltaSnapshot {
     ///
     /// Readers skip every commit up to a checkpoint. If another writer later overwrote a commit of ours at that
     /// version, our checkpoint would hide its rows.
-    pub fn version_to_checkpoint(&self, table: &Table, settings: &Settings, newest: u64) -> Option<u64> {
+    pub fn version_to_checkpoint(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        newest: u64,
+    ) -> Option<u64> {
         let now = table.host.now();
         let safe_version = |commit: &LogFile| {
             let version = commit_version(&commit.meta.key).filter(|version| *version <= newest)?;
@@ -47,14 +54,27 @@ impl DeltaSnapshot {
 
     /// Waits until every commit of ours in this snapshot is too old to be overwritten, and fails if one was.
     pub async fn settle(&mut self, table: &Table, settings: &Settings) -> Result<()> {
-        let first = self.unsettled.iter().filter_map(|commit| commit_version(&commit.key)).min();
+        let first = self
+            .unsettled
+            .iter()
+            .filter_map(|commit| commit_version(&commit.key))
+            .min();
         if let Some(first) = first.filter(|_| table.must_settle(settings)) {
             let now = table.host.now();
-            let wait = self.unsettled.iter().filter_map(|commit| time_to_settle(commit, now)).max();
+            let wait = self
+                .unsettled
+                .iter()
+                .filter_map(|commit| time_to_settle(commit, now))
+                .max();
             tokio::time::sleep(wait.unwrap_or_default()).await;
             let listing = LogListing::from_version(table, first).await?;
-            let etag_now = |commit: &Meta| Some(&listing.commits.get(&commit_version(&commit.key)?)?.etag);
-            if self.unsettled.iter().any(|commit| etag_now(commit) != Some(&commit.etag)) {
+            let etag_now =
+                |commit: &Meta| Some(&listing.commits.get(&commit_version(&commit.key)?)?.etag);
+            if self
+                .unsettled
+                .iter()
+                .any(|commit| etag_now(commit) != Some(&commit.etag))
+            {
                 return Err(history_changed());
             }
         }
@@ -69,9 +89,15 @@ pub async fn refuse_dynamodb_log_store(table: &Table, settings: &Settings) -> Re
     if settings.all_writers_conditional {
         return Ok(());
     }
-    let is_leftover =
-        |file: &&Meta| split_version(file_name(&file.key)).is_some_and(|(_, rest)| rest.starts_with(".json."));
-    let page = table.store().list(Listing::children(log_key(table, ".tmp/"))).try_next().await?.unwrap_or_default();
+    let is_leftover = |file: &&Meta| {
+        split_version(file_name(&file.key)).is_some_and(|(_, rest)| rest.starts_with(".json."))
+    };
+    let page = table
+        .store()
+        .list(Listing::children(log_key(table, ".tmp/")))
+        .try_next()
+        .await?
+        .unwrap_or_default();
     match page.objects.iter().find(is_leftover) {
         Some(file) => {
             let name = file_name(&file.key);
@@ -79,7 +105,8 @@ pub async fn refuse_dynamodb_log_store(table: &Table, settings: &Settings) -> Re
                 "_delta_log/.tmp/{name} was left by Spark's DynamoDB log store (S3DynamoDBLogStore), one of whose \
                  commits could vanish if Dredger committed"
             );
-            Err(Error::refused(cause).with_remedy("once every writer uses conditional PUT, set writers=conditional"))
+            Err(Error::refused(cause)
+                .with_remedy("once every writer uses conditional PUT, set writers=conditional"))
         }
         None => Ok(()),
     }

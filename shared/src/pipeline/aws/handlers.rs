@@ -56,20 +56,31 @@ impl Pipeline {
     /// The `compact` function.
     pub async fn handle_compact(&self, event: Value, time_limit: Duration) -> Result<Value> {
         let deadline = deadline_for(time_limit);
-        self.one_at_a_time(Function::Compact, event, |job, origin| self.compact_job(job, origin, deadline)).await
+        self.one_at_a_time(Function::Compact, event, |job, origin| {
+            self.compact_job(job, origin, deadline)
+        })
+        .await
     }
 
     /// The `vacuum` function.
     pub async fn handle_vacuum(&self, event: Value, time_limit: Duration) -> Result<Value> {
         let deadline = deadline_for(time_limit);
-        self.one_at_a_time(Function::Vacuum, event, |job, _| self.vacuum_job(job, deadline)).await
+        self.one_at_a_time(Function::Vacuum, event, |job, _| {
+            self.vacuum_job(job, deadline)
+        })
+        .await
     }
 
     /// Counts each table once, however many of the messages concern it.
     async fn count_batch(&self, messages: &[SqsMessage], deadline: Deadline) -> Result<Value> {
         let tables_of = |message| Ok(self.tables_to_count(notices(&body_of(message)?)?));
         let tables_by_message: Vec<Result<Vec<Table>>> = messages.iter().map(tables_of).collect();
-        let tables = tables_by_message.iter().flatten().flatten().cloned().collect();
+        let tables = tables_by_message
+            .iter()
+            .flatten()
+            .flatten()
+            .cloned()
+            .collect();
         let results = match self.count_tables(tables, deadline).await {
             Ok(results) => results,
             Err(error) if error.is_permanent() => {
@@ -78,7 +89,8 @@ impl Pipeline {
                 CountResults::new()
             }
             Err(error) => {
-                self.retry_soon(Function::Count, &Vec::from_iter(messages)).await;
+                self.retry_soon(Function::Count, &Vec::from_iter(messages))
+                    .await;
                 return Err(error);
             }
         };
@@ -108,7 +120,9 @@ impl Pipeline {
     where
         F: Future<Output = Result<Value>>,
     {
-        let Some(messages) = sqs_messages(&event)? else { return handle(event, Origin::Direct).await };
+        let Some(messages) = sqs_messages(&event)? else {
+            return handle(event, Origin::Direct).await;
+        };
         let mut failed = Vec::new();
         for (position, message) in messages.iter().enumerate() {
             let result = match body_of(message) {
@@ -138,13 +152,18 @@ impl Pipeline {
     async fn reject(&self, queue: Function, message: &SqsMessage, error: &Error) {
         self.count_problem(None, error);
         tracing::error!(message_id = message.message_id, %error, "malformed message");
-        self.queues.release(queue, receipt_of(message), Duration::ZERO).await;
+        self.queues
+            .release(queue, receipt_of(message), Duration::ZERO)
+            .await;
     }
 
     async fn retry_soon(&self, queue: Function, messages: &[&SqsMessage]) {
         let mut releases = Vec::new();
         for message in messages {
-            let receives = message.attributes.get("ApproximateReceiveCount").and_then(|count| count.parse().ok());
+            let receives = message
+                .attributes
+                .get("ApproximateReceiveCount")
+                .and_then(|count| count.parse().ok());
             let after = RETRY_AFTER * receives.unwrap_or(1u32).clamp(1, MAX_RETRY_STEPS);
             releases.push(self.queues.release(queue, receipt_of(message), after));
         }

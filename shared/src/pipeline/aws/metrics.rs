@@ -14,14 +14,20 @@ pub struct EmbeddedMetrics {
 }
 
 fn unit_of(name: &str) -> &'static str {
-    ["Bytes", "Seconds"].into_iter().find(|unit| name.contains(unit)).unwrap_or("Count")
+    ["Bytes", "Seconds"]
+        .into_iter()
+        .find(|unit| name.contains(unit))
+        .unwrap_or("Count")
 }
 
 impl Metrics for EmbeddedMetrics {
     fn emit(&self, now: Time, table: Option<&Table>, values: &[(&str, u64)]) {
-        let definitions: Vec<Value> =
-            values.iter().map(|(name, _)| json!({"Name": name, "Unit": unit_of(name)})).collect();
-        let directive = json!({"Namespace": "Dredger", "Dimensions": [["Stack"]], "Metrics": definitions});
+        let definitions: Vec<Value> = values
+            .iter()
+            .map(|(name, _)| json!({"Name": name, "Unit": unit_of(name)}))
+            .collect();
+        let directive =
+            json!({"Namespace": "Dredger", "Dimensions": [["Stack"]], "Metrics": definitions});
         let mut line = json!({
             "_aws": {"Timestamp": now.timestamp_millis(), "CloudWatchMetrics": [directive]},
             "Stack": self.stack,

@@ -17,12 +17,22 @@ pub struct Booleans {
 
 impl Default for Booleans {
     fn default() -> Self {
-        Self { page: BooleanBufferBuilder::new(0), true_in_page: 0, true_in_chunk: 0, values_in_chunk: 0 }
+        Self {
+            page: BooleanBufferBuilder::new(0),
+            true_in_page: 0,
+            true_in_chunk: 0,
+            values_in_chunk: 0,
+        }
     }
 }
 
 fn bounds(true_count: usize, values: usize) -> Option<Bounds> {
-    (values > 0).then(|| (vec![(true_count == values).into()], vec![(true_count > 0).into()]))
+    (values > 0).then(|| {
+        (
+            vec![(true_count == values).into()],
+            vec![(true_count > 0).into()],
+        )
+    })
 }
 
 impl ValueMerger for Booleans {
@@ -32,9 +42,17 @@ impl ValueMerger for Booleans {
         None
     }
 
-    fn read_page(&mut self, encoding: Encoding, data: &[u8], count: usize, _share: f64) -> Option<()> {
+    fn read_page(
+        &mut self,
+        encoding: Encoding,
+        data: &[u8],
+        count: usize,
+        _share: f64,
+    ) -> Option<()> {
         self.true_in_page += match encoding {
-            Encoding::PLAIN => rle::append_packed_bits(data.get(..count.div_ceil(8))?, count, &mut self.page),
+            Encoding::PLAIN => {
+                rle::append_packed_bits(data.get(..count.div_ceil(8))?, count, &mut self.page)
+            }
             Encoding::RLE => rle::decode_bits(split_sized(data)?.0, count, &mut self.page)?,
             _ => return None,
         };

@@ -26,11 +26,19 @@ pub enum Effort {
 }
 
 pub fn is_supported(codec: Compression) -> bool {
-    matches!(codec, Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::ZSTD(_))
+    matches!(
+        codec,
+        Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::ZSTD(_)
+    )
 }
 
 /// `None` unless `body` unpacks to exactly `length` bytes.
-pub fn decompress<'a>(codec: Compression, body: &'a [u8], length: usize, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+pub fn decompress<'a>(
+    codec: Compression,
+    body: &'a [u8],
+    length: usize,
+    buffer: &'a mut Vec<u8>,
+) -> Option<&'a [u8]> {
     if codec == Compression::UNCOMPRESSED || length == 0 {
         return body.get(..length);
     } else if buffer.len() < length {
@@ -40,20 +48,30 @@ pub fn decompress<'a>(codec: Compression, body: &'a [u8], length: usize, buffer:
     let out = &mut buffer[..length];
     let written = match codec {
         Compression::SNAPPY => snap::raw::Decoder::new().decompress(body, out).ok()?,
-        _ => DECOMPRESSOR.with_borrow_mut(|context| context.decompress(out, body)).ok()?,
+        _ => DECOMPRESSOR
+            .with_borrow_mut(|context| context.decompress(out, body))
+            .ok()?,
     };
     (written == length).then_some(out)
 }
 
 pub fn compress(codec: Compression, effort: Effort, page: Vec<u8>) -> Result<Vec<u8>> {
     match codec {
-        Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(&page).map_err(Error::transient),
+        Compression::SNAPPY => snap::raw::Encoder::new()
+            .compress_vec(&page)
+            .map_err(Error::transient),
         Compression::ZSTD(_) => {
-            let level = if effort == Effort::Full { ZSTD_LEVEL } else { ZSTD_TOKEN_LEVEL };
+            let level = if effort == Effort::Full {
+                ZSTD_LEVEL
+            } else {
+                ZSTD_TOKEN_LEVEL
+            };
             let packed = COMPRESSOR.with_borrow_mut(|(context, scratch)| {
                 scratch.clear();
                 scratch.reserve(compress_bound(page.len()));
-                context.compress(scratch, &page, level).map(|_| scratch.clone())
+                context
+                    .compress(scratch, &page, level)
+                    .map(|_| scratch.clone())
             });
             packed.map_err(|code| Error::transient(zstd::zstd_safe::get_error_name(code)))
         }

@@ -27,7 +27,9 @@ const PAGE_BYTES: usize = 1 << 20;
 pub fn can_merge(row_group: &FetchedRowGroup, column: usize, schema: &OutputSchema) -> bool {
     !schema.uses_v2_pages
         && codec::is_supported(schema.compression(1))
-        && row_group.simple_chunk(column).is_some_and(|chunk| codec::is_supported(chunk.compression()))
+        && row_group
+            .simple_chunk(column)
+            .is_some_and(|chunk| codec::is_supported(chunk.compression()))
         && !row_group.has_bloom_filter(column)
 }
 
@@ -65,7 +67,10 @@ fn merge_with<V: ValueMerger>(
     column: usize,
     writer: ChunkWriter,
 ) -> Result<Option<Chunk>, Fault> {
-    let rows = row_groups.iter().map(|row_group| row_group.rows() as usize).sum();
+    let rows = row_groups
+        .iter()
+        .map(|row_group| row_group.rows() as usize)
+        .sum();
     let mut merger = ColumnMerger {
         values,
         validity: Validity::default(),
@@ -75,7 +80,10 @@ fn merge_with<V: ValueMerger>(
         rows,
     };
     for row_group in row_groups {
-        if !merger.append(row_group, column).map_err(|error| row_group.input().blame(error))? {
+        if !merger
+            .append(row_group, column)
+            .map_err(|error| row_group.input().blame(error))?
+        {
             return Ok(None);
         }
     }
@@ -92,7 +100,12 @@ impl<V: ValueMerger> ColumnMerger<V> {
     /// Returns whether it took every page.
     fn append(&mut self, row_group: &FetchedRowGroup, column: usize) -> Result<bool> {
         let chunk = row_group.metadata().column(row_group.leaves(column)[0]);
-        let corrupt = || Error::damaged(format!("a page of column {} is corrupt", chunk.column_path()));
+        let corrupt = || {
+            Error::damaged(format!(
+                "a page of column {} is corrupt",
+                chunk.column_path()
+            ))
+        };
         self.values.forget_dictionary();
         for page in Pages(&row_group.source.read(chunk_range(chunk)?)?) {
             let (header, body) = page?;
@@ -101,7 +114,9 @@ impl<V: ValueMerger> ColumnMerger<V> {
             let share = self.share();
             let (data, present) = self.reader.read(chunk, &header, body, &mut self.validity)?;
             if is_dictionary {
-                self.values.read_dictionary(data, header.values).ok_or_else(corrupt)?;
+                self.values
+                    .read_dictionary(data, header.values)
+                    .ok_or_else(corrupt)?;
                 continue;
             } else if present < header.values && !self.writer.is_nullable() {
                 return Err(Error::damaged(format!(
@@ -109,7 +124,10 @@ impl<V: ValueMerger> ColumnMerger<V> {
                     chunk.column_path()
                 )));
             } else if present > 0
-                && header.encoding.and_then(|it| self.values.read_page(it, data, present, share)).is_none()
+                && header
+                    .encoding
+                    .and_then(|it| self.values.read_page(it, data, present, share))
+                    .is_none()
             {
                 return Ok(false);
             }
@@ -133,6 +151,15 @@ impl<V: ValueMerger> ColumnMerger<V> {
         }
         self.validity.clear();
         let (encoding, bounds) = self.values.write_page(&mut page, share);
-        self.writer.add_page(page, PageFacts { page_type: PageType::DATA_PAGE, rows, present, encoding, bounds })
+        self.writer.add_page(
+            page,
+            PageFacts {
+                page_type: PageType::DATA_PAGE,
+                rows,
+                present,
+                encoding,
+                bounds,
+            },
+        )
     }
 }

@@ -37,12 +37,17 @@ impl<P: Physical> Interner<P> {
         positions.extend((0..values.len()).map(|at| {
             let value = values.get(at);
             let hash = self.hasher.hash_one(P::key(value));
-            if let Some(known) = self.positions.find(hash, |known| self.entries.get(*known as usize) == value) {
+            if let Some(known) = self
+                .positions
+                .find(hash, |known| self.entries.get(*known as usize) == value)
+            {
                 return *known;
             }
             let new = self.entries.len() as u32;
             self.entries.push(value);
-            self.positions.insert_unique(hash, new, |at| self.hasher.hash_one(P::key(self.entries.get(*at as usize))));
+            self.positions.insert_unique(hash, new, |at| {
+                self.hasher.hash_one(P::key(self.entries.get(*at as usize)))
+            });
             new
         }));
     }
@@ -68,22 +73,33 @@ impl<P: Physical> Values<P> {
     /// Projects the final number of entries from how fast new values are drying up.
     fn dictionary_will_pay(&self, share: f64) -> bool {
         let mut is_seen = vec![false; self.dictionary.entries.len()];
-        let mut new_in =
-            |half: &[u32]| half.iter().filter(|at| !std::mem::replace(&mut is_seen[**at as usize], true)).count();
+        let mut new_in = |half: &[u32]| {
+            half.iter()
+                .filter(|at| !std::mem::replace(&mut is_seen[**at as usize], true))
+                .count()
+        };
         let (first, second) = self.indices.split_at(self.indices.len() / 2);
         let first = new_in(first) as f64;
         let second = new_in(second) as f64;
         let halves_to_come = 2.0 / share - 2.0;
-        let to_come = if second < first { halves_to_come.min(second / (first - second)) } else { halves_to_come };
+        let to_come = if second < first {
+            halves_to_come.min(second / (first - second))
+        } else {
+            halves_to_come
+        };
         let entries = first + second + second * to_come;
         let entry_bytes = self.dictionary.entries.bytes.len() as f64 / is_seen.len().max(1) as f64;
-        entries * entry_bytes <= DICTIONARY_BYTES as f64 && 2.0 * entries <= self.indices.len() as f64 / share
+        entries * entry_bytes <= DICTIONARY_BYTES as f64
+            && 2.0 * entries <= self.indices.len() as f64 / share
     }
 
     fn end_trial(&mut self, share: f64) {
         self.mode = Mode::Dictionary;
         if !self.dictionary_will_pay(share) {
-            match self.plain.extend_indexed(&self.dictionary.entries, &self.indices) {
+            match self
+                .plain
+                .extend_indexed(&self.dictionary.entries, &self.indices)
+            {
                 Some(()) => (self.mode, self.indices) = (Mode::Plain, Vec::new()),
                 None => self.plain.clear(),
             }
@@ -92,15 +108,25 @@ impl<P: Physical> Values<P> {
 
     fn write_indices(&mut self, page: &mut Vec<u8>) -> Option<Bounds> {
         let entries = &self.dictionary.entries;
-        rle::encode_indices(&self.indices, entries.len().max(2).next_power_of_two().ilog2() as usize, page);
+        rle::encode_indices(
+            &self.indices,
+            entries.len().max(2).next_power_of_two().ilog2() as usize,
+            page,
+        );
         let mut is_used = vec![false; entries.len()];
-        self.indices.iter().for_each(|at| is_used[*at as usize] = true);
+        self.indices
+            .iter()
+            .for_each(|at| is_used[*at as usize] = true);
         self.indices.clear();
         self.is_dictionary_used = true;
         if entries.bytes.len() > DICTIONARY_BYTES {
             self.mode = Mode::Plain;
         }
-        bounds::<P>((0..entries.len()).filter(|at| is_used[*at]).map(|at| entries.get(at)))
+        bounds::<P>(
+            (0..entries.len())
+                .filter(|at| is_used[*at])
+                .map(|at| entries.get(at)),
+        )
     }
 }
 
@@ -114,12 +140,19 @@ impl<P: Physical> ValueMerger for Values<P> {
         self.forget_dictionary();
         self.input_dictionary.extend_plain(data, entries)?;
         if self.mode != Mode::Plain {
-            self.dictionary.intern(&self.input_dictionary, &mut self.remap);
+            self.dictionary
+                .intern(&self.input_dictionary, &mut self.remap);
         }
         Some(())
     }
 
-    fn read_page(&mut self, encoding: Encoding, data: &[u8], count: usize, share: f64) -> Option<()> {
+    fn read_page(
+        &mut self,
+        encoding: Encoding,
+        data: &[u8],
+        count: usize,
+        share: f64,
+    ) -> Option<()> {
         let start = self.indices.len();
         match (encoding, self.mode) {
             (Encoding::PLAIN, Mode::Plain) => self.plain.extend_plain(data, count)?,
@@ -130,7 +163,8 @@ impl<P: Physical> ValueMerger for Values<P> {
             }
             (Encoding::RLE_DICTIONARY, Mode::Plain) => {
                 rle::decode_indices(data, count, &mut self.indices)?;
-                self.plain.extend_indexed(&self.input_dictionary, &self.indices)?;
+                self.plain
+                    .extend_indexed(&self.input_dictionary, &self.indices)?;
                 self.indices.clear();
             }
             (Encoding::RLE_DICTIONARY, _) => {
@@ -170,9 +204,14 @@ impl<P: Physical> ValueMerger for Values<P> {
 
     fn finish(self) -> (Option<(Vec<u8>, usize)>, Option<Bounds>) {
         let pages: Option<Vec<Bounds>> = self.page_bounds.into_iter().collect();
-        let overall = pages.and_then(|pages| bounds::<P>(pages.iter().flat_map(|(min, max)| [&min[..], &max[..]])));
+        let overall = pages.and_then(|pages| {
+            bounds::<P>(pages.iter().flat_map(|(min, max)| [&min[..], &max[..]]))
+        });
         let count = self.dictionary.entries.len();
         let entries = self.dictionary.entries;
-        (self.is_dictionary_used.then_some((entries.bytes, count)), overall)
+        (
+            self.is_dictionary_used.then_some((entries.bytes, count)),
+            overall,
+        )
     }
 }

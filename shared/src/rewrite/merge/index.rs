@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, PageType, Type as PhysicalType};
 use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::{ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
+};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescPtr;
 
@@ -63,13 +65,20 @@ impl ChunkIndex {
     pub fn add_page(&mut self, page: PageFacts, stored_bytes: usize, unpacked_bytes: usize) {
         let nulls = page.rows - page.present;
         match page.bounds.map(|bounds| self.as_parquet_wants(bounds)) {
-            _ if page.present == 0 => self.bounds.append(true, Vec::new(), Vec::new(), nulls as i64),
+            _ if page.present == 0 => {
+                self.bounds
+                    .append(true, Vec::new(), Vec::new(), nulls as i64)
+            }
             Some((min, max)) => self.bounds.append(false, min, max, nulls as i64),
             None => self.bounds.to_invalid(),
         }
         self.offsets.append_row_count(page.rows as i64);
-        self.offsets.append_offset_and_size(self.stored_bytes as i64, stored_bytes as i32);
-        *self.pages_by_encoding.entry((page.page_type, page.encoding)).or_default() += 1;
+        self.offsets
+            .append_offset_and_size(self.stored_bytes as i64, stored_bytes as i32);
+        *self
+            .pages_by_encoding
+            .entry((page.page_type, page.encoding))
+            .or_default() += 1;
         self.stored_bytes += stored_bytes;
         self.unpacked_bytes += unpacked_bytes;
         self.rows += page.rows;
@@ -96,21 +105,42 @@ impl ChunkIndex {
 
     fn statistics(&self, exact: Option<Bounds>) -> Statistics {
         let written = exact.clone().map(|bounds| self.as_parquet_wants(bounds));
-        let is_uncut = self.descriptor.physical_type() != PhysicalType::BYTE_ARRAY || written == exact;
+        let is_uncut =
+            self.descriptor.physical_type() != PhysicalType::BYTE_ARRAY || written == exact;
         let is_exact = is_uncut && exact.is_some();
         macro_rules! typed {
             ($variant:ident, $decode:expr) => {{
-                let (min, max) = written.map_or((None, None), |(min, max)| ($decode(min), $decode(max)));
-                let statistics = ValueStatistics::new(min, max, None, Some(self.nulls as u64), false);
-                Statistics::$variant(statistics.with_min_is_exact(is_exact).with_max_is_exact(is_exact))
+                let (min, max) =
+                    written.map_or((None, None), |(min, max)| ($decode(min), $decode(max)));
+                let statistics =
+                    ValueStatistics::new(min, max, None, Some(self.nulls as u64), false);
+                Statistics::$variant(
+                    statistics
+                        .with_min_is_exact(is_exact)
+                        .with_max_is_exact(is_exact),
+                )
             }};
         }
         match self.descriptor.physical_type() {
-            PhysicalType::BOOLEAN => typed!(Boolean, |bytes: Vec<u8>| bytes.first().map(|byte| *byte != 0)),
-            PhysicalType::INT32 => typed!(Int32, |bytes: Vec<u8>| bytes.try_into().ok().map(i32::from_le_bytes)),
-            PhysicalType::INT64 => typed!(Int64, |bytes: Vec<u8>| bytes.try_into().ok().map(i64::from_le_bytes)),
-            PhysicalType::FLOAT => typed!(Float, |bytes: Vec<u8>| bytes.try_into().ok().map(f32::from_le_bytes)),
-            PhysicalType::DOUBLE => typed!(Double, |bytes: Vec<u8>| bytes.try_into().ok().map(f64::from_le_bytes)),
+            PhysicalType::BOOLEAN => typed!(Boolean, |bytes: Vec<u8>| bytes
+                .first()
+                .map(|byte| *byte != 0)),
+            PhysicalType::INT32 => typed!(Int32, |bytes: Vec<u8>| bytes
+                .try_into()
+                .ok()
+                .map(i32::from_le_bytes)),
+            PhysicalType::INT64 => typed!(Int64, |bytes: Vec<u8>| bytes
+                .try_into()
+                .ok()
+                .map(i64::from_le_bytes)),
+            PhysicalType::FLOAT => typed!(Float, |bytes: Vec<u8>| bytes
+                .try_into()
+                .ok()
+                .map(f32::from_le_bytes)),
+            PhysicalType::DOUBLE => typed!(Double, |bytes: Vec<u8>| bytes
+                .try_into()
+                .ok()
+                .map(f64::from_le_bytes)),
             _ => typed!(ByteArray, |bytes: Vec<u8>| Some(bytes.into())),
         }
     }
@@ -118,13 +148,27 @@ impl ChunkIndex {
     pub fn finish(self, bytes: Bytes, bounds: Option<Bounds>) -> Result<Chunk> {
         let has_dictionary = self.dictionary_bytes > 0;
         let dictionary = has_dictionary.then_some((PageType::DICTIONARY_PAGE, Encoding::PLAIN, 1));
-        let data = self.pages_by_encoding.iter().map(|(&(page_type, encoding), &count)| (page_type, encoding, count));
+        let data = self
+            .pages_by_encoding
+            .iter()
+            .map(|(&(page_type, encoding), &count)| (page_type, encoding, count));
         let pages = dictionary.into_iter().chain(data);
-        let pages: Vec<_> =
-            pages.map(|(page_type, encoding, count)| PageEncodingStats { page_type, encoding, count }).collect();
+        let pages: Vec<_> = pages
+            .map(|(page_type, encoding, count)| PageEncodingStats {
+                page_type,
+                encoding,
+                count,
+            })
+            .collect();
         let metadata = ColumnChunkMetaData::builder(self.descriptor.clone())
             .set_compression(self.codec)
-            .set_encodings(pages.iter().map(|pages| pages.encoding).chain([Encoding::RLE]).collect())
+            .set_encodings(
+                pages
+                    .iter()
+                    .map(|pages| pages.encoding)
+                    .chain([Encoding::RLE])
+                    .collect(),
+            )
             .set_page_encoding_stats(pages)
             .set_num_values(self.rows as i64)
             .set_total_compressed_size(self.stored_bytes as i64)
@@ -138,7 +182,11 @@ impl ChunkIndex {
             rows_written: self.rows as u64,
             metadata,
             bloom_filter: None,
-            column_index: self.bounds.valid().then(|| self.bounds.build()).transpose()?,
+            column_index: self
+                .bounds
+                .valid()
+                .then(|| self.bounds.build())
+                .transpose()?,
             offset_index: Some(self.offsets.build()),
         };
         Ok(Chunk::Pages(bytes, Box::new(close)))

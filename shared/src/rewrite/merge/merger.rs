@@ -12,7 +12,13 @@ pub trait ValueMerger {
     fn read_dictionary(&mut self, data: &[u8], entries: usize) -> Option<()>;
     /// `None` if the page is malformed or expands too far.
     /// `share` is how much of the output column has been seen with this page.
-    fn read_page(&mut self, encoding: Encoding, data: &[u8], count: usize, share: f64) -> Option<()>;
+    fn read_page(
+        &mut self,
+        encoding: Encoding,
+        data: &[u8],
+        count: usize,
+        share: f64,
+    ) -> Option<()>;
     fn pending_bytes(&self) -> usize;
     /// Appends the values read since the last call to `page`. There are no bounds without values, or with a NaN.
     fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>);

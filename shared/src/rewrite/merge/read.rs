@@ -16,7 +16,10 @@ pub struct Validity {
 
 impl Default for Validity {
     fn default() -> Self {
-        Self { bits: BooleanBufferBuilder::new(0), present: 0 }
+        Self {
+            bits: BooleanBufferBuilder::new(0),
+            present: 0,
+        }
     }
 }
 
@@ -63,8 +66,14 @@ impl PageReader {
         body: &'a [u8],
         validity: &mut Validity,
     ) -> Result<(&'a [u8], usize)> {
-        let corrupt = || Error::damaged(format!("a page of column {} is corrupt", chunk.column_path()));
-        self.unpack(chunk, header, body, validity).ok_or_else(corrupt)
+        let corrupt = || {
+            Error::damaged(format!(
+                "a page of column {} is corrupt",
+                chunk.column_path()
+            ))
+        };
+        self.unpack(chunk, header, body, validity)
+            .ok_or_else(corrupt)
     }
 
     fn unpack<'a>(
@@ -74,9 +83,19 @@ impl PageReader {
         body: &'a [u8],
         validity: &mut Validity,
     ) -> Option<(&'a [u8], usize)> {
-        let (raw_levels, packed) = body.split_at_checked(header.repetition_bytes + header.definition_bytes)?;
-        let codec = if header.is_stored_raw { Compression::UNCOMPRESSED } else { chunk.compression() };
-        let data = codec::decompress(codec, packed, header.uncompressed_bytes - raw_levels.len(), &mut self.buffer)?;
+        let (raw_levels, packed) =
+            body.split_at_checked(header.repetition_bytes + header.definition_bytes)?;
+        let codec = if header.is_stored_raw {
+            Compression::UNCOMPRESSED
+        } else {
+            chunk.compression()
+        };
+        let data = codec::decompress(
+            codec,
+            packed,
+            header.uncompressed_bytes - raw_levels.len(),
+            &mut self.buffer,
+        )?;
         let (levels, values) = match header.kind {
             PageKind::Dictionary => return Some((data, header.values)),
             _ if chunk.column_descr().max_def_level() == 0 => {

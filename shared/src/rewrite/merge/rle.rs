@@ -20,19 +20,33 @@ enum Run<'a> {
 
 /// Calls `visit` with each run and its length until there have been `count` values.
 #[inline]
-fn for_each_run(mut data: &[u8], width: usize, mut count: usize, mut visit: impl FnMut(Run, usize)) -> Option<()> {
+fn for_each_run(
+    mut data: &[u8],
+    width: usize,
+    mut count: usize,
+    mut visit: impl FnMut(Run, usize),
+) -> Option<()> {
     while count > 0 {
         let header = usize::try_from(read_varint(&mut data)?).ok()?;
         let is_packed = header & 1 == 1;
         let amount = header >> 1;
-        let length = if is_packed { amount.checked_mul(GROUP)? } else { amount }.min(count);
+        let length = if is_packed {
+            amount.checked_mul(GROUP)?
+        } else {
+            amount
+        }
+        .min(count);
         if is_packed {
             // Some writers leave the last group short.
-            (data.len() >= (length * width).div_ceil(8)).then(|| visit(Run::Packed(data), length))?;
+            (data.len() >= (length * width).div_ceil(8))
+                .then(|| visit(Run::Packed(data), length))?;
             data = data.get(amount.checked_mul(width)?..).unwrap_or_default();
         } else {
-            let value =
-                data.split_off(..width.div_ceil(8))?.iter().rev().fold(0, |value, byte| value << 8 | u32::from(*byte));
+            let value = data
+                .split_off(..width.div_ceil(8))?
+                .iter()
+                .rev()
+                .fold(0, |value, byte| value << 8 | u32::from(*byte));
             (u64::from(value) >> width == 0).then(|| visit(Run::Repeated(value), length))?;
         }
         count -= length;
@@ -59,7 +73,9 @@ const PADDED: usize = 40;
 #[inline(always)]
 fn unpack_group<const WIDTH: usize>(bytes: &[u8; PADDED]) -> [u32; GROUP] {
     std::array::from_fn(|at| {
-        let word = bytes[at * WIDTH / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+        let word = bytes[at * WIDTH / 8..]
+            .first_chunk()
+            .map_or(0, |word| u64::from_le_bytes(*word));
         (word >> (at * WIDTH % 8) & ((1 << WIDTH) - 1)) as u32
     })
 }
@@ -91,16 +107,23 @@ fn pack<const WIDTH: usize>(groups: &[[u32; GROUP]], out: &mut Vec<u8>) {
                 words[word + 1] |= u64::from(*value) >> (64 - shift);
             }
         }
-        let slots = out[start + position * WIDTH..][..WIDTH.next_multiple_of(8)].as_chunks_mut::<8>().0;
-        slots.iter_mut().zip(words).for_each(|(slot, word)| *slot = word.to_le_bytes());
+        let slots = out[start + position * WIDTH..][..WIDTH.next_multiple_of(8)]
+            .as_chunks_mut::<8>()
+            .0;
+        slots
+            .iter_mut()
+            .zip(words)
+            .for_each(|(slot, word)| *slot = word.to_le_bytes());
     }
     out.truncate(start + groups.len() * WIDTH);
 }
 
 /// Appends `count` dictionary indices, which follow their width, to `out`. `None` if they are malformed.
 pub fn decode_indices(data: &[u8], count: usize, out: &mut Vec<u32>) -> Option<()> {
-    let (width, data) =
-        data.split_first().map(|(width, data)| (usize::from(*width), data)).filter(|(width, _)| *width <= 32)?;
+    let (width, data) = data
+        .split_first()
+        .map(|(width, data)| (usize::from(*width), data))
+        .filter(|(width, _)| *width <= 32)?;
     for_each_run(data, width, count, |run, length| {
         let start = out.len();
         match run {
@@ -155,7 +178,10 @@ pub fn encode_indices(indices: &[u32], width: usize, out: &mut Vec<u8>) {
     let mut unwritten = 0;
     let mut at = 0;
     while let Some(&[value, ..]) = groups.get(at) {
-        let run = groups[at..].iter().take_while(|group| **group == [value; GROUP]).count();
+        let run = groups[at..]
+            .iter()
+            .take_while(|group| **group == [value; GROUP])
+            .count();
         if run >= MIN_RUN_GROUPS {
             write_packed(&groups[unwritten..at], out);
             write_repeated(value, run * GROUP, width, out);
@@ -165,6 +191,9 @@ pub fn encode_indices(indices: &[u32], width: usize, out: &mut Vec<u8>) {
     }
     write_packed(&groups[unwritten..], out);
     if !tail.is_empty() {
-        write_packed(&[std::array::from_fn(|at| tail.get(at).copied().unwrap_or(0))], out);
+        write_packed(
+            &[std::array::from_fn(|at| tail.get(at).copied().unwrap_or(0))],
+            out,
+        );
     }
 }

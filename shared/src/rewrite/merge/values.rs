@@ -47,8 +47,18 @@ macro_rules! fixed_width {
 fixed_width!(Int32, i32, |bits| bits, |_| false);
 fixed_width!(Int64, i64, |bits| bits, |_| false);
 // Flipping the rest of a negative float's bits makes them sort as integers, with NaNs at both ends.
-fixed_width!(Float, i32, |bits: i32| bits ^ (bits >> 31 & i32::MAX), |bits| f32::from_bits(bits as u32).is_nan());
-fixed_width!(Double, i64, |bits: i64| bits ^ (bits >> 63 & i64::MAX), |bits| f64::from_bits(bits as u64).is_nan());
+fixed_width!(
+    Float,
+    i32,
+    |bits: i32| bits ^ (bits >> 31 & i32::MAX),
+    |bits| f32::from_bits(bits as u32).is_nan()
+);
+fixed_width!(
+    Double,
+    i64,
+    |bits: i64| bits ^ (bits >> 63 & i64::MAX),
+    |bits| f64::from_bits(bits as u64).is_nan()
+);
 
 /// Strings and binaries, which are ordered as unsigned bytes.
 #[derive(Default)]
@@ -79,7 +89,10 @@ pub struct List<P> {
 
 impl<P: Physical> List<P> {
     pub fn len(&self) -> usize {
-        self.bytes.len().checked_div(P::WIDTH).unwrap_or(self.spans.len())
+        self.bytes
+            .len()
+            .checked_div(P::WIDTH)
+            .unwrap_or(self.spans.len())
     }
 
     pub fn clear(&mut self) {
@@ -98,8 +111,12 @@ impl<P: Physical> List<P> {
     #[inline(always)]
     pub fn push(&mut self, value: &[u8]) {
         if P::WIDTH == 0 {
-            self.bytes.extend_from_slice(&(value.len() as u32).to_le_bytes());
-            self.spans.push((self.bytes.len() as u32, (self.bytes.len() + value.len()) as u32));
+            self.bytes
+                .extend_from_slice(&(value.len() as u32).to_le_bytes());
+            self.spans.push((
+                self.bytes.len() as u32,
+                (self.bytes.len() + value.len()) as u32,
+            ));
         }
         self.bytes.extend_from_slice(value);
     }
@@ -113,7 +130,8 @@ impl<P: Physical> List<P> {
             for _ in 0..count {
                 let start = length + 4;
                 length = start + split_sized(&data[length..])?.0.len();
-                self.spans.push(((base + start) as u32, (base + length) as u32));
+                self.spans
+                    .push(((base + start) as u32, (base + length) as u32));
             }
         }
         self.bytes.extend_from_slice(data.get(..length)?);
@@ -122,7 +140,9 @@ impl<P: Physical> List<P> {
 
     /// Appends the entries of `dictionary` at `indices`, if it has them and they fit in a page.
     pub fn extend_indexed(&mut self, dictionary: &Self, indices: &[u32]) -> Option<()> {
-        if indices.iter().fold(0, |highest, at| highest.max(*at)) as usize >= dictionary.len() && !indices.is_empty() {
+        if indices.iter().fold(0, |highest, at| highest.max(*at)) as usize >= dictionary.len()
+            && !indices.is_empty()
+        {
             return None;
         } else if P::WIDTH == 0 {
             let fits = |at: &u32| {
@@ -134,7 +154,9 @@ impl<P: Physical> List<P> {
         let start = self.bytes.len();
         self.bytes.resize(start + indices.len() * P::WIDTH, 0);
         let slots = self.bytes[start..].chunks_exact_mut(P::WIDTH);
-        slots.zip(indices).for_each(|(slot, at)| slot.copy_from_slice(dictionary.get(*at as usize)));
+        slots
+            .zip(indices)
+            .for_each(|(slot, at)| slot.copy_from_slice(dictionary.get(*at as usize)));
         Some(())
     }
 

@@ -45,7 +45,13 @@ fn pack(
 
 impl ChunkWriter {
     pub fn new(descriptor: ColumnDescPtr, codec: Compression) -> Self {
-        Self { descriptor, codec, effort: Effort::Full, waiting: Vec::new(), packed: Vec::new() }
+        Self {
+            descriptor,
+            codec,
+            effort: Effort::Full,
+            waiting: Vec::new(),
+            packed: Vec::new(),
+        }
     }
 
     pub fn is_nullable(&self) -> bool {
@@ -54,7 +60,13 @@ impl ChunkWriter {
 
     pub fn add_page(&mut self, page: Vec<u8>, facts: PageFacts) -> Result<()> {
         self.waiting.push((page, facts));
-        if self.waiting.iter().map(|(page, _)| page.len()).sum::<usize>() >= BATCH_BYTES {
+        if self
+            .waiting
+            .iter()
+            .map(|(page, _)| page.len())
+            .sum::<usize>()
+            >= BATCH_BYTES
+        {
             self.compress_waiting()?;
         }
         Ok(())
@@ -64,31 +76,51 @@ impl ChunkWriter {
     fn compress_waiting(&mut self) -> Result<()> {
         let codec = self.codec;
         let effort = self.effort;
-        let pages = std::mem::take(&mut self.waiting).into_par_iter().enumerate().with_max_len(1);
-        let packed = pages.map(|(at, page)| pack(codec, if at == 0 { Effort::Full } else { effort }, page));
+        let pages = std::mem::take(&mut self.waiting)
+            .into_par_iter()
+            .enumerate()
+            .with_max_len(1);
+        let packed =
+            pages.map(|(at, page)| pack(codec, if at == 0 { Effort::Full } else { effort }, page));
         let packed = packed.collect::<Result<Vec<_>>>()?;
         if let Some((first, _)) = packed.first() {
             let before = first.uncompressed_size();
             let after = first.compressed_size();
-            self.effort = if after + before / WORTHWHILE_SAVING < before { Effort::Full } else { Effort::Token };
+            self.effort = if after + before / WORTHWHILE_SAVING < before {
+                Effort::Full
+            } else {
+                Effort::Token
+            };
         }
         self.packed.extend(packed);
         Ok(())
     }
 
-    pub fn finish(mut self, dictionary: Option<(Vec<u8>, usize)>, bounds: Option<Bounds>) -> Result<Chunk> {
+    pub fn finish(
+        mut self,
+        dictionary: Option<(Vec<u8>, usize)>,
+        bounds: Option<Bounds>,
+    ) -> Result<Chunk> {
         self.compress_waiting()?;
         let dictionary_bytes = dictionary.as_ref().map_or(0, |(page, _)| page.len() + 64);
-        let capacity =
-            dictionary_bytes + self.packed.iter().map(|(page, _)| page.compressed_size() + 32).sum::<usize>();
+        let capacity = dictionary_bytes
+            + self
+                .packed
+                .iter()
+                .map(|(page, _)| page.compressed_size() + 32)
+                .sum::<usize>();
         let mut index = ChunkIndex::new(self.descriptor, self.codec);
         let mut bytes = TrackedWrite::new(Vec::with_capacity(capacity));
         let mut writer = SerializedPageWriter::new(&mut bytes);
         if let Some((page, entries)) = dictionary {
             let length = page.len();
             let buf = compress(self.codec, Effort::Full, page)?.into();
-            let page =
-                Page::DictionaryPage { buf, num_values: entries as u32, encoding: Encoding::PLAIN, is_sorted: false };
+            let page = Page::DictionaryPage {
+                buf,
+                num_values: entries as u32,
+                encoding: Encoding::PLAIN,
+                is_sorted: false,
+            };
             let written = writer.write_page(CompressedPage::new(page, length))?;
             index.add_dictionary(written.compressed_size, written.uncompressed_size);
         }

@@ -22,9 +22,21 @@ const FIRST_SAFE_DAY: i32 = -141_427;
 const FIRST_SAFE_MICROSECOND: i64 = -25_567 * 86_400_000_000;
 
 fn is_legacy(file: &FileMetaData) -> bool {
-    let entry = |key: &str| file.key_value_metadata()?.iter().find(|entry| entry.key == key);
-    let has_int96 = || file.schema_descr().columns().iter().any(|leaf| leaf.physical_type() == PhysicalType::INT96);
-    if entry("org.apache.spark.legacyDateTime").or(entry("org.apache.spark.legacyINT96")).is_some() {
+    let entry = |key: &str| {
+        file.key_value_metadata()?
+            .iter()
+            .find(|entry| entry.key == key)
+    };
+    let has_int96 = || {
+        file.schema_descr()
+            .columns()
+            .iter()
+            .any(|leaf| leaf.physical_type() == PhysicalType::INT96)
+    };
+    if entry("org.apache.spark.legacyDateTime")
+        .or(entry("org.apache.spark.legacyINT96"))
+        .is_some()
+    {
         return true;
     }
     let hive_mark = entry("writer.date.proleptic").and_then(|entry| entry.value.as_deref());
@@ -33,7 +45,9 @@ fn is_legacy(file: &FileMetaData) -> bool {
     }
     match entry(SPARK_VERSION_KEY).and_then(|entry| entry.value.as_deref()) {
         Some(version) => {
-            version.starts_with("1.") || version.starts_with("2.") || (version.starts_with("3.0") && has_int96())
+            version.starts_with("1.")
+                || version.starts_with("2.")
+                || (version.starts_with("3.0") && has_int96())
         }
         // Spark did not record its version until 2.4.6.
         None => entry("org.apache.spark.sql.parquet.row.metadata").is_some(),
@@ -45,7 +59,12 @@ fn has_ancient_value(leaf: &dyn Array) -> bool {
         return dates.iter().flatten().any(|day| day < FIRST_SAFE_DAY);
     }
     let timestamps = leaf.as_primitive_opt::<TimestampMicrosecondType>();
-    timestamps.is_some_and(|timestamps| timestamps.iter().flatten().any(|micros| micros < FIRST_SAFE_MICROSECOND))
+    timestamps.is_some_and(|timestamps| {
+        timestamps
+            .iter()
+            .flatten()
+            .any(|micros| micros < FIRST_SAFE_MICROSECOND)
+    })
 }
 
 pub fn check_calendar(row_group: &Arc<FetchedRowGroup>, schema: &OutputSchema) -> Result<()> {
@@ -58,7 +77,12 @@ pub fn check_calendar(row_group: &Arc<FetchedRowGroup>, schema: &OutputSchema) -
         data_type.is_temporal() || data_type.is_nested()
     });
     for batch in DecodedRows::new(row_group.clone(), schema, &columns) {
-        if batch.map_err(|fault| fault.error)?.columns().iter().flat_map(leaves_of).any(|leaf| has_ancient_value(leaf))
+        if batch
+            .map_err(|fault| fault.error)?
+            .columns()
+            .iter()
+            .flat_map(leaves_of)
+            .any(|leaf| has_ancient_value(leaf))
         {
             return Err(Error::refused(
                 "it holds dates before 1582 or timestamps before 1900 in the legacy calendar, which a rewrite would \

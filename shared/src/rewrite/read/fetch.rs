@@ -73,11 +73,16 @@ impl Fetcher {
         for input in inputs {
             let bytes = input.file.size.saturating_add(overhead);
             match slots.back_mut() {
-                _ if bytes > budget / 2 => slots.push_back(Slot::new(Request::Footer(input.clone()), 8 * overhead)),
-                Some(Slot { bytes: total, request: Some(Request::Whole(run)), .. })
-                    if !input.file.store.capabilities().is_remote
-                        && run.len() < LOCAL_FILES_PER_TASK
-                        && *total + bytes <= LOCAL_BYTES_PER_TASK =>
+                _ if bytes > budget / 2 => {
+                    slots.push_back(Slot::new(Request::Footer(input.clone()), 8 * overhead))
+                }
+                Some(Slot {
+                    bytes: total,
+                    request: Some(Request::Whole(run)),
+                    ..
+                }) if !input.file.store.capabilities().is_remote
+                    && run.len() < LOCAL_FILES_PER_TASK
+                    && *total + bytes <= LOCAL_BYTES_PER_TASK =>
                 {
                     run.push(input.clone());
                     *total += bytes;
@@ -86,9 +91,15 @@ impl Fetcher {
             }
         }
         let store = inputs.first().map(|input| &input.file.store);
-        let requests = Arc::new(Semaphore::new(store.map_or(1, |store| store.capabilities().concurrency)));
+        let requests = Arc::new(Semaphore::new(
+            store.map_or(1, |store| store.capabilities().concurrency),
+        ));
         let is_remote = store.is_some_and(|store| store.capabilities().is_remote);
-        let max_ahead = if is_remote { budget } else { budget.min(LOCAL_BYTES_AHEAD) };
+        let max_ahead = if is_remote {
+            budget
+        } else {
+            budget.min(LOCAL_BYTES_AHEAD)
+        };
         Self {
             schema: schema.clone(),
             budget,
@@ -115,7 +126,14 @@ impl Fetcher {
     pub async fn next(&mut self) -> Result<Option<Item>, Fault> {
         while self.ready.is_empty() {
             self.start_requests();
-            let Some(Slot { bytes, task: Some(mut task), .. }) = self.slots.pop_front() else { return Ok(None) };
+            let Some(Slot {
+                bytes,
+                task: Some(mut task),
+                ..
+            }) = self.slots.pop_front()
+            else {
+                return Ok(None);
+            };
             self.started -= 1;
             let fetched = task.join().await?;
             self.bytes_ahead -= bytes;
@@ -125,7 +143,8 @@ impl Fetcher {
                 Fetched::Parts(parts) => {
                     for part in parts.into_iter().rev() {
                         let bytes = (part.bytes.end - part.bytes.start).min(self.budget);
-                        self.slots.push_front(Slot::new(Request::Range(part), bytes));
+                        self.slots
+                            .push_front(Slot::new(Request::Range(part), bytes));
                     }
                     self.started = 0;
                 }
@@ -138,7 +157,10 @@ impl Fetcher {
     fn start_requests(&mut self) {
         while let Some(slot) = self.slots.get_mut(self.started) {
             // The first always starts, or a full budget would wait on itself.
-            if slot.request.is_some() && self.started > 0 && self.bytes_ahead + slot.bytes > self.max_ahead {
+            if slot.request.is_some()
+                && self.started > 0
+                && self.bytes_ahead + slot.bytes > self.max_ahead
+            {
                 return;
             }
             if let Some(request) = slot.request.take() {
@@ -159,31 +181,52 @@ impl Fetcher {
 
 impl Slot {
     fn new(request: Request, bytes: u64) -> Self {
-        Self { bytes, request: Some(request), task: None }
+        Self {
+            bytes,
+            request: Some(request),
+            task: None,
+        }
     }
 }
 
-async fn fetch(request: Request, schema: Arc<OutputSchema>, budget: u64, vets: bool) -> Result<Fetched> {
+async fn fetch(
+    request: Request,
+    schema: Arc<OutputSchema>,
+    budget: u64,
+    vets: bool,
+) -> Result<Fetched> {
     match request {
         Request::Whole(inputs) => {
-            let is_local = inputs.iter().all(|input| !input.file.store.capabilities().is_remote);
+            let is_local = inputs
+                .iter()
+                .all(|input| !input.file.store.capabilities().is_remote);
             let open_all = async move {
                 let mut items = Vec::new();
                 for input in &inputs {
                     let open = |input| open_whole(input, &schema);
                     let opened = at_real_size(input, open).await;
                     let schema = schema.clone();
-                    let opened = if vets { blocking(move || vet(opened?, &schema)).await? } else { opened };
+                    let opened = if vets {
+                        blocking(move || vet(opened?, &schema)).await?
+                    } else {
+                        opened
+                    };
                     items.extend(or_unusable(input, opened)?);
                 }
                 Ok(Fetched::Items(items))
             };
-            if is_local { on_one_thread(open_all).await? } else { open_all.await }
+            if is_local {
+                on_one_thread(open_all).await?
+            } else {
+                open_all.await
+            }
         }
         Request::Footer(input) => {
             let file = at_real_size(&input, |input| open_footer(input, &schema)).await;
             match file.and_then(|file| Ok((file.parts()?, file))) {
-                Ok((parts, file)) if parts.is_empty() => Ok(Fetched::Items(vec![Item::Empty(file)])),
+                Ok((parts, file)) if parts.is_empty() => {
+                    Ok(Fetched::Items(vec![Item::Empty(file)]))
+                }
                 Ok((parts, _)) => Ok(Fetched::Parts(parts)),
                 Err(error) => or_unusable(&input, Err(error)).map(Fetched::Items),
             }
@@ -191,10 +234,12 @@ async fn fetch(request: Request, schema: Arc<OutputSchema>, budget: u64, vets: b
         Request::Range(part) => {
             let input = part.file.input.clone();
             let source = input.file.source(part.bytes.clone(), budget).await;
-            Ok(match blocking(move || checked_row_group(part, source?, &schema)).await? {
-                Ok(row_group) => Fetched::Items(vec![Item::RowGroup(row_group)]),
-                Err(error) => Fetched::Failed(input.blame(error)),
-            })
+            Ok(
+                match blocking(move || checked_row_group(part, source?, &schema)).await? {
+                    Ok(row_group) => Fetched::Items(vec![Item::RowGroup(row_group)]),
+                    Err(error) => Fetched::Failed(input.blame(error)),
+                },
+            )
         }
     }
 }
@@ -208,8 +253,14 @@ where
         Err(error) if error.is_permanent() => error,
         result => return result,
     };
-    let Some(file) = input.file.if_smaller().await? else { return Err(error) };
-    let second_try = open(Arc::new(Input { file, ..Input::clone(input) })).await;
+    let Some(file) = input.file.if_smaller().await? else {
+        return Err(error);
+    };
+    let second_try = open(Arc::new(Input {
+        file,
+        ..Input::clone(input)
+    }))
+    .await;
     // If it is still unreadable, the wrong size is the better clue: it has probably been cut short.
     second_try.map_err(|second| if second.is_permanent() { error } else { second })
 }
@@ -227,10 +278,17 @@ async fn open_whole(input: Arc<Input>, schema: &OutputSchema) -> Result<Vec<Item
     if parts.is_empty() {
         return Ok(vec![Item::Empty(file)]);
     }
-    parts.into_iter().map(|part| checked_row_group(part, source.clone(), schema).map(Item::RowGroup)).collect()
+    parts
+        .into_iter()
+        .map(|part| checked_row_group(part, source.clone(), schema).map(Item::RowGroup))
+        .collect()
 }
 
-fn checked_row_group(part: RowGroupRef, source: Source, schema: &OutputSchema) -> Result<Arc<FetchedRowGroup>> {
+fn checked_row_group(
+    part: RowGroupRef,
+    source: Source,
+    schema: &OutputSchema,
+) -> Result<Arc<FetchedRowGroup>> {
     let row_group = FetchedRowGroup::new(part, source)?;
     check_calendar(&row_group, schema)?;
     Ok(row_group)
@@ -240,7 +298,9 @@ fn vet(items: Vec<Item>, schema: &OutputSchema) -> Result<Vec<Item>> {
     for item in &items {
         if let Item::RowGroup(row_group) = item {
             let mut batches = DecodedRows::new(row_group.clone(), schema, &schema.all_columns());
-            batches.try_for_each(|batch| batch.map(drop)).map_err(|fault| fault.error)?;
+            batches
+                .try_for_each(|batch| batch.map(drop))
+                .map_err(|fault| fault.error)?;
         }
     }
     Ok(items)

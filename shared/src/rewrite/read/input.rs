@@ -10,7 +10,9 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 use roaring::RoaringTreemap;
 
-use crate::columnar::{ChunkSurvey, Footer, RemoteFile, Source, contain_panics, split_sized, survey_chunk};
+use crate::columnar::{
+    ChunkSurvey, Footer, RemoteFile, Source, contain_panics, split_sized, survey_chunk,
+};
 use crate::error::{Error, Result};
 use crate::rewrite::fault::{Culprit, Fault};
 use crate::rewrite::output_schema::{Mapping, OutputSchema};
@@ -49,7 +51,11 @@ impl Input {
 
     pub fn blame(&self, error: impl Into<Error>) -> Fault {
         let error = error.into();
-        let culprit = if error.is_permanent() { Culprit::Input(self.id) } else { Culprit::Unknown };
+        let culprit = if error.is_permanent() {
+            Culprit::Input(self.id)
+        } else {
+            Culprit::Unknown
+        };
         Fault { culprit, error }
     }
 }
@@ -71,10 +77,22 @@ impl OpenFile {
     pub fn new(input: Arc<Input>, tail: &[u8], schema: &OutputSchema) -> Result<Arc<Self>> {
         let footer = Footer::parse(tail, &schema.schemas)?;
         let rows = footer.metadata.file_metadata().num_rows() as u64;
-        if input.deleted_rows.as_ref().and_then(RoaringTreemap::max).is_some_and(|last| last >= rows) {
-            return Err(Error::damaged("its deletion vector names a row that it does not have"));
+        if input
+            .deleted_rows
+            .as_ref()
+            .and_then(RoaringTreemap::max)
+            .is_some_and(|last| last >= rows)
+        {
+            return Err(Error::damaged(
+                "its deletion vector names a row that it does not have",
+            ));
         }
-        Ok(Arc::new(Self { mapping: schema.mapping(&footer)?, input, footer, clock: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            mapping: schema.mapping(&footer)?,
+            input,
+            footer,
+            clock: OnceLock::new(),
+        }))
     }
 
     pub fn rows(&self) -> u64 {
@@ -84,21 +102,37 @@ impl OpenFile {
     /// Gives the file up if, with `rows_done` behind it, it will not be finished in time.
     pub fn check_clock(&self, rows_done: u64) -> Result<(), Fault> {
         let share_done = rows_done as f64 / self.rows() as f64;
-        if self.clock.get().is_none_or(|clock| clock.will_finish(share_done)) {
+        if self
+            .clock
+            .get()
+            .is_none_or(|clock| clock.will_finish(share_done))
+        {
             return Ok(());
         }
-        Err(Fault { culprit: Culprit::SlowInput(self.input.id), error: Error::out_of_time() })
+        Err(Fault {
+            culprit: Culprit::SlowInput(self.input.id),
+            error: Error::out_of_time(),
+        })
     }
 
     /// pyarrow up to 2.0 marked compressed pages as raw. Their sizes betray that, except by coincidence.
     fn mislabels_pages(&self) -> bool {
-        let writer = self.footer.metadata.file_metadata().created_by().unwrap_or_default();
+        let writer = self
+            .footer
+            .metadata
+            .file_metadata()
+            .created_by()
+            .unwrap_or_default();
         writer.starts_with("parquet-cpp version 1.")
     }
 
     /// Counted from the footer and the deletion vector alone, to check what is written against.
     pub fn live_rows(&self) -> u64 {
-        let deleted = self.input.deleted_rows.as_ref().map_or(0, RoaringTreemap::len);
+        let deleted = self
+            .input
+            .deleted_rows
+            .as_ref()
+            .map_or(0, RoaringTreemap::len);
         self.rows() - deleted
     }
 
@@ -111,7 +145,12 @@ impl OpenFile {
             first_row = rows.end;
             if !rows.is_empty() {
                 let bytes = self.footer.range_of(row_group, 0..metadata.num_columns())?;
-                parts.push(RowGroupRef { file: self.clone(), row_group, rows, bytes });
+                parts.push(RowGroupRef {
+                    file: self.clone(),
+                    row_group,
+                    rows,
+                    bytes,
+                });
             }
         }
         Ok(parts)
@@ -141,16 +180,31 @@ impl FetchedRowGroup {
         let rows = part.rows.end - part.rows.start;
         let survey = |chunk: &ColumnChunkMetaData| {
             if chunk.column_descr().max_rep_level() == 0 && chunk.num_values() as u64 != rows {
-                return Err(Error::damaged(format!("column {} has the wrong number of rows", chunk.column_path())));
+                return Err(Error::damaged(format!(
+                    "column {} has the wrong number of rows",
+                    chunk.column_path()
+                )));
             }
             survey_chunk(&source, chunk)
         };
-        let chunks = part.file.footer.metadata.row_group(part.row_group).columns();
+        let chunks = part
+            .file
+            .footer
+            .metadata
+            .row_group(part.row_group)
+            .columns();
         let surveys: Vec<ChunkSurvey> = chunks.iter().map(survey).collect::<Result<_>>()?;
         if part.file.mislabels_pages() && surveys.iter().any(|survey| survey.has_raw_pages) {
-            return Err(Error::damaged("its writer marks compressed pages as raw, so they cannot be trusted"));
+            return Err(Error::damaged(
+                "its writer marks compressed pages as raw, so they cannot be trusted",
+            ));
         }
-        Ok(Arc::new(Self { part, source, surveys, widest_row: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            part,
+            source,
+            surveys,
+            widest_row: OnceLock::new(),
+        }))
     }
 
     pub fn file(&self) -> &Arc<OpenFile> {
@@ -170,8 +224,11 @@ impl FetchedRowGroup {
     }
 
     pub fn deleted_rows(&self) -> u64 {
-        let up_to = |deleted: &RoaringTreemap, end: u64| end.checked_sub(1).map_or(0, |last| deleted.rank(last));
-        let within = |deleted| up_to(deleted, self.part.rows.end) - up_to(deleted, self.part.rows.start);
+        let up_to = |deleted: &RoaringTreemap, end: u64| {
+            end.checked_sub(1).map_or(0, |last| deleted.rank(last))
+        };
+        let within =
+            |deleted| up_to(deleted, self.part.rows.end) - up_to(deleted, self.part.rows.start);
         self.input().deleted_rows.as_ref().map_or(0, within)
     }
 
@@ -188,7 +245,10 @@ impl FetchedRowGroup {
         const ORDINARY_EXPANSION: u64 = 8;
         let like_row_groups = self.file().rows().div_ceil(self.rows());
         let decoded_bytes = self.decoded_bytes().saturating_mul(like_row_groups);
-        self.input().file.size.max(decoded_bytes / ORDINARY_EXPANSION)
+        self.input()
+            .file
+            .size
+            .max(decoded_bytes / ORDINARY_EXPANSION)
     }
 
     pub fn is_last(&self) -> bool {
@@ -204,47 +264,70 @@ impl FetchedRowGroup {
     }
 
     pub fn decoded_bytes(&self) -> u64 {
-        self.surveys.iter().map(|survey| survey.decoded_bytes).fold(0, u64::saturating_add)
+        self.surveys
+            .iter()
+            .map(|survey| survey.decoded_bytes)
+            .fold(0, u64::saturating_add)
     }
 
     /// The most bytes that a row can take from the dictionaries. An average would miss one long, frequent entry.
     pub fn widest_row(&self) -> u64 {
         let widest = |(chunk, survey): (&ColumnChunkMetaData, &ChunkSurvey)| {
             let values = chunk.num_values().unsigned_abs();
-            let is_harmless = survey.dictionary_bytes.saturating_mul(values) <= HARMLESS_EXPANSION_BYTES;
+            let is_harmless =
+                survey.dictionary_bytes.saturating_mul(values) <= HARMLESS_EXPANSION_BYTES;
             if chunk.column_type() != PhysicalType::BYTE_ARRAY || is_harmless {
                 return 0;
             }
-            self.longest_entry(chunk).unwrap_or(0).saturating_mul(values.div_ceil(self.rows()))
+            self.longest_entry(chunk)
+                .unwrap_or(0)
+                .saturating_mul(values.div_ceil(self.rows()))
         };
         let chunks = self.metadata().columns().iter().zip(&self.surveys);
-        *self.widest_row.get_or_init(|| chunks.map(widest).fold(0, u64::saturating_add))
+        *self
+            .widest_row
+            .get_or_init(|| chunks.map(widest).fold(0, u64::saturating_add))
     }
 
     /// `None` if the dictionary cannot be read, which its reader will then report.
     fn longest_entry(&self, chunk: &ColumnChunkMetaData) -> Option<u64> {
         let read = || {
-            Ok(SerializedPageReader::new(Arc::new(self.source.clone()), chunk, self.rows() as usize, None)?
-                .get_next_page()?)
+            Ok(SerializedPageReader::new(
+                Arc::new(self.source.clone()),
+                chunk,
+                self.rows() as usize,
+                None,
+            )?
+            .get_next_page()?)
         };
         let page = contain_panics(read).ok()??;
-        let entries = std::iter::successors(split_sized(page.buffer()), |(_, rest)| split_sized(rest));
+        let entries =
+            std::iter::successors(split_sized(page.buffer()), |(_, rest)| split_sized(rest));
         entries.map(|(entry, _)| entry.len() as u64).max()
     }
 
     /// The leaves that hold an output column.
     pub fn leaves(&self, column: usize) -> &[usize] {
-        self.file().mapping.0[column].as_ref().map_or(&[], |stored| &stored.leaves)
+        self.file().mapping.0[column]
+            .as_ref()
+            .map_or(&[], |stored| &stored.leaves)
     }
 
     pub fn has_bloom_filter(&self, column: usize) -> bool {
-        self.leaves(column).iter().any(|&leaf| self.metadata().column(leaf).bloom_filter_offset().is_some())
+        self.leaves(column)
+            .iter()
+            .any(|&leaf| self.metadata().column(leaf).bloom_filter_offset().is_some())
     }
 
     /// The chunk of an output column, if its pages can be used without decoding them into arrays.
     pub fn simple_chunk(&self, column: usize) -> Option<&ColumnChunkMetaData> {
-        let leaf = self.file().mapping.0[column].as_ref().filter(|stored| stored.is_identical)?.leaves[0];
-        self.surveys[leaf].is_simple.then(|| self.metadata().column(leaf))
+        let leaf = self.file().mapping.0[column]
+            .as_ref()
+            .filter(|stored| stored.is_identical)?
+            .leaves[0];
+        self.surveys[leaf]
+            .is_simple
+            .then(|| self.metadata().column(leaf))
     }
 }
 
@@ -253,6 +336,10 @@ pub fn bloom_filters(row_groups: &[Arc<FetchedRowGroup>], columns: &[usize]) -> 
     columns
         .iter()
         .copied()
-        .filter(|&column| row_groups.iter().any(|row_group| row_group.has_bloom_filter(column)))
+        .filter(|&column| {
+            row_groups
+                .iter()
+                .any(|row_group| row_group.has_bloom_filter(column))
+        })
         .collect()
 }

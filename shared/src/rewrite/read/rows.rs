@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_array::{
+    ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array,
+};
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
@@ -25,8 +27,19 @@ const BATCH_ROWS: u64 = 16_384;
 /// The primitive arrays under `array`, in the order of Parquet's leaves.
 pub fn leaves_of(array: &ArrayRef) -> Vec<&ArrayRef> {
     match array.data_type() {
-        DataType::Struct(_) => array.as_struct().columns().iter().flat_map(leaves_of).collect(),
-        DataType::Map(..) => array.as_map().entries().columns().iter().flat_map(leaves_of).collect(),
+        DataType::Struct(_) => array
+            .as_struct()
+            .columns()
+            .iter()
+            .flat_map(leaves_of)
+            .collect(),
+        DataType::Map(..) => array
+            .as_map()
+            .entries()
+            .columns()
+            .iter()
+            .flat_map(leaves_of)
+            .collect(),
         DataType::List(_) => leaves_of(array.as_list::<i32>().values()),
         _ => vec![array],
     }
@@ -49,15 +62,34 @@ pub struct DecodedRows {
 impl DecodedRows {
     pub fn new(row_group: Arc<FetchedRowGroup>, output: &OutputSchema, columns: &[usize]) -> Self {
         let has_all_columns = columns.len() == output.roles.len();
-        let fields: Vec<_> = columns.iter().map(|&column| output.lenient.fields()[column].clone()).collect();
-        let root_of = |column: usize| row_group.file().mapping.0[column].as_ref().map(|stored| stored.root);
-        let columns: Vec<_> = columns.iter().map(|&column| (output.roles[column], root_of(column))).collect();
+        let fields: Vec<_> = columns
+            .iter()
+            .map(|&column| output.lenient.fields()[column].clone())
+            .collect();
+        let root_of = |column: usize| {
+            row_group.file().mapping.0[column]
+                .as_ref()
+                .map(|stored| stored.root)
+        };
+        let columns: Vec<_> = columns
+            .iter()
+            .map(|&column| (output.roles[column], root_of(column)))
+            .collect();
         let mut roots: Vec<usize> = columns.iter().filter_map(|(_, root)| *root).collect();
         roots.sort_unstable();
         roots.dedup();
         let schema = Arc::new(Schema::new(fields));
         let position = row_group.part.rows.start;
-        Self { row_group, schema, matching: output.matching, columns, roots, reader: None, position, has_all_columns }
+        Self {
+            row_group,
+            schema,
+            matching: output.matching,
+            columns,
+            roots,
+            reader: None,
+            position,
+            has_all_columns,
+        }
     }
 
     fn read_stored(&mut self) -> Result<(usize, Vec<ArrayRef>)> {
@@ -67,45 +99,84 @@ impl DecodedRows {
             return Ok((left.min(BATCH_ROWS) as usize, Vec::new()));
         } else if self.reader.is_none() {
             let footer = &row_group.file().footer;
-            let mask = ProjectionMask::roots(footer.metadata.file_metadata().schema_descr(), self.roots.clone());
-            let row_bytes = (row_group.decoded_bytes() / row_group.rows()).max(row_group.widest_row() / 2);
+            let mask = ProjectionMask::roots(
+                footer.metadata.file_metadata().schema_descr(),
+                self.roots.clone(),
+            );
+            let row_bytes =
+                (row_group.decoded_bytes() / row_group.rows()).max(row_group.widest_row() / 2);
             let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
-            self.reader =
-                Some(footer.reader(row_group.source.clone(), row_group.part.row_group, mask, batch_rows as usize)?);
+            self.reader = Some(footer.reader(
+                row_group.source.clone(),
+                row_group.part.row_group,
+                mask,
+                batch_rows as usize,
+            )?);
         }
         let mut next = || self.reader.as_mut().and_then(Iterator::next).transpose();
         match next()? {
             Some(batch)
-                if (batch.num_rows() as u64) < left || (batch.num_rows() as u64 == left && next()?.is_none()) =>
+                if (batch.num_rows() as u64) < left
+                    || (batch.num_rows() as u64 == left && next()?.is_none()) =>
             {
                 Ok((batch.num_rows(), batch.columns().to_vec()))
             }
-            _ => Err(Error::damaged("it does not hold the number of rows that its footer says")),
+            _ => Err(Error::damaged(
+                "it does not hold the number of rows that its footer says",
+            )),
         }
     }
 
     fn read(&mut self) -> Result<RecordBatch> {
         let (rows, stored) = self.read_stored()?;
         let column = |(field, (role, root)): (&Arc<Field>, &(Role, Option<usize>))| {
-            let stored = root.and_then(|root| self.roots.binary_search(&root).ok()).map(|at| &stored[at]);
-            self.fill(stored.map(|stored| conform(stored, field, self.matching)).transpose()?, *role, field, rows)
+            let stored = root
+                .and_then(|root| self.roots.binary_search(&root).ok())
+                .map(|at| &stored[at]);
+            self.fill(
+                stored
+                    .map(|stored| conform(stored, field, self.matching))
+                    .transpose()?,
+                *role,
+                field,
+                rows,
+            )
         };
-        let columns = self.schema.fields().iter().zip(&self.columns).map(column).collect::<Result<_>>()?;
+        let columns = self
+            .schema
+            .fields()
+            .iter()
+            .zip(&self.columns)
+            .map(column)
+            .collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?;
         let start = self.position;
         self.position += rows as u64;
 
-        let Some(deleted) = &self.row_group.input().deleted_rows else { return Ok(batch) };
+        let Some(deleted) = &self.row_group.input().deleted_rows else {
+            return Ok(batch);
+        };
         let mut live = BooleanBufferBuilder::new(rows);
         live.append_n(rows, true);
         let mut deleted = deleted.iter();
         deleted.advance_to(start);
-        deleted.take_while(|row| *row < self.position).for_each(|row| live.set_bit((row - start) as usize, false));
-        Ok(filter_record_batch(&batch, &BooleanArray::new(live.finish(), None))?)
+        deleted
+            .take_while(|row| *row < self.position)
+            .for_each(|row| live.set_bit((row - start) as usize, false));
+        Ok(filter_record_batch(
+            &batch,
+            &BooleanArray::new(live.finish(), None),
+        )?)
     }
 
-    fn fill(&self, stored: Option<ArrayRef>, role: Role, field: &Field, rows: usize) -> Result<ArrayRef> {
+    fn fill(
+        &self,
+        stored: Option<ArrayRef>,
+        role: Role,
+        field: &Field,
+        rows: usize,
+    ) -> Result<ArrayRef> {
         let input = self.row_group.input();
         let (first, step) = match (role, &stored) {
             (Role::Data | Role::Partition(_), Some(stored)) => return Ok(stored.clone()),
@@ -114,14 +185,21 @@ impl DecodedRows {
                 let value = input.partition_values.get(at).and_then(Option::as_deref);
                 return parse_partition_values(std::iter::repeat_n(value, rows), field.data_type());
             }
-            (Role::RowId, _) => (input.base_row_id.and_then(|base| base.checked_add_unsigned(self.position)), 1),
+            (Role::RowId, _) => (
+                input
+                    .base_row_id
+                    .and_then(|base| base.checked_add_unsigned(self.position)),
+                1,
+            ),
             (Role::RowCommitVersion, _) => (input.default_row_commit_version, 0),
         };
         let stored = stored.unwrap_or_else(|| new_null_array(&DataType::Int64, rows));
         let values = stored.as_primitive::<Int64Type>().iter().zip(0..);
         let values = values.map(|(stored, row)| stored.or_else(|| first?.checked_add(row * step)));
         let values: Option<Vec<i64>> = values.collect();
-        Ok(Arc::new(Int64Array::from(values.ok_or_else(|| Error::damaged("the log gives it no row ids"))?)))
+        Ok(Arc::new(Int64Array::from(values.ok_or_else(|| {
+            Error::damaged("the log gives it no row ids")
+        })?)))
     }
 }
 
@@ -132,9 +210,14 @@ impl Iterator for DecodedRows {
         if self.position == self.row_group.part.rows.end {
             return None;
         }
-        let in_time = if self.has_all_columns { self.row_group.file().check_clock(self.position) } else { Ok(()) };
-        let batch =
-            in_time.and_then(|()| contain_panics(|| self.read()).map_err(|error| self.row_group.input().blame(error)));
+        let in_time = if self.has_all_columns {
+            self.row_group.file().check_clock(self.position)
+        } else {
+            Ok(())
+        };
+        let batch = in_time.and_then(|()| {
+            contain_panics(|| self.read()).map_err(|error| self.row_group.input().blame(error))
+        });
         if batch.is_err() {
             self.position = self.row_group.part.rows.end;
         }

@@ -36,9 +36,19 @@ pub async fn rewrite_sorted_group(
         bytes = bytes.saturating_add(input.file.size);
         before < limit
     };
-    let group = &inputs[..inputs.iter().take(rewrite.max_inputs).take_while(has_space).count()];
+    let group = &inputs[..inputs
+        .iter()
+        .take(rewrite.max_inputs)
+        .take_while(has_space)
+        .count()];
 
-    let (keys, tuning) = choose(layout, group, rewrite, pace.share(budget::SORT_SAMPLING_SHARE)).await?;
+    let (keys, tuning) = choose(
+        layout,
+        group,
+        rewrite,
+        pace.share(budget::SORT_SAMPLING_SHARE),
+    )
+    .await?;
     let stream = read_sorted(group, keys, tuning, writer, pace).await?;
     writer.append_rows(stream).await?;
     writer.finish().await
@@ -51,11 +61,23 @@ async fn choose(
     deadline: Deadline,
 ) -> Result<(Keys, Tuning), Fault> {
     let keys = match &layout.order {
-        Some(Order { kind: OrderKind::ZOrder, columns }) if columns.len() > 1 => {
+        Some(Order {
+            kind: OrderKind::ZOrder,
+            columns,
+        }) if columns.len() > 1 => {
             let sample = sample::spread(group, columns, rewrite, deadline).await?;
-            Keys { ranks: Some(Arc::new(Ranks::new(columns, &sample)?)), columns: Vec::new() }
+            Keys {
+                ranks: Some(Arc::new(Ranks::new(columns, &sample)?)),
+                columns: Vec::new(),
+            }
         }
-        order => Keys { ranks: None, columns: order.as_ref().map(|order| order.columns.clone()).unwrap_or_default() },
+        order => Keys {
+            ranks: None,
+            columns: order
+                .as_ref()
+                .map(|order| order.columns.clone())
+                .unwrap_or_default(),
+        },
     };
     if !layout.vorder {
         return Ok((keys, Tuning::default()));

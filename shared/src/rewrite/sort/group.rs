@@ -42,10 +42,14 @@ pub async fn read_sorted(
     let mut sorter = Sorter::new(
         keys,
         rewrite.memory.decoded(),
-        inputs.iter().map(|input| input.file.size).fold(0, u64::saturating_add),
+        inputs
+            .iter()
+            .map(|input| input.file.size)
+            .fold(0, u64::saturating_add),
     );
     let mut group = Group {
-        fetcher: Fetcher::new(inputs, &rewrite.schema, rewrite.memory).vetting(writer.progress.suspects_inputs),
+        fetcher: Fetcher::new(inputs, &rewrite.schema, rewrite.memory)
+            .vetting(writer.progress.suspects_inputs),
         tuning,
         reading_ends: pace.share(budget::SORT_READING_SHARE),
         encoding_time: pace.share(budget::SORT_ENCODING_SHARE).remaining(),
@@ -61,8 +65,12 @@ pub async fn read_sorted(
         if row_groups.is_empty() {
             break;
         }
-        group.tuning.bloom_filters.extend(bloom_filters(&row_groups, &schema.all_columns()));
-        sorter = blocking(move || feed(&mut sorter, row_groups, &schema).map(|()| sorter)).await??;
+        group
+            .tuning
+            .bloom_filters
+            .extend(bloom_filters(&row_groups, &schema.all_columns()));
+        sorter =
+            blocking(move || feed(&mut sorter, row_groups, &schema).map(|()| sorter)).await??;
     }
     drop(group.fetcher);
     let batches = blocking(|| sorter.finish()).await??;
@@ -77,8 +85,9 @@ pub async fn read_sorted(
 
 impl Group {
     fn is_complete(&self, writer: &ResultWriter, sorter: &Sorter) -> bool {
-        let is_full =
-            self.reading_ends.has_passed() || sorter.is_full() || self.max_rows.is_some_and(|most| self.rows >= most);
+        let is_full = self.reading_ends.has_passed()
+            || sorter.is_full()
+            || self.max_rows.is_some_and(|most| self.rows >= most);
         is_full && self.is_between_inputs && writer.has_progress()
     }
 
@@ -104,7 +113,10 @@ impl Group {
                         break;
                     }
                     if row_group.is_first() && pace.is_long(row_group.work_of_file()) {
-                        row_group.file().clock.get_or_init(|| pace.start_clock(budget::SORT_LONG_INPUT_SHARE));
+                        row_group
+                            .file()
+                            .clock
+                            .get_or_init(|| pace.start_clock(budget::SORT_LONG_INPUT_SHARE));
                     }
                     self.admit(&row_group, writer).await?;
                     row_groups.push(row_group);
@@ -114,15 +126,25 @@ impl Group {
         Ok(row_groups)
     }
 
-    async fn admit(&mut self, row_group: &Arc<FetchedRowGroup>, writer: &mut ResultWriter<'_>) -> Result<(), Fault> {
+    async fn admit(
+        &mut self,
+        row_group: &Arc<FetchedRowGroup>,
+        writer: &mut ResultWriter<'_>,
+    ) -> Result<(), Fault> {
         // Fixed costs swamp the timing of a tiny file, so a much larger one is timed again.
-        if let Some(time) = self.encoding_time.filter(|_| row_group.live_rows() / 4 >= self.rows_timed) {
+        if let Some(time) = self
+            .encoding_time
+            .filter(|_| row_group.live_rows() / 4 >= self.rows_timed)
+        {
             self.rows_timed = row_group.live_rows().max(1);
             let row_group = row_group.clone();
             let schema = writer.rewrite.schema.clone();
             let tuning = self.tuning.clone();
-            let speed = blocking(move || rows_encoded_per_second(row_group, &schema, &tuning)).await??;
-            self.max_rows = speed.map(|speed| (speed * time.as_secs_f64()) as u64).or(self.max_rows);
+            let speed =
+                blocking(move || rows_encoded_per_second(row_group, &schema, &tuning)).await??;
+            self.max_rows = speed
+                .map(|speed| (speed * time.as_secs_f64()) as u64)
+                .or(self.max_rows);
         }
         self.rows += row_group.live_rows();
         self.stored_bytes += row_group.stored_bytes();
@@ -141,23 +163,44 @@ fn rows_encoded_per_second(
     tuning: &Tuning,
 ) -> Result<Option<f64>, Fault> {
     let columns = schema.all_columns();
-    let batch = DecodedRows::new(row_group, schema, &columns).next().transpose()?;
-    let Some(batch) = batch.filter(|batch| batch.num_rows() > 0) else { return Ok(None) };
+    let batch = DecodedRows::new(row_group, schema, &columns)
+        .next()
+        .transpose()?;
+    let Some(batch) = batch.filter(|batch| batch.num_rows() > 0) else {
+        return Ok(None);
+    };
     let mut encoder = Encoder::new(schema, &columns, tuning, 1)?;
     let clock = Instant::now();
     encoder.write(&batch)?;
     encoder.finish()?;
-    Ok(Some(batch.num_rows() as f64 / clock.elapsed().as_secs_f64()))
+    Ok(Some(
+        batch.num_rows() as f64 / clock.elapsed().as_secs_f64(),
+    ))
 }
 
-fn feed(sorter: &mut Sorter, row_groups: Vec<Arc<FetchedRowGroup>>, schema: &OutputSchema) -> Result<(), Fault> {
+fn feed(
+    sorter: &mut Sorter,
+    row_groups: Vec<Arc<FetchedRowGroup>>,
+    schema: &OutputSchema,
+) -> Result<(), Fault> {
     let keys = sorter.keys.clone();
     let columns = schema.all_columns();
-    let keyed = |row_group| DecodedRows::new(row_group, schema, &columns).map(|batch| Ok(keys.attach(batch?)?));
-    let at_worst = row_groups.par_iter().map(|it| it.widest_row().saturating_mul(it.rows()).max(it.decoded_bytes()));
+    let keyed = |row_group| {
+        DecodedRows::new(row_group, schema, &columns).map(|batch| Ok(keys.attach(batch?)?))
+    };
+    let at_worst = row_groups.par_iter().map(|it| {
+        it.widest_row()
+            .saturating_mul(it.rows())
+            .max(it.decoded_bytes())
+    });
     if at_worst.reduce(|| 0, u64::saturating_add) > 3 * sorter.feed_bytes() {
-        return row_groups.into_iter().flat_map(keyed).try_for_each(|batch: Result<_, Fault>| Ok(sorter.push(batch?)?));
+        return row_groups
+            .into_iter()
+            .flat_map(keyed)
+            .try_for_each(|batch: Result<_, Fault>| Ok(sorter.push(batch?)?));
     }
     let batches: Vec<_> = row_groups.into_par_iter().flat_map_iter(keyed).collect();
-    batches.into_iter().try_for_each(|batch| Ok(sorter.push(batch?)?))
+    batches
+        .into_iter()
+        .try_for_each(|batch| Ok(sorter.push(batch?)?))
 }

@@ -19,13 +19,23 @@ pub fn column_at(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
         let (fields, columns) = parent.as_struct_opt()?.flatten();
         Some(columns[fields.find(name)?.0].clone())
     };
-    let found =
-        path.split_first().and_then(|(first, rest)| rest.iter().try_fold(batch.column_by_name(first)?.clone(), step));
-    found.ok_or_else(|| Error::refused(format!("the column {} is not stored in data files", path.join("."))))
+    let found = path.split_first().and_then(|(first, rest)| {
+        rest.iter()
+            .try_fold(batch.column_by_name(first)?.clone(), step)
+    });
+    found.ok_or_else(|| {
+        Error::refused(format!(
+            "the column {} is not stored in data files",
+            path.join(".")
+        ))
+    })
 }
 
 pub fn comparable(columns: &[ArrayRef]) -> Result<Rows> {
-    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
+    let fields = columns
+        .iter()
+        .map(|column| SortField::new(column.data_type().clone()))
+        .collect();
     Ok(RowConverter::new(fields)?.convert_columns(columns)?)
 }
 
@@ -50,11 +60,17 @@ impl Quantiles {
         let mut ranks = vec![0u16; prefixes.len()];
         for bit in (0..(self.prefixes.len() + 1).ilog2()).rev() {
             for (rank, prefix) in ranks.iter_mut().zip(&prefixes) {
-                *rank |= u16::from(self.prefixes[usize::from(*rank) + (1 << bit) - 1] < *prefix) << bit;
+                *rank |=
+                    u16::from(self.prefixes[usize::from(*rank) + (1 << bit) - 1] < *prefix) << bit;
             }
         }
-        for (rank, key) in ranks.iter_mut().zip(keys).filter(|(_, key)| key.data().len() > size_of::<u128>()) {
-            *rank += self.keys[usize::from(*rank)..].partition_point(|other| other.as_slice() < key.data()) as u16;
+        for (rank, key) in ranks
+            .iter_mut()
+            .zip(keys)
+            .filter(|(_, key)| key.data().len() > size_of::<u128>())
+        {
+            *rank += self.keys[usize::from(*rank)..]
+                .partition_point(|other| other.as_slice() < key.data()) as u16;
         }
         ranks
     }
@@ -67,19 +83,34 @@ impl Ranks {
     pub fn new(columns: &[ColumnPath], sample: &[RecordBatch]) -> Result<Self> {
         let steps = 1 << hilbert::bits_per_dimension(columns.len());
         let quantiles = |path: &ColumnPath| {
-            let rows = sample.iter().map(|batch| comparable(&[column_at(batch, path)?])).collect::<Result<Vec<_>>>()?;
+            let rows = sample
+                .iter()
+                .map(|batch| comparable(&[column_at(batch, path)?]))
+                .collect::<Result<Vec<_>>>()?;
             let mut values: Vec<&[u8]> = rows.iter().flatten().map(|row| row.data()).collect();
             values.sort_unstable();
-            let keys: Vec<Vec<u8>> =
-                (1..steps).filter_map(|step| Some(values.get(step * values.len() / steps)?.to_vec())).collect();
-            Ok(Quantiles { path: path.clone(), prefixes: keys.iter().map(|key| prefix(key)).collect(), keys })
+            let keys: Vec<Vec<u8>> = (1..steps)
+                .filter_map(|step| Some(values.get(step * values.len() / steps)?.to_vec()))
+                .collect();
+            Ok(Quantiles {
+                path: path.clone(),
+                prefixes: keys.iter().map(|key| prefix(key)).collect(),
+                keys,
+            })
         };
-        columns.iter().map(quantiles).collect::<Result<_>>().map(Self)
+        columns
+            .iter()
+            .map(quantiles)
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     fn positions(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
-        let ranks = |column: &Quantiles| Ok(column.ranks(&comparable(&[column_at(batch, &column.path)?])?));
-        Ok(hilbert::positions(self.0.iter().map(ranks).collect::<Result<_>>()?))
+        let ranks =
+            |column: &Quantiles| Ok(column.ranks(&comparable(&[column_at(batch, &column.path)?])?));
+        Ok(hilbert::positions(
+            self.0.iter().map(ranks).collect::<Result<_>>()?,
+        ))
     }
 }
 
@@ -93,21 +124,41 @@ pub struct Keys {
 impl Keys {
     /// Adds each row's key as a last column.
     pub fn attach(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let positions = self.ranks.as_ref().map(|ranks| ranks.positions(&batch)).transpose()?;
-        let columns = self.columns.iter().map(|path| column_at(&batch, path)).collect::<Result<Vec<_>>>()?;
-        let rows = (!columns.is_empty()).then(|| comparable(&columns)).transpose()?;
+        let positions = self
+            .ranks
+            .as_ref()
+            .map(|ranks| ranks.positions(&batch))
+            .transpose()?;
+        let columns = self
+            .columns
+            .iter()
+            .map(|path| column_at(&batch, path))
+            .collect::<Result<Vec<_>>>()?;
+        let rows = (!columns.is_empty())
+            .then(|| comparable(&columns))
+            .transpose()?;
         let mut keys = BinaryBuilder::with_capacity(batch.num_rows(), 8 * batch.num_rows());
         let mut key = Vec::new();
         for row in 0..batch.num_rows() {
             key.clear();
-            positions.iter().for_each(|positions| key.extend_from_slice(&positions[row].to_be_bytes()));
-            rows.iter().for_each(|rows| key.extend_from_slice(rows.row(row).data()));
+            positions
+                .iter()
+                .for_each(|positions| key.extend_from_slice(&positions[row].to_be_bytes()));
+            rows.iter()
+                .for_each(|rows| key.extend_from_slice(rows.row(row).data()));
             keys.append_value(&key);
         }
         let (schema, mut columns, _) = batch.into_parts();
-        let fields = schema.fields().iter().cloned().chain([Arc::new(Field::new("", DataType::Binary, false))]);
+        let fields = schema.fields().iter().cloned().chain([Arc::new(Field::new(
+            "",
+            DataType::Binary,
+            false,
+        ))]);
         columns.push(Arc::new(keys.finish()));
-        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns)?)
+        Ok(RecordBatch::try_new(
+            Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+            columns,
+        )?)
     }
 }
 
@@ -129,8 +180,12 @@ mod tests {
     #[test]
     fn a_rank_counts_the_quantiles_below_the_value() {
         let mut random = fastrand::Rng::with_seed(1);
-        let numbers: Vec<_> = (0..600).map(|row| (row % 7 > 0).then(|| random.i64(-200..200))).collect();
-        let texts = numbers.iter().map(|number| number.map(|it| format!("a prefix longer than a u128: {it}")));
+        let numbers: Vec<_> = (0..600)
+            .map(|row| (row % 7 > 0).then(|| random.i64(-200..200)))
+            .collect();
+        let texts = numbers
+            .iter()
+            .map(|number| number.map(|it| format!("a prefix longer than a u128: {it}")));
         let batch = RecordBatch::try_from_iter([
             ("text", Arc::new(StringArray::from_iter(texts)) as ArrayRef),
             ("number", Arc::new(Int64Array::from(numbers))),
@@ -139,10 +194,22 @@ mod tests {
         let paths = [vec!["text".to_owned()], vec!["number".to_owned()]];
 
         for sample in [vec![], vec![batch.slice(0, 1)], vec![batch.slice(0, 300)]] {
-            for (quantiles, column) in Ranks::new(&paths, &sample).unwrap().0.iter().zip(batch.columns()) {
+            for (quantiles, column) in Ranks::new(&paths, &sample)
+                .unwrap()
+                .0
+                .iter()
+                .zip(batch.columns())
+            {
                 let keys = comparable(std::slice::from_ref(column)).unwrap();
-                let below = |key: &[u8]| quantiles.keys.partition_point(|other| other.as_slice() < key) as u16;
-                assert_eq!(quantiles.ranks(&keys), keys.iter().map(|key| below(key.data())).collect::<Vec<_>>());
+                let below = |key: &[u8]| {
+                    quantiles
+                        .keys
+                        .partition_point(|other| other.as_slice() < key) as u16
+                };
+                assert_eq!(
+                    quantiles.ranks(&keys),
+                    keys.iter().map(|key| below(key.data())).collect::<Vec<_>>()
+                );
             }
         }
     }

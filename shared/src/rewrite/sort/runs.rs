@@ -21,7 +21,8 @@ use crate::error::{Error, Result};
 const BATCHES_MERGED_AT_ONCE: usize = 6;
 
 fn no_disk(error: impl std::fmt::Display) -> Error {
-    Error::transient(format!("sorting in temporary storage: {error}")).with_remedy("give it more disk or more memory")
+    Error::transient(format!("sorting in temporary storage: {error}"))
+        .with_remedy("give it more disk or more memory")
 }
 
 /// Rows in order, in a temporary file.
@@ -33,16 +34,23 @@ pub struct SortedRun {
 impl SortedRun {
     /// `None` if there are no batches.
     fn write(batches: Vec<RecordBatch>, compress: bool) -> Result<Option<Self>> {
-        let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(None) };
+        let Some(schema) = batches.first().map(RecordBatch::schema) else {
+            return Ok(None);
+        };
         let mut file = tempfile::tempfile().map_err(no_disk)?;
-        let options =
-            IpcWriteOptions::default().try_with_compression(compress.then_some(CompressionType::LZ4_FRAME))?;
+        let options = IpcWriteOptions::default()
+            .try_with_compression(compress.then_some(CompressionType::LZ4_FRAME))?;
         let buffered = std::io::BufWriter::with_capacity(1 << 18, &file);
-        let mut writer = StreamWriter::try_new_with_options(buffered, &schema, options).map_err(no_disk)?;
+        let mut writer =
+            StreamWriter::try_new_with_options(buffered, &schema, options).map_err(no_disk)?;
         for batch in batches {
             writer.write(&batch).map_err(no_disk)?;
         }
-        writer.into_inner().map_err(no_disk)?.into_inner().map_err(no_disk)?;
+        writer
+            .into_inner()
+            .map_err(no_disk)?
+            .into_inner()
+            .map_err(no_disk)?;
         let bytes = file.stream_position().map_err(no_disk)?;
         file.rewind().map_err(no_disk)?;
         Ok(Some(Self { file, bytes }))
@@ -54,11 +62,16 @@ pub struct PendingRun(JoinHandle<Result<Option<SortedRun>>>);
 
 impl PendingRun {
     pub fn start(batches: Vec<RecordBatch>, compress: bool) -> Result<Self> {
-        thread::Builder::new().spawn(move || SortedRun::write(batches, compress)).map(Self).map_err(Error::transient)
+        thread::Builder::new()
+            .spawn(move || SortedRun::write(batches, compress))
+            .map(Self)
+            .map_err(Error::transient)
     }
 
     pub fn finish(self) -> Result<Option<SortedRun>> {
-        self.0.join().map_err(|_| Error::transient("writing a sorted run stopped unexpectedly"))?
+        self.0
+            .join()
+            .map_err(|_| Error::transient("writing a sorted run stopped unexpectedly"))?
     }
 }
 
@@ -81,7 +94,9 @@ struct Head {
 impl Head {
     fn set_key(&mut self, key: &[u8]) {
         self.prefix = prefix(key);
-        key.get(size_of::<u128>()..).unwrap_or_default().clone_into(&mut self.rest);
+        key.get(size_of::<u128>()..)
+            .unwrap_or_default()
+            .clone_into(&mut self.rest);
     }
 }
 
@@ -97,7 +112,9 @@ struct Merge {
 pub fn merge_runs(runs: Vec<SortedRun>) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
     let (mut merge, (sender, merged)) = (Merge::new(runs)?, sync_channel(1));
     let send_all = move || merge.try_for_each(|batch| sender.send(batch)).is_ok();
-    thread::Builder::new().spawn(send_all).map_err(Error::transient)?;
+    thread::Builder::new()
+        .spawn(send_all)
+        .map_err(Error::transient)?;
     Ok(merged.into_iter())
 }
 
@@ -112,15 +129,31 @@ impl Iterator for Merge {
 
 impl Merge {
     fn new(runs: Vec<SortedRun>) -> Result<Self> {
-        let mut merge = Self { cursors: Vec::new(), batches: Vec::new(), heads: BinaryHeap::new(), batch_rows: 1 };
+        let mut merge = Self {
+            cursors: Vec::new(),
+            batches: Vec::new(),
+            heads: BinaryHeap::new(),
+            batch_rows: 1,
+        };
         for run in runs {
             let mut reader = StreamReader::try_new_buffered(run.file, None).map_err(no_disk)?;
-            let Some(batch) = reader.next().transpose().map_err(no_disk)? else { continue };
-            let mut head = Head { run: merge.cursors.len(), ..Head::default() };
+            let Some(batch) = reader.next().transpose().map_err(no_disk)? else {
+                continue;
+            };
+            let mut head = Head {
+                run: merge.cursors.len(),
+                ..Head::default()
+            };
             head.set_key(keys_of(&batch).value(0));
             merge.heads.push(Reverse(head));
-            merge.cursors.push(Cursor { reader, batch: merge.batches.len(), row: 0 });
-            merge.batch_rows = merge.batch_rows.max(BATCHES_MERGED_AT_ONCE * batch.num_rows());
+            merge.cursors.push(Cursor {
+                reader,
+                batch: merge.batches.len(),
+                row: 0,
+            });
+            merge.batch_rows = merge
+                .batch_rows
+                .max(BATCHES_MERGED_AT_ONCE * batch.num_rows());
             merge.batches.push(batch);
         }
         Ok(merge)
@@ -128,7 +161,11 @@ impl Merge {
 
     fn next_batch(&mut self) -> Result<RecordBatch> {
         let mut rows = Vec::with_capacity(self.batch_rows);
-        while let Some(mut head) = self.heads.peek_mut().filter(|_| rows.len() < self.batch_rows) {
+        while let Some(mut head) = self
+            .heads
+            .peek_mut()
+            .filter(|_| rows.len() < self.batch_rows)
+        {
             let cursor = &mut self.cursors[head.0.run];
             rows.push((cursor.batch, cursor.row));
             cursor.row += 1;
@@ -141,7 +178,8 @@ impl Merge {
                 cursor.row = 0;
                 self.batches.push(batch);
             }
-            head.0.set_key(keys_of(&self.batches[cursor.batch]).value(cursor.row));
+            head.0
+                .set_key(keys_of(&self.batches[cursor.batch]).value(cursor.row));
         }
         let merged = gather(self.batches.iter().cloned().map(detach).collect(), &rows)?;
         let spent = std::mem::take(&mut self.batches);

@@ -23,24 +23,44 @@ pub async fn spread(
     deadline: Deadline,
 ) -> Result<Vec<RecordBatch>, Fault> {
     let mut columns = rewrite.schema.all_columns();
-    columns
-        .retain(|&column| paths.iter().any(|path| path.first() == Some(rewrite.schema.lenient.field(column).name())));
-    let files: Vec<_> = group.iter().step_by(group.len().div_ceil(SAMPLE_FILES)).cloned().collect();
-    let total_bytes = files.iter().map(|input| input.file.size as f64).sum::<f64>();
+    columns.retain(|&column| {
+        paths
+            .iter()
+            .any(|path| path.first() == Some(rewrite.schema.lenient.field(column).name()))
+    });
+    let files: Vec<_> = group
+        .iter()
+        .step_by(group.len().div_ceil(SAMPLE_FILES))
+        .cloned()
+        .collect();
+    let total_bytes = files
+        .iter()
+        .map(|input| input.file.size as f64)
+        .sum::<f64>();
     let mut fetcher = Fetcher::new(&files, &rewrite.schema, rewrite.memory);
     let mut sample = Vec::new();
-    while let Some(item) = fetcher.next().await?.filter(|_| sample.is_empty() || !deadline.has_passed()) {
-        let Item::RowGroup(row_group) = item else { continue };
+    while let Some(item) = fetcher
+        .next()
+        .await?
+        .filter(|_| sample.is_empty() || !deadline.has_passed())
+    {
+        let Item::RowGroup(row_group) = item else {
+            continue;
+        };
         let wanted = SAMPLE_ROWS as f64 * row_group.stored_bytes() as f64 / total_bytes;
         let share = (wanted / row_group.rows() as f64).min(1.0);
         // Random rows, because every nth would fall into step with data that repeats.
         let mut random = fastrand::Rng::with_seed(sample.len() as u64);
         let thin = move |batch: RecordBatch| {
-            let rows = UInt32Array::from_iter_values((0..batch.num_rows() as u32).filter(|_| random.f64() < share));
+            let rows = UInt32Array::from_iter_values(
+                (0..batch.num_rows() as u32).filter(|_| random.f64() < share),
+            );
             Ok(take_record_batch(&batch, &rows)?)
         };
         let rows = DecodedRows::new(row_group, &rewrite.schema, &columns);
-        sample.extend(blocking(|| rows.flatten().map(thin).collect::<Result<Vec<_>, Fault>>()).await??);
+        sample.extend(
+            blocking(|| rows.flatten().map(thin).collect::<Result<Vec<_>, Fault>>()).await??,
+        );
     }
     Ok(sample)
 }
@@ -52,8 +72,12 @@ pub async fn leading(group: &[Arc<Input>], rewrite: &Rewrite) -> Result<Vec<Reco
     let mut rows = 0;
     let mut bytes = 0;
     while let Some(item) = fetcher.next().await? {
-        let Item::RowGroup(row_group) = item else { continue };
-        for batch in DecodedRows::new(row_group, &rewrite.schema, &rewrite.schema.all_columns()).flatten() {
+        let Item::RowGroup(row_group) = item else {
+            continue;
+        };
+        for batch in
+            DecodedRows::new(row_group, &rewrite.schema, &rewrite.schema.all_columns()).flatten()
+        {
             rows = rows + batch.num_rows();
             bytes = bytes + batch.get_array_memory_size() as u64;
             sample.push(batch);

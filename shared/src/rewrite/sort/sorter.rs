@@ -35,7 +35,16 @@ impl Sorter {
         let compresses_runs = free_disk / 16 < stored_bytes;
         let buffered = Vec::new();
         let runs = Vec::new();
-        Self { keys, budget, free_disk, compresses_runs, buffered, buffered_bytes: 0, runs, being_written: None }
+        Self {
+            keys,
+            budget,
+            free_disk,
+            compresses_runs,
+            buffered,
+            buffered_bytes: 0,
+            runs,
+            being_written: None,
+        }
     }
 
     /// How many decoded bytes to prepare for it at a time.
@@ -46,9 +55,16 @@ impl Sorter {
     /// Whether the group should end with the current input.
     pub fn is_full(&self) -> bool {
         let pending = self.being_written.iter().map(|_| self.budget);
-        let runs: Vec<u64> = self.runs.iter().map(|run| run.bytes).chain(pending).collect();
-        let would_spill = self.buffered_bytes + self.feed_bytes() >= self.budget || !runs.is_empty();
-        runs.len() >= MAX_RUNS || (would_spill && runs.iter().sum::<u64>() + 2 * self.budget > self.free_disk / 4 * 3)
+        let runs: Vec<u64> = self
+            .runs
+            .iter()
+            .map(|run| run.bytes)
+            .chain(pending)
+            .collect();
+        let would_spill =
+            self.buffered_bytes + self.feed_bytes() >= self.budget || !runs.is_empty();
+        runs.len() >= MAX_RUNS
+            || (would_spill && runs.iter().sum::<u64>() + 2 * self.budget > self.free_disk / 4 * 3)
     }
 
     /// Takes a batch whose keys are attached.
@@ -56,7 +72,8 @@ impl Sorter {
         if self.buffered_bytes >= self.budget {
             self.spill()?;
         }
-        self.buffered_bytes += batch.get_array_memory_size() as u64 + BYTES_PER_ENTRY * batch.num_rows() as u64;
+        self.buffered_bytes +=
+            batch.get_array_memory_size() as u64 + BYTES_PER_ENTRY * batch.num_rows() as u64;
         self.buffered.push(batch);
         Ok(())
     }
@@ -65,11 +82,21 @@ impl Sorter {
         let batches = std::mem::take(&mut self.buffered);
         let order = sorted_rows(&batches);
         let bytes_per_row = std::mem::take(&mut self.buffered_bytes) / order.len().max(1) as u64;
-        rearrange(batches, &order, (batch_bytes / bytes_per_row.max(1)).max(1) as usize)
+        rearrange(
+            batches,
+            &order,
+            (batch_bytes / bytes_per_row.max(1)).max(1) as usize,
+        )
     }
 
     fn finish_writing(&mut self) -> Result<()> {
-        self.runs.extend(self.being_written.take().map(PendingRun::finish).transpose()?.flatten());
+        self.runs.extend(
+            self.being_written
+                .take()
+                .map(PendingRun::finish)
+                .transpose()?
+                .flatten(),
+        );
         Ok(())
     }
 
@@ -82,7 +109,11 @@ impl Sorter {
 
     pub fn finish(mut self) -> Result<Batches> {
         if self.being_written.is_none() {
-            return Ok(Box::new(self.sort_buffered(self.budget / 16)?.into_iter().map(|batch| Ok(detach(batch)))));
+            return Ok(Box::new(
+                self.sort_buffered(self.budget / 16)?
+                    .into_iter()
+                    .map(|batch| Ok(detach(batch))),
+            ));
         }
         self.spill()?;
         self.finish_writing()?;
@@ -95,36 +126,64 @@ pub fn sorted_rows(batches: &[RecordBatch]) -> Vec<(usize, usize)> {
     let keys: Vec<_> = batches.iter().map(keys_of).collect();
     let mut entries = Vec::with_capacity(keys.iter().map(|keys| keys.len()).sum());
     for (batch, keys) in keys.iter().enumerate() {
-        entries.extend((0..keys.len()).map(|row| (prefix(keys.value(row)), batch as u32, row as u32)));
+        entries
+            .extend((0..keys.len()).map(|row| (prefix(keys.value(row)), batch as u32, row as u32)));
     }
     // Sorting by the numbers alone is branch-free, and leaves few ties.
     entries.par_sort_unstable_by_key(|entry| entry.0);
     let key = |entry: &(u128, u32, u32)| keys[entry.1 as usize].value(entry.2 as usize);
-    let ties = entries.par_chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1);
+    let ties = entries
+        .par_chunk_by_mut(|a, b| a.0 == b.0)
+        .filter(|tied| tied.len() > 1);
     ties.for_each(|tied| tied.par_sort_unstable_by(|a, b| key(a).cmp(key(b)).then(a.cmp(b))));
-    entries.into_iter().map(|(_, batch, row)| (batch as usize, row as usize)).collect()
+    entries
+        .into_iter()
+        .map(|(_, batch, row)| (batch as usize, row as usize))
+        .collect()
 }
 
 /// The given rows of `batches`, in batches of `batch_rows`. It works a whole column at a time, which the cache can
 /// hold where whole rows would miss it, and frees each column once it is copied.
-fn rearrange(batches: Vec<RecordBatch>, rows: &[(usize, usize)], batch_rows: usize) -> Result<Vec<RecordBatch>> {
-    let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(Vec::new()) };
-    let column = |column: usize| batches.iter().map(|batch| batch.column(column).clone()).collect();
+fn rearrange(
+    batches: Vec<RecordBatch>,
+    rows: &[(usize, usize)],
+    batch_rows: usize,
+) -> Result<Vec<RecordBatch>> {
+    let Some(schema) = batches.first().map(RecordBatch::schema) else {
+        return Ok(Vec::new());
+    };
+    let column = |column: usize| {
+        batches
+            .iter()
+            .map(|batch| batch.column(column).clone())
+            .collect()
+    };
     let columns: Vec<Vec<ArrayRef>> = (0..schema.fields().len()).map(column).collect();
     drop(batches);
     let rearranged = columns.into_par_iter().with_max_len(1).map(|arrays| {
         let arrays: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();
-        rows.par_chunks(batch_rows).map(|rows| interleave(&arrays, rows)).collect()
+        rows.par_chunks(batch_rows)
+            .map(|rows| interleave(&arrays, rows))
+            .collect()
     });
     let columns: Vec<Vec<ArrayRef>> = rearranged.collect::<Result<_, _>>()?;
-    let batch = |at: usize| RecordBatch::try_new(schema.clone(), columns.iter().map(|it| it[at].clone()).collect());
-    Ok((0..rows.len().div_ceil(batch_rows)).map(batch).collect::<Result<_, _>>()?)
+    let batch = |at: usize| {
+        RecordBatch::try_new(
+            schema.clone(),
+            columns.iter().map(|it| it[at].clone()).collect(),
+        )
+    };
+    Ok((0..rows.len().div_ceil(batch_rows))
+        .map(batch)
+        .collect::<Result<_, _>>()?)
 }
 
 /// One batch of the given rows of `batches`, which must not be empty.
 pub fn gather(batches: Vec<RecordBatch>, rows: &[(usize, usize)]) -> Result<RecordBatch> {
     let schema = batches[0].schema();
-    Ok(rearrange(batches, rows, usize::MAX)?.pop().unwrap_or_else(|| RecordBatch::new_empty(schema)))
+    Ok(rearrange(batches, rows, usize::MAX)?
+        .pop()
+        .unwrap_or_else(|| RecordBatch::new_empty(schema)))
 }
 
 #[cfg(test)]
@@ -141,24 +200,44 @@ mod tests {
     fn the_order_is_stable_in_memory_and_through_runs() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut text = || format!("{}{}", "\0".repeat(random.usize(..20)), random.usize(..5));
-        let texts: Vec<_> = (0..3_000).map(|row| (row % 50 > 0).then(&mut text)).collect();
+        let texts: Vec<_> = (0..3_000)
+            .map(|row| (row % 50 > 0).then(&mut text))
+            .collect();
         let mut expected: Vec<u32> = (0..3_000).collect();
         expected.sort_by_key(|row| &texts[*row as usize]);
         let rows = RecordBatch::try_from_iter([
-            ("row", Arc::new(UInt32Array::from_iter_values(0..3_000)) as ArrayRef),
+            (
+                "row",
+                Arc::new(UInt32Array::from_iter_values(0..3_000)) as ArrayRef,
+            ),
             ("text", Arc::new(StringArray::from(texts))),
         ])
         .unwrap();
-        let keys = Keys { ranks: None, columns: vec![vec!["text".into()]] };
+        let keys = Keys {
+            ranks: None,
+            columns: vec![vec!["text".into()]],
+        };
 
         for (budget, spills) in [(1 << 30, false), (300_000, true), (1, true)] {
             let mut sorter = Sorter::new(keys.clone(), budget, 0);
             for start in (0..3_000).step_by(100) {
-                sorter.push(keys.attach(rows.slice(start, 100)).unwrap()).unwrap();
+                sorter
+                    .push(keys.attach(rows.slice(start, 100)).unwrap())
+                    .unwrap();
             }
             assert_eq!(sorter.being_written.is_some(), spills);
-            let rows_of = |batch: RecordBatch| batch.column(0).as_primitive::<UInt32Type>().values().to_vec();
-            let sorted: Vec<u32> = sorter.finish().unwrap().flat_map(|batch| rows_of(batch.unwrap())).collect();
+            let rows_of = |batch: RecordBatch| {
+                batch
+                    .column(0)
+                    .as_primitive::<UInt32Type>()
+                    .values()
+                    .to_vec()
+            };
+            let sorted: Vec<u32> = sorter
+                .finish()
+                .unwrap()
+                .flat_map(|batch| rows_of(batch.unwrap()))
+                .collect();
             assert_eq!(sorted, expected, "budget {budget}");
         }
     }

@@ -35,8 +35,14 @@ const COMPRESSOR_BYTES: u64 = 4 * MIB;
 /// Only encodings that every engine that we test with reads.
 fn alternatives(physical: PhysicalType) -> &'static [Encoding] {
     match physical {
-        PhysicalType::INT32 | PhysicalType::INT64 => &[Encoding::PLAIN, Encoding::DELTA_BINARY_PACKED],
-        PhysicalType::BYTE_ARRAY => &[Encoding::PLAIN, Encoding::DELTA_LENGTH_BYTE_ARRAY, Encoding::DELTA_BYTE_ARRAY],
+        PhysicalType::INT32 | PhysicalType::INT64 => {
+            &[Encoding::PLAIN, Encoding::DELTA_BINARY_PACKED]
+        }
+        PhysicalType::BYTE_ARRAY => &[
+            Encoding::PLAIN,
+            Encoding::DELTA_LENGTH_BYTE_ARRAY,
+            Encoding::DELTA_BYTE_ARRAY,
+        ],
         PhysicalType::FLOAT | PhysicalType::DOUBLE => &[Encoding::PLAIN],
         _ => &[],
     }
@@ -59,15 +65,23 @@ pub fn search(
     for _ in 0..MAX_SORT_COLUMNS {
         let mut trials = Vec::new();
         for name in candidates.iter().take_while(|_| !deadline.has_passed()) {
-            let trial = Keys { columns: [&keys.columns[..], &[vec![name.clone()]]].concat(), ..keys.clone() };
+            let trial = Keys {
+                columns: [&keys.columns[..], &[vec![name.clone()]]].concat(),
+                ..keys.clone()
+            };
             trials.push((
-                leaf_sizes(&ordered(&sample, &trial)?, schema, &tuning)?.iter().sum::<u64>(),
+                leaf_sizes(&ordered(&sample, &trial)?, schema, &tuning)?
+                    .iter()
+                    .sum::<u64>(),
                 name.clone(),
                 trial,
             ));
         }
         let best = trials.into_iter().min_by_key(|(size, ..)| *size);
-        let Some((_, name, better)) = best.filter(|(best, ..)| *best < size - size / ORDER_SAVING) else { break };
+        let Some((_, name, better)) = best.filter(|(best, ..)| *best < size - size / ORDER_SAVING)
+        else {
+            break;
+        };
         candidates.retain(|candidate| *candidate != name);
         keys = better;
         (tuning, size) = best_encodings(&ordered(&sample, &keys)?, schema)?;
@@ -80,16 +94,30 @@ pub fn search(
 
 /// The flat columns whose values repeat, fewest distinct values first.
 fn candidates(sample: &RecordBatch) -> Vec<String> {
-    let flat =
-        sample.schema_ref().fields().iter().zip(sample.columns()).filter(|(field, _)| !field.data_type().is_nested());
-    let counted =
-        flat.map(|(field, column)| (hash_rows(column).into_iter().collect::<HashSet<_>>().len(), field.name().clone()));
-    let mut counted: Vec<_> =
-        counted.filter(|(distinct, _)| (2..=sample.num_rows() / MIN_REPEATS).contains(distinct)).collect();
+    let flat = sample
+        .schema_ref()
+        .fields()
+        .iter()
+        .zip(sample.columns())
+        .filter(|(field, _)| !field.data_type().is_nested());
+    let counted = flat.map(|(field, column)| {
+        (
+            hash_rows(column).into_iter().collect::<HashSet<_>>().len(),
+            field.name().clone(),
+        )
+    });
+    let mut counted: Vec<_> = counted
+        .filter(|(distinct, _)| (2..=sample.num_rows() / MIN_REPEATS).contains(distinct))
+        .collect();
     counted.sort_unstable();
     // Spread over the whole range: a column with many values often decides several others.
     let step = counted.len().div_ceil(MAX_CANDIDATES).max(1);
-    counted.into_iter().rev().step_by(step).map(|(_, name)| name).collect()
+    counted
+        .into_iter()
+        .rev()
+        .step_by(step)
+        .map(|(_, name)| name)
+        .collect()
 }
 
 fn ordered(sample: &RecordBatch, keys: &Keys) -> Result<RecordBatch> {
@@ -97,7 +125,11 @@ fn ordered(sample: &RecordBatch, keys: &Keys) -> Result<RecordBatch> {
     gather(vec![sample.clone()], &sorted_rows(&keyed))
 }
 
-fn leaf_sizes(sample: &RecordBatch, schema: &OutputSchema, tuning: &Tuning) -> Result<Vec<u64>, Fault> {
+fn leaf_sizes(
+    sample: &RecordBatch,
+    schema: &OutputSchema,
+    tuning: &Tuning,
+) -> Result<Vec<u64>, Fault> {
     let mut sizes = Vec::new();
     // A few columns at a time, as each holds a compressor.
     for columns in schema.all_columns().chunks(16) {
@@ -110,11 +142,21 @@ fn leaf_sizes(sample: &RecordBatch, schema: &OutputSchema, tuning: &Tuning) -> R
 
 fn best_encodings(sample: &RecordBatch, schema: &OutputSchema) -> Result<(Tuning, u64), Fault> {
     let leaves = schema.parquet.columns();
-    let mut best = Tuning { zstd_level: TRIAL_LEVEL, encodings: vec![None; leaves.len()], ..Tuning::default() };
+    let mut best = Tuning {
+        zstd_level: TRIAL_LEVEL,
+        encodings: vec![None; leaves.len()],
+        ..Tuning::default()
+    };
     let mut sizes = leaf_sizes(sample, schema, &best)?;
     for round in 0..alternatives(PhysicalType::BYTE_ARRAY).len() {
-        let encodings = leaves.iter().map(|leaf| alternatives(leaf.physical_type()).get(round).copied()).collect();
-        let trial = Tuning { encodings, ..best.clone() };
+        let encodings = leaves
+            .iter()
+            .map(|leaf| alternatives(leaf.physical_type()).get(round).copied())
+            .collect();
+        let trial = Tuning {
+            encodings,
+            ..best.clone()
+        };
         for (leaf, size) in leaf_sizes(sample, schema, &trial)?.into_iter().enumerate() {
             if size + size / ENCODING_SAVING < sizes[leaf] {
                 (best.encodings[leaf], sizes[leaf]) = (trial.encodings[leaf], size);

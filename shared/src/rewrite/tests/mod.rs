@@ -18,7 +18,10 @@ use crate::schema::{StatsColumn, StatsKind};
 use crate::tests::World;
 
 fn shape(schema: &Schema) -> OutputSchema {
-    let columns = schema.fields().iter().map(|field| (field.as_ref().clone(), Role::Data));
+    let columns = schema
+        .fields()
+        .iter()
+        .map(|field| (field.as_ref().clone(), Role::Data));
     let mut shape = OutputSchema::new(columns.collect(), Matching::ByName).unwrap();
     let stats = |field: &arrow_schema::FieldRef| StatsColumn {
         path: vec![field.name().clone()],
@@ -40,7 +43,11 @@ struct Outcome {
     chunks: ChunkCounts,
 }
 
-fn rewrite(files: &[Bytes], shape: OutputSchema, adjust: impl FnOnce(&mut Rewrite, &World)) -> crate::Result<Outcome> {
+fn rewrite(
+    files: &[Bytes],
+    shape: OutputSchema,
+    adjust: impl FnOnce(&mut Rewrite, &World),
+) -> crate::Result<Outcome> {
     crate::tests::run(async {
         let world = World::new(0);
         let folder = world.folder("files");
@@ -49,7 +56,10 @@ fn rewrite(files: &[Bytes], shape: OutputSchema, adjust: impl FnOnce(&mut Rewrit
             world.lock().write(&key, bytes.clone());
             Arc::new(Input {
                 rewrite_alone: true,
-                ..Input::new(id, RemoteFile::new(folder.store.clone(), key, bytes.len() as u64))
+                ..Input::new(
+                    id,
+                    RemoteFile::new(folder.store.clone(), key, bytes.len() as u64),
+                )
             })
         };
         let inputs = files.iter().enumerate().map(input).collect();
@@ -71,7 +81,10 @@ fn rewrite(files: &[Bytes], shape: OutputSchema, adjust: impl FnOnce(&mut Rewrit
             (Event::Finished(result), outcome) => {
                 outcome.chunks += result.chunks;
                 let read = |output: super::Output| {
-                    (world.lock().objects[&folder.key(&output.name)].0.clone(), format!("{:?}", output.statistics))
+                    (
+                        world.lock().objects[&folder.key(&output.name)].0.clone(),
+                        format!("{:?}", output.statistics),
+                    )
                 };
                 outcome.outputs.extend(result.outputs.into_iter().map(read));
             }

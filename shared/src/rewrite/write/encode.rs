@@ -40,7 +40,11 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { zstd_level: 1, encodings: Vec::new(), bloom_filters: BTreeSet::new() }
+        Self {
+            zstd_level: 1,
+            encodings: Vec::new(),
+            bloom_filters: BTreeSet::new(),
+        }
     }
 }
 
@@ -57,22 +61,38 @@ pub struct Encoder {
     pub rows: u64,
 }
 
-fn properties(output: &OutputSchema, columns: &[usize], tuning: &Tuning, expected_rows: u64) -> WriterProperties {
+fn properties(
+    output: &OutputSchema,
+    columns: &[usize],
+    tuning: &Tuning,
+    expected_rows: u64,
+) -> WriterProperties {
     let mut properties = WriterProperties::builder()
-        .set_writer_version(if output.uses_v2_pages { WriterVersion::PARQUET_2_0 } else { WriterVersion::PARQUET_1_0 })
+        .set_writer_version(if output.uses_v2_pages {
+            WriterVersion::PARQUET_2_0
+        } else {
+            WriterVersion::PARQUET_1_0
+        })
         .set_compression(output.compression(tuning.zstd_level))
         .set_statistics_truncate_length(Some(PARQUET_BOUND_BYTES));
     let leaves = output.leaves();
-    for (column, leaf) in columns.iter().flat_map(|column| leaves[*column].iter().map(move |leaf| (column, *leaf))) {
+    for (column, leaf) in columns
+        .iter()
+        .flat_map(|column| leaves[*column].iter().map(move |leaf| (column, *leaf)))
+    {
         let descriptor: ColumnDescPtr = output.parquet.column(leaf);
         let path = || descriptor.path().clone();
         if let Some(Some(encoding)) = tuning.encodings.get(leaf) {
-            properties = properties.set_column_dictionary_enabled(path(), false).set_column_encoding(path(), *encoding);
+            properties = properties
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_encoding(path(), *encoding);
         } else if descriptor.physical_type() == PhysicalType::FIXED_LEN_BYTE_ARRAY {
             // The default beside V2 pages is an encoding that Spark cannot read for this type.
             properties = properties.set_column_encoding(path(), Encoding::PLAIN);
         }
-        if tuning.bloom_filters.contains(column) && descriptor.physical_type() != PhysicalType::BOOLEAN {
+        if tuning.bloom_filters.contains(column)
+            && descriptor.physical_type() != PhysicalType::BOOLEAN
+        {
             properties = properties.set_column_bloom_filter_max_ndv(path(), expected_rows.max(1));
         }
     }
@@ -80,31 +100,57 @@ fn properties(output: &OutputSchema, columns: &[usize], tuning: &Tuning, expecte
 }
 
 fn has_nan(leaf: &dyn Array) -> bool {
-    leaf.as_primitive_opt::<Float32Type>().is_some_and(|floats| floats.iter().flatten().any(f32::is_nan))
-        || leaf.as_primitive_opt::<Float64Type>().is_some_and(|floats| floats.iter().flatten().any(f64::is_nan))
+    leaf.as_primitive_opt::<Float32Type>()
+        .is_some_and(|floats| floats.iter().flatten().any(f32::is_nan))
+        || leaf
+            .as_primitive_opt::<Float64Type>()
+            .is_some_and(|floats| floats.iter().flatten().any(f64::is_nan))
 }
 
 impl Encoder {
-    pub fn new(output: &OutputSchema, columns: &[usize], tuning: &Tuning, expected_rows: u64) -> Result<Self> {
-        let fields = columns.iter().map(|&column| output.parquet.root_schema().get_fields()[column].clone());
-        let root = Type::group_type_builder(output.parquet.name()).with_fields(fields.collect()).build()?;
+    pub fn new(
+        output: &OutputSchema,
+        columns: &[usize],
+        tuning: &Tuning,
+        expected_rows: u64,
+    ) -> Result<Self> {
+        let fields = columns
+            .iter()
+            .map(|&column| output.parquet.root_schema().get_fields()[column].clone());
+        let root = Type::group_type_builder(output.parquet.name())
+            .with_fields(fields.collect())
+            .build()?;
         let properties = Arc::new(properties(output, columns, tuning, expected_rows));
         // The crate makes column writers only for a file, so they are made for one that goes nowhere.
         let nowhere = SerializedFileWriter::new(std::io::sink(), Arc::new(root), properties)?;
         let schema = Arc::new(output.strict.project(columns)?);
         let factory = ArrowRowGroupWriterFactory::new(&nowhere, schema.clone());
-        let mut writers =
-            factory.create_column_writers(0)?.into_iter().map(|writer| LeafWriter { writer, has_nan: false });
+        let mut writers = factory
+            .create_column_writers(0)?
+            .into_iter()
+            .map(|writer| LeafWriter {
+                writer,
+                has_nan: false,
+            });
         let leaves = output.leaves();
-        let columns = columns.iter().map(|&column| writers.by_ref().take(leaves[column].len()).collect()).collect();
-        Ok(Self { schema, columns, rows: 0 })
+        let columns = columns
+            .iter()
+            .map(|&column| writers.by_ref().take(leaves[column].len()).collect())
+            .collect();
+        Ok(Self {
+            schema,
+            columns,
+            rows: 0,
+        })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<(), Fault> {
         let write_column = |(column, writers): (usize, &mut Vec<LeafWriter>)| {
             let field = self.schema.field(column);
             let array = &make_strict(batch.column(column), field)?;
-            let leaves = compute_leaves(field, array)?.into_iter().zip(leaves_of(array));
+            let leaves = compute_leaves(field, array)?
+                .into_iter()
+                .zip(leaves_of(array));
             for (leaf, (levels, values)) in writers.iter_mut().zip(leaves) {
                 leaf.has_nan |= has_nan(values);
                 leaf.writer.write(&levels)?;
@@ -113,23 +159,42 @@ impl Encoder {
         };
         self.rows += batch.num_rows() as u64;
         if batch.num_rows() * batch.num_columns() < PARALLEL_VALUES {
-            return self.columns.iter_mut().enumerate().try_for_each(write_column);
+            return self
+                .columns
+                .iter_mut()
+                .enumerate()
+                .try_for_each(write_column);
         }
-        self.columns.par_iter_mut().enumerate().with_max_len(1).try_for_each(write_column)
+        self.columns
+            .par_iter_mut()
+            .enumerate()
+            .with_max_len(1)
+            .try_for_each(write_column)
     }
 
     pub fn memory_bytes(&self) -> u64 {
-        self.columns.iter().flatten().map(|leaf| leaf.writer.memory_size() as u64).sum()
+        self.columns
+            .iter()
+            .flatten()
+            .map(|leaf| leaf.writer.memory_size() as u64)
+            .sum()
     }
 
     /// An overestimate, as the open pages are not compressed yet.
     pub fn estimated_bytes(&self) -> u64 {
-        self.columns.iter().flatten().map(|leaf| leaf.writer.get_estimated_total_bytes() as u64).sum()
+        self.columns
+            .iter()
+            .flatten()
+            .map(|leaf| leaf.writer.get_estimated_total_bytes() as u64)
+            .sum()
     }
 
     /// The chunks of each column.
     pub fn finish(self) -> Result<Vec<Vec<Chunk>>> {
-        self.columns.into_par_iter().map(|leaves| leaves.into_iter().map(LeafWriter::finish).collect()).collect()
+        self.columns
+            .into_par_iter()
+            .map(|leaves| leaves.into_iter().map(LeafWriter::finish).collect())
+            .collect()
     }
 }
 
@@ -139,12 +204,20 @@ impl LeafWriter {
         if self.has_nan {
             // Parquet's bounds leave NaN out, but engines sort it highest and would skip the rows that hold it.
             let close = chunk.close_mut();
-            let nulls = close.metadata.statistics().and_then(Statistics::null_count_opt);
+            let nulls = close
+                .metadata
+                .statistics()
+                .and_then(Statistics::null_count_opt);
             let unbounded = match close.metadata.column_type() {
                 PhysicalType::FLOAT => Statistics::float(None, None, None, nulls, false),
                 _ => Statistics::double(None, None, None, nulls, false),
             };
-            close.metadata = close.metadata.clone().into_builder().set_statistics(unbounded).build()?;
+            close.metadata = close
+                .metadata
+                .clone()
+                .into_builder()
+                .set_statistics(unbounded)
+                .build()?;
             close.column_index = None;
         }
         Ok(Chunk::Arrow(Box::new(chunk)))

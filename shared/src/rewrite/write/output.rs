@@ -33,12 +33,31 @@ impl OutputFile {
         let name = format!("dredger-{}{codec}.parquet", rewrite.host.new_id());
         // Without this key Spark 3 cannot tell which calendar a file uses, and fails on dates before 1582.
         let calendar = KeyValue::new(SPARK_VERSION_KEY.into(), "3.5.0".to_owned());
-        let properties = Arc::new(WriterProperties::builder().set_key_value_metadata(Some(vec![calendar])).build());
-        let writer = SerializedFileWriter::new(Parts::default(), rewrite.schema.parquet.root_schema_ptr(), properties)?;
+        let properties = Arc::new(
+            WriterProperties::builder()
+                .set_key_value_metadata(Some(vec![calendar]))
+                .build(),
+        );
+        let writer = SerializedFileWriter::new(
+            Parts::default(),
+            rewrite.schema.parquet.root_schema_ptr(),
+            properties,
+        )?;
         let store = rewrite.folder.store.clone();
         let key = rewrite.folder.key(&name);
-        let object = ObjectWriter::new(store, key, PutMode::Overwrite, encryption, rewrite.memory.uploads());
-        Ok(Self { name, started: rewrite.host.now(), writer, object })
+        let object = ObjectWriter::new(
+            store,
+            key,
+            PutMode::Overwrite,
+            encryption,
+            rewrite.memory.uploads(),
+        );
+        Ok(Self {
+            name,
+            started: rewrite.host.now(),
+            writer,
+            object,
+        })
     }
 
     pub fn size(&self) -> u64 {
@@ -59,7 +78,9 @@ impl OutputFile {
 
     pub async fn finish(&mut self, schema: &OutputSchema) -> Result<Output> {
         let footer = self.writer.finish()?;
-        self.object.finish(std::mem::take(self.writer.inner_mut())).await?;
+        self.object
+            .finish(std::mem::take(self.writer.inner_mut()))
+            .await?;
         Ok(Output {
             name: self.name.clone(),
             size: self.size(),

@@ -68,8 +68,12 @@ impl<'a> ResultWriter<'a> {
 
     /// Whether `input` is encrypted as the first was. If not, it waits for a later pass.
     pub fn admits(&mut self, input: &Input) -> bool {
-        let Some(theirs) = input.file.encryption() else { return true };
-        self.encryption.get_or_insert_with(|| theirs.clone()).has_same_key(theirs)
+        let Some(theirs) = input.file.encryption() else {
+            return true;
+        };
+        self.encryption
+            .get_or_insert_with(|| theirs.clone())
+            .has_same_key(theirs)
     }
 
     /// Whether the open result would be worth committing as it is.
@@ -112,7 +116,12 @@ impl<'a> ResultWriter<'a> {
 
     /// A full file is never small, so that a second run leaves it alone.
     pub fn is_file_full(&self) -> bool {
-        self.file_size() >= self.rewrite.small_size.max(self.rewrite.target_size / 10 * 9).max(1)
+        self.file_size()
+            >= self
+                .rewrite
+                .small_size
+                .max(self.rewrite.target_size / 10 * 9)
+                .max(1)
     }
 
     pub async fn append(&mut self, group: RowGroup) -> Result<()> {
@@ -122,7 +131,10 @@ impl<'a> ResultWriter<'a> {
         self.result.chunks += group.counts;
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(OutputFile::new(self.rewrite, self.encryption.clone().unwrap_or_default())?),
+            none => none.insert(OutputFile::new(
+                self.rewrite,
+                self.encryption.clone().unwrap_or_default(),
+            )?),
         };
         file.append(group).await
     }
@@ -131,24 +143,40 @@ impl<'a> ResultWriter<'a> {
     pub async fn append_rows(&mut self, stream: RowStream) -> Result<(), Fault> {
         let mut bytes_per_row = stream.stored_bytes.max(1) as f64 / stream.rows.max(1) as f64;
         let mut rows_left = stream.rows;
-        let mut cutter = Cutter { batches: stream.batches, leftover: None, tuning: stream.tuning };
+        let mut cutter = Cutter {
+            batches: stream.batches,
+            leftover: None,
+            tuning: stream.tuning,
+        };
         while rows_left > 0 {
             let bytes_left = (rows_left as f64 * bytes_per_row) as u64;
-            let small_size = if stream.avoid_small_last_file { self.rewrite.small_size } else { 0 };
+            let small_size = if stream.avoid_small_last_file {
+                self.rewrite.small_size
+            } else {
+                0
+            };
             if self.is_file_full() && bytes_left >= small_size {
                 self.close_file().await?;
             }
-            let room = if bytes_left < self.room() + small_size { bytes_left.max(self.room()) } else { self.room() };
-            let rows = ((room as f64 / bytes_per_row).ceil() as u64).clamp(1, ROW_GROUP_ROWS).min(rows_left);
+            let room = if bytes_left < self.room() + small_size {
+                bytes_left.max(self.room())
+            } else {
+                self.room()
+            };
+            let rows = ((room as f64 / bytes_per_row).ceil() as u64)
+                .clamp(1, ROW_GROUP_ROWS)
+                .min(rows_left);
             let schema = self.rewrite.schema.clone();
             let memory = self.rewrite.memory.decoded();
             let group;
-            (group, cutter) = blocking(move || (cutter.next_group(&schema, rows, room, memory), cutter)).await?;
+            (group, cutter) =
+                blocking(move || (cutter.next_group(&schema, rows, room, memory), cutter)).await?;
             let group = group?;
             if group.rows == 0 {
                 break;
             }
-            bytes_per_row = group.chunks.iter().map(Chunk::stored_bytes).sum::<u64>() as f64 / group.rows as f64;
+            bytes_per_row = group.chunks.iter().map(Chunk::stored_bytes).sum::<u64>() as f64
+                / group.rows as f64;
             rows_left -= group.rows;
             self.append(group).await?;
         }
@@ -157,7 +185,9 @@ impl<'a> ResultWriter<'a> {
 
     pub async fn close_file(&mut self) -> Result<()> {
         if let Some(file) = &mut self.file {
-            self.result.outputs.push(file.finish(&self.rewrite.schema).await?);
+            self.result
+                .outputs
+                .push(file.finish(&self.rewrite.schema).await?);
             self.file = None;
         }
         Ok(())
@@ -165,7 +195,8 @@ impl<'a> ResultWriter<'a> {
 
     /// Ends the result. Every input that it has begun must be complete.
     pub async fn finish(&mut self) -> Result<(), Fault> {
-        let is_still_small = self.result.outputs.is_empty() && self.file_size() < self.rewrite.small_size;
+        let is_still_small =
+            self.result.outputs.is_empty() && self.file_size() < self.rewrite.small_size;
         match &self.result.inputs[..] {
             [] => return Ok(()),
             // Its companions were unusable or out of time. Rewriting it alone would be repeated for ever.
@@ -177,15 +208,25 @@ impl<'a> ResultWriter<'a> {
             }
             _ => self.close_file().await?,
         }
-        let written = self.result.outputs.iter().map(|output| output.rows).sum::<u64>();
+        let written = self
+            .result
+            .outputs
+            .iter()
+            .map(|output| output.rows)
+            .sum::<u64>();
         let expected = self.rows_expected;
         if written != expected {
-            let problem = format!("wrote {written} rows where {expected} were read, so did not commit them");
-            return Err(Error::damaged(problem).with_remedy("please report this as a bug").into());
+            let problem =
+                format!("wrote {written} rows where {expected} were read, so did not commit them");
+            return Err(Error::damaged(problem)
+                .with_remedy("please report this as a bug")
+                .into());
         } else if self.rewrite.verify {
             verify_result(self.rewrite, &self.result).await?;
         }
-        self.progress.done.extend(self.result.inputs.iter().map(|input| input.id));
+        self.progress
+            .done
+            .extend(self.result.inputs.iter().map(|input| input.id));
         self.rows_expected = 0;
         self.progress.has_finished_a_result = true;
         (self.emit)(Event::Finished(std::mem::take(&mut self.result)));
@@ -199,7 +240,10 @@ impl<'a> ResultWriter<'a> {
         if let Some(file) = self.file.take() {
             file.abandon().await;
         }
-        let keys: Vec<String> = outputs.iter().map(|output| self.rewrite.folder.key(&output.name)).collect();
+        let keys: Vec<String> = outputs
+            .iter()
+            .map(|output| self.rewrite.folder.key(&output.name))
+            .collect();
         self.rewrite.folder.store.discard(&keys).await;
     }
 }
@@ -211,7 +255,13 @@ struct Cutter {
 }
 
 impl Cutter {
-    fn next_group(&mut self, schema: &Arc<OutputSchema>, rows: u64, room: u64, memory: u64) -> Result<RowGroup, Fault> {
+    fn next_group(
+        &mut self,
+        schema: &Arc<OutputSchema>,
+        rows: u64,
+        room: u64,
+        memory: u64,
+    ) -> Result<RowGroup, Fault> {
         let mut encoder = Encoder::new(schema, &schema.all_columns(), &self.tuning, rows)?;
         // `rows` rests on an estimate, so the encoder's own sizes can end the group first.
         let has_space = |encoder: &Encoder, fixed: u64| {
@@ -220,14 +270,30 @@ impl Cutter {
         // Each column's tables and buffers cost the same however short the group is.
         let mut fixed_bytes = None;
         while encoder.rows < rows && fixed_bytes.is_none_or(|fixed| has_space(&encoder, fixed)) {
-            let Some(batch) = self.leftover.take().map(Ok).or_else(|| self.batches.next()).transpose()? else { break };
+            let Some(batch) = self
+                .leftover
+                .take()
+                .map(Ok)
+                .or_else(|| self.batches.next())
+                .transpose()?
+            else {
+                break;
+            };
             let taken = batch.num_rows().min((rows - encoder.rows) as usize);
             encoder.write(&batch.slice(0, taken))?;
             fixed_bytes.get_or_insert_with(|| encoder.memory_bytes());
-            self.leftover = (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
+            self.leftover =
+                (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
         }
         let rows = encoder.rows;
         let chunks: Vec<Chunk> = encoder.finish()?.into_iter().flatten().collect();
-        Ok(RowGroup { rows, counts: ChunkCounts { decoded: chunks.len() as u64, ..ChunkCounts::default() }, chunks })
+        Ok(RowGroup {
+            rows,
+            counts: ChunkCounts {
+                decoded: chunks.len() as u64,
+                ..ChunkCounts::default()
+            },
+            chunks,
+        })
     }
 }

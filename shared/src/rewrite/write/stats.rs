@@ -15,7 +15,11 @@ enum Side {
 
 /// Of each of the wanted columns that the file stores.
 pub fn file_statistics(schema: &OutputSchema, footer: &ParquetMetaData) -> Vec<ColumnStatistics> {
-    schema.stats_columns.iter().filter_map(|column| column_statistics(column, schema, footer)).collect()
+    schema
+        .stats_columns
+        .iter()
+        .filter_map(|column| column_statistics(column, schema, footer))
+        .collect()
 }
 
 fn column_statistics(
@@ -24,8 +28,14 @@ fn column_statistics(
     footer: &ParquetMetaData,
 ) -> Option<ColumnStatistics> {
     let leaves = schema.parquet.columns();
-    let first_leaf = leaves.iter().position(|leaf| leaf.path().parts().starts_with(&column.path))?;
-    let chunks: Vec<_> = footer.row_groups().iter().map(|group| group.column(first_leaf)).collect();
+    let first_leaf = leaves
+        .iter()
+        .position(|leaf| leaf.path().parts().starts_with(&column.path))?;
+    let chunks: Vec<_> = footer
+        .row_groups()
+        .iter()
+        .map(|group| group.column(first_leaf))
+        .collect();
     let level = definition_level(schema, &column.path)?;
     let has_bounds = matches!(column.kind, StatsKind::Bounds(_));
     Some(ColumnStatistics {
@@ -41,7 +51,10 @@ fn definition_level(schema: &OutputSchema, path: &[String]) -> Option<usize> {
     let mut node = schema.parquet.root_schema();
     let mut level = 0;
     for name in path {
-        node = node.get_fields().iter().find(|field| field.name() == name)?;
+        node = node
+            .get_fields()
+            .iter()
+            .find(|field| field.name() == name)?;
         level += usize::from(node.get_basic_info().repetition() == Repetition::OPTIONAL);
     }
     Some(level)
@@ -68,7 +81,13 @@ fn bound(chunks: &[&ColumnChunkMetaData], side: Side) -> Option<Bound> {
             continue;
         }
         let next = chunk_bound(statistics, side)?;
-        let is_better = |best: &Bound| if side == Side::Min { next < *best } else { next > *best };
+        let is_better = |best: &Bound| {
+            if side == Side::Min {
+                next < *best
+            } else {
+                next > *best
+            }
+        };
         if best.as_ref().is_none_or(is_better) {
             best = Some(next);
         }
@@ -77,7 +96,11 @@ fn bound(chunks: &[&ColumnChunkMetaData], side: Side) -> Option<Bound> {
 }
 
 fn chunk_bound(statistics: &Statistics, side: Side) -> Option<Bound> {
-    let bytes = if side == Side::Min { statistics.min_bytes_opt() } else { statistics.max_bytes_opt() }?;
+    let bytes = if side == Side::Min {
+        statistics.min_bytes_opt()
+    } else {
+        statistics.max_bytes_opt()
+    }?;
     Some(match statistics {
         Statistics::Boolean(_) => Bound::Boolean(*bytes.first()? != 0),
         Statistics::Int32(_) => Bound::Integer(i32::from_le_bytes(bytes.try_into().ok()?).into()),
@@ -88,7 +111,12 @@ fn chunk_bound(statistics: &Statistics, side: Side) -> Option<Bound> {
         Statistics::FixedLenByteArray(_) => {
             // A decimal: big-endian, with the sign in its first byte.
             let (first, rest) = bytes.split_first()?;
-            Bound::Integer(rest.iter().fold((*first as i8).into(), |value: i128, byte| value << 8 | i128::from(*byte)))
+            Bound::Integer(
+                rest.iter()
+                    .fold((*first as i8).into(), |value: i128, byte| {
+                        value << 8 | i128::from(*byte)
+                    }),
+            )
         }
         Statistics::Int96(_) => return None,
     })

@@ -27,14 +27,19 @@ async fn wait_for_turn(keys: usize) {
 }
 
 fn failure(error: &KeyError) -> Failure {
-    let cause = format!("{} ({})", error.code().unwrap_or_default(), error.message().unwrap_or_default());
+    let cause = format!(
+        "{} ({})",
+        error.code().unwrap_or_default(),
+        error.message().unwrap_or_default()
+    );
     Failure::new(error.key().unwrap_or_default(), cause)
 }
 
 impl S3Store {
     pub(super) async fn delete_keys(&self, keys: &[String]) -> Result<Vec<Failure>> {
         let is_unfit_for_xml = |key: &String| key.contains(char::is_control);
-        let (singly, in_a_batch): (Vec<_>, Vec<_>) = keys.iter().cloned().partition(is_unfit_for_xml);
+        let (singly, in_a_batch): (Vec<_>, Vec<_>) =
+            keys.iter().cloned().partition(is_unfit_for_xml);
         let mut failures = self.delete_batch(in_a_batch).await?;
         for key in singly {
             let request = self.client.delete_object().bucket(&self.bucket).key(&key);
@@ -53,9 +58,14 @@ impl S3Store {
             let errors = self.send_batch(&keys).await?;
             let pause = pauses.next();
             keys.clear();
-            for error in errors.iter().filter(|error| error.code() != Some("NoSuchKey")) {
+            for error in errors
+                .iter()
+                .filter(|error| error.code() != Some("NoSuchKey"))
+            {
                 match error.key() {
-                    Some(key) if pause.is_some() && is_passing_code(error.code()) => keys.push(key.into()),
+                    Some(key) if pause.is_some() && is_passing_code(error.code()) => {
+                        keys.push(key.into())
+                    }
                     _ => failures.push(failure(error)),
                 }
             }
@@ -67,10 +77,22 @@ impl S3Store {
     }
 
     async fn send_batch(&self, keys: &[String]) -> Result<Vec<KeyError>> {
-        let objects = keys.iter().map(|key| ObjectIdentifier::builder().key(key).build());
-        let objects = objects.collect::<Result<_, _>>().map_err(Error::transient)?;
-        let batch = Delete::builder().set_objects(Some(objects)).quiet(true).build().map_err(Error::transient)?;
-        let request = self.client.delete_objects().bucket(&self.bucket).delete(batch);
+        let objects = keys
+            .iter()
+            .map(|key| ObjectIdentifier::builder().key(key).build());
+        let objects = objects
+            .collect::<Result<_, _>>()
+            .map_err(Error::transient)?;
+        let batch = Delete::builder()
+            .set_objects(Some(objects))
+            .quiet(true)
+            .build()
+            .map_err(Error::transient)?;
+        let request = self
+            .client
+            .delete_objects()
+            .bucket(&self.bucket)
+            .delete(batch);
         wait_for_turn(keys.len()).await;
         let response = send_patiently(Traffic::Write(0), || request.clone().send()).await;
         let response = response.map_err(|error| self.failed("delete", &keys[0], &error))?;

@@ -22,11 +22,15 @@ impl S3Store {
             // XML cannot carry every character that a key can.
             .encoding_type(EncodingType::Url);
         let pages = stream::try_unfold(Some(first_request), move |request| async move {
-            let Some(request) = request else { return Ok(None) };
+            let Some(request) = request else {
+                return Ok(None);
+            };
             let prefix = request.get_prefix().as_deref().unwrap_or_default();
             let response = send_patiently(Traffic::Read, || request.clone().send()).await;
             let response = response.map_err(|error| self.failed("list", prefix, &error))?;
-            let token = response.next_continuation_token().filter(|token| !token.is_empty());
+            let token = response
+                .next_continuation_token()
+                .filter(|token| !token.is_empty());
             let next_request = token.map(|token| request.continuation_token(token));
             Ok(Some((page_of(&response), next_request)))
         });
@@ -38,20 +42,32 @@ fn page_of(response: &ListObjectsV2Output) -> Page {
     let decode = |key: Option<&str>| {
         let key = key.unwrap_or_default();
         match response.encoding_type() {
-            Some(EncodingType::Url) => percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned(),
+            Some(EncodingType::Url) => percent_decode_str(&key.replace('+', " "))
+                .decode_utf8_lossy()
+                .into_owned(),
             _ => key.to_owned(),
         }
     };
     let objects = response.contents().iter().map(|object| {
-        let storage_class = object.storage_class().filter(|class| **class != ObjectStorageClass::Standard);
+        let storage_class = object
+            .storage_class()
+            .filter(|class| **class != ObjectStorageClass::Standard);
         Meta {
             key: decode(object.key()),
             size: object.size().unwrap_or_default().unsigned_abs(),
             modified: time(object.last_modified()),
             etag: unquote(object.e_tag()),
-            storage_class: storage_class.map(|class| class.as_str().to_owned()).filter(|class| !class.is_empty()),
+            storage_class: storage_class
+                .map(|class| class.as_str().to_owned())
+                .filter(|class| !class.is_empty()),
         }
     });
-    let folders = response.common_prefixes().iter().map(|folder| decode(folder.prefix()));
-    Page { objects: objects.collect(), folders: folders.collect() }
+    let folders = response
+        .common_prefixes()
+        .iter()
+        .map(|folder| decode(folder.prefix()));
+    Page {
+        objects: objects.collect(),
+        folders: folders.collect(),
+    }
 }

@@ -22,8 +22,8 @@ use futures::stream::BoxStream;
 
 use self::server::Server;
 use super::{
-    Capabilities, Encryption, Listing, Object, Page, Put, PutMode, Store, StoreId, UnfinishedUpload, Upload,
-    describe_aws_error,
+    Capabilities, Encryption, Listing, Object, Page, Put, PutMode, Store, StoreId,
+    UnfinishedUpload, Upload, describe_aws_error,
 };
 use crate::error::{Error, Failure, Result};
 use crate::host::Time;
@@ -43,7 +43,8 @@ pub struct S3Store {
 
 fn client_config(config: &SdkConfig) -> Builder {
     // Other servers that speak S3 rarely have a host name for each bucket.
-    let own_endpoint = config.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+    let own_endpoint =
+        config.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
     Builder::from(config)
         .force_path_style(own_endpoint)
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
@@ -59,18 +60,23 @@ pub fn s3_client(config: &SdkConfig) -> Client {
 pub fn check_bucket_name(bucket: &str) -> Result<()> {
     if bucket.ends_with("--x-s3") || bucket.ends_with("--xa-s3") {
         let cause = "it is a directory bucket, which lists keys in no order and sends no events";
-        return Err(Error::refused(cause).about(bucket).with_remedy("keep the table in a general purpose bucket"));
+        return Err(Error::refused(cause)
+            .about(bucket)
+            .with_remedy("keep the table in a general purpose bucket"));
     }
     Ok(())
 }
 
 fn status<E>(error: &SdkError<E>) -> Option<u16> {
-    error.raw_response().map(|response| response.status().as_u16())
+    error
+        .raw_response()
+        .map(|response| response.status().as_u16())
 }
 
 /// An object without a date is taken to be new, so that it is never deleted.
 fn time(time: Option<&DateTime>) -> Time {
-    time.and_then(|time| Time::from_timestamp(time.secs(), time.subsec_nanos())).unwrap_or(Time::MAX_UTC)
+    time.and_then(|time| Time::from_timestamp(time.secs(), time.subsec_nanos()))
+        .unwrap_or(Time::MAX_UTC)
 }
 
 fn unquote(etag: Option<&str>) -> String {
@@ -82,11 +88,17 @@ impl S3Store {
         check_bucket_name(bucket)?;
         let server = Server::default();
         // `retry` does the retrying.
-        let config = client_config(config).retry_config(RetryConfig::disabled()).interceptor(server.clone());
-        let policy_key = std::env::var(POLICY_KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty());
+        let config = client_config(config)
+            .retry_config(RetryConfig::disabled())
+            .interceptor(server.clone());
+        let policy_key = std::env::var(POLICY_KEY_VARIABLE)
+            .ok()
+            .filter(|key| !key.trim().is_empty());
         Ok(Self {
             client: Client::from_conf(config.build()),
-            id: StoreId::S3 { bucket: bucket.into() },
+            id: StoreId::S3 {
+                bucket: bucket.into(),
+            },
             bucket: bucket.into(),
             server,
             policy_key,
@@ -95,7 +107,14 @@ impl S3Store {
 
     /// Another bucket over the same connections.
     pub fn with_bucket(&self, bucket: &str) -> Self {
-        Self { id: StoreId::S3 { bucket: bucket.into() }, bucket: bucket.into(), policy_key: None, ..self.clone() }
+        Self {
+            id: StoreId::S3 {
+                bucket: bucket.into(),
+            },
+            bucket: bucket.into(),
+            policy_key: None,
+            ..self.clone()
+        }
     }
 
     fn url_of(&self, key: &str) -> String {
@@ -114,7 +133,11 @@ impl S3Store {
             Some(_) => "try again",
             None => "check the credentials, the endpoint and the network",
         };
-        let cause = format!("cannot {verb} {}: {}", self.url_of(key), describe_aws_error(error));
+        let cause = format!(
+            "cannot {verb} {}: {}",
+            self.url_of(key),
+            describe_aws_error(error)
+        );
         Error::transient(cause).with_remedy(remedy)
     }
 }
@@ -126,7 +149,12 @@ impl Store for S3Store {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { is_remote: true, concurrency: 64, has_exclusive_commits: false, has_aliases: false }
+        Capabilities {
+            is_remote: true,
+            concurrency: 64,
+            has_exclusive_commits: false,
+            has_aliases: false,
+        }
     }
 
     async fn get(&self, key: &str, limit: u64) -> Result<Option<Object>> {
@@ -135,19 +163,39 @@ impl Store for S3Store {
 
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
         let header = format!("bytes={}-{}", range.start, range.end.saturating_sub(1));
-        self.read(key, Some(header), range.end.saturating_sub(range.start)).await
+        self.read(key, Some(header), range.end.saturating_sub(range.start))
+            .await
     }
 
-    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, encryption: &Encryption) -> Result<Put> {
+    async fn write(
+        &self,
+        key: &str,
+        bytes: Bytes,
+        mode: PutMode,
+        encryption: &Encryption,
+    ) -> Result<Put> {
         self.put_object(key, &bytes, &mode, encryption).await
     }
 
-    async fn start_upload(&self, key: &str, mode: PutMode, encryption: &Encryption) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(upload::MultipartUpload::start(self.clone(), key, mode, encryption).await?))
+    async fn start_upload(
+        &self,
+        key: &str,
+        mode: PutMode,
+        encryption: &Encryption,
+    ) -> Result<Box<dyn Upload>> {
+        Ok(Box::new(
+            upload::MultipartUpload::start(self.clone(), key, mode, encryption).await?,
+        ))
     }
 
-    async fn prove_exclusive_create(&self, scratch_key: &str, encryption: &Encryption) -> Result<()> {
-        self.server.trust_once(self.try_creating_twice(scratch_key, encryption)).await
+    async fn prove_exclusive_create(
+        &self,
+        scratch_key: &str,
+        encryption: &Encryption,
+    ) -> Result<()> {
+        self.server
+            .trust_once(self.try_creating_twice(scratch_key, encryption))
+            .await
     }
 
     async fn time(&self, _prefix: &str) -> Result<Option<Time>> {

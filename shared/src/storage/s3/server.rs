@@ -90,7 +90,9 @@ mod tests {
 
     #[test]
     fn only_the_host_makes_a_server_aws() {
-        assert!(is_aws("https://lake.s3.eu-west-1.amazonaws.com/t?x-id=GetObject"));
+        assert!(is_aws(
+            "https://lake.s3.eu-west-1.amazonaws.com/t?x-id=GetObject"
+        ));
         assert!(is_aws("https://s3.cn-north-1.amazonaws.com.cn:443/lake/t"));
         assert!(!is_aws("http://127.0.0.1:9000/lake.amazonaws.com"));
         assert!(!is_aws("https://s3.amazonaws.com.example/lake"));

@@ -25,7 +25,12 @@ pub struct MultipartUpload {
 }
 
 impl MultipartUpload {
-    pub async fn start(store: S3Store, key: &str, mode: PutMode, encryption: &Encryption) -> Result<Self> {
+    pub async fn start(
+        store: S3Store,
+        key: &str,
+        mode: PutMode,
+        encryption: &Encryption,
+    ) -> Result<Self> {
         let send = |encryption: Encryption| {
             store
                 .client
@@ -38,10 +43,18 @@ impl MultipartUpload {
                 .set_bucket_key_enabled(encryption.uses_bucket_key)
                 .send()
         };
-        let response = store.send_encrypted(Traffic::Write(0), encryption, send).await;
+        let response = store
+            .send_encrypted(Traffic::Write(0), encryption, send)
+            .await;
         let response = response.map_err(|error| store.failed("write", key, &error))?;
         let id = response.upload_id.unwrap_or_default();
-        Ok(Self { store, key: key.into(), id, mode, parts: Mutex::default() })
+        Ok(Self {
+            store,
+            key: key.into(),
+            id,
+            mode,
+            parts: Mutex::default(),
+        })
     }
 }
 
@@ -63,8 +76,13 @@ impl Upload for MultipartUpload {
         };
         let response = send_patiently(Traffic::Write(bytes.len()), send).await;
         let response = response.map_err(|error| self.store.failed("write", &self.key, &error))?;
-        let part = CompletedPart::builder().part_number(number).set_e_tag(response.e_tag);
-        self.parts.lock().await.insert(number, part.set_checksum_crc32(response.checksum_crc32).build());
+        let part = CompletedPart::builder()
+            .part_number(number)
+            .set_e_tag(response.e_tag);
+        self.parts.lock().await.insert(
+            number,
+            part.set_checksum_crc32(response.checksum_crc32).build(),
+        );
         Ok(())
     }
 
@@ -77,7 +95,11 @@ impl Upload for MultipartUpload {
             .bucket(&self.store.bucket)
             .key(&self.key)
             .upload_id(&self.id)
-            .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build())
+            .multipart_upload(
+                CompletedMultipartUpload::builder()
+                    .set_parts(Some(parts))
+                    .build(),
+            )
             .set_if_none_match(self.mode.if_none_match())
             .set_if_match(self.mode.if_match());
         match send_patiently(JOINING, || request.clone().send()).await {
@@ -93,16 +115,27 @@ impl Upload for MultipartUpload {
 }
 
 pub async fn abort(store: &S3Store, key: &str, id: &str) -> Result<()> {
-    let request = store.client.abort_multipart_upload().bucket(&store.bucket).key(key).upload_id(id);
+    let request = store
+        .client
+        .abort_multipart_upload()
+        .bucket(&store.bucket)
+        .key(key)
+        .upload_id(id);
     match send_patiently(Traffic::Write(0), || request.clone().send()).await {
-        Err(error) if error.code() != Some("NoSuchUpload") => Err(store.failed("abort the upload of", key, &error)),
+        Err(error) if error.code() != Some("NoSuchUpload") => {
+            Err(store.failed("abort the upload of", key, &error))
+        }
         _ => Ok(()),
     }
 }
 
 pub async fn list_unfinished(store: &S3Store, prefix: &str) -> Result<Vec<UnfinishedUpload>> {
     let mut uploads = Vec::new();
-    let mut request = store.client.list_multipart_uploads().bucket(&store.bucket).prefix(prefix);
+    let mut request = store
+        .client
+        .list_multipart_uploads()
+        .bucket(&store.bucket)
+        .prefix(prefix);
     loop {
         let page = send_patiently(Traffic::Read, || request.clone().send()).await;
         let page = page.map_err(|error| store.failed("list uploads under", prefix, &error))?;
@@ -114,6 +147,8 @@ pub async fn list_unfinished(store: &S3Store, prefix: &str) -> Result<Vec<Unfini
         if page.is_truncated() != Some(true) || page.uploads().is_empty() {
             return Ok(uploads);
         }
-        request = request.set_key_marker(page.next_key_marker).set_upload_id_marker(page.next_upload_id_marker);
+        request = request
+            .set_key_marker(page.next_key_marker)
+            .set_upload_id_marker(page.next_upload_id_marker);
     }
 }

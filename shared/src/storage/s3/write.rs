@@ -26,7 +26,8 @@ impl PutMode {
 
     /// Whether `error` says that the condition failed, or that a rival write was in flight.
     pub(super) fn is_lost<E: ProvideErrorMetadata>(&self, error: &SdkError<E>) -> bool {
-        let has_failed = matches!(status(error), Some(409 | 412)) || error.code() == Some("NoSuchKey");
+        let has_failed =
+            matches!(status(error), Some(409 | 412)) || error.code() == Some("NoSuchKey");
         *self != Self::Overwrite && has_failed
     }
 }
@@ -55,7 +56,10 @@ impl S3Store {
         if wanted.key.is_some() {
             return send_patiently(traffic, || send(wanted.clone())).await;
         }
-        let demanded = self.policy_key.clone().map_or_else(|| wanted.clone(), Encryption::with_key);
+        let demanded = self
+            .policy_key
+            .clone()
+            .map_or_else(|| wanted.clone(), Encryption::with_key);
         match send_patiently(traffic, || send(Encryption::default())).await {
             Err(error) if status(&error) == Some(FORBIDDEN) && demanded.method.is_some() => {}
             result => return result,
@@ -84,7 +88,10 @@ impl S3Store {
                 .set_bucket_key_enabled(encryption.uses_bucket_key)
                 .send()
         };
-        match self.send_encrypted(Traffic::Write(bytes.len()), encryption, send).await {
+        match self
+            .send_encrypted(Traffic::Write(bytes.len()), encryption, send)
+            .await
+        {
             Ok(_) => Ok(Put::Written),
             Err(error) if mode.is_lost(&error) => Ok(Put::Lost),
             Err(error) => Err(self.failed("write", key, &error)),
@@ -92,13 +99,19 @@ impl S3Store {
     }
 
     /// Some servers accept `If-None-Match` and ignore it. A commit there could overwrite another writer's.
-    pub(super) async fn try_creating_twice(&self, key: &str, encryption: &Encryption) -> Result<()> {
+    pub(super) async fn try_creating_twice(
+        &self,
+        key: &str,
+        encryption: &Encryption,
+    ) -> Result<()> {
         let second = self.create_twice(key, encryption).await;
         // Vacuum collects the object if this fails.
         let _ = self.delete(&[key.to_owned()]).await;
         if second? == Put::Written {
-            let cause = "the server ignores If-None-Match, so a commit could overwrite another writer's";
-            return Err(Error::refused(cause).with_remedy("use a server, or a version of it, with conditional PUT"));
+            let cause =
+                "the server ignores If-None-Match, so a commit could overwrite another writer's";
+            return Err(Error::refused(cause)
+                .with_remedy("use a server, or a version of it, with conditional PUT"));
         }
         Ok(())
     }
@@ -106,10 +119,15 @@ impl S3Store {
     /// What the server answers to creating an object that it has just created.
     async fn create_twice(&self, key: &str, encryption: &Encryption) -> Result<Put> {
         for attempt in 0..PROBE_ATTEMPTS {
-            let first = self.put_object(key, &"first".into(), &PutMode::Create, encryption).await?;
+            let first = self
+                .put_object(key, &"first".into(), &PutMode::Create, encryption)
+                .await?;
             // After a lost reply, the object is there although its creation seemed to fail.
-            if first == Put::Written || (attempt > 0 && self.get_range(key, 0..1).await?.is_some()) {
-                return self.put_object(key, &"second".into(), &PutMode::Create, encryption).await;
+            if first == Put::Written || (attempt > 0 && self.get_range(key, 0..1).await?.is_some())
+            {
+                return self
+                    .put_object(key, &"second".into(), &PutMode::Create, encryption)
+                    .await;
             }
         }
         Err(Error::transient("the server refused to create a new object").with_remedy("try again"))

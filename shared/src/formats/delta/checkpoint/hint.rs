@@ -16,7 +16,11 @@ const LAST_CHECKPOINT: &str = "_last_checkpoint";
 
 /// The version that the hint names, if it exists and can be read.
 pub async fn read_hint(table: &Table) -> Result<Option<u64>> {
-    let object = match table.store().get(&log_key(table, LAST_CHECKPOINT), 16 * MIB).await {
+    let object = match table
+        .store()
+        .get(&log_key(table, LAST_CHECKPOINT), 16 * MIB)
+        .await
+    {
         Err(error) if error.is_permanent() => None,
         other => other?,
     };
@@ -26,7 +30,15 @@ pub async fn read_hint(table: &Table) -> Result<Option<u64>> {
 
 pub async fn write_hint(table: &Table, snapshot: &DeltaSnapshot, hint: &Value) -> Result<()> {
     let key = log_key(table, LAST_CHECKPOINT);
-    table.store().write(&key, hint.to_string().into(), PutMode::Overwrite, &snapshot.encryption).await?;
+    table
+        .store()
+        .write(
+            &key,
+            hint.to_string().into(),
+            PutMode::Overwrite,
+            &snapshot.encryption,
+        )
+        .await?;
     Ok(())
 }
 
@@ -38,11 +50,15 @@ pub async fn repair_hint(
     oldest_kept: u64,
 ) -> Result<()> {
     let is_sound = match read_hint(table).await? {
-        Some(named) if named > snapshot.version => LogListing::from_version(table, named).await?.has_checkpoint(named),
+        Some(named) if named > snapshot.version => LogListing::from_version(table, named)
+            .await?
+            .has_checkpoint(named),
         Some(named) => named >= oldest_kept && listing.has_checkpoint(named),
         None => false,
     };
-    let Some((version, parts)) = listing.checkpoints.last_key_value().filter(|_| !is_sound) else { return Ok(()) };
+    let Some((version, parts)) = listing.checkpoints.last_key_value().filter(|_| !is_sound) else {
+        return Ok(());
+    };
     let mut hint = json!({"version": version, "size": count_actions(table, parts).await?});
     if parts.len() > 1 {
         hint["parts"] = parts.len().into();
@@ -56,7 +72,8 @@ async fn count_actions(table: &Table, parts: &[Meta]) -> Result<u64> {
         for detail in [Detail::State, Detail::FilesAndTombstones] {
             let wants_files = !matches!(detail, Detail::State);
             let count = |action| {
-                actions += u64::from(matches!(action, Action::Add(_) | Action::Remove(_)) == wants_files);
+                actions +=
+                    u64::from(matches!(action, Action::Add(_) | Action::Remove(_)) == wants_files);
                 Ok(())
             };
             read_part(table, &part.clone().into(), &detail, count).await?;

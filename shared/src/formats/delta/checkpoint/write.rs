@@ -46,9 +46,18 @@ pub async fn write_checkpoint(
     features: &Features,
     cutoff: Time,
 ) -> Result<bool> {
-    let key = log_key(table, &format!("{:020}.checkpoint.parquet", snapshot.version));
+    let key = log_key(
+        table,
+        &format!("{:020}.checkpoint.parquet", snapshot.version),
+    );
     let store = table.root.store.clone();
-    let mut object = ObjectWriter::new(store, key, PutMode::Create, snapshot.encryption.clone(), UPLOAD_MEMORY_BYTES);
+    let mut object = ObjectWriter::new(
+        store,
+        key,
+        PutMode::Create,
+        snapshot.encryption.clone(),
+        UPLOAD_MEMORY_BYTES,
+    );
     let result = upload(table, snapshot, features, cutoff, &mut object).await;
     if !matches!(result, Ok(true)) {
         object.abandon().await;
@@ -82,7 +91,8 @@ async fn upload(
     if is_superseded || object.finish(encoded.rest).await? == Put::Lost {
         return Ok(false);
     }
-    let hint = json!({"version": snapshot.version, "size": encoded.actions, "sizeInBytes": encoded.bytes});
+    let hint =
+        json!({"version": snapshot.version, "size": encoded.actions, "sizeInBytes": encoded.bytes});
     write_hint(table, snapshot, &hint).await?;
     Ok(true)
 }
@@ -95,32 +105,60 @@ async fn encode(
     cutoff: Time,
 ) -> Result<Encoded> {
     let state = &snapshot.state;
-    let candidates = features.schema.stats_candidates(&features.partition_columns);
+    let candidates = features
+        .schema
+        .stats_candidates(&features.partition_columns);
     if features.has("v2Checkpoint") {
         writer.push_json(&json!({"checkpointMetadata": {"version": snapshot.version}}))?;
     }
     writer.push(Action::Protocol(state.protocol.clone()))?;
     writer.push(Action::Metadata(state.metadata.clone()))?;
-    state.transactions.values().try_for_each(|txn| writer.push(Action::Txn(txn.clone())))?;
+    state
+        .transactions
+        .values()
+        .try_for_each(|txn| writer.push(Action::Txn(txn.clone())))?;
     for (domain, configuration) in state.domains.clone() {
-        writer.push(Action::DomainMetadata(Domain { domain, configuration, removed: false }))?;
+        writer.push(Action::DomainMetadata(Domain {
+            domain,
+            configuration,
+            removed: false,
+        }))?;
     }
     let mut live = HashSet::new();
     let mut removed = HashSet::new();
     let push_file = |entry| match entry {
         Entry::Live(add) => {
             live.insert(file_alias(table, &add.path, add.deletion_vector.as_deref()));
-            writer.push(Action::Add(Add { data_change: false, ..add }))
+            writer.push(Action::Add(Add {
+                data_change: false,
+                ..add
+            }))
         }
         Entry::Removed(remove) => {
-            removed.insert(file_alias(table, &remove.path, remove.deletion_vector.as_deref()));
-            if remove.deletion_timestamp.is_some_and(|at| at < cutoff.timestamp_millis()) {
+            removed.insert(file_alias(
+                table,
+                &remove.path,
+                remove.deletion_vector.as_deref(),
+            ));
+            if remove
+                .deletion_timestamp
+                .is_some_and(|at| at < cutoff.timestamp_millis())
+            {
                 return Ok(());
             }
-            writer.push(Action::Remove(Remove { data_change: false, ..remove }))
+            writer.push(Action::Remove(Remove {
+                data_change: false,
+                ..remove
+            }))
         }
     };
-    snapshot.scan(table, Detail::Everything(stats_fields(&candidates)), push_file).await?;
+    snapshot
+        .scan(
+            table,
+            Detail::Everything(stats_fields(&candidates)),
+            push_file,
+        )
+        .await?;
     if !live.is_disjoint(&removed) {
         return Err(Error::refused(
             "no checkpoint was written: the log removes a file under another spelling than it was added with, or in \
@@ -142,7 +180,11 @@ struct Writer {
 }
 
 impl Writer {
-    fn new(form: AddForm, features: &Features, full_parts: UnboundedSender<Vec<Bytes>>) -> Result<Self> {
+    fn new(
+        form: AddForm,
+        features: &Features,
+        full_parts: UnboundedSender<Vec<Bytes>>,
+    ) -> Result<Self> {
         let plain = action_schema(features.has("v2Checkpoint"));
 
         let schema = form.apply(RecordBatch::new_empty(plain.clone()))?.schema();
@@ -152,9 +194,18 @@ impl Writer {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .set_max_row_group_bytes(Some(32 * MIB as usize));
-        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(true);
         let parquet = ArrowWriter::try_new_with_options(Parts::default(), schema, options)?;
-        Ok(Self { plain, form, parquet, full_parts, pending: Vec::new(), actions: 0 })
+        Ok(Self {
+            plain,
+            form,
+            parquet,
+            full_parts,
+            pending: Vec::new(),
+            actions: 0,
+        })
     }
 
     fn push(&mut self, action: Action) -> Result<()> {
@@ -164,11 +215,18 @@ impl Writer {
     fn push_json(&mut self, action: &impl serde::Serialize) -> Result<()> {
         serde_json::to_writer(&mut self.pending, action)?;
         self.actions += 1;
-        if self.actions.is_multiple_of(BATCH_ROWS) { self.flush() } else { Ok(()) }
+        if self.actions.is_multiple_of(BATCH_ROWS) {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     fn flush(&mut self) -> Result<()> {
-        for batch in ReaderBuilder::new(self.plain.clone()).with_batch_size(BATCH_ROWS).build(&self.pending[..])? {
+        for batch in ReaderBuilder::new(self.plain.clone())
+            .with_batch_size(BATCH_ROWS)
+            .build(&self.pending[..])?
+        {
             self.parquet.write(&self.form.apply(batch?)?)?;
         }
         self.pending.clear();
@@ -183,6 +241,10 @@ impl Writer {
         self.flush()?;
         self.parquet.finish()?;
         let bytes = self.parquet.bytes_written();
-        Ok(Encoded { rest: std::mem::take(self.parquet.inner_mut()), actions: self.actions, bytes })
+        Ok(Encoded {
+            rest: std::mem::take(self.parquet.inner_mut()),
+            actions: self.actions,
+            bytes,
+        })
     }
 }

@@ -16,13 +16,22 @@ use crate::table::Table;
 const KEYS_PER_STEP: usize = 64_000;
 
 /// The key of a live file or deletion vector under the table's folder that is not there, if there is any.
-pub async fn first_missing_live_file(table: &Table, snapshot: &DeltaSnapshot) -> Result<Option<String>> {
+pub async fn first_missing_live_file(
+    table: &Table,
+    snapshot: &DeltaSnapshot,
+) -> Result<Option<String>> {
     let mut keys = Vec::new();
     let mut respelled = Vec::new();
     let note = |add: Add| {
-        let vector_path = add.deletion_vector.map(|vector| vector.file_path()).transpose()?.flatten();
+        let vector_path = add
+            .deletion_vector
+            .map(|vector| vector.file_path())
+            .transpose()?
+            .flatten();
         for path in [add.path].into_iter().chain(vector_path) {
-            let Location::Key(key) = locate(table, &path)? else { continue };
+            let Location::Key(key) = locate(table, &path)? else {
+                continue;
+            };
             if !normalize(&key).starts_with(&table.root.prefix) {
                 continue;
             }
@@ -38,10 +47,16 @@ pub async fn first_missing_live_file(table: &Table, snapshot: &DeltaSnapshot) ->
     let mut missing = absent(table, keys).await?;
 
     respelled.retain(|(key, _)| missing.contains(key));
-    let spellings = respelled.iter().flat_map(|(_, spellings)| spellings.clone()).collect();
+    let spellings = respelled
+        .iter()
+        .flat_map(|(_, spellings)| spellings.clone())
+        .collect();
     let absent_spellings = absent(table, spellings).await?;
     for (key, spellings) in respelled {
-        if spellings.iter().any(|spelling| !absent_spellings.contains(spelling)) {
+        if spellings
+            .iter()
+            .any(|spelling| !absent_spellings.contains(spelling))
+        {
             missing.remove(&key);
         }
     }
@@ -51,7 +66,11 @@ pub async fn first_missing_live_file(table: &Table, snapshot: &DeltaSnapshot) ->
 /// The other keys under which vacuum keeps the file: without `.` and `..`, and as if the path were not encoded.
 fn other_spellings(table: &Table, path: &str, key: &str) -> Vec<String> {
     let undecoded = is_relative(path).then(|| table.root.key(path));
-    [normalize(key)].into_iter().chain(undecoded).filter(|spelling| spelling != key).collect()
+    [normalize(key)]
+        .into_iter()
+        .chain(undecoded)
+        .filter(|spelling| spelling != key)
+        .collect()
 }
 
 async fn absent(table: &Table, mut keys: Vec<String>) -> Result<BTreeSet<String>> {
@@ -60,7 +79,12 @@ async fn absent(table: &Table, mut keys: Vec<String>) -> Result<BTreeSet<String>
     let mut absent = BTreeSet::new();
     for keys in keys.chunks(KEYS_PER_STEP) {
         let found = table.store().look_up(keys).await?;
-        absent.extend(keys.iter().zip(found).filter(|(_, found)| found.is_none()).map(|(key, _)| key.clone()));
+        absent.extend(
+            keys.iter()
+                .zip(found)
+                .filter(|(_, found)| found.is_none())
+                .map(|(key, _)| key.clone()),
+        );
     }
     Ok(absent)
 }

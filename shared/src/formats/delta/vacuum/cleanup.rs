@@ -22,7 +22,9 @@ use chrono::NaiveTime;
 
 use crate::error::{Error, Failure, Result};
 use crate::formats::delta::actions::Action;
-use crate::formats::delta::checkpoint::{Detail, SIDECAR_FOLDER, protected_below, read_part, repair_hint};
+use crate::formats::delta::checkpoint::{
+    Detail, SIDECAR_FOLDER, protected_below, read_part, repair_hint,
+};
 use crate::formats::delta::features::Features;
 use crate::formats::delta::history::History;
 use crate::formats::delta::listing::{LogListing, checkpoint_part, file_name, split_version};
@@ -48,14 +50,16 @@ pub async fn clean_log(
     let features = Features::of(&snapshot.state)?;
     let now = table.checked_time().await?;
     let history = History::load(table, snapshot, &features).await?;
-    let Some(base) = base_checkpoint(table, &history, cutoff(properties, vacuum_retention, now)?).await? else {
+    let Some(base) =
+        base_checkpoint(table, &history, cutoff(properties, vacuum_retention, now)?).await?
+    else {
         return Ok(());
     };
     let protected_below = protected_below(&features, properties)?;
     if base < protected_below {
-        report
-            .warnings
-            .push(format!("checkpointProtection keeps the whole log until version {protected_below} expires"));
+        report.warnings.push(format!(
+            "checkpointProtection keeps the whole log until version {protected_below} expires"
+        ));
         return Ok(());
     }
     let keys = keys_before(table, &history.listing, base, now).await?;
@@ -64,7 +68,9 @@ pub async fn clean_log(
     }
     history.listing.require(base + 1..=snapshot.version)?;
     let base_snapshot = DeltaSnapshot::at(table, &history.listing, base, now).await?;
-    base_snapshot.scan(table, Detail::FilesAndTombstones, |_| Ok(())).await?;
+    base_snapshot
+        .scan(table, Detail::FilesAndTombstones, |_| Ok(()))
+        .await?;
     if !dry_run {
         snapshot.confirm(table).await?;
         repair_hint(table, snapshot, &history.listing, base).await?;
@@ -75,14 +81,22 @@ pub async fn clean_log(
 }
 
 fn cutoff(properties: &Properties, vacuum_retention: Duration, now: Time) -> Result<Time> {
-    let log_retention = properties.parse(DELTA_PROPERTIES.metadata_retention, parse::duration)?.unwrap_or(DAY * 30);
+    let log_retention = properties
+        .parse(DELTA_PROPERTIES.metadata_retention, parse::duration)?
+        .unwrap_or(DAY * 30);
     let day = (now - log_retention.max(vacuum_retention)).date_naive();
     Ok(day.and_time(NaiveTime::MIN).and_utc())
 }
 
 async fn base_checkpoint(table: &Table, history: &History, cutoff: Time) -> Result<Option<u64>> {
-    let Some(oldest_retained) = history.version_at(table, cutoff).await? else { return Ok(None) };
-    let newest = history.listing.checkpoints.range(..=oldest_retained).next_back();
+    let Some(oldest_retained) = history.version_at(table, cutoff).await? else {
+        return Ok(None);
+    };
+    let newest = history
+        .listing
+        .checkpoints
+        .range(..=oldest_retained)
+        .next_back();
     Ok(newest.map(|(version, _)| *version))
 }
 
@@ -90,38 +104,63 @@ async fn delete_in_order(table: &Table, snapshot: &DeltaSnapshot, keys: &[String
     for batch in keys.chunks(KEYS_PER_REQUEST) {
         snapshot.confirm(table).await?;
         if let Some(Failure { file, error }) = table.store().delete(batch).await?.first() {
-            return Err(Error::transient(format!("cannot delete {file}: {error}")).with_remedy("check the permissions"));
+            return Err(Error::transient(format!("cannot delete {file}: {error}"))
+                .with_remedy("check the permissions"));
         }
     }
     Ok(())
 }
 
 /// The files that the checkpoint at `base` makes needless, in the order in which to delete them.
-async fn keys_before(table: &Table, listing: &LogListing, base: u64, now: Time) -> Result<Vec<String>> {
+async fn keys_before(
+    table: &Table,
+    listing: &LogListing,
+    base: u64,
+    now: Time,
+) -> Result<Vec<String>> {
     let is_expired = |file: &&Meta| match split_version(file_name(&file.key)) {
         Some((first_version, rest)) if rest.ends_with(".compacted.json") => first_version <= base,
-        Some((version, rest)) => version < base && (rest == ".crc" || checkpoint_part(rest).is_some()),
+        Some((version, rest)) => {
+            version < base && (rest == ".crc" || checkpoint_part(rest).is_some())
+        }
         None => false,
     };
-    let (expired_others, kept_others): (Vec<&Meta>, Vec<&Meta>) = listing.others.iter().partition(is_expired);
+    let (expired_others, kept_others): (Vec<&Meta>, Vec<&Meta>) =
+        listing.others.iter().partition(is_expired);
     let commits = listing.commits.range(..base).map(|(_, commit)| commit);
-    let mut keys: Vec<String> = commits.chain(expired_others).map(|file| file.key.clone()).collect();
+    let mut keys: Vec<String> = commits
+        .chain(expired_others)
+        .map(|file| file.key.clone())
+        .collect();
     keys.extend(superseded_staged_commits(table, base).await?);
     keys.extend(unreferenced_sidecars(table, &kept_others, now).await?);
     Ok(keys)
 }
 
 async fn files_in(table: &Table, folder: &str) -> Result<Vec<Meta>> {
-    Ok(table.store().list_all(Listing::children(log_key(table, folder))).await?.objects)
+    Ok(table
+        .store()
+        .list_all(Listing::children(log_key(table, folder)))
+        .await?
+        .objects)
 }
 
 async fn superseded_staged_commits(table: &Table, base: u64) -> Result<Vec<String>> {
-    let is_superseded = |key: &String| split_version(file_name(key)).is_some_and(|(version, _)| version <= base);
+    let is_superseded =
+        |key: &String| split_version(file_name(key)).is_some_and(|(version, _)| version <= base);
     let staged = files_in(table, "_staged_commits/").await?;
-    Ok(staged.into_iter().map(|file| file.key).filter(is_superseded).collect())
+    Ok(staged
+        .into_iter()
+        .map(|file| file.key)
+        .filter(is_superseded)
+        .collect())
 }
 
-async fn unreferenced_sidecars(table: &Table, kept_files: &[&Meta], now: Time) -> Result<Vec<String>> {
+async fn unreferenced_sidecars(
+    table: &Table,
+    kept_files: &[&Meta],
+    now: Time,
+) -> Result<Vec<String>> {
     let mut sidecars = files_in(table, SIDECAR_FOLDER).await?;
     sidecars.retain(|file| age(file.modified, now) > DAY && file.key.ends_with(".parquet"));
     if sidecars.is_empty() {
@@ -129,8 +168,8 @@ async fn unreferenced_sidecars(table: &Table, kept_files: &[&Meta], now: Time) -
     }
     let mut referenced = HashSet::new();
     for file in kept_files {
-        let is_checkpoint =
-            split_version(file_name(&file.key)).is_some_and(|(_, rest)| checkpoint_part(rest).is_some());
+        let is_checkpoint = split_version(file_name(&file.key))
+            .is_some_and(|(_, rest)| checkpoint_part(rest).is_some());
         if !is_checkpoint {
             continue;
         }
@@ -143,5 +182,7 @@ async fn unreferenced_sidecars(table: &Table, kept_files: &[&Meta], now: Time) -
         read_part(table, &Meta::clone(file).into(), &Detail::State, collect).await?;
     }
     let keys = sidecars.into_iter().map(|file| file.key);
-    Ok(keys.filter(|key| !referenced.contains(file_name(key))).collect())
+    Ok(keys
+        .filter(|key| !referenced.contains(file_name(key)))
+        .collect())
 }

@@ -37,30 +37,63 @@ async fn read<T: DeserializeOwned>(table: &Table, name: &str) -> Result<Option<T
     Ok(object.and_then(|object| serde_json::from_slice(&object.bytes).ok()))
 }
 
-async fn write(table: &Table, snapshot: &DeltaSnapshot, name: &str, value: &(impl Serialize + Sync)) -> Result<()> {
+async fn write(
+    table: &Table,
+    snapshot: &DeltaSnapshot,
+    name: &str,
+    value: &(impl Serialize + Sync),
+) -> Result<()> {
     let body = serde_json::to_vec(value)?.into();
-    table.store().write(&log_key(table, name), body, PutMode::Overwrite, &snapshot.encryption).await?;
+    table
+        .store()
+        .write(
+            &log_key(table, name),
+            body,
+            PutMode::Overwrite,
+            &snapshot.encryption,
+        )
+        .await?;
     Ok(())
 }
 
 /// The version up to which an earlier vacuum, ours or Spark's, deleted the removed files.
 pub async fn read_last_vacuumed(table: &Table, latest: &DeltaSnapshot) -> Result<Option<u64>> {
     let last: Option<LastVacuum> = read(table, LAST_VACUUM).await?;
-    Ok(last.map(|last| last.through).filter(|version| *version <= latest.version))
+    Ok(last
+        .map(|last| last.through)
+        .filter(|version| *version <= latest.version))
 }
 
 /// The version up to which the keys before `cursor` are known to have been dealt with.
 pub async fn covered_before(table: &Table, cursor: &str) -> Result<Option<u64>> {
     let handover: Option<Handover> = read(table, HANDOVER).await?;
-    let is_for_this_run =
-        |handover: &Handover| handover.version == HANDOVER_FORMAT_VERSION && handover.cursor == cursor;
-    Ok(handover.filter(is_for_this_run).map(|handover| handover.through))
+    let is_for_this_run = |handover: &Handover| {
+        handover.version == HANDOVER_FORMAT_VERSION && handover.cursor == cursor
+    };
+    Ok(handover
+        .filter(is_for_this_run)
+        .map(|handover| handover.through))
 }
 
 pub async fn record_end(table: &Table, snapshot: &DeltaSnapshot, through: u64) -> Result<()> {
     write(table, snapshot, LAST_VACUUM, &LastVacuum { through }).await
 }
 
-pub async fn hand_over(table: &Table, snapshot: &DeltaSnapshot, cursor: String, through: u64) -> Result<()> {
-    write(table, snapshot, HANDOVER, &Handover { version: HANDOVER_FORMAT_VERSION, cursor, through }).await
+pub async fn hand_over(
+    table: &Table,
+    snapshot: &DeltaSnapshot,
+    cursor: String,
+    through: u64,
+) -> Result<()> {
+    write(
+        table,
+        snapshot,
+        HANDOVER,
+        &Handover {
+            version: HANDOVER_FORMAT_VERSION,
+            cursor,
+            through,
+        },
+    )
+    .await
 }

@@ -56,7 +56,12 @@ fn commits_in(history: &History, versions: Range<u64>) -> Vec<LogFile> {
     if versions.is_empty() {
         return Vec::new();
     }
-    history.listing.commits.range(versions).map(|(_, file)| file.clone().into()).collect()
+    history
+        .listing
+        .commits
+        .range(versions)
+        .map(|(_, file)| file.clone().into())
+        .collect()
 }
 
 impl References {
@@ -69,33 +74,56 @@ impl References {
         let history = History::load(table, latest, features).await?;
         let last_vacuumed = read_last_vacuumed(table, latest).await?;
         let version_at_cutoff = history.version_at(table, request.cutoffs.versions).await?;
-        let oldest_retained = version_at_cutoff.unwrap_or(0).max(history.oldest_loadable());
-        history.listing.require(oldest_retained + 1..=latest.version)?;
+        let oldest_retained = version_at_cutoff
+            .unwrap_or(0)
+            .max(history.oldest_loadable());
+        history
+            .listing
+            .require(oldest_retained + 1..=latest.version)?;
         let mut references = Self {
             table: table.clone(),
             cutoff: request.cutoffs.versions,
             files: ReferencedFiles::new(table),
             expired_files: request.is_lite.then(Vec::new),
-            reaches_cutoff: version_at_cutoff == Some(oldest_retained) || history.listing.commits.contains_key(&0),
+            reaches_cutoff: version_at_cutoff == Some(oldest_retained)
+                || history.listing.commits.contains_key(&0),
             oldest_readable_version: oldest_retained.max(last_vacuumed.unwrap_or(0)),
             expired_through: version_at_cutoff,
             last_vacuumed,
         };
         let first_recent = version_after(version_at_cutoff);
 
-        references.read_oldest_retained(&history, latest, oldest_retained).await?;
+        references
+            .read_oldest_retained(&history, latest, oldest_retained)
+            .await?;
         if latest.checkpoint_version > Some(oldest_retained) {
-            latest.for_each_file(table, |add| references.need(&add.path, add.deletion_vector.as_deref())).await?;
+            latest
+                .for_each_file(table, |add| {
+                    references.need(&add.path, add.deletion_vector.as_deref())
+                })
+                .await?;
         }
         let recent_commits = commits_in(&history, first_recent..u64::MAX);
-        read_commits(table, &recent_commits, |_, action| references.note_recent(&action)).await?;
+        read_commits(table, &recent_commits, |_, action| {
+            references.note_recent(&action)
+        })
+        .await?;
 
-        let first_unvacuumed = references.first_commit_to_search(&history, request, first_recent).await?;
-        references.read_old_commits(&commits_in(&history, first_unvacuumed..first_recent)).await?;
+        let first_unvacuumed = references
+            .first_commit_to_search(&history, request, first_recent)
+            .await?;
+        references
+            .read_old_commits(&commits_in(&history, first_unvacuumed..first_recent))
+            .await?;
         Ok(references)
     }
 
-    async fn read_oldest_retained(&mut self, history: &History, latest: &DeltaSnapshot, version: u64) -> Result<()> {
+    async fn read_oldest_retained(
+        &mut self,
+        history: &History,
+        latest: &DeltaSnapshot,
+        version: u64,
+    ) -> Result<()> {
         let table = &self.table.clone();
         let snapshot = if version == latest.version {
             latest.clone()
@@ -106,7 +134,9 @@ impl References {
         let trusts_tombstones = self.expired_files.is_none();
         let note = |entry| match entry {
             Entry::Live(add) => self.need(&add.path, add.deletion_vector.as_deref()),
-            Entry::Removed(remove) if self.is_dated_after_cutoff(&remove, self.cutoff) => self.need_longer(&remove),
+            Entry::Removed(remove) if self.is_dated_after_cutoff(&remove, self.cutoff) => {
+                self.need_longer(&remove)
+            }
             Entry::Removed(remove) if trusts_tombstones => self.expire_removed(&remove),
             Entry::Removed(_) => Ok(()),
         };
@@ -122,14 +152,20 @@ impl References {
     ) -> Result<u64> {
         if !request.is_lite {
             // Files that were removed before the second cutoff are old enough to go as untracked ones.
-            let version_at_untracked_cutoff = history.version_at(&self.table, request.cutoffs.untracked).await?;
-            return Ok(version_after(self.last_vacuumed.min(version_at_untracked_cutoff)));
+            let version_at_untracked_cutoff = history
+                .version_at(&self.table, request.cutoffs.untracked)
+                .await?;
+            return Ok(version_after(
+                self.last_vacuumed.min(version_at_untracked_cutoff),
+            ));
         }
         let first = version_after(self.last_vacuumed);
         let last = first_recent.checked_sub(1);
         match last.and_then(|last| history.listing.first_gap(first..=last)) {
-            Some(gap) => Err(Error::refused(format!("a lite vacuum needs commit {gap}, which is gone"))
-                .with_remedy("run a full vacuum first")),
+            Some(gap) => Err(Error::refused(format!(
+                "a lite vacuum needs commit {gap}, which is gone"
+            ))
+            .with_remedy("run a full vacuum first")),
             None => Ok(first),
         }
     }
@@ -158,7 +194,9 @@ impl References {
     }
 
     fn is_dated_after_cutoff(&self, remove: &Remove, committed: Time) -> bool {
-        let removed_at = remove.deletion_timestamp.unwrap_or(committed.timestamp_millis());
+        let removed_at = remove
+            .deletion_timestamp
+            .unwrap_or(committed.timestamp_millis());
         removed_at > self.cutoff.timestamp_millis()
     }
 
@@ -189,16 +227,27 @@ impl References {
         if let Some(vector) = &remove.deletion_vector
             && let Some(vector_path) = vector.file_path()?
         {
-            self.expire(&vector_path, Some(vector.size_in_bytes.into()), FileKind::DeletionVector)?;
+            self.expire(
+                &vector_path,
+                Some(vector.size_in_bytes.into()),
+                FileKind::DeletionVector,
+            )?;
         }
         self.expire(&remove.path, remove.size, FileKind::Removed)
     }
 
     fn expire(&mut self, path: &str, size: Option<u64>, kind: FileKind) -> Result<()> {
-        let Location::Key(key) = locate(&self.table, path)? else { return Ok(()) };
+        let Location::Key(key) = locate(&self.table, path)? else {
+            return Ok(());
+        };
         let is_new = self.files.expire(&key, kind);
         if is_new && let Some(expired_files) = &mut self.expired_files {
-            expired_files.push(ExpiredFile { key, size: size.unwrap_or(0), kind, is_tracked: true });
+            expired_files.push(ExpiredFile {
+                key,
+                size: size.unwrap_or(0),
+                kind,
+                is_tracked: true,
+            });
         }
         Ok(())
     }

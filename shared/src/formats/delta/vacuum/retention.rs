@@ -17,7 +17,8 @@ use crate::formats::delta::snapshot::DeltaSnapshot;
 use crate::settings::Settings;
 use crate::storage::Meta;
 use crate::table::{
-    Appearance, Coverage, ExpiredFile, FileKind, LogReport, ReferencedFiles, Retention, RetentionRequest, Table,
+    Appearance, Coverage, ExpiredFile, FileKind, LogReport, ReferencedFiles, Retention,
+    RetentionRequest, Table,
 };
 
 /// What one vacuum knows of a Delta table.
@@ -42,8 +43,12 @@ impl DeltaRetention {
         request: RetentionRequest,
     ) -> Result<Self> {
         let features = Features::of(&snapshot.state)?;
-        let partition_columns = features.partition_columns.iter().chain(&snapshot.state.metadata.partition_columns);
-        let mut visible_folders: Vec<String> = partition_columns.map(|name| format!("{name}=")).collect();
+        let partition_columns = features
+            .partition_columns
+            .iter()
+            .chain(&snapshot.state.metadata.partition_columns);
+        let mut visible_folders: Vec<String> =
+            partition_columns.map(|name| format!("{name}=")).collect();
         visible_folders.extend(["_change_data".into(), "_delta_index".into()]);
         Ok(Self {
             table: table.clone(),
@@ -52,22 +57,35 @@ impl DeltaRetention {
             latest: snapshot.clone(),
             references: References::gather(table, snapshot, &features, request).await?,
             visible_folders,
-            has_iceberg_metadata: (1..=3).any(|version| features.has(&format!("icebergCompatV{version}"))),
+            has_iceberg_metadata: (1..=3)
+                .any(|version| features.has(&format!("icebergCompatV{version}"))),
         })
     }
 
     fn is_hidden(&self, relative: &str) -> bool {
-        let is_visible = |name: &str| self.visible_folders.iter().any(|start| name.starts_with(start));
-        let has_hidden_name = relative.split('/').any(|name| name.starts_with(['_', '.']) && !is_visible(name));
+        let is_visible = |name: &str| {
+            self.visible_folders
+                .iter()
+                .any(|start| name.starts_with(start))
+        };
+        let has_hidden_name = relative
+            .split('/')
+            .any(|name| name.starts_with(['_', '.']) && !is_visible(name));
         has_hidden_name || (self.has_iceberg_metadata && relative.starts_with("metadata/"))
     }
 
     /// Databricks keeps the bloom filter of `folder/name` in `folder/_delta_index/name.index.v1.parquet`. An index
     /// shares the fate of its file, and one that is named in another way is kept.
     fn is_index_to_keep(&self, key: &str) -> bool {
-        let Some((folder, name)) = key.rsplit_once("_delta_index/") else { return false };
-        let Some((indexed, _)) = name.rsplit_once(".index.") else { return true };
-        self.references.files.is_needed(&format!("{folder}{indexed}"))
+        let Some((folder, name)) = key.rsplit_once("_delta_index/") else {
+            return false;
+        };
+        let Some((indexed, _)) = name.rsplit_once(".index.") else {
+            return true;
+        };
+        self.references
+            .files
+            .is_needed(&format!("{folder}{indexed}"))
     }
 }
 
@@ -116,7 +134,8 @@ impl Retention for DeltaRetention {
         self.latest.update(&self.table, note).await?;
         Features::of(&self.latest.state)?;
         if self.latest.state.metadata.configuration != self.settled.state.metadata.configuration {
-            return Err(Error::transient("its properties changed during the vacuum").with_remedy("run it again"));
+            return Err(Error::transient("its properties changed during the vacuum")
+                .with_remedy("run it again"));
         }
         first_error.map_or(Ok(()), Err)
     }
@@ -130,18 +149,35 @@ impl Retention for DeltaRetention {
         if let Some(cursor) = coverage.resumed_after {
             covered = covered.min(covered_before(&self.table, cursor).await?);
         }
-        let Some(through) = covered.filter(|_| covered > self.references.last_vacuumed) else { return Ok(()) };
+        let Some(through) = covered.filter(|_| covered > self.references.last_vacuumed) else {
+            return Ok(());
+        };
         match coverage.stopped_after {
             Some(cursor) => hand_over(&self.table, &self.latest, cursor.into(), through).await,
             None => record_end(&self.table, &self.latest, through).await,
         }
     }
 
-    async fn expire_metadata(&self, retention: Duration, dry_run: bool, report: &mut LogReport) -> Result<()> {
+    async fn expire_metadata(
+        &self,
+        retention: Duration,
+        dry_run: bool,
+        report: &mut LogReport,
+    ) -> Result<()> {
         let mut settings = self.settings.clone();
         settings.retain = retention;
-        match keep_checkpointed(&self.table, &self.settled, &settings, dry_run, &mut report.checkpoint).await {
-            Err(error) if error.kind() == ErrorKind::Refused => report.warnings.push(error.to_string()),
+        match keep_checkpointed(
+            &self.table,
+            &self.settled,
+            &settings,
+            dry_run,
+            &mut report.checkpoint,
+        )
+        .await
+        {
+            Err(error) if error.kind() == ErrorKind::Refused => {
+                report.warnings.push(error.to_string())
+            }
             other => other?,
         }
         clean_log(&self.table, &self.settled, retention, dry_run, report).await
