@@ -14,12 +14,13 @@ import pyarrow.parquet as pq
 from support import log
 from support.readers import comparable
 
-UNBOUNDED = ("boolean", "binary", "array", "map", "variant", "void")
+UNBOUNDED = ("binary", "array", "map", "variant", "void")
 OPTIONAL_NULL_COUNT = ("array", "map", "void")
 STRING_PREFIX = 32
 # Years 1 to 9999: readers disagree on how to spell the others, so their bounds may be left out.
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896
 MICROS_PER_DAY = 86_400_000_000
+LAST_MILLISECOND = (LAST_DAY + 1) * MICROS_PER_DAY - 1000
 
 
 class Leaf(NamedTuple):
@@ -42,11 +43,15 @@ def _leaves(fields: list[log.Action], parent: Leaf | None = None) -> Iterator[Le
         yield from _leaves(field["type"]["fields"], leaf) if kind == "struct" else [leaf]
 
 
+def _stored_columns(metadata: log.Action) -> list[Leaf]:
+    fields = json.loads(metadata["schemaString"])["fields"]
+    return list(_leaves([field for field in fields if field["name"] not in metadata["partitionColumns"]]))
+
+
 def indexed_columns(table: Path) -> list[Leaf]:
     """The columns on which the table asks for statistics."""
     metadata = log.metadata(table)
-    fields = json.loads(metadata["schemaString"])["fields"]
-    leaves = list(_leaves([field for field in fields if field["name"] not in metadata["partitionColumns"]]))
+    leaves = _stored_columns(metadata)
     properties = metadata.get("configuration") or {}
     if listed := properties.get("delta.dataSkippingStatsColumns"):
         names = [name.strip().replace("`", "").lower().split(".") for name in listed.split(",")]
@@ -60,6 +65,21 @@ def _flatten(values: dict[str, Any], parent: tuple[str, ...] = ()) -> dict[tuple
     for name, value in values.items():
         flat |= _flatten(value, (*parent, name)) if isinstance(value, dict) else {(*parent, name): value}
     return flat
+
+
+def bounded_columns(file: log.Action) -> set[tuple[str, ...]]:
+    """The physical paths of the columns that have both bounds in this `add`."""
+    stats = json.loads(file["stats"]) if file.get("stats") else file.get("stats_parsed") or {}
+    lows = _flatten(stats.get("minValues") or {})
+    highs = _flatten(stats.get("maxValues") or {})
+    return {path for path, low in lows.items() if low is not None and highs.get(path) is not None}
+
+
+def _inherited_columns(table: Path) -> list[Leaf]:
+    """The columns to which other writers gave bounds, whether or not the table asks for them."""
+    theirs = [file for file in log.of_kind(log.history(table), "add") if "dredger-" not in file["path"]]
+    bounded = {path for file in theirs for path in bounded_columns(file)}
+    return [leaf for leaf in _stored_columns(log.metadata(table)) if leaf.physical in bounded]
 
 
 def _column(data: pa.Table, path: tuple[str, ...]) -> pa.Array:
@@ -84,7 +104,7 @@ def _may_omit(values: list[Any], kind: str) -> bool:
         return not all(map(math.isfinite, values))
     if kind == "date" or kind.startswith("timestamp"):
         unit = 1 if kind == "date" else MICROS_PER_DAY
-        return not all(value // unit >= FIRST_DAY and (value + unit // 1000) // unit <= LAST_DAY for value in values)
+        return not all(FIRST_DAY <= value // unit <= LAST_DAY for value in values)
     return kind == "string" and len(max(values)) > STRING_PREFIX
 
 
@@ -103,6 +123,9 @@ def _check_bounds(array: pa.Array, kind: str, low: Any, high: Any) -> None:
         if bound is None:
             continue
         stated, actual = _parse(bound, kind), pick(ordered)
+        if kind.startswith("timestamp") and pick is max and stated == LAST_MILLISECOND:
+            # There is no later millisecond to round up to. Readers allow for maxima that were cut to one.
+            actual = min(actual, stated) if actual - stated < 1000 else actual
         assert pick(stated, actual) == stated, f"{bound!r} excludes {actual!r}"
         if kind == "string":
             assert stated[: STRING_PREFIX - 1] == actual[: STRING_PREFIX - 1], f"{bound!r} is far from {actual!r}"
@@ -111,14 +134,17 @@ def _check_bounds(array: pa.Array, kind: str, low: Any, high: Any) -> None:
 
 
 def assert_true_statistics(table: Path, files: Iterable[log.Action]) -> None:
-    """True, tight, and present on exactly the columns that the table asks for."""
-    leaves, checked = indexed_columns(table), 0
+    """True, tight, present on the columns that the table asks for, and on no other unless it had bounds before."""
+    indexed, checked = indexed_columns(table), 0
+    inherited = [leaf for leaf in _inherited_columns(table) if leaf not in indexed]
     for file in files:
         path = log.data_path(table, file)
         data, stats = pq.ParquetFile(path).read(), json.loads(file["stats"], parse_float=Decimal)
         assert (file["size"], stats["numRecords"]) == (path.stat().st_size, data.num_rows)
         lows, highs, nulls = (_flatten(stats.get(key, {})) for key in ("minValues", "maxValues", "nullCount"))
-        assert {*lows, *highs, *nulls} <= {leaf.physical for leaf in leaves}
+        stated = {*lows, *highs, *nulls}
+        leaves = indexed + [leaf for leaf in inherited if leaf.physical in stated]
+        assert stated <= {leaf.physical for leaf in leaves}
         for name, physical, kind in leaves:
             try:
                 if kind != "void" and (physical in nulls or kind not in OPTIONAL_NULL_COUNT):
