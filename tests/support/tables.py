@@ -1,11 +1,14 @@
 """A bare Delta writer, for tables that must be quick to make or that no real writer would make."""
 
 import json
+import os
+import shutil
+import stat
 import struct
 import time
 import uuid
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,6 +19,7 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
 from support import log
+from support.paths import ROOT
 
 Properties = Mapping[str, str] | None
 
@@ -79,6 +83,22 @@ def create(
     return table
 
 
+def copy(source: Path, table: Path) -> Path:
+    """A writable copy."""
+    shutil.copytree(source, table)
+    for path in [table, *table.rglob("*")]:
+        path.chmod(path.stat().st_mode | stat.S_IWUSR)
+    return table
+
+
+def sample(name: str, table: Path) -> Path:
+    """A copy of one of the tables in tests/faults, dated now whenever they were checked out."""
+    copy(ROOT / "tests" / "faults" / name, table)
+    for path in sorted(table.rglob("*")):
+        os.utime(path)
+    return table
+
+
 def commit(table: Path, actions: Iterable[log.Action], operation: str = "WRITE", engine: str = "tests") -> int:
     info = {"timestamp": log.now_millis(), "operation": operation, "operationParameters": {}, "engineInfo": engine}
     return log.append_commit(table, [{"commitInfo": info}, *actions])
@@ -113,6 +133,22 @@ def append(table: Path, parts: Iterable[pa.Table], partition: Properties = None,
     files = [write_file(table, part, partition, **options) for part in parts]
     commit(table, [{"add": file} for file in files])
     return files
+
+
+def append_edited(
+    table: Path, data: pa.Table, edit: Callable[[bytes, bytes], tuple[bytes, bytes]], **options: Any
+) -> log.Action:
+    """Commit a file as a faulty writer would leave it. `edit` takes and returns its pages and its footer."""
+    file = write_file(table, data, **options)
+    path = log.data_path(table, file)
+    content = path.read_bytes()
+    (footer_bytes,) = struct.unpack("<I", content[-8:-4])
+    original = (content[: -8 - footer_bytes], content[-8 - footer_bytes : -8])
+    pages, footer = edit(*original)
+    assert (pages, footer) != original, "the edit changed nothing"
+    file["size"] = path.write_bytes(pages + footer + struct.pack("<I", len(footer)) + b"PAR1")
+    commit(table, [{"add": file}])
+    return file
 
 
 def removal(file: log.Action) -> log.Action:
