@@ -1,33 +1,16 @@
 """Every public table is maintained, and every outside reader that can read it sees no difference."""
 
-import csv
 import json
-import shutil
-import stat
 from pathlib import Path
 
 import pytest
 
 from support import cli, log
-from support.paths import PUBLIC_TABLES
+from support.corpus import INDEX, MAINTAINED, REFUSED, orderable_columns, writable_copy
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
-from support.require import skip_or_fail
-from support.statistics import UNBOUNDED, assert_true_statistics, indexed_columns
+from support.statistics import assert_true_statistics
 
-if not (PUBLIC_TABLES / "index.tsv").exists():
-    skip_or_fail(f"the public tables are not in {PUBLIC_TABLES}; set DREDGER_TABLES_DIR")
-
-INDEX = {row["name"]: row for row in csv.DictReader((PUBLIC_TABLES / "index.tsv").open(), delimiter="\t")}
-REFUSED = "table_with_liquid_clustering"
-MAINTAINED = [name for name in INDEX if name != REFUSED]
 READERS = {"QueryBuilder": delta_rs_rows, "duckdb": duckdb_rows}
-
-
-def writable_copy(name: str, folder: Path) -> Path:
-    table = shutil.copytree(PUBLIC_TABLES / name, folder / name)
-    for path in [table, *table.rglob("*")]:
-        path.chmod(path.stat().st_mode | stat.S_IWUSR)
-    return table
 
 
 def read(table: Path):
@@ -48,10 +31,6 @@ def assert_compacted(table: Path, done):
     assert len({json.dumps(file["partitionValues"], sort_keys=True) for file in live}) == len(live)
     assert not any(file.get("deletionVector") for file in live)
     assert_true_statistics(table, log.our_files(table))
-
-
-def orderable_columns(table: Path) -> list[str]:
-    return [leaf.quoted for leaf in indexed_columns(table) if leaf.kind not in UNBOUNDED]
 
 
 @pytest.mark.parametrize("name", MAINTAINED)

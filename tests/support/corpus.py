@@ -1,0 +1,24 @@
+"""The public tables. Importing this skips the test module if they are missing."""
+
+import csv
+from pathlib import Path
+
+from support import tables
+from support.paths import PUBLIC_TABLES
+from support.require import skip_or_fail
+from support.statistics import UNBOUNDED, indexed_columns
+
+if not (PUBLIC_TABLES / "index.tsv").exists():
+    skip_or_fail(f"the public tables are not in {PUBLIC_TABLES}; set DREDGER_TABLES_DIR")
+
+INDEX = {row["name"]: row for row in csv.DictReader((PUBLIC_TABLES / "index.tsv").open(), delimiter="\t")}
+REFUSED = "table_with_liquid_clustering"
+MAINTAINED = [name for name in INDEX if name != REFUSED]
+
+
+def writable_copy(name: str, folder: Path) -> Path:
+    return tables.copy(PUBLIC_TABLES / name, folder / name)
+
+
+def orderable_columns(table: Path) -> list[str]:
+    return [leaf.quoted for leaf in indexed_columns(table) if leaf.kind not in UNBOUNDED]
