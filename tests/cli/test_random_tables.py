@@ -15,7 +15,7 @@ from support.statistics import (
     FIRST_DAY,
     LAST_DAY,
     MICROS_PER_DAY,
-    UNBOUNDED,
+    UNORDERED,
     assert_true_statistics,
     indexed_columns,
 )
@@ -89,7 +89,7 @@ def test_rows_are_equal_and_statistics_true(row_type, data):
         table = tables.create(Path(folder), schema, features=["timestampNtz"])
         for part in parts:
             tables.append(table, [part], **data.draw(writer_options))
-        keys = ",".join([leaf.quoted for leaf in indexed_columns(table) if leaf.kind not in UNBOUNDED][:3]) or "none"
+        keys = ",".join([leaf.quoted for leaf in indexed_columns(table) if leaf.kind not in UNORDERED][:3]) or "none"
         layout = data.draw(st.sampled_from([[], [], ["--sort", keys], ["--zorder", keys], ["--vorder"]]))
 
         cli.run("compact", table, "--verify", *layout)

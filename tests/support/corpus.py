@@ -6,7 +6,7 @@ from pathlib import Path
 from support import tables
 from support.paths import PUBLIC_TABLES
 from support.require import skip_or_fail
-from support.statistics import UNBOUNDED, indexed_columns
+from support.statistics import UNORDERED, indexed_columns
 
 if not (PUBLIC_TABLES / "index.tsv").exists():
     skip_or_fail(f"the public tables are not in {PUBLIC_TABLES}; set DREDGER_TABLES_DIR")
@@ -21,4 +21,4 @@ def writable_copy(name: str, folder: Path) -> Path:
 
 
 def orderable_columns(table: Path) -> list[str]:
-    return [leaf.quoted for leaf in indexed_columns(table) if leaf.kind not in UNBOUNDED]
+    return [leaf.quoted for leaf in indexed_columns(table) if leaf.kind not in UNORDERED]

@@ -15,6 +15,8 @@ from support import log
 from support.readers import comparable
 
 UNBOUNDED = ("binary", "array", "map", "variant", "void")
+# Dredger refuses these as keys of a sort or Z-order.
+UNORDERED = ("boolean", *UNBOUNDED)
 OPTIONAL_NULL_COUNT = ("array", "map", "void")
 STRING_PREFIX = 32
 # Years 1 to 9999: readers disagree on how to spell the others, so their bounds may be left out.
