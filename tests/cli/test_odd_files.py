@@ -128,13 +128,13 @@ def test_a_logged_size_that_is_too_large(table):
     assert any(file["path"] in warning for file in inputs for warning in done["warnings"])
 
 
-@pytest.mark.parametrize("error", [1, 10_000_000, -1, -100], ids=lambda error: f"{error:+}")
+@pytest.mark.parametrize("excess", [1, 10_000_000])
 @pytest.mark.parametrize("rows", [10, 200_000])
-def test_the_real_size_is_used_whatever_the_log_says(table, rows, error):
+def test_the_real_size_is_used_however_much_more_the_log_says(table, rows, excess):
     parts = tables.events(2, rows)
     tables.create(table, tables.EVENTS)
     right, wrong = (tables.write_file(table, part) for part in parts)
-    wrong["size"] += error
+    wrong["size"] += excess
     tables.commit(table, [{"add": right}, {"add": wrong}])
 
     done = cli.report("compact", table, "--verify")

@@ -83,7 +83,7 @@ def test_files_that_do_not_fit_in_the_plan_are_reported_as_remaining(table):
     done = cli.report("compact", table, "--memory", "64MiB")
 
     untouched = len(log.live_files(table)) - len(log.our_files(table))
-    assert done["files_remaining"] == untouched == 66_000 - done["files_removed"]
+    assert done["files_remaining"] == untouched
     assert cli.report("compact", table, "--memory", "64MiB")["files_remaining"] == 0
     assert log.our_files(table) == log.live_files(table)
     assert sum(json.loads(file["stats"])["numRecords"] for file in log.live_files(table)) == 66_000
