@@ -4,9 +4,9 @@ import io
 import statistics
 import zipfile
 
-from bench.fake_lambda import FUNCTIONS, start_function
 from bench.harness import Bench
 from bench.results import Table, mebibytes, megabytes, seconds
+from support.fake_lambda import FUNCTIONS, start_function
 from support.paths import binary
 
 
@@ -18,7 +18,8 @@ def _zip_bytes(name: str) -> int:
 
 
 def _start(name: str) -> tuple[float, int]:
-    with start_function(name, {"DREDGER_BUCKET": "data", "DREDGER_STATE_BUCKET": "state"}) as function:
+    buckets = {"DREDGER_BUCKET": "data", "DREDGER_STATE_BUCKET": "state"}
+    with start_function(name, buckets, profile="release") as function:
         return function.startup_seconds, function.peak_bytes()
 
 

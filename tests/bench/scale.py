@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from bench import big_log
-from bench.fake_lambda import start_function
 from bench.harness import Bench, dredger
 from bench.local import MEMORY_MIB
 from bench.results import Row, Table, against, at_most, mebibytes, seconds, within_memory
 from bench.tables import cached
 from support.cli import Json
+from support.fake_lambda import commit_event, start_function
 from support.minio import Minio, Prefix, commit_name, start_minio
 from support.proxy import Proxy, proxy_to
 
@@ -37,14 +37,9 @@ def _stack(server: Minio, proxy: Proxy) -> tuple[Prefix, Prefix, dict[str, str]]
     )
 
 
-def _commit_event(table: Prefix, version: int) -> Json:
-    detail = {"bucket": {"name": table.bucket}, "object": {"key": table.prefix + commit_name(version)}}
-    return {"source": "aws.s3", "detail-type": "Object Created", "detail": detail}
-
-
 def _deliver(name: str, variables: dict[str, str], proxy: Proxy, message: Json) -> Json:
     """To a cold function, which can have nothing cached."""
-    with start_function(name, variables, MEMORY_MIB) as function:
+    with start_function(name, variables, MEMORY_MIB, "release") as function:
         proxy.requests.clear()
         started = time.perf_counter()
         function.deliver(message)
@@ -57,11 +52,11 @@ def _on_s3(server: Minio, proxy: Proxy, log: Path, partitions: int) -> dict[str,
     data, state, variables = _stack(server, proxy)
     table, last = (data / "big").upload(log), big_log.FILES_PER_PARTITION - 1
 
-    rebuild = _deliver("count", variables, proxy, _commit_event(table, last))
+    rebuild = _deliver("count", variables, proxy, commit_event(table, last))
     _expect("partitions in the ledger", len(json.loads(state.get(LEDGER))["partitions"]), partitions)
 
     table.put(commit_name(last + 1), big_log.commit_bytes([big_log.add(0, 1000)]))
-    count = _deliver("count", variables, proxy, _commit_event(table, last + 1))
+    count = _deliver("count", variables, proxy, commit_event(table, last + 1))
     _expect("the ledger's version", json.loads(state.get(LEDGER))["commit"], last + 1)
 
     job = {**rebuild["jobs"][0], "started": f"{datetime.now(UTC):%FT%TZ}"}
@@ -116,7 +111,7 @@ def _big_table_rows(server: Minio, proxy: Proxy, form: str) -> tuple[Table, Row]
 
 
 def _sweep(variables: dict[str, str]) -> None:
-    with start_function("sweep", variables, MEMORY_MIB) as function:
+    with start_function("sweep", variables, MEMORY_MIB, "release") as function:
         function.invoke({"task": "compact"})
         while function.sent["sweep"]:
             function.deliver(function.sent["sweep"].pop())

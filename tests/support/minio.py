@@ -8,12 +8,13 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import boto3
 from botocore.config import Config
@@ -78,9 +79,53 @@ def _ask_to_unpack(request: Any, **_: Any) -> None:
         request.headers["X-Amz-Meta-Snowball-Auto-Extract"] = "true"
 
 
-@dataclass(frozen=True)
-class Prefix:
+class Folder(ABC):
     """A folder of a bucket, usually a table. Names are relative to it."""
+
+    bucket: str
+    prefix: str
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> "Folder": ...
+
+    @abstractmethod
+    def put_all(self, files: Iterable[tuple[str, bytes, float]]) -> Self:
+        """Write (name, contents, modification time)."""
+
+    @abstractmethod
+    def put(self, name: str, contents: bytes) -> None: ...
+
+    @abstractmethod
+    def get(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def etags(self) -> dict[str, str]:
+        """Every object's, by name."""
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.prefix}".removesuffix("/")
+
+    def upload(self, folder: Path) -> Self:
+        """Copy a local folder, keeping its modification times."""
+        files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+        return self.put_all((str(path.relative_to(folder)), path.read_bytes(), path.stat().st_mtime) for path in files)
+
+    def download(self, folder: Path) -> Path:
+        for name in self.etags():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(self.get(name))
+        return folder
+
+    def versions(self) -> list[int]:
+        return [int(name[:20]) for name in (self / "_delta_log").etags() if re.fullmatch(r"\d{20}\.json", name)]
+
+    def commit(self, version: int) -> list[Action]:
+        return parse_commit(self.get(commit_name(version)))
+
+
+@dataclass(frozen=True)
+class Prefix(Folder):
+    """A folder on MinIO."""
 
     server: Minio
     bucket: str
@@ -89,16 +134,8 @@ class Prefix:
     def __truediv__(self, name: str) -> "Prefix":
         return Prefix(self.server, self.bucket, f"{self.prefix}{name}/")
 
-    def __str__(self) -> str:
-        return f"s3://{self.bucket}/{self.prefix}".removesuffix("/")
-
-    def upload(self, folder: Path) -> "Prefix":
-        """Copy a local folder, keeping its modification times: MinIO takes them from an archive that it unpacks."""
-        files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-        return self.put_all((str(path.relative_to(folder)), path.read_bytes(), path.stat().st_mtime) for path in files)
-
-    def put_all(self, files: Iterable[tuple[str, bytes, float]]) -> "Prefix":
-        """Write (name, contents, modification time) in one request."""
+    def put_all(self, files: Iterable[tuple[str, bytes, float]]) -> Self:
+        """In one request: MinIO unpacks an archive, and takes the modification times from it."""
         with tempfile.TemporaryFile() as packed:
             with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
                 for name, contents, modified in files:
@@ -125,22 +162,9 @@ class Prefix:
         return listing["Contents"][0]["LastModified"]
 
     def etags(self) -> dict[str, str]:
-        """Every object's, by name."""
         pages = self.server.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=self.prefix)
         entries = (entry for page in pages for entry in page.get("Contents", []))
         return {entry["Key"].removeprefix(self.prefix): entry["ETag"] for entry in entries}
-
-    def download(self, folder: Path) -> Path:
-        for name in self.etags():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(self.get(name))
-        return folder
-
-    def versions(self) -> list[int]:
-        return [int(name[:20]) for name in (self / "_delta_log").etags() if re.fullmatch(r"\d{20}\.json", name)]
-
-    def commit(self, version: int) -> list[Action]:
-        return parse_commit(self.get(commit_name(version)))
 
 
 def commit_name(version: int) -> str:

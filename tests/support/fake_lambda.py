@@ -9,13 +9,14 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 from support.cli import Json, environment
+from support.minio import Folder, commit_name
 from support.net import wait_until
 from support.paths import binary
 
@@ -23,6 +24,26 @@ from support.paths import binary
 FUNCTIONS = "count", "sweep", "compact", "vacuum"
 TIMEOUT_SECONDS = 900
 ACCOUNT = "us-east-1:000000000000"
+
+
+def sqs_batch(message: Json, receive_count: int = 1) -> Json:
+    """The event for a batch of one."""
+    record = {
+        "eventSource": "aws:sqs",
+        "eventSourceARN": f"arn:aws:sqs:{ACCOUNT}:queue",
+        "messageId": "1",
+        "receiptHandle": "receipt-1",
+        "attributes": {"ApproximateReceiveCount": str(receive_count)},
+        "messageAttributes": {},
+        "body": json.dumps(message),
+    }
+    return {"Records": [record]}
+
+
+def commit_event(table: Folder, version: int) -> Json:
+    """As EventBridge announces a commit."""
+    detail = {"bucket": {"name": table.bucket}, "object": {"key": table.prefix + commit_name(version)}}
+    return {"source": "aws.s3", "detail-type": "Object Created", "detail": detail}
 
 
 class Function(ThreadingHTTPServer):
@@ -36,24 +57,39 @@ class Function(ThreadingHTTPServer):
         self.replies: list[tuple[str, Any]] = []
         self.polled_at: list[float] = []
         self.sent: defaultdict[str, list[Json]] = defaultdict(list)
+        self.visibility_changes: list[Json] = []
+        self.timeout_seconds: float = TIMEOUT_SECONDS
+        # Asked at each request to SQS. While it says so, the answer is 503.
+        self.is_sqs_down: Callable[[], bool] = lambda: False
 
-    def invoke(self, event: Json) -> Any:
+    def attempt(self, event: Json) -> tuple[str, Any]:
+        """How the invocation ended (`response`, `error` or `exit`), and with what."""
         self.events.put(event)
         wait_until(lambda: self.replies or self.process.poll() is not None, "a reply", TIMEOUT_SECONDS, 0.002)
-        kind, reply = self.replies.pop() if self.replies else ("exit", self.process.returncode)
+        return self.replies.pop() if self.replies else ("exit", self.process.returncode)
+
+    def invoke(self, event: Json) -> Any:
+        """The reply of an invocation that must succeed."""
+        kind, reply = self.attempt(event)
         if kind != "response" or (isinstance(reply, dict) and reply.get("batchItemFailures")):
             raise RuntimeError(f"{event} failed: {kind} {reply}")
         return reply
 
     def deliver(self, message: Json) -> None:
-        """As a batch of one from SQS."""
-        source = {"eventSource": "aws:sqs", "eventSourceARN": f"arn:aws:sqs:{ACCOUNT}:queue"}
-        record = {"messageId": "1", "receiptHandle": "1", "attributes": {}, "messageAttributes": {}}
-        self.invoke({"Records": [{**source, **record, "body": json.dumps(message)}]})
+        self.invoke(sqs_batch(message))
+
+    def log(self) -> list[Json]:
+        return [json.loads(line) for line in self.output.read_text().splitlines()]
+
+    def errors(self) -> list[str]:
+        return [json.dumps(line) for line in self.log() if line.get("level") == "ERROR"]
+
+    def metric(self, name: str) -> int:
+        """The sum over all invocations so far."""
+        return sum(line.get(name, 0) for line in self.log() if "_aws" in line)
 
     def job_outcomes(self) -> list[str]:
-        lines = (json.loads(line) for line in self.output.read_text().splitlines())
-        return [line["outcome"] for line in lines if line.get("message") == "job"]
+        return [line["outcome"] for line in self.log() if line.get("message") == "job"]
 
     def peak_bytes(self) -> int:
         (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
@@ -74,14 +110,20 @@ class _Handler(BaseHTTPRequestHandler):
         if (event := self.server.events.get()) is not None:
             headers = {
                 "Lambda-Runtime-Aws-Request-Id": str(len(self.server.polled_at)),
-                "Lambda-Runtime-Deadline-Ms": str(int((time.time() + TIMEOUT_SECONDS) * 1000)),
-                "Lambda-Runtime-Invoked-Function-Arn": f"arn:aws:lambda:{ACCOUNT}:function:bench",
+                "Lambda-Runtime-Deadline-Ms": str(int((time.time() + self.server.timeout_seconds) * 1000)),
+                "Lambda-Runtime-Invoked-Function-Arn": f"arn:aws:lambda:{ACCOUNT}:function:test",
             }
             self.answer(200, event, headers)
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.headers["X-Amz-Target"] == "AmazonSQS.SendMessage":
+        operation = self.headers["X-Amz-Target"]
+        if operation and self.server.is_sqs_down():
+            self.answer(503, {"__type": "ServiceUnavailable", "message": "try again"}, {})
+        elif operation == "AmazonSQS.ChangeMessageVisibility":
+            self.server.visibility_changes.append(body)
+            self.answer(200, {}, {})
+        elif operation == "AmazonSQS.SendMessage":
             self.server.sent[body["QueueUrl"].rpartition("/")[2]].append(json.loads(body["MessageBody"]))
             digest = hashlib.md5(body["MessageBody"].encode()).hexdigest()
             self.answer(200, {"MessageId": digest, "MD5OfMessageBody": digest}, {})
@@ -100,7 +142,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def start_function(name: str, variables: Mapping[str, str], memory_mb: int = 512) -> Iterator[Function]:
+def start_function(
+    name: str, variables: Mapping[str, str], memory_mb: int = 512, profile: str = "debug"
+) -> Iterator[Function]:
     """A cold start, up to its first request for an event. `variables` name the buckets, and may set anything else."""
     with tempfile.NamedTemporaryFile() as log, Function(Path(log.name)) as function:
         threading.Thread(target=function.serve_forever, args=(0.02,), daemon=True).start()
@@ -111,14 +155,14 @@ def start_function(name: str, variables: Mapping[str, str], memory_mb: int = 512
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(memory_mb),
             **{f"AWS_LAMBDA_{part}": name for part in ("FUNCTION_NAME", "LOG_GROUP_NAME", "LOG_STREAM_NAME")},
             "AWS_LAMBDA_FUNCTION_VERSION": "1",
-            "DREDGER_STACK": "bench",
+            "DREDGER_STACK": "test",
             "DREDGER_MODE": "compact",
             "DREDGER_PREFIX": "",
             **{f"DREDGER_{kind.upper()}_QUEUE_URL": f"http://{address}/0/{kind}" for kind in FUNCTIONS},
             **variables,
         }
         started = time.perf_counter()
-        function.process = subprocess.Popen([binary(name, "release")], env=environment(env), stdout=log, stderr=log)
+        function.process = subprocess.Popen([binary(name, profile)], env=environment(env), stdout=log, stderr=log)
         try:
             wait_until(lambda: function.polled_at or function.process.poll() is not None, f"{name} to start", 60, 0.02)
             if not function.polled_at:
