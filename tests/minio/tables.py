@@ -1,17 +1,21 @@
-"""Small tables for this suite. They are written locally and uploaded, which lets a test choose their age."""
+"""Small tables for this suite. Writing one locally and uploading it lets a test choose its age."""
 
 import io
 import json
-from collections.abc import Iterable, Sequence
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import write_deltalake
 
-from support.log import Action, is_ours, now_millis
-from support.minio import Prefix, commit_name
+from support.log import DAY, Action, is_ours, now_millis
+from support.minio import Folder, Prefix, commit_name
 from support.readers import delta_rs_arrow
+from support.tables import delta_type, protocol_with
 
 ROWS_PER_FILE = 10
 
@@ -38,7 +42,14 @@ def read_ids(table: Prefix, version: int | None = None) -> list[int]:
     return sorted(delta_rs_arrow(str(table), version, table.server.variables())["id"].to_pylist())
 
 
-def our_versions(table: Prefix) -> list[int]:
+def read_copy(table: Folder) -> list[int]:
+    """The same, from a copy. delta-rs keeps the GIL while it waits, so a server in this process cannot answer it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = table.download(Path(scratch))
+        return sorted(delta_rs_arrow(copy)["id"].to_pylist())
+
+
+def our_versions(table: Folder) -> list[int]:
     return [version for version in table.versions() if is_ours(table.commit(version))]
 
 
@@ -57,17 +68,53 @@ def remove(path: str) -> Action:
     return {"remove": {"path": path, "deletionTimestamp": now_millis(), "dataChange": True}}
 
 
-def put_commit(table: Prefix, version: int, actions: Iterable[Action]) -> None:
+def commit_bytes(actions: Iterable[Action]) -> bytes:
+    return "".join(json.dumps(action) + "\n" for action in actions).encode()
+
+
+def put_commit(table: Folder, version: int, actions: Iterable[Action]) -> None:
     """With a plain PUT, which replaces whatever has that version."""
-    table.put(commit_name(version), "".join(json.dumps(action) + "\n" for action in actions).encode())
+    table.put(commit_name(version), commit_bytes(actions))
 
 
-def stage(table: Prefix, number: int) -> Action:
+def stage(table: Folder, number: int) -> Action:
     """Upload a batch for an unpartitioned table, and return the action that would commit it."""
     name, contents = f"staged-{number}.parquet", parquet_bytes(batch(number))
     table.put(name, contents)
     return add(name, len(contents))
 
 
-def append(table: Prefix, numbers: Iterable[int]) -> None:
+def append(table: Folder, numbers: Iterable[int]) -> None:
     put_commit(table, table.versions()[-1] + 1, [stage(table, number) for number in numbers])
+
+
+def create(table: Folder, files: int = 6, properties: Mapping[str, str] | None = None) -> Folder:
+    """An unpartitioned table, written in place as one commit."""
+    metadata = {
+        "id": str(uuid.uuid4()),
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": json.dumps(delta_type(pa.struct(batch(0).schema))),
+        "partitionColumns": [],
+        "configuration": dict(properties or {}),
+    }
+    adds = [stage(table, number) for number in range(files)]
+    put_commit(table, 0, [protocol_with([]), {"metaData": metadata}, *adds])
+    return table
+
+
+def append_empty_commits(table: Folder, count: int) -> None:
+    """As a streaming writer does while no rows arrive."""
+    first = table.versions()[-1] + 1
+    for version in range(first, first + count):
+        put_commit(table, version, [{"commitInfo": {"timestamp": now_millis(), "operation": "STREAMING UPDATE"}}])
+
+
+def put_orphans(table: Folder, count: int) -> set[str]:
+    """Files that no commit mentions, and that are old enough for vacuum to delete."""
+    names = {f"part-{number:05}-orphan.parquet" for number in range(count)}
+    table.put_all((name, b"PAR1", time.time() - 30 * DAY) for name in names)
+    return names
+
+
+def checkpoints(table: Folder) -> list[int]:
+    return sorted({int(name[:20]) for name in (table / "_delta_log").etags() if ".checkpoint." in name})
