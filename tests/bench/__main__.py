@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each case (default: 3)")
+    parser.add_argument("--size", type=float, default=1, help="shrink the logs of scale to this share (default: 1)")
     parser.add_argument("--reuse", action="store_true", help="take delta-rs's and Spark's runs from the saved results")
     parser.add_argument("--results", type=Path, default=CACHE / "results.json", help="default: %(default)s")
     parser.add_argument("--write-docs", action="store_true", help=f"run nothing; put the saved results in {PAGE.name}")
@@ -42,6 +43,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no such section: {', '.join(unknown)}")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
+    if not 0.001 <= arguments.size <= 1:
+        parser.error("--size must be from 0.001 to 1")
     return arguments
 
 
@@ -73,7 +76,7 @@ def main() -> int:
     CACHE.mkdir(parents=True, exist_ok=True)
     # Beside the tables, because hard links cannot cross filesystems.
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=CACHE) as scratch:
-        bench = Bench(results, Path(scratch), arguments.repeats, arguments.reuse)
+        bench = Bench(results, Path(scratch), arguments.repeats, arguments.reuse, arguments.size)
         unmet = [name for name in arguments.sections or SECTIONS if not run_section(bench, name)]
     print(f"Failed or missed a target: {', '.join(unmet)}" if unmet else "Every target was met.")
     return int(bool(unmet))

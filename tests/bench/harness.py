@@ -81,8 +81,10 @@ def query_seconds(query: str, tables: Sequence[Path], repeats: int) -> list[floa
 
 
 class Bench:
-    def __init__(self, results: Results, scratch: Path, repeats: int, reuse: bool) -> None:
+    def __init__(self, results: Results, scratch: Path, repeats: int, reuse: bool, size: float) -> None:
         self.results, self.scratch, self.repeats, self.reuse = results, scratch, repeats, reuse
+        # The share of their full size that the logs of `scale` have.
+        self.size = size
         self._samples: defaultdict[str, list[Json]] = defaultdict(list)
         self._ours: dict[str, Runs] = {}
         self._measured_now: set[str] = set()

@@ -1,4 +1,4 @@
-"""Memory and requests on a million files and a thousand tables, and on a tenth of each."""
+"""Memory and requests on a million files and a thousand tables, on a tenth of each, and on the hardest logs."""
 
 import json
 import time
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from bench import big_log
+from bench import big_log, upkeep
 from bench.harness import Bench, dredger
 from bench.local import MEMORY_MIB
 from bench.results import Row, Table, against, at_most, mebibytes, seconds, within_memory
@@ -81,9 +81,11 @@ def _snapshot_reads(count: Json) -> int:
     return sum(".checkpoint." in r.key or r.key.endswith(commit_name(0)) for r in count["requests"])
 
 
-def _big_table_rows(server: Minio, proxy: Proxy, form: str) -> tuple[Table, Row]:
+def _big_table_rows(server: Minio, proxy: Proxy, form: str, size: float) -> tuple[Table, Row]:
+    counts = [round(partitions * size) for partitions in PARTITIONS]
+    few_files, many_files = (f"{partitions * big_log.FILES_PER_PARTITION:,} files" for partitions in counts)
     sizes = []
-    for partitions in PARTITIONS:
+    for partitions in counts:
         folder = cached(f"log-{partitions}", partial(big_log.write, partitions=partitions))
         on_s3 = _on_s3(server, proxy, folder / form, partitions)
         sizes.append({**on_s3, **_on_disk(folder / "data", folder / form, partitions)})
@@ -93,8 +95,8 @@ def _big_table_rows(server: Minio, proxy: Proxy, form: str) -> tuple[Table, Row]
         {
             "Task": task,
             "Log": LOG_FORMS[form],
-            "100,000 files": f"{mebibytes(tenth[task]['peak_bytes'])}, {seconds(tenth[task]['seconds'])}",
-            "1,000,000 files: memory": within_memory(full[task]["peak_bytes"], MEMORY_MIB),
+            few_files: f"{mebibytes(tenth[task]['peak_bytes'])}, {seconds(tenth[task]['seconds'])}",
+            f"{many_files}: memory": within_memory(full[task]["peak_bytes"], MEMORY_MIB),
             "Time": seconds(full[task]["seconds"]),
             "Growth in time": f"{full[task]['seconds'] / tenth[task]['seconds']:.1f}",
         }
@@ -102,8 +104,8 @@ def _big_table_rows(server: Minio, proxy: Proxy, form: str) -> tuple[Table, Row]
     ]
     counting = {
         "Counting one commit, after": LOG_FORMS[form],
-        "Requests, 100,000 files": str(len(few["requests"])),
-        "Requests, 1,000,000 files": at_most(len(many["requests"]), len(few["requests"]), "{}"),
+        f"Requests, {few_files}": str(len(few["requests"])),
+        f"Requests, {many_files}": at_most(len(many["requests"]), len(few["requests"]), "{}"),
         "Snapshot loads": against(str(loads := _snapshot_reads(few) + _snapshot_reads(many)), "none", not loads),
         "Time": seconds(many["seconds"]),
     }
@@ -138,8 +140,11 @@ def _sweep_row(server: Minio, proxy: Proxy, tables: int) -> Row:
     }
 
 
-def scale(_: Bench) -> list[Table]:
+def scale(bench: Bench) -> list[Table]:
     with start_minio() as server, proxy_to(server.port) as proxy:
-        memory, counting = zip(*(_big_table_rows(server, proxy, form) for form in big_log.FORMS), strict=True)
+        by_form = [_big_table_rows(server, proxy, form, bench.size) for form in big_log.FORMS]
         sweeps = [_sweep_row(server, proxy, tables) for tables in TABLE_COUNTS]
-    return [[row for rows in memory for row in rows], list(counting), sweeps]
+    memory, counting = zip(*by_form, strict=True)
+    checkpoint = [upkeep.checkpoint_row(bench.size)]
+    long_logs = [upkeep.long_log_row(bench.size, has_checkpoint) for has_checkpoint in (True, False)]
+    return [[row for rows in memory for row in rows], list(counting), sweeps, checkpoint, long_logs]
