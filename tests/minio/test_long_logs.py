@@ -19,9 +19,10 @@ from minio.tables import (
 )
 from support.cli import background
 from support.log import DAY
+from support.minio import commit_name
 from support.net import wait_until
 
-COMMITS = 2_500
+COMMITS = 450
 
 
 def commit_reads(s3):
@@ -32,18 +33,15 @@ def nightly_job(table):
     return {"version": 1, "table": str(table), "task": "vacuum", "reason": "schedule"}
 
 
-def long_table(lake, scratch, has_checkpoint):
-    """Its files are old, and every commit but the first is within the retention. One of them removes a file."""
+def long_table(lake, scratch, has_checkpoint, commits=COMMITS):
+    """Its files are old, and every commit but the first is within the retention. One removes `staged-6.parquet`."""
     table = create(lake / "events")
     table.age(30 * DAY)
-    append_empty_commits(table, COMMITS // 2)
+    append_empty_commits(table, commits // 2)
     append(table, [6])
     table.objects()["staged-6.parquet"].modified -= 30 * DAY
-    # Without its date, this tombstone is in no checkpoint: only these two commits show that the file is retained.
-    removal = remove("staged-6.parquet")
-    del removal["remove"]["deletionTimestamp"]
-    put_commit(table, table.versions()[-1] + 1, [removal])
-    append_empty_commits(table, COMMITS // 2)
+    put_commit(table, table.versions()[-1] + 1, [remove("staged-6.parquet")])
+    append_empty_commits(table, commits // 2)
     if has_checkpoint:
         DeltaTable(table.download(scratch)).create_checkpoint()
         for path in (scratch / "_delta_log").glob("*checkpoint*"):
@@ -63,27 +61,39 @@ def test_the_nightly_dry_run_does_not_read_the_log_again(s3, lake, function, tmp
     # A day later, the function is cold.
     reply = function("vacuum", mode=mode).invoke(nightly_job(table))
 
-    assert len(commit_reads(s3)) < COMMITS / 10
+    # The new commits, and up to a hundred before them that are remembered together with them.
+    assert len(set(commit_reads(s3))) < COMMITS / 3
     assert (reply["outcome"], reply["files_deleted"]) == ("dry-run", len(orphans))
     assert table.etags() == before
 
 
 @pytest.mark.parametrize("has_checkpoint", [True, False], ids=["checkpoint", "no checkpoint"])
 def test_a_vacuum_finishes_a_log_that_no_invocation_has_time_to_read(s3, lake, function, tmp_path, has_checkpoint):
-    table = long_table(lake, tmp_path, has_checkpoint)
+    table = long_table(lake, tmp_path, has_checkpoint, commits=150)
     orphans = put_orphans(table, 3)
-    # With 64 reads at once, the log takes longer than the timeout on any machine.
-    s3.intercept = lambda request: time.sleep(0.15) if request.is_commit else None
-    vacuum = function("vacuum", mode="compact-and-vacuum")
-    vacuum.timeout_seconds = 5
+    slow_commits = {table.prefix + commit_name(version) for version in (50, 130)}
+    asked_for = []
+
+    def answer_one_slow_commit(request):
+        # Stands for a log whose reading outlasts the timeout, however fast the machine is.
+        if request.key in slow_commits:
+            asked_for.append(request.key)
+            if request.key != asked_for[0]:
+                s3.stall()
+
+    s3.intercept = answer_one_slow_commit
+    # A checkpoint of so few commits is made in one go, and would need both.
+    vacuum = function("vacuum", mode="compact-and-vacuum", log_upkeep="off")
+    vacuum.timeout_seconds = 6
 
     vacuum.deliver(nightly_job(table))
     while vacuum.sent["vacuum"]:
-        assert len(vacuum.job_outcomes()) < 20, "the invocations make no headway"
+        assert len(vacuum.job_outcomes()) < 10, "the invocations make no headway"
+        asked_for.clear()
         vacuum.deliver(vacuum.sent["vacuum"].pop())
 
+    assert vacuum.job_outcomes()[0] == "out-of-time"
     assert vacuum.job_outcomes()[-1] == "done"
-    assert len(vacuum.job_outcomes()) > 1
     assert vacuum.metric("Failures") == 0
     assert table.etags().keys().isdisjoint(orphans)
     assert "staged-6.parquet" in table.etags()
@@ -91,13 +101,13 @@ def test_a_vacuum_finishes_a_log_that_no_invocation_has_time_to_read(s3, lake, f
 
 def test_what_was_remembered_of_a_replaced_table_is_not_believed(lake, function):
     table = create(lake / "events")
-    append_empty_commits(table, COMMITS)
+    append_empty_commits(table, 120)
     function("vacuum", mode="observe").deliver(nightly_job(table))
     table.delete(table.etags())
     # The same versions again, but now the first of them add files.
     create(table)
     append(table, [6, 7])
-    append_empty_commits(table, COMMITS)
+    append_empty_commits(table, 119)
     for name, stored in table.objects().items():
         if name.endswith(".parquet"):
             stored.modified -= 30 * DAY

@@ -33,7 +33,7 @@ def test_automatic_compaction_leaves_other_classes_unread(s3, lake, s3_env, stor
     assert any("storage class" in warning for warning in done["warnings"])
 
 
-def test_the_pipeline_leaves_them_and_does_not_come_back_for_them(s3, lake, function):
+def test_the_pipeline_leaves_them_and_does_not_fail_or_requeue(s3, lake, function):
     table = table_with_cold_files(lake)
     sweep, compact = function("sweep", min_files=4), function("compact", min_files=4)
 

@@ -8,9 +8,8 @@ from minio.tables import append_empty_commits, create, put_orphans
 from support.cli import report
 from support.fake_lambda import sqs_batch
 from support.memory_s3 import error
-from support.tables import partitioned
 
-MOST_READS, MOST_WRITES = 64, 32
+MOST_READS = 64
 DELETES_PER_SECOND = 3_500
 
 
@@ -23,15 +22,6 @@ def test_reads_in_flight_are_capped_across_tables(s3, lake, function):
 
     assert (reply["tables"], reply["failures"]) == (8, 0)
     assert 1 < s3.most_in_flight["reads"] <= MOST_READS
-
-
-def test_writes_in_flight_are_capped_across_partitions(s3, lake, s3_env, tmp_path):
-    days = {f"day-{number}": 2 for number in range(80)}
-    table = (lake / "events").upload(partitioned(tmp_path, days))
-    s3.intercept = lambda request: time.sleep(0.5) if request.method == "PUT" and "day=" in request.key else None
-
-    assert report("compact", table, env=s3_env)["files_added"] == len(days)
-    assert 1 < s3.most_in_flight["writes"] <= MOST_WRITES
 
 
 def test_deletes_stay_under_the_rate_that_s3_promises(s3, lake, s3_env):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from minio.tables import create, our_versions, put_commit, remove
+from minio.tables import create, our_versions, put_commit, put_orphans, remove
 from support.cli import report, run
 from support.fake_lambda import sqs_batch
 from support.log import DAY, age, live_files
@@ -103,8 +103,8 @@ def test_a_dry_run_makes_no_probe(s3, lake, s3_env):
     assert all(request.is_read for request in s3.requests)
 
 
-@pytest.mark.parametrize("command", ["vacuum", "maintain"])
-def test_keys_that_were_encoded_twice_are_not_taken_for_orphans(bucket, env, tmp_path, command):
+@pytest.mark.parametrize(("command", "orphans"), [("vacuum", 0), ("vacuum", 1), ("maintain", 1)])
+def test_keys_that_were_encoded_twice_are_not_taken_for_orphans(bucket, env, tmp_path, command, orphans):
     # deltalake 0.10.1 logged `day=R%26D`, which names the folder `day=R&D`, and wrote to `day=R%2526D`.
     partitioned(tmp_path, {"R&D": 2})
     (tmp_path / "day=R%26D").rename(tmp_path / "day=R%2526D")
@@ -112,11 +112,12 @@ def test_keys_that_were_encoded_twice_are_not_taken_for_orphans(bucket, env, tmp
     log.write_text(log.read_text().replace("R%2526D", "R%26D"))
     age(tmp_path, 30 * DAY)
     table = (bucket / "events").upload(tmp_path)
+    put_orphans(table, orphans)
     before = table.etags()
 
     done = run(command, table, "--json", status=None, env=env)
 
     assert before.items() <= table.etags().items()
-    assert any(file["path"].rpartition("/")[2] in done.stdout for file in live_files(tmp_path))
+    assert any(file["path"].rpartition("/")[2] in done.stdout for file in live_files(tmp_path)), done.stdout
     if command == "vacuum":
         assert done.returncode == 0
