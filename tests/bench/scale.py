@@ -1,4 +1,4 @@
-"""Memory and requests on a million files and a thousand tables, and on a tenth of each."""
+"""Memory and requests on a million files and a thousand tables, on a tenth of each, and on the hardest logs."""
 
 import json
 import time
@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from bench import big_log
-from bench.fake_lambda import start_function
+from bench import big_log, upkeep
 from bench.harness import Bench, dredger
 from bench.local import MEMORY_MIB
 from bench.results import Row, Table, against, at_most, mebibytes, seconds, within_memory
 from bench.tables import cached
 from support.cli import Json
+from support.fake_lambda import commit_event, start_function
 from support.minio import Minio, Prefix, commit_name, start_minio
 from support.proxy import Proxy, proxy_to
 
@@ -37,14 +37,9 @@ def _stack(server: Minio, proxy: Proxy) -> tuple[Prefix, Prefix, dict[str, str]]
     )
 
 
-def _commit_event(table: Prefix, version: int) -> Json:
-    detail = {"bucket": {"name": table.bucket}, "object": {"key": table.prefix + commit_name(version)}}
-    return {"source": "aws.s3", "detail-type": "Object Created", "detail": detail}
-
-
 def _deliver(name: str, variables: dict[str, str], proxy: Proxy, message: Json) -> Json:
     """To a cold function, which can have nothing cached."""
-    with start_function(name, variables, MEMORY_MIB) as function:
+    with start_function(name, variables, MEMORY_MIB, "release") as function:
         proxy.requests.clear()
         started = time.perf_counter()
         function.deliver(message)
@@ -57,11 +52,11 @@ def _on_s3(server: Minio, proxy: Proxy, log: Path, partitions: int) -> dict[str,
     data, state, variables = _stack(server, proxy)
     table, last = (data / "big").upload(log), big_log.FILES_PER_PARTITION - 1
 
-    rebuild = _deliver("count", variables, proxy, _commit_event(table, last))
+    rebuild = _deliver("count", variables, proxy, commit_event(table, last))
     _expect("partitions in the ledger", len(json.loads(state.get(LEDGER))["partitions"]), partitions)
 
     table.put(commit_name(last + 1), big_log.commit_bytes([big_log.add(0, 1000)]))
-    count = _deliver("count", variables, proxy, _commit_event(table, last + 1))
+    count = _deliver("count", variables, proxy, commit_event(table, last + 1))
     _expect("the ledger's version", json.loads(state.get(LEDGER))["commit"], last + 1)
 
     job = {**rebuild["jobs"][0], "started": f"{datetime.now(UTC):%FT%TZ}"}
@@ -86,9 +81,11 @@ def _snapshot_reads(count: Json) -> int:
     return sum(".checkpoint." in r.key or r.key.endswith(commit_name(0)) for r in count["requests"])
 
 
-def _big_table_rows(server: Minio, proxy: Proxy, form: str) -> tuple[Table, Row]:
+def _big_table_rows(server: Minio, proxy: Proxy, form: str, size: float) -> tuple[Table, Row]:
+    counts = [round(partitions * size) for partitions in PARTITIONS]
+    few_files, many_files = (f"{partitions * big_log.FILES_PER_PARTITION:,} files" for partitions in counts)
     sizes = []
-    for partitions in PARTITIONS:
+    for partitions in counts:
         folder = cached(f"log-{partitions}", partial(big_log.write, partitions=partitions))
         on_s3 = _on_s3(server, proxy, folder / form, partitions)
         sizes.append({**on_s3, **_on_disk(folder / "data", folder / form, partitions)})
@@ -98,8 +95,8 @@ def _big_table_rows(server: Minio, proxy: Proxy, form: str) -> tuple[Table, Row]
         {
             "Task": task,
             "Log": LOG_FORMS[form],
-            "100,000 files": f"{mebibytes(tenth[task]['peak_bytes'])}, {seconds(tenth[task]['seconds'])}",
-            "1,000,000 files: memory": within_memory(full[task]["peak_bytes"], MEMORY_MIB),
+            few_files: f"{mebibytes(tenth[task]['peak_bytes'])}, {seconds(tenth[task]['seconds'])}",
+            f"{many_files}: memory": within_memory(full[task]["peak_bytes"], MEMORY_MIB),
             "Time": seconds(full[task]["seconds"]),
             "Growth in time": f"{full[task]['seconds'] / tenth[task]['seconds']:.1f}",
         }
@@ -107,8 +104,8 @@ def _big_table_rows(server: Minio, proxy: Proxy, form: str) -> tuple[Table, Row]
     ]
     counting = {
         "Counting one commit, after": LOG_FORMS[form],
-        "Requests, 100,000 files": str(len(few["requests"])),
-        "Requests, 1,000,000 files": at_most(len(many["requests"]), len(few["requests"]), "{}"),
+        f"Requests, {few_files}": str(len(few["requests"])),
+        f"Requests, {many_files}": at_most(len(many["requests"]), len(few["requests"]), "{}"),
         "Snapshot loads": against(str(loads := _snapshot_reads(few) + _snapshot_reads(many)), "none", not loads),
         "Time": seconds(many["seconds"]),
     }
@@ -116,7 +113,7 @@ def _big_table_rows(server: Minio, proxy: Proxy, form: str) -> tuple[Table, Row]
 
 
 def _sweep(variables: dict[str, str]) -> None:
-    with start_function("sweep", variables, MEMORY_MIB) as function:
+    with start_function("sweep", variables, MEMORY_MIB, "release") as function:
         function.invoke({"task": "compact"})
         while function.sent["sweep"]:
             function.deliver(function.sent["sweep"].pop())
@@ -143,8 +140,11 @@ def _sweep_row(server: Minio, proxy: Proxy, tables: int) -> Row:
     }
 
 
-def scale(_: Bench) -> list[Table]:
+def scale(bench: Bench) -> list[Table]:
     with start_minio() as server, proxy_to(server.port) as proxy:
-        memory, counting = zip(*(_big_table_rows(server, proxy, form) for form in big_log.FORMS), strict=True)
+        by_form = [_big_table_rows(server, proxy, form, bench.size) for form in big_log.FORMS]
         sweeps = [_sweep_row(server, proxy, tables) for tables in TABLE_COUNTS]
-    return [[row for rows in memory for row in rows], list(counting), sweeps]
+    memory, counting = zip(*by_form, strict=True)
+    checkpoint = [upkeep.checkpoint_row(bench.size)]
+    long_logs = [upkeep.long_log_row(bench.size, has_checkpoint) for has_checkpoint in (True, False)]
+    return [[row for rows in memory for row in rows], list(counting), sweeps, checkpoint, long_logs]
