@@ -6,8 +6,9 @@ Parameters:
   DataBucket:
     Type: String
     Description: The existing bucket that holds the tables, in this account and region.
-    AllowedPattern: '[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]'
-    ConstraintDescription: must be a bucket's name, without s3://
+    # A directory bucket sends no events, and does not list its keys in order.
+    AllowedPattern: '(?!.*--x-s3$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]'
+    ConstraintDescription: must be a bucket's name, without s3://, and not a directory bucket (a name that ends in --x-s3)
   DataPrefix:
     Type: String
     Default: ""
@@ -170,6 +171,7 @@ Globals:
         DREDGER_BUCKET: !Ref DataBucket
         DREDGER_PREFIX: !Ref DataPrefix
         DREDGER_STATE_BUCKET: !Ref StateBucket
+        DREDGER_KMS_KEY: !Ref KmsKeyArn
         DREDGER_COUNT_QUEUE_URL: !Ref CountQueue
         DREDGER_SWEEP_QUEUE_URL: !Ref SweepQueue
         DREDGER_COMPACT_QUEUE_URL: !Ref CompactQueue
@@ -321,7 +323,7 @@ Resources:
               StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
 
   # Queues. A visibility timeout must cover the function's. Those of the long functions are barely longer,
-  # because a job that is waiting for its retry holds up the rest of its FIFO group.
+  # because a job whose invocation crashed holds up the rest of its FIFO group until then.
 
   CountQueue:
     Type: AWS::SQS::Queue
@@ -386,8 +388,21 @@ Resources:
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
       LifecycleConfiguration:
+        # The bucket is not versioned. If someone turns that on, only rules.toml keeps its history.
         Rules:
-          - {Id: expire-lists-of-deleted-keys, Status: Enabled, Prefix: deleted/, ExpirationInDays: !Ref LogRetentionDays}
+          - Id: expire-lists-of-deleted-keys
+            Status: Enabled
+            Prefix: deleted/
+            ExpirationInDays: !Ref LogRetentionDays
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: expire-log-cache
+            Status: Enabled
+            Prefix: log-cache/
+            ExpirationInDays: 30
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - {Id: expire-old-ledgers, Status: Enabled, Prefix: ledgers/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
+          - {Id: expire-old-status, Status: Enabled, Prefix: status/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
+          - {Id: expire-old-sweep-notes, Status: Enabled, Prefix: sweep/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
 
   LogGroup:
     Type: AWS::Logs::LogGroup
@@ -480,6 +495,9 @@ Resources:
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource: [!GetAtt CountQueue.Arn, !GetAtt SweepQueue.Arn, !GetAtt CompactQueue.Arn, !GetAtt VacuumQueue.Arn]
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${StateBucket.Arn}/sweep/*
 
   CompactRole:
     Type: AWS::IAM::Role
@@ -497,7 +515,8 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes, sqs:SendMessage]
                 Resource: !GetAtt CompactQueue.Arn
-              # Only its own outputs, which it deletes when their commit is lost to another writer.
+              # Only its own outputs, which it deletes when their commit is lost to another writer, and the
+              # probe with which it tests conditional PUT on a server that is not AWS's.
               - !If
                 - MayCompact
                 - Effect: Allow
@@ -508,7 +527,15 @@ Resources:
                 - MayCompact
                 - Effect: Allow
                   Action: s3:PutObject
-                  Resource: !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/*.json"]]
+                  Resource:
+                    - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/0*.json"]]
+                    - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/_last_checkpoint"]]
+                - !Ref AWS::NoValue
+              - !If
+                - MayCompact
+                - Effect: Allow
+                  Action: [s3:PutObject, s3:AbortMultipartUpload]
+                  Resource: !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/0*.checkpoint.parquet"]]
                 - !Ref AWS::NoValue
 
   VacuumRole:
@@ -527,9 +554,14 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes, sqs:SendMessage]
                 Resource: !GetAtt VacuumQueue.Arn
+              # Versioning and lifecycle, to warn when deleting frees nothing.
               - Effect: Allow
-                Action: s3:ListBucketMultipartUploads
+                Action: [s3:ListBucketMultipartUploads, s3:GetBucketVersioning, s3:GetLifecycleConfiguration]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${DataBucket}
+              # In every mode, since a dry run reads the log too.
+              - Effect: Allow
+                Action: [s3:PutObject, s3:DeleteObject]
+                Resource: !Sub ${StateBucket.Arn}/log-cache/*
               # Never DeleteObjectVersion: in a versioned bucket, whatever vacuum deletes can be brought back.
               - !If
                 - MayVacuum

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import uuid
 
 import pytest
 from botocore.exceptions import ClientError
@@ -58,12 +59,20 @@ def test_the_mode_decides_who_may_write(deploy, mode, compact, vacuum):
     stack = deploy(Mode=mode, DataPrefix="tables")
     ours, theirs = "t/day=1/dredger-1.zstd.parquet", "t/day=1/part-1.parquet"
     commit, checkpoint = f"t/_delta_log/{1:020}.json", f"t/_delta_log/{1:020}.checkpoint.parquet"
+    probe = f"t/dredger-{uuid.UUID(int=1)}.probe.parquet"
 
     assert who_may(stack, "s3:GetObject", f"tables/{theirs}") == set(FUNCTIONS)
     assert who_may(stack, "s3:PutObject", f"tables/{ours}") == compact
     assert who_may(stack, "s3:PutObject", f"tables/{theirs}") == set()
     assert who_may(stack, "s3:PutObject", f"tables/{commit}") == compact | vacuum
-    assert who_may(stack, "s3:PutObject", f"tables/{checkpoint}") == vacuum
+    assert who_may(stack, "s3:PutObject", f"tables/{checkpoint}") == compact | vacuum
+    assert who_may(stack, "s3:AbortMultipartUpload", f"tables/{checkpoint}") == compact | vacuum
+    assert who_may(stack, "s3:DeleteObject", f"tables/{checkpoint}") == vacuum
+    assert who_may(stack, "s3:PutObject", "tables/t/_delta_log/_last_checkpoint") == compact | vacuum
+    assert who_may(stack, "s3:PutObject", "tables/t/_delta_log/_last_vacuum_info") == vacuum
+    assert who_may(stack, "s3:PutObject", "tables/t/_delta_log/_dredger_vacuum.json") == vacuum
+    assert who_may(stack, "s3:PutObject", f"tables/{probe}") == compact
+    assert who_may(stack, "s3:DeleteObject", f"tables/{probe}") == compact | vacuum
     assert who_may(stack, "s3:DeleteObject", f"tables/{ours}") == compact | vacuum
     assert who_may(stack, "s3:AbortMultipartUpload", f"tables/{ours}") == compact | vacuum
     assert who_may(stack, "s3:DeleteObject", f"tables/{theirs}") == vacuum
@@ -71,7 +80,23 @@ def test_the_mode_decides_who_may_write(deploy, mode, compact, vacuum):
     assert who_may(stack, "s3:PutObject", "rules.toml", stack.state_bucket) == set()
     assert not allowed(stack, "count", "ec2:CreateNetworkInterface", "*")
     for action in ("s3:GetObject", "s3:PutObject", "s3:DeleteObject"):
-        assert who_may(stack, action, f"tables-old/{ours}") == set()
+        for key in (ours, checkpoint, "t/_delta_log/_last_checkpoint"):
+            assert who_may(stack, action, f"tables-old/{key}") == set()
+
+
+@pytest.mark.parametrize("mode", ["observe", "compact", "compact-and-vacuum"])
+def test_every_mode_may_keep_its_notes_and_read_the_buckets_settings(deploy, mode):
+    stack = deploy(Mode=mode)
+    state, bucket = stack.state_bucket, f"arn:aws:s3:::{stack.bucket}"
+
+    assert who_may(stack, "s3:PutObject", "log-cache/tables/t/1", state) == {"vacuum"}
+    assert who_may(stack, "s3:DeleteObject", "log-cache/tables/t/1", state) == {"vacuum"}
+    assert who_may(stack, "s3:PutObject", "sweep/barren.json", state) == {"sweep"}
+    assert who_may(stack, "s3:PutObject", "status/tables/t/overwrites.json", state) == set(FUNCTIONS)
+    for key in ("rules.toml", "sweep/barren.json", "status/tables/t/overwrites.json", "deleted/tables/t/1.jsonl"):
+        assert who_may(stack, "s3:DeleteObject", key, state) == set()
+    for action in ("s3:GetBucketVersioning", "s3:GetLifecycleConfiguration"):
+        assert [name for name in FUNCTIONS if allowed(stack, name, action, bucket)] == ["vacuum"]
 
 
 def test_roles_are_enforced_on_the_running_functions(deploy):
@@ -125,6 +150,7 @@ def test_optional_parameters_reach_their_resources(deploy, server):
     for name in FUNCTIONS:
         function = stack.configuration(name)
         assert function["Architectures"] == ["arm64"]
+        assert function["Environment"]["Variables"]["DREDGER_KMS_KEY"] == key
         assert function["MemorySize"] == (4096 if name == "compact" else 512)
         assert allowed(stack, name, "ec2:CreateNetworkInterface", "*")
     assert int(stack.configuration("compact")["EphemeralStorage"]["Size"]) == 2048
@@ -156,3 +182,11 @@ def test_optional_parameters_reach_their_resources(deploy, server):
 def test_a_bad_parameter_is_named_before_anything_is_made(deploy, name, value):
     with pytest.raises(ClientError, match=name):
         deploy(**{name: value})
+
+
+def test_a_directory_bucket_is_refused(deploy, server, packaged_template):
+    parameters = {"DataBucket": "lake--use1-az4--x-s3", "Mode": "observe"}
+    with pytest.raises(ClientError, match=r"DataBucket.*directory bucket"):
+        Stack.create(server, "directory", packaged_template, parameters)
+
+    assert deploy(DataBucket="lake--x-s3-copy").bucket == "lake--x-s3-copy"

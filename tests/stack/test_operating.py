@@ -50,6 +50,19 @@ def test_compact_mode_deletes_nothing(deploy):
     assert [job["outcome"] for job in stack.jobs("vacuum", table)] == ["dry-run"]
 
 
+def test_vacuum_warns_when_a_versioned_bucket_frees_nothing(deploy, server):
+    stack = deploy(Mode="observe")
+    server.s3.put_bucket_versioning(Bucket=stack.bucket, VersioningConfiguration={"Status": "Enabled"})
+    table = table_with_work(stack)
+
+    (warning,) = stack.invoke("vacuum", {"table": table.url})["warnings"]
+    assert "versioned" in warning
+
+    rule = {"Status": "Enabled", "Filter": {"Prefix": ""}, "NoncurrentVersionExpiration": {"NoncurrentDays": 7}}
+    server.s3.put_bucket_lifecycle_configuration(Bucket=stack.bucket, LifecycleConfiguration={"Rules": [rule]})
+    assert stack.invoke("vacuum", {"table": table.url})["warnings"] == []
+
+
 def test_the_example_rules_choose_tables_and_settings(stack):
     # As Notepad saves it.
     stack.put_rules(codecs.BOM_UTF8 + (ROOT / "rules.example.toml").read_bytes().replace(b"\n", b"\r\n"))

@@ -87,7 +87,7 @@ def test_no_statement_is_broader_than_it_must_be():
     granted = {action for each in found for action in actions(each)}
 
     assert "s3:DeleteObject" in granted
-    assert not [action for action in granted if "*" in action or "Version" in action]
+    assert [action for action in granted if "*" in action or "Version" in action] == ["s3:GetBucketVersioning"]
     assert {action[:4] for each in found if each.get("Resource") == "*" for action in actions(each)} == {"ec2:"}
 
 
@@ -99,6 +99,18 @@ def test_the_vpc_and_the_boundary_cover_each_function(name):
 
     assert function["VpcConfig"]["Fn::If"][:2] == ["HasVpc", lists]
     assert role["PermissionsBoundary"]["Fn::If"][:2] == ["HasBoundary", {"Ref": "PermissionsBoundaryArn"}]
+
+
+def test_nothing_piles_up_in_the_state_bucket():
+    """MiniStack applies no lifecycle rules. Old versions matter if someone turns versioning on."""
+    lifecycle = TEMPLATE["Resources"]["StateBucket"]["Properties"]["LifecycleConfiguration"]
+    rules = {rule["Prefix"]: rule for rule in lifecycle["Rules"] if rule["Status"] == "Enabled"}
+    writes = [each for each in statements(TEMPLATE["Resources"]) if "s3:PutObject" in actions(each)]
+
+    assert rules.keys() == set(re.findall(r"\$\{StateBucket\.Arn\}/([\w-]+/)", json.dumps(writes)))
+    assert all(rule["NoncurrentVersionExpiration"] == {"NoncurrentDays": 1} for rule in rules.values())
+    expiring = {prefix: rule["ExpirationInDays"] for prefix, rule in rules.items() if "ExpirationInDays" in rule}
+    assert expiring == {"log-cache/": 30, "deleted/": {"Ref": "LogRetentionDays"}}
 
 
 def test_the_functions_share_one_workspace_build():
