@@ -87,7 +87,9 @@ def test_a_dead_job_runs_when_it_is_sent_back(stack, server):
     table = stack.table().write(commits=3)
     role = stack.configuration("compact")["Role"].split("/")[-1]
     outage = {"Effect": "Deny", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{stack.bucket}/*"}
-    document = json.dumps({"Version": "2012-10-17", "Statement": [outage]})
+    # Or the function would put minutes between the five attempts.
+    no_delay = {"Effect": "Deny", "Action": "sqs:ChangeMessageVisibility", "Resource": "*"}
+    document = json.dumps({"Version": "2012-10-17", "Statement": [outage, no_delay]})
     server.iam.put_role_policy(RoleName=role, PolicyName="outage", PolicyDocument=document)
     server.sqs.set_queue_attributes(QueueUrl=stack.queue_url("compact.fifo"), Attributes={"VisibilityTimeout": "1"})
     stack.dredger("compact", table.url, "--enqueue")

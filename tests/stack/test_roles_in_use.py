@@ -1,0 +1,104 @@
+"""What the functions write besides data files and commits, under the roles of the narrowest mode that allows it."""
+
+import json
+
+from support.net import wait_until
+from support.proxy import proxy_to
+from support.stack_table import DAY
+
+
+def commit_key(table, version):
+    return f"{table.key}/_delta_log/{version:020}.json"
+
+
+def put_empty_commits(server, table, versions):
+    """As another writer would, whether or not the version is taken."""
+    for version in versions:
+        body = json.dumps({"commitInfo": {"operation": "WRITE"}})
+        server.s3.put_object(Bucket=table.bucket, Key=commit_key(table, version), Body=body)
+
+
+def assert_nothing_was_denied(stack):
+    assert [line for line in stack.log() if "AccessDenied" in line] == []
+    assert sum(stack.metric("Failures")) == 0
+
+
+def test_compact_mode_checkpoints_a_long_log(deploy, server):
+    stack = deploy(Mode="compact")
+    table = stack.table().write(commits=3)
+    put_empty_commits(server, table, range(4, 110))
+
+    report = stack.invoke("compact", {"table": table.url})
+
+    assert (report["outcome"], report["warnings"]) == ("committed", [])
+    hint = json.loads(server.read(stack.bucket, f"{table.key}/_delta_log/_last_checkpoint"))
+    assert hint["version"] == report["checkpoint"]
+    assert f"{table.key}/_delta_log/{hint['version']:020}.checkpoint.parquet" in table.objects()
+    assert_nothing_was_denied(stack)
+    table.assert_rows_intact()
+
+
+def test_the_probe_is_written_and_removed(deploy, server):
+    stack = deploy(Mode="compact")
+    table = stack.table().write(commits=3)
+
+    with proxy_to(server.port) as proxy:
+        stack.set_variables("compact", AWS_ENDPOINT_URL_S3=proxy.url)
+        assert stack.invoke("compact", {"table": table.url})["outcome"] == "committed"
+
+    assert [each for each in proxy.requests if each.method == "PUT" and each.key.endswith(".probe.parquet")]
+    assert not [key for key in table.objects() if "probe" in key]
+    assert_nothing_was_denied(stack)
+
+
+def test_a_vacuum_in_observe_mode_does_not_read_the_log_twice(deploy, server):
+    stack = deploy(Mode="observe")
+    table = stack.table(properties={"delta.checkpointInterval": "1"}).write(commits=2)
+    put_empty_commits(server, table, range(3, 1200))
+    table.write()
+    before = table.objects()
+
+    with proxy_to(server.port) as proxy:
+        stack.set_variables("vacuum", AWS_ENDPOINT_URL_S3=proxy.url)
+        assert stack.invoke("vacuum", {"table": table.url})["outcome"] == "dry-run"
+        first = proxy.operations()["GetObject"]
+        assert stack.invoke("vacuum", {"table": table.url})["outcome"] == "dry-run"
+
+    assert proxy.operations()["GetObject"] - first < first / 4
+    assert server.keys(stack.state_bucket, f"log-cache/{table.key}/")
+    assert table.objects() == before
+    assert_nothing_was_denied(stack)
+
+
+def test_a_large_folder_without_tables_is_searched_only_at_night(deploy, server):
+    stack = deploy(Mode="observe")
+    stack.table("tables/known")
+    for number in range(30):
+        server.s3.put_object(Bucket=stack.bucket, Key=f"tables/raw/{number}/events.csv", Body=b"")
+    stack.sweep()
+    assert json.loads(server.read(stack.state_bucket, "sweep/barren.json"))["version"] == 1
+
+    beside, within = stack.table("tables/beside"), stack.table("tables/raw/7/new")
+    stack.sweep()
+    assert stack.status(beside) and not stack.status(within)
+
+    stack.sweep("vacuum")
+    assert stack.jobs("vacuum", within)
+    stack.sweep()
+    assert stack.status(within)
+    assert_nothing_was_denied(stack)
+
+
+def test_a_failed_job_comes_back_in_about_a_minute(stack, server):
+    table = stack.table().write(commits=3)
+    role = stack.configuration("compact")["Role"].split("/")[-1]
+    outage = {"Effect": "Deny", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{stack.bucket}/*"}
+    document = json.dumps({"Version": "2012-10-17", "Statement": [outage]})
+    server.iam.put_role_policy(RoleName=role, PolicyName="outage", PolicyDocument=document)
+    stack.dredger("compact", table.url, "--enqueue")
+    wait_until(lambda: any(stack.metric("Failures")), "the job to fail", interval=0.5)
+
+    server.iam.delete_role_policy(RoleName=role, PolicyName="outage")
+
+    stack.wait_until_idle(timeout=100)
+    assert table.files() == {DAY: 1}
