@@ -8,7 +8,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from support.paths import ROOT
-from support.stack import Stack
+from support.stack import InvocationError, Stack
 from support.stack_table import DAY
 from support.stack_template import FUNCTIONS
 
@@ -106,9 +106,10 @@ def test_roles_are_enforced_on_the_running_functions(deploy):
     before = table.objects()
     stack.set_variables("compact", DREDGER_MODE="compact")
 
-    report = stack.invoke("compact", {"table": table.url})
+    # Its first write is the probe of conditional PUT.
+    with pytest.raises(InvocationError, match=r"cannot write .*AccessDenied"):
+        stack.invoke("compact", {"table": table.url})
 
-    assert report["outcome"] == "failed" and "AccessDenied" in report["failures"][0]["error"]
     assert table.objects() == before
 
 
