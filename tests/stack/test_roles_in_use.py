@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
 from support.net import wait_until
 from support.proxy import proxy_to
+from support.stack import InvocationError
 from support.stack_table import DAY
 
 
@@ -87,6 +90,46 @@ def test_a_large_folder_without_tables_is_searched_only_at_night(deploy, server)
     stack.sweep()
     assert stack.status(within)
     assert_nothing_was_denied(stack)
+
+
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_a_table_stops_when_its_second_commit_is_overwritten(deploy, server, has_ledger):
+    stack = deploy(Mode="compact", DefaultMinFiles=100, DefaultWriters="any")
+    table = stack.table().write(commits=5)
+    record = f"status/{table.key}/overwrites.json"
+    if has_ledger:
+        stack.sweep()
+
+    for times, version in enumerate((6, 7), start=1):
+        assert stack.invoke("compact", {"table": table.url})["version"] == version
+        stack.sweep()
+        put_empty_commits(server, table, [version])
+        stack.sweep()
+        errors = [each for each in stack.records() if each.get("level") == "ERROR"]
+        assert sum("overwritten" in json.dumps(each) for each in errors) == sum(stack.metric("Failures")) == times
+
+    with pytest.raises(InvocationError, match=record):
+        stack.invoke("compact", {"table": table.url})
+    server.s3.delete_object(Bucket=stack.state_bucket, Key=record)
+    assert stack.invoke("compact", {"table": table.url})["outcome"] == "committed"
+    table.assert_rows_intact()
+
+
+def test_an_unreadable_record_keeps_the_table_stopped_through_another_overwrite(deploy, server):
+    stack = deploy(Mode="compact", DefaultMinFiles=100, DefaultWriters="any")
+    table = stack.table().write(commits=5)
+    record = f"status/{table.key}/overwrites.json"
+    stack.sweep()
+    version = stack.invoke("compact", {"table": table.url})["version"]
+    server.s3.put_object(Bucket=stack.state_bucket, Key=record, Body=b"garbled")
+    with pytest.raises(InvocationError, match=record):
+        stack.invoke("compact", {"table": table.url})
+
+    put_empty_commits(server, table, [version])
+    stack.sweep()
+
+    with pytest.raises(InvocationError, match=record):
+        stack.invoke("compact", {"table": table.url})
 
 
 def test_a_failed_job_comes_back_in_about_a_minute(stack, server):
