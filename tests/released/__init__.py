@@ -1,0 +1,1 @@
+"""Checks that the current build keeps what an earlier release offered and stored."""

@@ -1,0 +1,119 @@
+"""Calls that a program might make, and what comes back. The capture and the tests make the same ones."""
+
+import json
+import signal
+import subprocess
+
+from released.cloud import DATA_BUCKET, FIXTURES, TABLES, Cloud, released_cloud
+from released.fields import fields
+from support import cli
+from support.cli import Json
+from support.fake_lambda import sqs_batch
+from support.net import wait_until
+
+COMMAND_LINES = {
+    "compact": f"compact {TABLES}/events --where day=2026-01-01 --memory 1GiB --time-limit 5m",
+    "compact-auto": f"compact {TABLES}/events --auto",
+    "compact-dry-run": f"compact {TABLES}/events --all --dry-run",
+    "compact-damaged": f"compact {TABLES}/damaged",
+    "compact-refused": f"compact {TABLES}/refused",
+    "compact-no-table": f"compact {TABLES}/absent",
+    "compact-enqueue": f"compact {TABLES}/events --enqueue --stack lake",
+    "vacuum": f"vacuum {TABLES}/expired",
+    "vacuum-dry-run": f"vacuum {TABLES}/expired --lite --dry-run",
+    "vacuum-resumed": f"vacuum {TABLES}/expired --resume-from part-",
+    "vacuum-out-of-time": f"vacuum {TABLES}/expired --time-limit 0s",
+    "vacuum-undeletable": f"vacuum {TABLES}/damaged",
+    "vacuum-short-retention": f"vacuum {TABLES}/expired --retain 1h",
+    "vacuum-enqueue": f"vacuum {TABLES}/expired --enqueue",
+    "maintain": f"maintain {TABLES}/events",
+    "maintain-dry-run": f"maintain {TABLES}/events --dry-run",
+    "maintain-damaged": f"maintain {TABLES}/damaged",
+    "maintain-enqueue": f"maintain {TABLES}/events --enqueue",
+    "doctor": f"doctor {TABLES}/events --min-files 5",
+    "doctor-refused": f"doctor {TABLES}/refused",
+    "doctor-many": f"doctor {TABLES}",
+    "doctor-many-one-unreadable": f"doctor s3://{DATA_BUCKET}",
+    "status": "status",
+    "watch": f"watch {TABLES}/events --interval 1s --mode observe",
+    "connect": f"connect {DATA_BUCKET}",
+    "connect-dry-run": f"connect {DATA_BUCKET} --dry-run",
+    "demo": "demo",
+    "completions": "completions bash",
+    "usage-unknown-command": "dredge",
+    "usage-unknown-flag": f"compact {TABLES}/events --unknown",
+    "usage-no-table": "vacuum",
+    "usage-bad-setting": f"compact {TABLES}/events --target-size large",
+    "usage-conflicting-flags": f"compact {TABLES}/events --auto --all",
+}
+
+# Events beside the release's samples. Like theirs, each name starts with the function's.
+FAILING_EVENTS = {
+    "compact-damaged": {"table": f"{TABLES}/damaged"},
+    "compact-refused": {"table": f"{TABLES}/refused"},
+    "compact-no-table": {"table": f"{TABLES}/absent"},
+    "compact-outside-prefix": {"table": f"s3://{DATA_BUCKET}/unreadable"},
+    "compact-sqs-malformed": sqs_batch({"tabel": "events"}),
+    "count-malformed": {"unknown": True},
+    "count-sqs-malformed": sqs_batch({"unknown": True}),
+    "sweep-malformed": {"task": "unknown"},
+    "vacuum-undeletable": {"table": f"{TABLES}/damaged"},
+}
+
+
+def all_events() -> dict[str, Json]:
+    paths = sorted((FIXTURES / "events").iterdir())
+    samples = {path.stem: json.loads(path.read_text()) for path in paths}
+    return {**samples, **FAILING_EVENTS}
+
+
+def run_command(name: str) -> Json:
+    arguments = [*COMMAND_LINES[name].split(), "--json"]
+    with released_cloud() as cloud:
+        _forbid_deletes(cloud)
+        if name == "watch":
+            status, output = _run_until_stopped(cloud, arguments)
+        else:
+            done = cli.run(*arguments, status=None, env=cloud.variables())
+            status, output = done.returncode, done.stdout
+    report = json.loads(output)
+    codes = [finding["code"] for finding in report.get("findings", [])]
+    return {"exit": status, "outcome": report.get("outcome"), "finding_codes": codes, "fields": fields(report)}
+
+
+def _run_until_stopped(cloud: Cloud, arguments: list[str]) -> tuple[int, str]:
+    env = cli.environment(cloud.variables())
+    with subprocess.Popen(cli.command(*arguments), env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: cloud.s3.requests or process.poll() is not None, "the first request")
+            process.send_signal(signal.SIGTERM)
+            output, _ = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    return process.returncode, output
+
+
+def send_event(name: str, event: Json) -> Json:
+    function_name = name.partition("-")[0]
+    with released_cloud() as cloud, cloud.function(function_name) as function:
+        _forbid_deletes(cloud)
+        ending, reply = function.attempt(event)
+        assert ending != "exit", function.output.read_text()
+        # An event that is dropped gets the same reply as one that is understood.
+        reads_tables = any(request.bucket == DATA_BUCKET for request in cloud.s3.requests)
+        return {
+            "ending": ending,
+            "outcome": reply.get("outcome"),
+            "error_type": reply.get("errorType"),
+            "failed_messages": reply.get("batchItemFailures"),
+            "job_outcomes": function.job_outcomes(),
+            "reads_tables": reads_tables,
+            "fields": fields(reply),
+        }
+
+
+def _forbid_deletes(cloud: Cloud) -> None:
+    """In the damaged table only, so that a vacuum has failures to report."""
+    table = cloud.table("damaged")
+    for name in table.etags():
+        cloud.s3.delete_errors[table.prefix + name] = ["AccessDenied"] * 10
