@@ -1,4 +1,10 @@
 //! Collects what the rewrite produces, commits it now and then, and keeps the report.
+//!
+//! A *bin* is a group of one partition's files that the plan merges. Each bin yields one or more
+//! results, and a result can be committed without the others.
+//!
+//! Outputs are deleted here only when they are certain never to be committed: when they were too
+//! old to offer, or the commit called them lost. After an error they stay, for vacuum to judge.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,10 +19,12 @@ use crate::error::{Error, ErrorKind, Failure, Result};
 use crate::host::{Deadline, age};
 use crate::table::{Commit, Fate, FileReplacement, Partition, Table, describe_partition};
 
-/// Each commit can fail a writer's MERGE and must settle, so commits are seldom.
+/// Commits are seldom, because each can make a writer's MERGE fail, and the next may have to wait
+/// for it to settle.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(300);
 const MAX_REMOVES_PER_COMMIT: usize = 100_000;
-/// Vacuum may delete an uncommitted file after 24 hours.
+/// An older output is never committed, because vacuum may delete an uncommitted file after 24
+/// hours.
 const MAX_OUTPUT_AGE: Duration = Duration::from_secs(12 * 3_600);
 
 /// Whether a plan still fits the table.
@@ -60,6 +68,7 @@ impl Batch {
 }
 
 impl CommitBatcher<'_> {
+    /// Takes events until the rewrite ends. It commits whenever a batch is due, and at the end.
     pub async fn commit_all(
         mut self,
         mut events: UnboundedReceiver<RewriteEvent>,
@@ -70,6 +79,7 @@ impl CommitBatcher<'_> {
             .map(Bin::bytes)
             .fold(0, u64::saturating_add);
         let mut bytes_read = 0u64;
+        // The inputs of each bin that no event has accounted for yet.
         let mut unreached_by_bin: Vec<u64> =
             self.bins.iter().map(|bin| bin.files.len() as u64).collect();
         self.report.files_remaining += unreached_by_bin.iter().sum::<u64>();
@@ -114,6 +124,7 @@ impl CommitBatcher<'_> {
                 self.commit_batch(batch.results, &mut compacted).await?;
                 batch = Batch::new();
                 if self.commit.is_plan_void() {
+                    // This stops the rewrite. The results already sent will all be lost.
                     events.close();
                 }
             }
@@ -156,7 +167,8 @@ impl CommitBatcher<'_> {
         self.report.failures.push(Failure::new(subject, error));
     }
 
-    /// `compacted` holds the partitions that earlier batches changed.
+    /// Commits `results`, and deletes the outputs of those that are too old or lost. `compacted`
+    /// holds the partitions that earlier batches changed.
     async fn commit_batch(
         &mut self,
         results: Vec<Rewritten>,
@@ -191,6 +203,7 @@ impl CommitBatcher<'_> {
         Ok(())
     }
 
+    /// Returns the fate of each result, in order.
     async fn commit_fresh(&mut self, results: &[Rewritten]) -> Result<Vec<Fate>> {
         if results.is_empty() {
             return Ok(Vec::new());

@@ -13,15 +13,20 @@ use crate::storage::normalize;
 const MAX_ENCODINGS: usize = 4;
 
 /// The files that a table refers to. Keys are held as hashes, so that millions fit in memory.
+///
+/// A collision with a needed key only keeps a file, so some of those hashes are short. One with an
+/// expired key could delete a file, so that hash has 128 bits.
 pub struct ReferencedFiles {
     root: String,
     store_has_aliases: bool,
     needed: HashSet<u128>,
-    /// Names of needed files that lie elsewhere, which may be this folder under another name.
+    /// File names, without folders, of the needed files outside the table's folder. Their path may
+    /// lead to this folder after all, as through a link or a bucket's alias.
     names_needed_elsewhere: HashSet<u128>,
-    /// Names of needed files, where a link or a case-blind disk can give one folder two names.
+    /// File names of the needed files inside it, if the store has aliases: a link or a disk that
+    /// ignores case can give one folder two names.
     names_needed_here: HashSet<u64>,
-    /// Needed keys that hold escapes, with those undone.
+    /// The needed keys that hold `%` escapes, fully decoded.
     needed_decoded: HashSet<u64>,
     expired: HashMap<u128, FileKind>,
 }
@@ -77,20 +82,21 @@ impl ReferencedFiles {
         self.names_needed_elsewhere.insert(hash(file_name(path)));
     }
 
-    /// Notes that a file was removed before the cutoff. Returns false if that is known already, or if the key is not
-    /// plainly under the table.
+    /// Notes that a file was removed before the cutoff. Returns false if that is known already, or
+    /// if the key is not plainly under the table.
     pub fn expire(&mut self, key: &str, kind: FileKind) -> bool {
         let is_plainly_inside = key.starts_with(&self.root) && key == normalize(key);
         is_plainly_inside && self.expired.insert(hash(key), kind).is_none()
     }
 
+    /// Whether a retained version needs this key, or a file of the same name elsewhere.
     pub fn is_needed(&self, key: &str) -> bool {
         self.needed.contains(&hash(&normalize(key)))
             || self.names_needed_elsewhere.contains(&hash(file_name(key)))
     }
 
-    /// Whether a file that is not mentioned could be a needed one, under its folder's other name or encoded once too
-    /// often.
+    /// Whether an untracked file could be a needed one, under its folder's other name or encoded
+    /// once too often.
     pub fn may_be_needed(&self, key: &str) -> bool {
         let has_a_needed_name = self
             .names_needed_here

@@ -14,7 +14,8 @@ use crate::host::Time;
 pub struct Cutoffs {
     /// Every version that was current at this time, or since, is retained.
     pub versions: Time,
-    /// A file that the metadata does not mention must be older than this, which is never after `versions`.
+    /// A file that the metadata does not mention must be older than this, which is never after
+    /// `versions`.
     pub untracked: Time,
 }
 
@@ -30,9 +31,11 @@ pub struct RetentionRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FileKind {
+    /// A data file that a commit removed.
     Removed,
     DeletionVector,
     ChangeData,
+    /// An untracked data file, or the checksum of any file.
     Orphan,
 }
 
@@ -41,7 +44,8 @@ pub struct ExpiredFile {
     pub key: String,
     pub size: u64,
     pub kind: FileKind,
-    /// Whether the metadata says that it was removed. If not, it is judged by its name and age alone.
+    /// Whether the metadata says that it was removed. If not, it is judged by its name and age
+    /// alone.
     pub is_tracked: bool,
 }
 
@@ -79,31 +83,37 @@ pub struct LogReport {
 /// Says what a table's retained versions need, and expires its metadata.
 #[async_trait]
 pub trait Retention: Send + Sync {
+    /// What is known so far. [`Self::look_again`] adds to it.
     fn files(&self) -> &ReferencedFiles;
 
-    /// The files that have expired, for a lite vacuum. Some may be needed again under a later version.
+    /// The files that have expired, for a lite vacuum. A later commit may have added one again, so
+    /// the caller must check each against [`Self::files`].
     fn take_expired(&mut self) -> Vec<ExpiredFile>;
 
-    /// Whether the metadata goes back far enough to show that a file which it does not mention is not needed.
+    /// Whether the metadata describes every retained version. If not, a file that it does not
+    /// mention may belong to one that it no longer describes.
     fn reaches_cutoff(&self) -> bool;
 
     /// Every version from this one on can still be read after the vacuum.
     fn oldest_readable_version(&self) -> u64;
 
+    /// What the untracked file at `key` seems to be.
     fn appearance(&self, key: &str) -> Appearance;
 
-    /// Adds to the needed files whatever has been committed since the last look. Fails if the table has been replaced
-    /// or its properties have changed, since the cutoffs may then be wrong.
+    /// Adds to the needed files whatever has been committed since the last look. Fails if the table
+    /// has been replaced or its properties have changed, since the cutoffs may then be wrong.
     async fn look_again(&mut self) -> Result<()>;
 
     /// The key of a live file under the table's folder that is not there, if there is any.
     async fn first_missing_file(&self) -> Result<Option<String>>;
 
-    /// Notes that the expired files within `coverage` are gone, so that a later lite vacuum need not look for them.
+    /// Notes that the expired files within `coverage` are gone, so that a later lite vacuum need
+    /// not look for them.
     async fn record_progress(&self, coverage: Coverage<'_>) -> Result<()>;
 
-    /// Summarises the metadata, and deletes what no version within `retention` needs. It fills in `report` as it
-    /// goes, so that a run that is cut short still shows what it did.
+    /// Log upkeep: writes a checkpoint of the metadata if one is due, and deletes what no version
+    /// within `retention` needs. It fills in `report` as it goes, so that a run that is cut short
+    /// still shows what it did.
     async fn expire_metadata(
         &self,
         retention: Duration,

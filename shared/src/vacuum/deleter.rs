@@ -29,7 +29,8 @@ pub struct Deleter<'a> {
     pub retention: &'a mut dyn Retention,
     pub nested: NestedTables<'a>,
     pub report: &'a mut VacuumReport,
-    /// If so, the run must not be recorded as having dealt with them.
+    /// Whether an expired file stays, because its object is too new or its delete failed. If so,
+    /// the run records no progress.
     pub has_left_expired_files: bool,
     dry_run: bool,
     journal: Option<&'a Folder>,
@@ -68,7 +69,8 @@ impl<'a> Deleter<'a> {
         Self { journal, ..self }
     }
 
-    /// Deletes those of `files` that pass the last checks, and moves the cursor to the key `through`.
+    /// Deletes those of `files` that pass the last checks, and moves the cursor to the key
+    /// `through`.
     pub async fn round(&mut self, mut files: Vec<ExpiredFile>, through: &str) -> Result<()> {
         self.nested.probe(&files).await?;
         files.retain(|file| !self.nested.holds(&file.key));
@@ -77,9 +79,11 @@ impl<'a> Deleter<'a> {
             files.retain(|file| file.is_tracked);
         }
         if !self.dry_run && !files.is_empty() {
-            // The journal comes first, so that nothing is ever deleted unrecorded.
+            // The journal comes first, so that nothing is ever deleted unrecorded. It may therefore
+            // name a file that stays.
             self.write_journal(&files).await?;
             // The look comes last, because a RESTORE can bring expired files back at any moment.
+            // One that commits between the look and the delete is still missed.
             self.retention.look_again().await?;
             files.retain(|file| !is_needed_or_its_checksum(self.retention.files(), &file.key));
             files = self.delete(files).await?;
@@ -91,7 +95,7 @@ impl<'a> Deleter<'a> {
         Ok(())
     }
 
-    /// Warns, once, if a live file is missing.
+    /// Checks that every live file exists, once in a run, and warns if one is missing.
     pub async fn check_live_files(&mut self) -> Result<LiveFiles> {
         if self.live_files != LiveFiles::Unchecked {
             return Ok(self.live_files);

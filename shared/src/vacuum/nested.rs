@@ -1,4 +1,8 @@
-//! Tables inside the table. Their files can be listed before their metadata, or after a cursor that has passed it.
+//! Finds the tables inside the table's folder, whose files would otherwise look untracked.
+//!
+//! A folder is such a table if it holds a metadata folder of the same format. The listing usually
+//! shows that. But it may not have reached the metadata yet, or may have resumed beyond it, and a
+//! lite vacuum lists nothing. Then the store is asked.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +15,7 @@ use crate::table::{ExpiredFile, Table};
 /// What is known of the tables under one table's folder. It relies on listings being in byte order.
 pub struct NestedTables<'a> {
     table: &'a Table,
-    /// Their prefixes.
+    /// The prefixes of the nested tables.
     found: BTreeSet<String>,
     /// The folders that the store has been asked about.
     probed: BTreeSet<String>,
@@ -43,6 +47,7 @@ impl<'a> NestedTables<'a> {
             .map(|slash| &key[..=slash])
     }
 
+    /// Takes the next key of the listing. If it is a nested table's metadata, that table is found.
     pub fn note_listed(&mut self, key: &str) {
         let marker = self.table.format.metadata_folder();
         let outermost = self
@@ -70,7 +75,8 @@ impl<'a> NestedTables<'a> {
             .collect()
     }
 
-    /// Asks the store about those folders of `files` whose metadata the listing would not have shown.
+    /// Asks the store about those folders of `files` whose metadata the listing would not have
+    /// shown.
     pub async fn probe(&mut self, files: &[ExpiredFile]) -> Result<()> {
         let store = self.table.store();
         let marker = self.table.format.metadata_folder();

@@ -2,18 +2,22 @@
 //!
 //! # Why it is safe
 //!
-//! The table's format says which files the retained versions need, and a needed file is always kept. Any other file
-//! is deleted on one of two grounds.
+//! The table's format says which keys the retained versions need, and those are always kept. Any
+//! other file is deleted on one of two grounds.
 //!
-//! - **It has expired.** The metadata says that it was removed before the cutoff, and the object is that old too.
-//! - **It is untracked.** The metadata does not mention it. That is also true of a file that a writer is about to
-//!   commit, of a needed file under an unexpected key, and of a file that is not the table's at all. So it must be a
-//!   day old and older than the cutoff, look like a file of the format's, and resemble no needed file; and the
-//!   metadata must reach back to the cutoff.
+//! - **It has expired.** The metadata says that its key was removed before the cutoff. The object
+//!   must be that old too, since a writer may have used the key again and not yet committed.
+//! - **It is untracked.** The metadata does not mention it. That is also true of a file that a
+//!   writer is about to commit, of a needed file under an unexpected key, and of a file that is not
+//!   the table's at all. So it must be a day old and older than the cutoff, look like a file of the
+//!   format's, and resemble no needed file; and the metadata must reach back to the cutoff.
 //!
-//! Three things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them before each
-//! round: that the file is not in a nested table, that no live file is missing if it is untracked, and that no commit
-//! since has made it needed again.
+//! Three things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them
+//! before it deletes: that the file is not in a nested table, that no live file is missing if it is
+//! untracked, and that no commit since has made it needed again.
+//!
+//! A lite vacuum asks for no verdicts. It deletes the expired keys that are neither needed nor
+//! metadata, after the same last checks. It lists nothing, so it does not see an object's date.
 
 use crate::host::Time;
 use crate::storage::Meta;
@@ -23,17 +27,17 @@ use crate::table::{Appearance, Cutoffs, FileKind, ReferencedFiles, Retention, Ta
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     Keep,
-    /// It was removed before the cutoff.
+    /// It was removed before the cutoff, so it is deleted.
     Expired(FileKind),
-    /// It was removed before the cutoff, but the object is dated after that.
+    /// It was removed before the cutoff, but the object is dated after that, so it is kept for now.
     NotYet,
-    /// The metadata does not mention it, and it is old.
+    /// The metadata does not mention it, and it is old enough to delete.
     Untracked(FileKind),
     /// It may be a needed file under another key, so it is kept.
     Lookalike,
     /// It is not of the table's format, so it is kept and reported.
     Foreign,
-    /// It would be untracked, but the metadata does not go back far enough to be sure.
+    /// It would be untracked, but the metadata does not go back far enough, so it is kept.
     Unproven,
 }
 
@@ -44,7 +48,8 @@ pub struct DeletionPolicy {
     cutoffs: Cutoffs,
 }
 
-/// Hadoop's local filesystem keeps the checksum of `name` in `.name.crc`. This gives the key of `name`.
+/// Hadoop's local filesystem keeps the checksum of `name` in `.name.crc`. This gives the key of
+/// `name`.
 fn checksummed_key(key: &str) -> Option<String> {
     let name_start = key.rfind('/').map_or(0, |slash| slash + 1);
     let name = key[name_start..].strip_prefix('.')?.strip_suffix(".crc")?;
@@ -90,6 +95,7 @@ impl DeletionPolicy {
         }
     }
 
+    /// For a checksum, `key` is that of the file that it checks, and `modified` is its own date.
     fn judge(&self, key: &str, modified: Time, retention: &dyn Retention) -> Verdict {
         let Some(relative) = key.strip_prefix(&self.root) else {
             return Verdict::Keep;

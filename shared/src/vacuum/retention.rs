@@ -8,6 +8,9 @@ use crate::table::{Cutoffs, Prepared};
 use crate::text::duration;
 
 /// The retention that a vacuum of this table will apply.
+///
+/// An automatic run takes the longer of `retain` and the table's own retention, and needs consent
+/// to go below a day. A manual run takes `retain`, and needs consent to go below the table's own.
 pub fn retention_period(prepared: &Prepared, is_automatic: bool) -> Result<Duration> {
     let asked = prepared.settings.retain;
     let promised = prepared.snapshot.promised_retention()?;

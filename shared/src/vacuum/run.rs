@@ -20,11 +20,15 @@ use crate::table::{Coverage, Cutoffs, LogReport, Prepared, Retention, RetentionR
 /// One vacuum of one table.
 #[derive(Default)]
 pub struct Vacuum {
+    /// The settings from outside the table: flags, a rule and defaults.
     pub layers: Layers,
     /// Work from the table's metadata alone, without listing its files.
     pub lite: bool,
     pub dry_run: bool,
+    /// Whether a schedule asked for it, not a person. It then obeys `enabled`, and keeps files at
+    /// least as long as the table promises.
     pub is_automatic: bool,
+    /// Whether to write a checkpoint and clean up the metadata afterwards, if the settings allow.
     pub with_log_upkeep: bool,
     pub deadline: Deadline,
     /// The last key that an earlier run dealt with, relative to the table.
@@ -34,6 +38,7 @@ pub struct Vacuum {
 }
 
 impl Vacuum {
+    /// Running out of time is no error: the report then has the cursor to resume from.
     pub async fn run(&self, table: &Table) -> Result<VacuumReport> {
         let clock = Instant::now();
         let mut report = VacuumReport {
@@ -60,6 +65,7 @@ impl Vacuum {
         self.cursor.as_deref().filter(|cursor| !cursor.is_empty())
     }
 
+    /// It can be abandoned at any `await`, so it fills in `report` as it goes.
     async fn work(
         &self,
         table: &Table,
@@ -138,6 +144,8 @@ impl Vacuum {
         };
         deleter.report.nested_tables = deleter.nested.examples();
 
+        // A lite vacuum never looks behind the recorded progress, so a file that was left must
+        // hold the record back.
         if !self.dry_run && !deleter.has_left_expired_files {
             let cursor = deleter.report.cursor.as_deref().unwrap_or_default();
             let stopped_after = (ending == Ending::OutOfTime).then_some(cursor);
@@ -152,6 +160,8 @@ impl Vacuum {
         Ok(ending)
     }
 
+    /// Aborts the uploads in parts under the table's folder that are as old as an untracked file
+    /// must be.
     async fn abort_stale_uploads(
         &self,
         table: &Table,
@@ -178,6 +188,7 @@ impl Vacuum {
         }
     }
 
+    /// Sets the outcome, and leaves a cursor only if there is work to resume.
     fn conclude(&self, report: &mut VacuumReport, ending: Ending) {
         if ending == Ending::Finished {
             report.cursor = None;

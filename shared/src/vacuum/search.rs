@@ -11,6 +11,7 @@ use crate::host::Deadline;
 use crate::storage::{KEYS_PER_REQUEST, Listing, Meta};
 use crate::table::ExpiredFile;
 
+// A batch is the keys of one delete request.
 const MIN_BATCHES_PER_ROUND: usize = 2;
 const MAX_BATCHES_PER_ROUND: usize = 8;
 const SECONDS_PER_BATCH: usize = 2;
@@ -27,16 +28,17 @@ pub struct ExpirySearch {
     pub policy: DeletionPolicy,
     /// The last key that earlier runs dealt with.
     pub after: Option<String>,
-    /// No further round is begun after this.
+    /// Once this has passed, the search deletes what it has in hand and stops.
     pub last_round: Deadline,
 }
 
-/// What a listing has shown since the last round.
+/// What a listing has shown so far.
 #[derive(Default)]
 struct Listed {
+    /// For the next round.
     to_delete: Vec<ExpiredFile>,
     last_key: String,
-    /// Of the whole run.
+    /// This and the next are of the whole run.
     unproven_files: u64,
     has_lookalikes: bool,
 }
@@ -53,6 +55,7 @@ impl ExpirySearch {
         batches * KEYS_PER_REQUEST
     }
 
+    /// The lite search.
     pub async fn through_metadata(&self, deleter: &mut Deleter<'_>) -> Result<Ending> {
         let mut files = deleter.retention.take_expired();
         files.retain(|file| Some(&file.key) > self.after.as_ref());
@@ -73,6 +76,7 @@ impl ExpirySearch {
         Ok(Ending::Finished)
     }
 
+    /// The full search.
     pub async fn through_listing(&self, deleter: &mut Deleter<'_>) -> Result<Ending> {
         let table = deleter.table;
         let list_after = |key: Option<String>| {
@@ -81,6 +85,7 @@ impl ExpirySearch {
                 .list(Listing::everything(&table.root.prefix).after(key))
         };
         let metadata_start = table.root.key(table.format.metadata_folder());
+        // `~` sorts after the digits, letters and `_` with which the metadata's names begin.
         let metadata_end = format!("{metadata_start}~");
         let mut pages = list_after(self.after.clone());
         let mut listed = Listed {
@@ -101,6 +106,7 @@ impl ExpirySearch {
             if self.last_round.has_passed() {
                 break Ending::OutOfTime;
             }
+            // Delete now if one more page could overfill the round.
             if listed.to_delete.len() + KEYS_PER_REQUEST > self.files_per_round() {
                 deleter
                     .round(std::mem::take(&mut listed.to_delete), &listed.last_key)
@@ -123,6 +129,7 @@ impl ExpirySearch {
     }
 
     fn judge_page(&self, files: Vec<Meta>, listed: &mut Listed, deleter: &mut Deleter<'_>) {
+        // The whole page first, since a nested table's files can come before its metadata.
         for file in &files {
             deleter.nested.note_listed(&file.key);
         }

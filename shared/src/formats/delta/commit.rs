@@ -1,22 +1,34 @@
 //! Commits rewritten files: put-if-absent, rebased over whatever others committed first.
 //!
+//! A *replacement* is some input files and the outputs that hold their rows. A commit carries
+//! several, and each is committed or *lost* on its own.
+//!
 //! # Why it is safe
 //!
-//! A replacement keeps a table's rows as they are provided that, at the version just before ours, its inputs are
-//! live with the deleted rows that they had when they were read, and the table's definition is the one planned for.
+//! A replacement keeps a table's rows as they are provided that, at the version just before ours,
+//! its inputs are live with the deleted rows that they had when they were read, and the table's
+//! definition is the one planned for.
 //!
-//! 1. Each attempt first reads every commit since the plan, up to some version N. A replacement is dropped if any of
-//!    them added or removed one of its inputs, and all are dropped if the definition or the properties changed. So
-//!    the condition holds at N.
-//! 2. The attempt writes version N + 1 only if that does not exist. So either ours directly follows N, or nothing
-//!    is written and the next attempt starts again at 1.
-//! 3. A write whose reply is lost may have landed, or may land later. Every attempt of one commit carries the same
-//!    `txnId`, and step 1 looks for it. A later attempt either finds it, or competes for the same version, or has
-//!    seen that version go to another writer. So the commit never lands twice.
-//! 4. A replacement is called lost only on the evidence of another writer's commit, which has then taken the version
-//!    of any attempt still in flight. Every other ending is an error, after which the caller keeps the outputs.
-//! 5. Step 1 also fails if the commit last read has changed, which catches a table that was replaced. And it waits
-//!    for earlier commits of ours to settle, so that ours does not build on one that is about to be overwritten.
+//! 1. Each attempt first reads every commit since the plan, up to some version N. A replacement is
+//!    lost if any of them added or removed one of its inputs, as a change of deletion vector also
+//!    does. All are lost if the definition or the properties at N differ from the plan's. So the
+//!    condition holds at N for the rest.
+//! 2. The attempt writes version N + 1 only if that does not exist. So either ours directly follows
+//!    N, or nothing is written and the next attempt starts again at step 1.
+//! 3. A write whose reply never comes may have landed, or may land later. Every attempt of one
+//!    commit carries the same `txnId`, and step 1 looks for it. A later attempt either finds it, or
+//!    competes for the same version, or has seen that version go to another writer. So the commit
+//!    never lands twice.
+//! 4. The caller deletes the outputs of a lost replacement, so no attempt that holds it may land
+//!    later. None can: a replacement becomes lost only through a commit that step 1 has newly read,
+//!    and the first of those has taken the version of any attempt still in flight. When the fates
+//!    are not known the result is an error, after which the caller keeps the outputs.
+//! 5. Step 1 also fails if the commit last read has changed, which catches a table that was
+//!    replaced. And it waits for earlier commits of ours to *settle*: to grow so old that a writer
+//!    without put-if-absent is unlikely to overwrite them still (see `writers.rs`).
+//!
+//! The outputs are assumed to exist. Until the commit they are untracked files, which our own
+//! vacuum spares for a day, and `compact/batcher.rs` commits none that is half that old.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -37,7 +49,9 @@ use crate::settings::{Properties, Settings};
 use crate::storage::{Meta, Put, PutMode};
 use crate::table::{Commit, CommitResult, Fate, FileIdentity, FileReplacement, Operation, Table};
 
+/// Attempts at one commit, however they end.
 const MAX_RACES: usize = 200;
+/// How many of those may end in an error and still be retried.
 const MAX_FAILURES: u32 = 4;
 const PAUSE_PER_FAILURE: Duration = Duration::from_millis(50);
 
@@ -50,8 +64,9 @@ pub struct Committer {
     planned_features: Features,
     planned_properties: Properties,
     parameters: OperationParameters,
-    /// The files that commits since the plan have removed or added again.
+    /// The files that commits since the plan have added or removed, our own commits included.
     touched: HashSet<FileIdentity>,
+    /// Whether the definition or the properties were ever seen to differ from the plan's.
     is_plan_void: bool,
 }
 
@@ -59,7 +74,8 @@ pub struct Committer {
 struct PendingCommit<'a> {
     replacements: &'a [&'a FileReplacement],
     txn_id: String,
-    /// What the latest write meant for each replacement.
+    /// The fates as the latest attempt judged them. They hold for an earlier attempt that turns out
+    /// to have landed, since all attempts at one version judge alike.
     fates: Vec<Fate>,
 }
 
@@ -67,6 +83,7 @@ struct PendingCommit<'a> {
 enum Attempt {
     /// This attempt or an earlier one is in the log as this version.
     Landed(u64),
+    /// Every replacement is lost.
     NothingLeftToCommit,
     /// The version was taken, perhaps by an earlier attempt. Only the log can say.
     VersionTaken,
@@ -75,7 +92,8 @@ enum Attempt {
 #[async_trait]
 impl Commit for Committer {
     async fn check_store(&self) -> Result<()> {
-        // Named like our outputs, which a function may write and delete, and which vacuum collects.
+        // The probe is named like our outputs, which a function may write and delete, and which
+        // vacuum collects.
         let name = format!("dredger-{}.probe.parquet", self.table.host.new_id());
         let scratch_key = self.table.root.key(&name);
         self.table
@@ -150,6 +168,7 @@ impl Committer {
         })
     }
 
+    /// Steps 1 and 2 of the argument above.
     async fn attempt(
         &mut self,
         commit: &mut PendingCommit<'_>,
@@ -197,18 +216,21 @@ impl Committer {
         }
     }
 
-    /// Reads the new commits until none of ours is unsettled. Returns the version that bears `txn_id`, if one does.
+    /// Reads the new commits until none of ours is unsettled. Returns the version that bears
+    /// `txn_id`, if one does.
     async fn catch_up(&mut self, txn_id: &str) -> Result<Option<u64>> {
         loop {
             let own_version = self.read_new_commits(txn_id).await?;
             if own_version.is_some() || !self.snapshot.is_settling(&self.table, &self.settings) {
                 return Ok(own_version);
             }
-            // The wait is long enough for the table to be replaced, so the loop looks again after it.
+            // The wait is long enough for the table to be replaced, so look again after it.
             self.snapshot.settle(&self.table, &self.settings).await?;
         }
     }
 
+    /// Moves to the latest version, noting what the new commits touched or redefined. Returns the
+    /// version that bears `txn_id`, if one does.
     async fn read_new_commits(&mut self, txn_id: &str) -> Result<Option<u64>> {
         let mut own_version = None;
         let observe = |commit: &Meta, action: &Action| match action {

@@ -17,7 +17,8 @@ use crate::text::ENGINE;
 
 const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
 
-/// The `operationParameters` of an OPTIMIZE. Spark's DESCRIBE HISTORY wants every value as a string.
+/// The `operationParameters` of an OPTIMIZE. Spark's DESCRIBE HISTORY wants every value as a
+/// string.
 pub type OperationParameters = BTreeMap<&'static str, String>;
 
 pub fn operation_parameters(
@@ -43,11 +44,13 @@ pub fn operation_parameters(
     ])
 }
 
-/// One attempt at a commit. Row ids and timestamps depend on the version that it follows, so each attempt has its own.
+/// The contents of one attempt at a commit. Row ids and timestamps depend on the version that it
+/// follows, so each attempt has its own.
 pub struct Draft<'a> {
     pub replacements: &'a [&'a FileReplacement],
     pub parameters: &'a OperationParameters,
     pub features: &'a Features,
+    /// The version just before the one to be written.
     pub follows: &'a DeltaSnapshot,
     pub txn_id: &'a str,
     pub now_millis: i64,
@@ -66,6 +69,7 @@ impl Draft<'_> {
             }
         }
         let watermark = self.assign_row_ids(&mut adds)?;
+        // `commitInfo` comes first: in-commit timestamps require it, and `changes.rs` relies on it.
         let actions = [Action::CommitInfo(self.commit_info(&removes, &adds))]
             .into_iter()
             .chain(watermark.map(Action::DomainMetadata))
@@ -106,7 +110,8 @@ impl Draft<'_> {
         })
     }
 
-    /// Gives each file row ids above the table's highest, and returns the action that records the new highest.
+    /// Gives each file row ids above the table's highest, and returns the action that records the
+    /// new highest.
     fn assign_row_ids(&self, adds: &mut [Add]) -> Result<Option<Domain>> {
         if !self.features.assigns_row_ids {
             return Ok(None);

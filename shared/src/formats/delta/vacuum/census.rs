@@ -1,7 +1,7 @@
 //! Checks that every live file exists, before anything that the log does not mention is deleted.
 //!
-//! If a live file is missing, its writer may have stored it under another key than the log's path decodes to. What
-//! looks like an orphan is then the only copy of its rows.
+//! If a live file is missing, its writer may have stored it under another key than the log's path
+//! decodes to. What looks like an orphan is then the only copy of its rows.
 
 use std::collections::BTreeSet;
 
@@ -12,10 +12,12 @@ use crate::formats::delta::snapshot::DeltaSnapshot;
 use crate::storage::normalize;
 use crate::table::Table;
 
-/// Keys are looked up this many at a time, so that what is learnt of a million is never held at once.
+/// Keys are looked up this many at a time, so that what is learnt of a million is never held at
+/// once.
 const KEYS_PER_STEP: usize = 64_000;
 
-/// The key of a live file or deletion vector under the table's folder that is not there, if there is any.
+/// The key of a live file or deletion vector under the table's folder that is not there, if there
+/// is any.
 pub async fn first_missing_live_file(
     table: &Table,
     snapshot: &DeltaSnapshot,
@@ -46,6 +48,7 @@ pub async fn first_missing_live_file(
     snapshot.for_each_file(table, note).await?;
     let mut missing = absent(table, keys).await?;
 
+    // A file that exists under one of its other keys is not missing, since vacuum keeps those too.
     respelled.retain(|(key, _)| missing.contains(key));
     let spellings = respelled
         .iter()
@@ -63,7 +66,8 @@ pub async fn first_missing_live_file(
     Ok(missing.pop_first())
 }
 
-/// The other keys under which vacuum keeps the file: without `.` and `..`, and as if the path were not encoded.
+/// The other keys under which vacuum keeps the file: without `.` and `..`, and as if the path were
+/// not encoded.
 fn other_spellings(table: &Table, path: &str, key: &str) -> Vec<String> {
     let undecoded = is_relative(path).then(|| table.root.key(path));
     [normalize(key)]

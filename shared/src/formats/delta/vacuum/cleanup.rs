@@ -4,16 +4,23 @@
 //!
 //! A reader loads a version from a checkpoint at or before it, and the commits in between.
 //!
-//! 1. The cutoff goes back by the log's retention or by vacuum's, whichever is longer, and then to midnight.
-//! 2. The *base* is the newest complete checkpoint at or before the version that was current at the cutoff. Only
-//!    files before the base are deleted, so every retained version can still be loaded from it.
-//! 3. The base is about to be the only record of all before it. So first it is read from end to end, and every commit
-//!    after it is checked to exist.
+//! 1. The cutoff goes back by the log's retention or by vacuum's, whichever is longer, and then to
+//!    midnight UTC.
+//! 2. The *base* is the newest complete checkpoint at or before the version that was current at the
+//!    cutoff. The base, its commit and every later commit and checkpoint stay, so every retained
+//!    version can still be loaded. A compacted log or a staged commit goes if it starts at the base
+//!    or before, since a reader that starts from the base has no use for it.
+//! 3. The base is about to be the only record of all before it. So first it is read from end to
+//!    end, and every commit after it is checked to exist.
 //! 4. `_last_checkpoint` is pointed at a checkpoint that stays before anything is deleted.
-//! 5. Commits go first, then checkpoints, then their sidecars, so an interrupted cleanup leaves nothing that points
-//!    at a deleted file. A sidecar goes only if no remaining checkpoint names it and it is a day old, because a
-//!    writer uploads sidecars before their checkpoint.
-//! 6. Before each batch the log is listed again, and the cleanup stops if the table has been replaced.
+//! 5. A *sidecar* is a file that holds some of a checkpoint's actions. It goes only if no remaining
+//!    checkpoint names it and it is a day old, because a writer uploads sidecars before their
+//!    checkpoint.
+//! 6. Commits go first, then checkpoints, then sidecars, and the cleanup stops after a batch in
+//!    which a delete failed. The keys of one batch go in no certain order, so a failure can leave a
+//!    checkpoint without its sidecars, but only one before the base.
+//! 7. Before each batch the log is listed again, and the cleanup stops if the table has been
+//!    replaced.
 
 use std::collections::HashSet;
 use std::time::Duration;

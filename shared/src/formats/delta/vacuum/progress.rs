@@ -1,7 +1,10 @@
-//! Records up to which version the removed files are gone, so that the next lite vacuum can start there.
+//! Records up to which version the removed files are gone, so that the next lite vacuum can start
+//! there.
 //!
-//! A run that resumes from a cursor skips the keys before it. It may claim only what the runs before it covered too,
-//! so each run that is cut short leaves a note for the next.
+//! A run that resumes from a cursor skips the keys before it. It may claim only what the runs
+//! before it covered too, so each run that is cut short leaves a note for the next, the *handover*.
+//!
+//! A wrong record never costs a needed file. At worst, expired files wait for a full vacuum.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -75,10 +78,12 @@ pub async fn covered_before(table: &Table, cursor: &str) -> Result<Option<u64>> 
         .map(|handover| handover.through))
 }
 
+/// Records that every file that was removed up to version `through` is gone.
 pub async fn record_end(table: &Table, snapshot: &DeltaSnapshot, through: u64) -> Result<()> {
     write(table, snapshot, LAST_VACUUM, &LastVacuum { through }).await
 }
 
+/// Records the same of the keys up to `cursor`, for the run that resumes there.
 pub async fn hand_over(
     table: &Table,
     snapshot: &DeltaSnapshot,

@@ -2,20 +2,30 @@
 //!
 //! # Why no needed file is missed
 //!
-//! Call the version that was current at the cutoff the *oldest retained*. A file is live in some retained version
-//! only if it is live in the oldest, or a later commit added it. So the needed files are:
+//! Call the version that was current at the cutoff the *oldest retained*. Commits up to it are
+//! *old*, and later ones *recent*. A file is live in some retained version only if it is live in
+//! the oldest, or a recent commit added it. So the needed files are:
 //!
 //! 1. those live in the oldest retained version;
-//! 2. all that any later commit mentions, change data too. Every such commit is read, and a gap is an error;
-//! 3. those whose removal bears a date after the cutoff, because other engines go by that date;
-//! 4. those live in the latest snapshot, because readers go by the latest checkpoint even if it rests on a commit
-//!    that has since been overwritten.
+//! 2. all that any recent commit mentions, change data too. Every such commit is read, and a gap is
+//!    an error.
 //!
-//! Tombstones are never relied on to show a need, since checkpoints shed them. If the log no longer reaches the
-//! cutoff, the oldest version that can be loaded stands in for 1, and no untracked file may be deleted.
+//! Two more kinds are kept as a precaution:
 //!
-//! The expired files are those that were removed up to the cutoff. One can be needed too, as after a RESTORE, and
-//! then the need wins.
+//! 3. those that an old commit removed with a `deletionTimestamp` after the cutoff, because other
+//!    engines go by that date;
+//! 4. those live in the latest snapshot, because readers go by the latest checkpoint even if it
+//!    rests on a commit that has since been overwritten.
+//!
+//! A *tombstone* is a `remove` action that a snapshot still holds. Checkpoints drop them after a
+//! while, so 1 and 2 do not depend on them. If the log no longer reaches the cutoff, the oldest
+//! version that can be loaded stands in for 1, and no untracked file may be deleted.
+//!
+//! The expired files are those that old commits removed, and the change data of those commits. One
+//! can be needed too, as after a RESTORE, and then the need wins.
+//!
+//! All this assumes that no old commit will be overwritten. One of ours has settled before the
+//! vacuum starts, which makes that unlikely but not impossible: see `writers.rs`.
 
 use std::ops::Range;
 
@@ -41,7 +51,8 @@ pub struct References {
     pub expired_files: Option<Vec<ExpiredFile>>,
     pub reaches_cutoff: bool,
     pub oldest_readable_version: u64,
-    /// Every file that was removed up to this version has expired.
+    /// Every file that was removed up to this version has expired, so a complete vacuum may record
+    /// it as its progress. `None` if there is no such version to record.
     pub expired_through: Option<u64>,
     /// An earlier vacuum deleted the files that were removed up to this version.
     pub last_vacuumed: Option<u64>,
@@ -73,6 +84,7 @@ impl References {
     ) -> Result<Self> {
         let history = History::load(table, latest, features).await?;
         let last_vacuumed = read_last_vacuumed(table, latest).await?;
+        // `None` if every commit that the log still has is recent.
         let version_at_cutoff = history.version_at(table, request.cutoffs.versions).await?;
         let oldest_retained = version_at_cutoff
             .unwrap_or(0)
@@ -85,6 +97,7 @@ impl References {
             cutoff: request.cutoffs.versions,
             files: ReferencedFiles::new(table),
             expired_files: request.is_lite.then(Vec::new),
+            // With commit 0 the log is whole, even if the table is younger than the cutoff.
             reaches_cutoff: version_at_cutoff == Some(oldest_retained)
                 || history.listing.commits.contains_key(&0),
             oldest_readable_version: oldest_retained.max(last_vacuumed.unwrap_or(0)),
@@ -93,6 +106,7 @@ impl References {
         };
         let first_recent = version_after(version_at_cutoff);
 
+        // The needed files, numbered as above: first 1, then 4, then 2.
         references
             .read_oldest_retained(&history, latest, oldest_retained)
             .await?;
@@ -109,6 +123,7 @@ impl References {
         })
         .await?;
 
+        // The expired files. Kind 3 turns up here, and among the tombstones of 1.
         let first_unvacuumed = references
             .first_commit_to_search(&history, request, first_recent)
             .await?;
@@ -118,6 +133,7 @@ impl References {
         Ok(references)
     }
 
+    /// Keeps the files that are live at `version`, and takes in its tombstones.
     async fn read_oldest_retained(
         &mut self,
         history: &History,
@@ -130,7 +146,8 @@ impl References {
         } else {
             DeltaSnapshot::at(table, &history.listing, version, table.host.now()).await?
         };
-        // A lite vacuum goes by the commits since the last vacuum alone, or it would delete the same files again.
+        // A lite vacuum goes by the commits since the last vacuum alone, or it would delete the
+        // same files again.
         let trusts_tombstones = self.expired_files.is_none();
         let note = |entry| match entry {
             Entry::Live(add) => self.need(&add.path, add.deletion_vector.as_deref()),
@@ -143,7 +160,8 @@ impl References {
         snapshot.scan(table, Detail::FilesAndTombstones, note).await
     }
 
-    /// Checkpoints shed tombstones, so some expired files are known only from the commits that removed them.
+    /// The first old commit to read for expired files. Checkpoints drop tombstones, so some are
+    /// known only from the commits that removed them.
     async fn first_commit_to_search(
         &self,
         history: &History,
@@ -151,7 +169,8 @@ impl References {
         first_recent: u64,
     ) -> Result<u64> {
         if !request.is_lite {
-            // Files that were removed before the second cutoff are old enough to go as untracked ones.
+            // A commit is skipped only if an earlier vacuum dealt with it, and whatever that left
+            // is old enough to go as untracked. `None` is the least, and skips nothing.
             let version_at_untracked_cutoff = history
                 .version_at(&self.table, request.cutoffs.untracked)
                 .await?;
@@ -193,6 +212,7 @@ impl References {
         }
     }
 
+    /// `committed` stands in for the date of a removal that has none.
     fn is_dated_after_cutoff(&self, remove: &Remove, committed: Time) -> bool {
         let removed_at = remove
             .deletion_timestamp
@@ -200,12 +220,14 @@ impl References {
         removed_at > self.cutoff.timestamp_millis()
     }
 
-    /// Keeps a file that an old commit removed. A later lite vacuum must read that commit again.
+    /// Keeps a file that an old commit removed. A later lite vacuum must read that commit again, so
+    /// this run records no progress.
     fn need_longer(&mut self, remove: &Remove) -> Result<()> {
         self.expired_through = None;
         self.need(&remove.path, remove.deletion_vector.as_deref())
     }
 
+    /// Keeps the file at a path of the log, and the file of its deletion vector.
     fn need(&mut self, path: &str, vector: Option<&DeletionVector>) -> Result<()> {
         if let Some(vector) = vector
             && let Some(vector_path) = vector.file_path().map_err(|error| error.about(path))?

@@ -25,7 +25,8 @@ use crate::table::{
 pub struct DeltaRetention {
     table: Table,
     settings: Settings,
-    /// The version that the vacuum began from, which has settled. Log upkeep works from it.
+    /// The version that the vacuum began from. Every commit of ours in it has settled (see
+    /// `writers.rs`), so log upkeep works from it.
     settled: DeltaSnapshot,
     /// The latest version that has been read.
     latest: DeltaSnapshot,
@@ -62,6 +63,7 @@ impl DeltaRetention {
         })
     }
 
+    /// As in Spark, a name that starts with `_` or `.` hides a file or a whole folder.
     fn is_hidden(&self, relative: &str) -> bool {
         let is_visible = |name: &str| {
             self.visible_folders
@@ -74,8 +76,9 @@ impl DeltaRetention {
         has_hidden_name || (self.has_iceberg_metadata && relative.starts_with("metadata/"))
     }
 
-    /// Databricks keeps the bloom filter of `folder/name` in `folder/_delta_index/name.index.v1.parquet`. An index
-    /// shares the fate of its file, and one that is named in another way is kept.
+    /// Databricks keeps the bloom filter of `folder/name` in
+    /// `folder/_delta_index/name.index.v1.parquet`. An index shares the fate of its file, and one
+    /// that is named in another way is kept.
     fn is_index_to_keep(&self, key: &str) -> bool {
         let Some((folder, name)) = key.rsplit_once("_delta_index/") else {
             return false;
@@ -132,6 +135,7 @@ impl Retention for DeltaRetention {
         };
         // New commits only ever add to what is kept, so they need not settle first.
         self.latest.update(&self.table, note).await?;
+        // This refuses the table if it has just gained a feature that we do not support.
         Features::of(&self.latest.state)?;
         if self.latest.state.metadata.configuration != self.settled.state.metadata.configuration {
             return Err(Error::transient("its properties changed during the vacuum")
