@@ -116,6 +116,12 @@ def test_the_remedy_cures_the_finding(table, code, command):
     assert code not in codes(table)
 
 
+def test_a_missing_sort_column_is_a_bad_setting_whatever_its_name(table):
+    tables.small_files(table)
+
+    assert codes(table, "--sort", "statistics") == {"bad-setting"}
+
+
 def test_findings_stop_at_their_thresholds(tmp_path):
     deleted_rows(tmp_path / "deleted", 4)
     scattered_spark_writes(tmp_path / "tuned")
