@@ -1,9 +1,11 @@
 //! Reading Parquet that nobody vouches for. Data files and checkpoints both come through here.
 
 mod conform;
+mod density;
 mod footer;
 mod pages;
 mod private_fields;
+pub mod rle;
 mod source;
 mod thrift;
 
@@ -14,7 +16,7 @@ pub use self::conform::{Matching, conform, find_field};
 pub use self::footer::{Footer, SchemaCache, chunk_range};
 pub use self::pages::{ChunkSurvey, PageHeader, PageKind, Pages, split_sized, survey_chunk};
 pub use self::source::{RemoteFile, Source};
-pub use self::thrift::{read_varint, write_varint};
+pub use self::density::densest_row_bytes;
 use crate::error::{Error, Result};
 
 thread_local!(static CONTAINING: Cell<bool> = const { Cell::new(false) });

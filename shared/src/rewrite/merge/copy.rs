@@ -1,22 +1,29 @@
-//! The fastest path: a column chunk of a large row group, carried over as it is.
+//! The fastest path: a flat column of a large row group, carried over as it is.
+
+use std::mem::discriminant;
 
 use parquet::basic::{ColumnOrder, PageType, Type as PhysicalType};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::column::can_merge;
-use super::index::{ChunkIndex, PageFacts};
-use super::merger::Bounds;
-use super::read::{PageReader, Validity};
+use super::leaf::can_merge;
+use super::page::PageValues;
+use crate::rewrite::conversion::Conversion;
+use crate::rewrite::leaf_source::{LeafSource, ValueSource};
+use super::index::{ChunkIndex, PageFacts, as_parquet_wants};
+use super::merger::{Bounds, MergedValues};
+use super::read::{PageReader, corrupt_page};
 use super::scan::{BoundsScanner, scanner_for};
 use crate::columnar::{PageHeader, PageKind, Pages, chunk_range};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::rewrite::chunk::Chunk;
 use crate::rewrite::fault::Fault;
 use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::read::FetchedRowGroup;
 
 const LARGE_ROW_GROUP_ROWS: u64 = 100_000;
+/// A page is unpacked whole to be checked.
+const MAX_PAGE_ENTRIES: usize = 1 << 23;
 
 /// Whether the row group is large, and most of its bytes can be copied.
 pub fn is_worth_copying(row_group: &FetchedRowGroup, schema: &OutputSchema) -> bool {
@@ -28,33 +35,36 @@ pub fn is_worth_copying(row_group: &FetchedRowGroup, schema: &OutputSchema) -> b
         .into_iter()
         .filter(|&column| can_copy(row_group, column, schema));
     let bytes = copyable
-        .filter_map(|column| row_group.simple_chunk(column))
-        .map(|chunk| chunk.compressed_size() as u64);
+        .filter_map(|column| row_group.source_of(column, 0))
+        .map(|source| row_group.metadata().column(source.leaf).compressed_size() as u64);
     2 * bytes.sum::<u64>() >= row_group.stored_bytes()
 }
 
 /// Page headers are copied too, with their bounds. Those of floats do not say whether there is a NaN, and old writers
 /// ordered bytes wrongly.
 pub fn can_copy(row_group: &FetchedRowGroup, column: usize, schema: &OutputSchema) -> bool {
-    let Some(chunk) = row_group
-        .simple_chunk(column)
-        .filter(|_| can_merge(row_group, column, schema))
-    else {
+    let Some(source) = row_group.source_of(column, 0) else {
         return false;
     };
-    let order = row_group
-        .file()
-        .footer
-        .metadata
-        .file_metadata()
-        .column_order(row_group.leaves(column)[0]);
-    std::mem::discriminant(&chunk.compression()) == std::mem::discriminant(&schema.compression(1))
-        && (chunk.column_descr().max_def_level() > 0) == schema.lenient.field(column).is_nullable()
-        && matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))
-        && !matches!(
-            chunk.column_type(),
-            PhysicalType::FLOAT | PhysicalType::DOUBLE
-        )
+    let chunk = row_group.metadata().column(source.leaf);
+    let file = row_group.file().footer.metadata.file_metadata();
+    let is_flat = !schema.strict.field(column).data_type().is_nested();
+    is_flat
+        && is_stored_as_wanted(source)
+        && !schema.roles[column].has_defaults()
+        && can_merge(row_group, column, schema)
+        && chunk.bloom_filter_offset().is_none()
+        && discriminant(&chunk.compression()) == discriminant(&schema.compression(1))
+        && matches!(file.column_order(source.leaf), ColumnOrder::TYPE_DEFINED_ORDER(_))
+        && scanner_for(chunk.column_type()).is_some()
+}
+
+fn is_stored_as_wanted(source: &LeafSource) -> bool {
+    let has_same_type = matches!(
+        source.values,
+        ValueSource::Stored(Conversion::Same | Conversion::UnpackBooleans)
+    );
+    has_same_type && source.keeps_levels()
 }
 
 /// `None` if a page's header is not true of its values, so that the page must not be carried over.
@@ -63,7 +73,7 @@ pub fn copy_column(
     column: usize,
     descriptor: ColumnDescPtr,
 ) -> Result<Option<Chunk>, Fault> {
-    let chunk = row_group.metadata().column(row_group.leaves(column)[0]);
+    let chunk = row_group.metadata().column(row_group.leaves(column).start);
     copy_chunk(row_group, chunk, descriptor).map_err(|error| row_group.input().blame(error))
 }
 
@@ -75,11 +85,10 @@ fn copy_chunk(
     let Some(mut scanner) = scanner_for(chunk.column_type()) else {
         return Ok(None);
     };
-    let corrupt = || {
-        Error::damaged(format!(
-            "a page of column {} is corrupt",
-            chunk.column_path()
-        ))
+    let corrupt = || corrupt_page(chunk);
+    let conversion = match chunk.column_type() {
+        PhysicalType::BOOLEAN => Conversion::UnpackBooleans,
+        _ => Conversion::Same,
     };
     let bytes = row_group.source.bytes(chunk_range(chunk)?)?;
     let mut index = ChunkIndex::new(descriptor, chunk.compression());
@@ -87,16 +96,18 @@ fn copy_chunk(
     let mut chunk_bounds: Option<Bounds> = None;
     for (position, page) in Pages(&bytes).enumerate() {
         let (header, body) = page?;
+ if header.values > MAX_PAGE_ENTRIES { return Ok(None); }
         let stored_bytes = header.header_bytes + body.len();
         let unpacked_bytes = header.header_bytes + header.uncompressed_bytes;
         // Each page is unpacked, so that a damaged one is not buried in a larger file.
-        let (values, present) = reader.read(chunk, &header, body, &mut Validity::default())?;
+        let page = reader.read(chunk, &header, body)?;
+let present = page.present;
         let page_type = match header.kind {
             PageKind::Data => PageType::DATA_PAGE,
             PageKind::DataV2 => PageType::DATA_PAGE_V2,
             PageKind::Dictionary if position == 0 => {
                 scanner
-                    .read_dictionary(values, header.values)
+                    .read_dictionary(page.values, present)
                     .ok_or_else(corrupt)?;
                 index.add_dictionary(stored_bytes, unpacked_bytes);
                 continue;
@@ -104,13 +115,12 @@ fn copy_chunk(
             _ => return Err(corrupt()),
         };
         let encoding = header.encoding.ok_or_else(corrupt)?;
-        let bounds = (present > 0)
-            .then(|| {
-                scanner
-                    .read_page(encoding, values, present)
-                    .ok_or_else(corrupt)
-            })
-            .transpose()?;
+        let mut bounds = None;
+        if present > 0 {
+            let values = PageValues::decode(encoding, page.values, present, conversion);
+            let found = values.and_then(|values| scanner.read_page(values, present));
+            bounds = Some(found.ok_or_else(corrupt)?);
+        }
         if !is_truthful(&header, present, bounds.as_ref(), &*scanner) {
             return Ok(None);
         }
@@ -119,14 +129,12 @@ fn copy_chunk(
         }
         let facts = PageFacts {
             page_type,
-            rows: header.values,
-            present,
-            encoding,
-            bounds,
+            rows: header.values, entries: header.values, present, encoding, bounds: bounds.map(|bounds| as_parquet_wants(bounds, chunk.column_type())),
         };
         index.add_page(facts, stored_bytes, unpacked_bytes);
     }
-    index.finish(bytes.clone(), chunk_bounds).map(Some)
+    let values = MergedValues { bounds: chunk_bounds, ..MergedValues::default() };
+ index.finish(bytes.clone(), values).map(Some)
 }
 
 /// Whether the statistics in a page's header, if it has any, hold for its values.

@@ -1,19 +1,48 @@
 //! Carries values over under one dictionary, or plainly where a dictionary will not pay.
 
-use std::hash::BuildHasher;
-
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type as PhysicalType};
+use parquet::bloom_filter::Sbbf;
+use parquet::file::properties::DEFAULT_BLOOM_FILTER_FPP;
+use parquet::schema::types::ColumnDescriptor;
 
-use super::merger::{Bounds, ValueMerger};
-use super::rle;
+use super::merger::{Bounds, Dictionary, Entries, MergedValues, ValueMerger};
+use super::page::PageValues;
+use super::values::{Boolean, ByteArray, Decimal, Double, Float, Int32, Int64};
 use super::values::{List, Physical, bounds};
+use crate::columnar::rle;
 
-/// Readers hold a dictionary whole, and interning slows once it outgrows the cache.
-const DICTIONARY_BYTES: usize = 1 << 20;
+/// Readers hold a dictionary whole, and interning slows once it outgrows the cache. So a larger one
+/// is kept only while plain values would take several times the space.
+const ORDINARY_DICTIONARY_BYTES: f64 = (1 << 20) as f64;
+const LARGE_DICTIONARY_SAVING: f64 = 3.0;
+const BYTES_PER_INDEX: f64 = 3.0;
 /// Enough values to judge how many more will be new.
 const TRIAL_VALUES: usize = 8_192;
+/// Stands for an entry of an input's dictionary that is not in ours yet.
+const UNSEEN: u32 = u32::MAX;
+
+/// `bloom_filter_values` is how many values there are at most, if they need a bloom filter.
+pub fn merger_for(leaf: &ColumnDescriptor, bloom_filter_values: Option<u64>) -> Box<dyn ValueMerger> {
+    let filter = bloom_filter_values
+        .and_then(|values| Sbbf::new_with_ndv_fpp(values.max(1), DEFAULT_BLOOM_FILTER_FPP).ok());
+    match leaf.physical_type() {
+        PhysicalType::BOOLEAN => Box::new(Values::<Boolean> {
+            mode: Mode::Plain,
+            ..Values::default()
+        }),
+        PhysicalType::INT32 => Values::<Int32>::boxed(0, filter),
+        PhysicalType::INT64 => Values::<Int64>::boxed(0, filter),
+        PhysicalType::FLOAT => Values::<Float>::boxed(0, filter),
+        PhysicalType::DOUBLE => Values::<Double>::boxed(0, filter),
+        PhysicalType::FIXED_LEN_BYTE_ARRAY => {
+            let padding = Decimal::WIDTH - leaf.type_length() as usize;
+            Values::<Decimal>::boxed(padding, filter)
+        }
+        _ => Values::<ByteArray>::boxed(0, filter),
+    }
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Mode {
@@ -32,44 +61,64 @@ struct Interner<P> {
 }
 
 impl<P: Physical> Interner<P> {
-    /// Appends the position of each of `values` to `positions`, adding those that are new.
-    fn intern(&mut self, values: &List<P>, positions: &mut Vec<u32>) {
-        positions.extend((0..values.len()).map(|at| {
-            let value = values.get(at);
-            let hash = self.hasher.hash_one(P::key(value));
-            if let Some(known) = self
-                .positions
-                .find(hash, |known| self.entries.get(*known as usize) == value)
-            {
-                return *known;
-            }
-            let new = self.entries.len() as u32;
-            self.entries.push(value);
-            self.positions.insert_unique(hash, new, |at| {
-                self.hasher.hash_one(P::key(self.entries.get(*at as usize)))
-            });
-            new
-        }));
+    /// The position of `value`, which is added if it is new.
+    #[inline(always)]
+    fn intern(&mut self, value: &[u8]) -> u32 {
+        let hash = P::hash(&self.hasher, value);
+        let is_same = |known: &u32| P::is_same(self.entries.get(*known as usize), value);
+        if let Some(known) = self.positions.find(hash, is_same) {
+            return *known;
+        }
+        let new = self.entries.len() as u32;
+        self.entries.push(value);
+        let rehash = |at: &u32| P::hash(&self.hasher, self.entries.get(*at as usize));
+        self.positions.insert_unique(hash, new, rehash);
+        new
+    }
+
+    fn intern_all(&mut self, values: &List<P>, positions: &mut Vec<u32>) {
+        positions.extend((0..values.len()).map(|at| self.intern(values.get(at))));
+    }
+
+    /// Whether it pays if it has `entries` like those so far, and there are `values` in all.
+    fn pays(&self, entries: f64, values: f64) -> bool {
+        let entry_bytes = self.entries.bytes.len() as f64 / self.entries.len().max(1) as f64;
+        let bytes = entries * entry_bytes;
+        let bytes_with_indices = bytes + values * BYTES_PER_INDEX;
+        bytes <= ORDINARY_DICTIONARY_BYTES
+            || values * entry_bytes >= LARGE_DICTIONARY_SAVING * bytes_with_indices
     }
 }
 
-/// The values of any column but a boolean one, as they are merged.
+/// The values of a leaf, as they are merged.
 #[derive(Default)]
-pub struct Values<P> {
+struct Values<P> {
     mode: Mode,
+    /// The leading bytes of each value that the output does not store.
+    padding: usize,
     dictionary: Interner<P>,
-    is_dictionary_used: bool,
+    /// How many values the written pages take from it. `None` until a page uses it.
+    dictionary_uses: Option<usize>,
     input_dictionary: List<P>,
     /// From the input's dictionary to ours, so that each entry is hashed once however many rows use it.
     remap: Vec<u32>,
     /// The page being built is in one of these two.
     indices: Vec<u32>,
     plain: List<P>,
-    /// The bounds of every page so far; `None` after a NaN.
-    page_bounds: Vec<Option<Bounds>>,
+    bounds: Option<Bounds>,
+    has_nan: bool,
+    bloom_filter: Option<Sbbf>,
 }
 
 impl<P: Physical> Values<P> {
+    fn boxed(padding: usize, bloom_filter: Option<Sbbf>) -> Box<dyn ValueMerger> {
+        Box::new(Self {
+            padding,
+            bloom_filter,
+            ..Self::default()
+        })
+    }
+
     /// Projects the final number of entries from how fast new values are drying up.
     fn dictionary_will_pay(&self, share: f64) -> bool {
         let mut is_seen = vec![false; self.dictionary.entries.len()];
@@ -88,94 +137,125 @@ impl<P: Physical> Values<P> {
             halves_to_come
         };
         let entries = first + second + second * to_come;
-        let entry_bytes = self.dictionary.entries.bytes.len() as f64 / is_seen.len().max(1) as f64;
-        entries * entry_bytes <= DICTIONARY_BYTES as f64
-            && 2.0 * entries <= self.indices.len() as f64 / share
+        let values = self.indices.len() as f64 / share;
+        2.0 * entries <= values && self.dictionary.pays(entries, values)
     }
 
     fn end_trial(&mut self, share: f64) {
         self.mode = Mode::Dictionary;
-        if !self.dictionary_will_pay(share) {
-            match self
-                .plain
-                .extend_indexed(&self.dictionary.entries, &self.indices)
-            {
-                Some(()) => (self.mode, self.indices) = (Mode::Plain, Vec::new()),
-                None => self.plain.clear(),
-            }
+        if self.dictionary_will_pay(share) {
+            return;
         }
+        let expanded = self
+            .plain
+            .extend_indexed(&self.dictionary.entries, &self.indices);
+        if expanded.is_none() {
+            return self.plain.clear();
+        }
+        self.mode = Mode::Plain;
+        self.indices = Vec::new();
+        self.dictionary = Interner::default();
+    }
+
+    /// Turns positions in the input's dictionary into positions in ours.
+    fn remap_indices(&mut self, mut indices: Vec<u32>) -> Option<()> {
+        for index in &mut indices {
+            let ours = self.remap.get_mut(*index as usize)?;
+            if *ours == UNSEEN {
+                let value = self.input_dictionary.get(*index as usize);
+                *ours = self.dictionary.intern(value);
+            }
+            *index = *ours;
+        }
+        self.indices.append(&mut indices);
+        Some(())
     }
 
     fn write_indices(&mut self, page: &mut Vec<u8>) -> Option<Bounds> {
         let entries = &self.dictionary.entries;
-        rle::encode_indices(
-            &self.indices,
-            entries.len().max(2).next_power_of_two().ilog2() as usize,
-            page,
-        );
+        let width = entries.len().max(2).next_power_of_two().ilog2();
+        rle::encode_indices(&self.indices, width as usize, page);
         let mut is_used = vec![false; entries.len()];
-        self.indices
-            .iter()
-            .for_each(|at| is_used[*at as usize] = true);
+        for index in &self.indices {
+            is_used[*index as usize] = true;
+        }
+        let uses = self.dictionary_uses.get_or_insert(0);
+        *uses += self.indices.len();
         self.indices.clear();
-        self.is_dictionary_used = true;
-        if entries.bytes.len() > DICTIONARY_BYTES {
+        if !self.dictionary.pays(entries.len() as f64, *uses as f64) {
             self.mode = Mode::Plain;
         }
-        bounds::<P>(
-            (0..entries.len())
-                .filter(|at| is_used[*at])
-                .map(|at| entries.get(at)),
-        )
+        entries.bounds_of_used(&is_used)
+    }
+
+    fn write_plain(&mut self, page: &mut Vec<u8>) -> Option<Bounds> {
+        P::store(&self.plain.bytes, self.padding, page);
+        add_to_filter(&mut self.bloom_filter, &self.plain, self.padding);
+        let bounds = self.plain.bounds();
+        self.plain.clear();
+        bounds
+    }
+
+    fn widen_bounds(&mut self, page: Option<&Bounds>) {
+        self.has_nan |= page.is_none();
+        let both = self.bounds.iter().chain(page);
+        self.bounds = bounds::<P>(both.flat_map(|(min, max)| [&min[..], &max[..]]));
     }
 }
 
+fn add_to_filter<P: Physical>(filter: &mut Option<Sbbf>, values: &List<P>, padding: usize) {
+    if let Some(filter) = filter {
+        for at in 0..values.len() {
+            filter.insert(&values.get(at)[padding..]);
+        }
+    }
+}
+
+fn without_padding((mut min, mut max): Bounds, padding: usize) -> Bounds {
+    min.drain(..padding);
+    max.drain(..padding);
+    (min, max)
+}
+
 impl<P: Physical> ValueMerger for Values<P> {
+    fn width(&self) -> usize {
+        P::WIDTH
+    }
+
     fn forget_dictionary(&mut self) {
         self.input_dictionary.clear();
         self.remap.clear();
     }
 
-    fn read_dictionary(&mut self, data: &[u8], entries: usize) -> Option<()> {
+    fn read_dictionary(&mut self, data: &[u8], count: usize, entries: Entries) -> Option<()> {
         self.forget_dictionary();
-        self.input_dictionary.extend_plain(data, entries)?;
-        if self.mode != Mode::Plain {
-            self.dictionary
-                .intern(&self.input_dictionary, &mut self.remap);
+        self.input_dictionary.extend_plain(data, count)?;
+        match (self.mode, entries) {
+            (Mode::Plain, _) => {}
+            (_, Entries::OnlyUsed) => self.remap.resize(count, UNSEEN),
+            (_, Entries::All) => self
+                .dictionary
+                .intern_all(&self.input_dictionary, &mut self.remap),
         }
         Some(())
     }
 
-    fn read_page(
-        &mut self,
-        encoding: Encoding,
-        data: &[u8],
-        count: usize,
-        share: f64,
-    ) -> Option<()> {
-        let start = self.indices.len();
-        match (encoding, self.mode) {
-            (Encoding::PLAIN, Mode::Plain) => self.plain.extend_plain(data, count)?,
-            (Encoding::PLAIN, _) => {
-                self.plain.extend_plain(data, count)?;
-                self.dictionary.intern(&self.plain, &mut self.indices);
+    fn read_page(&mut self, values: PageValues, count: usize, share: f64) -> Option<()> {
+        match (values, self.mode) {
+            (PageValues::Plain(data), Mode::Plain) => self.plain.extend_plain(&data, count)?,
+            (PageValues::Plain(data), _) => {
+                self.plain.extend_plain(&data, count)?;
+                self.dictionary.intern_all(&self.plain, &mut self.indices);
                 self.plain.clear();
             }
-            (Encoding::RLE_DICTIONARY, Mode::Plain) => {
-                rle::decode_indices(data, count, &mut self.indices)?;
-                self.plain
-                    .extend_indexed(&self.input_dictionary, &self.indices)?;
-                self.indices.clear();
-            }
-            (Encoding::RLE_DICTIONARY, _) => {
-                rle::decode_indices(data, count, &mut self.indices)?;
-                for index in &mut self.indices[start..] {
-                    *index = *self.remap.get(*index as usize)?;
-                }
-            }
-            _ => return None,
+            (PageValues::Indexed(indices), Mode::Plain) => self
+                .plain
+                .extend_indexed(&self.input_dictionary, &indices)?,
+            (PageValues::Indexed(indices), _) => self.remap_indices(indices)?,
         }
-        if self.mode == Mode::Trial && self.indices.len() >= TRIAL_VALUES {
+        let has_seen_enough = self.indices.len() >= TRIAL_VALUES
+            || self.dictionary_bytes() as f64 > 2.0 * ORDINARY_DICTIONARY_BYTES;
+        if self.mode == Mode::Trial && has_seen_enough {
             self.end_trial(share);
         }
         Some(())
@@ -185,33 +265,47 @@ impl<P: Physical> ValueMerger for Values<P> {
         self.plain.bytes.len() + 2 * self.indices.len()
     }
 
+    fn dictionary_bytes(&self) -> usize {
+        self.dictionary.entries.bytes.len()
+    }
+
     fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>) {
         if self.mode == Mode::Trial {
             self.end_trial(share);
         }
         let has_values = self.pending_bytes() > 0;
         let (encoding, bounds) = if self.mode == Mode::Plain {
-            page.extend_from_slice(&self.plain.bytes);
-            let bounds = self.plain.bounds();
-            self.plain.clear();
-            (Encoding::PLAIN, bounds)
+            (Encoding::PLAIN, self.write_plain(page))
         } else {
             (Encoding::RLE_DICTIONARY, self.write_indices(page))
         };
-        self.page_bounds.extend(has_values.then(|| bounds.clone()));
+        if has_values {
+            self.widen_bounds(bounds.as_ref());
+        }
+        let bounds = bounds.map(|bounds| without_padding(bounds, self.padding));
         (encoding, bounds)
     }
 
-    fn finish(self) -> (Option<(Vec<u8>, usize)>, Option<Bounds>) {
-        let pages: Option<Vec<Bounds>> = self.page_bounds.into_iter().collect();
-        let overall = pages.and_then(|pages| {
-            bounds::<P>(pages.iter().flat_map(|(min, max)| [&min[..], &max[..]]))
-        });
-        let count = self.dictionary.entries.len();
-        let entries = self.dictionary.entries;
-        (
-            self.is_dictionary_used.then_some((entries.bytes, count)),
-            overall,
-        )
+    fn finish(mut self: Box<Self>) -> MergedValues {
+        let entries = &self.dictionary.entries;
+        let mut dictionary = None;
+        if self.dictionary_uses.is_some() {
+            let mut bytes = Vec::new();
+            P::store(&entries.bytes, self.padding, &mut bytes);
+            add_to_filter(&mut self.bloom_filter, entries, self.padding);
+            dictionary = Some(Dictionary {
+                bytes,
+                entries: entries.len(),
+            });
+        }
+        if let Some(filter) = &mut self.bloom_filter {
+            filter.fold_to_target_fpp(DEFAULT_BLOOM_FILTER_FPP);
+        }
+        let bounds = self.bounds.filter(|_| !self.has_nan);
+        MergedValues {
+            dictionary,
+            bounds: bounds.map(|bounds| without_padding(bounds, self.padding)),
+            bloom_filter: self.bloom_filter,
+        }
     }
 }

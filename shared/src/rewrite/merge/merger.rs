@@ -1,27 +1,50 @@
 //! What every kind of value needs in order to be merged.
 
 use parquet::basic::Encoding;
+use parquet::bloom_filter::Sbbf;
+
+use super::page::PageValues;
 
 /// A minimum and a maximum, each as PLAIN encodes it but without a length.
 pub type Bounds = (Vec<u8>, Vec<u8>);
 
-/// The non-null values of a column, on their way from input pages to output pages.
+/// Which entries of an input's dictionary may go into the output's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Entries {
+    All,
+    /// A value that only deleted rows held must leave no trace.
+    OnlyUsed,
+}
+
+/// A dictionary page, before compression.
+pub struct Dictionary {
+    pub bytes: Vec<u8>,
+    pub entries: usize,
+}
+
+/// What is known of a chunk's values once all are merged.
+#[derive(Default)]
+pub struct MergedValues {
+    /// `None` unless a page uses it.
+    pub dictionary: Option<Dictionary>,
+    pub bounds: Option<Bounds>,
+    pub bloom_filter: Option<Sbbf>,
+}
+
+/// The values of a leaf, on their way from input pages to output pages. `share` is always how much
+/// of the output's chunk has been seen, and `None` means that the data is malformed or expands too
+/// far.
 pub trait ValueMerger {
+    /// The bytes of a value in the working form, or zero where each follows its length.
+    fn width(&self) -> usize;
     /// Starts an input chunk that has no dictionary so far.
     fn forget_dictionary(&mut self);
-    fn read_dictionary(&mut self, data: &[u8], entries: usize) -> Option<()>;
-    /// `None` if the page is malformed or expands too far.
-    /// `share` is how much of the output column has been seen with this page.
-    fn read_page(
-        &mut self,
-        encoding: Encoding,
-        data: &[u8],
-        count: usize,
-        share: f64,
-    ) -> Option<()>;
+    fn read_dictionary(&mut self, data: &[u8], count: usize, entries: Entries) -> Option<()>;
+    fn read_page(&mut self, values: PageValues, count: usize, share: f64) -> Option<()>;
+    /// About what the values read since the last page was written will take in the next.
     fn pending_bytes(&self) -> usize;
-    /// Appends the values read since the last call to `page`. There are no bounds without values, or with a NaN.
+    fn dictionary_bytes(&self) -> usize;
+    /// Appends those values to `page`. There are no bounds without values, or with a NaN.
     fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>);
-    /// The dictionary page with its number of entries, if pages use one, and the bounds of the whole chunk.
-    fn finish(self) -> (Option<(Vec<u8>, usize)>, Option<Bounds>);
+    fn finish(self: Box<Self>) -> MergedValues;
 }

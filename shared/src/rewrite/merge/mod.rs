@@ -1,17 +1,20 @@
 //! The fast paths, which move pages and values without building arrays.
 
-mod booleans;
 mod codec;
-mod column;
 mod copy;
+mod deleted;
 mod dictionary;
 mod index;
+mod leaf;
+mod levels;
 mod merger;
+mod page;
 mod read;
-pub mod rle;
+mod row_ids;
 mod scan;
+mod shape;
 mod values;
 mod write;
 
-pub use self::column::{can_merge, merge_column};
 pub use self::copy::{can_copy, copy_column, is_worth_copying};
+pub use self::leaf::{Leaf, MergedLeaf, can_merge, merge_leaf, shapes_agree};

@@ -1,54 +1,24 @@
-//! Unpacks the pages of a flat column into which rows are null, and the encoded values of the others.
+//! Unpacks a page into its levels and its still encoded values.
 
-use arrow_buffer::BooleanBufferBuilder;
 use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::{codec, rle};
-use crate::columnar::{PageHeader, PageKind, split_sized};
+use super::codec;
+use super::levels::{Levels, count_of, depth_of};
+use crate::columnar::{PageHeader, PageKind, rle, split_sized};
 use crate::error::{Error, Result};
 
-/// Which rows of the output page have values.
-pub struct Validity {
-    bits: BooleanBufferBuilder,
-    present: usize,
+/// A page as its input stores it. A dictionary page has no levels.
+pub struct StoredPage<'a> {
+    pub levels: Levels,
+    pub values: &'a [u8],
+    /// How many values there are.
+    pub present: usize,
 }
 
-impl Default for Validity {
-    fn default() -> Self {
-        Self {
-            bits: BooleanBufferBuilder::new(0),
-            present: 0,
-        }
-    }
-}
-
-impl Validity {
-    pub fn rows(&self) -> usize {
-        self.bits.len()
-    }
-
-    pub fn present(&self) -> usize {
-        self.present
-    }
-
-    pub fn clear(&mut self) {
-        self.bits.truncate(0);
-        self.present = 0;
-    }
-
-    /// Appends the definition levels of a V1 page, behind their length.
-    pub fn write_levels(&self, page: &mut Vec<u8>) {
-        let mut levels = Vec::new();
-        if self.present == 0 || self.present == self.rows() {
-            rle::write_repeated((self.present > 0).into(), self.rows(), 1, &mut levels);
-        } else {
-            rle::write_packed_header(self.rows().div_ceil(8), &mut levels);
-            levels.extend_from_slice(&self.bits.as_slice()[..self.rows().div_ceil(8)]);
-        }
-        page.extend_from_slice(&(levels.len() as u32).to_le_bytes());
-        page.extend_from_slice(&levels);
-    }
+pub fn corrupt_page(chunk: &ColumnChunkMetaData) -> Error {
+    let column = chunk.column_path();
+    Error::damaged(format!("a page of column {column} is corrupt"))
 }
 
 /// Unpacks pages into a buffer that it reuses.
@@ -58,22 +28,14 @@ pub struct PageReader {
 }
 
 impl PageReader {
-    /// Adds a data page's rows to `validity`. Returns the page's encoded values, and how many there are.
     pub fn read<'a>(
         &'a mut self,
         chunk: &ColumnChunkMetaData,
         header: &PageHeader,
         body: &'a [u8],
-        validity: &mut Validity,
-    ) -> Result<(&'a [u8], usize)> {
-        let corrupt = || {
-            Error::damaged(format!(
-                "a page of column {} is corrupt",
-                chunk.column_path()
-            ))
-        };
-        self.unpack(chunk, header, body, validity)
-            .ok_or_else(corrupt)
+    ) -> Result<StoredPage<'a>> {
+        self.unpack(chunk, header, body)
+            .ok_or_else(|| corrupt_page(chunk))
     }
 
     fn unpack<'a>(
@@ -81,33 +43,48 @@ impl PageReader {
         chunk: &ColumnChunkMetaData,
         header: &PageHeader,
         body: &'a [u8],
-        validity: &mut Validity,
-    ) -> Option<(&'a [u8], usize)> {
-        let (raw_levels, packed) =
-            body.split_at_checked(header.repetition_bytes + header.definition_bytes)?;
+    ) -> Option<StoredPage<'a>> {
+        // Only a V2 page has levels outside its compressed part.
+        let (raw_repetitions, rest) = body.split_at_checked(header.repetition_bytes)?;
+        let (raw_definitions, packed) = rest.split_at_checked(header.definition_bytes)?;
         let codec = if header.is_stored_raw {
             Compression::UNCOMPRESSED
         } else {
             chunk.compression()
         };
-        let data = codec::decompress(
-            codec,
-            packed,
-            header.uncompressed_bytes - raw_levels.len(),
-            &mut self.buffer,
-        )?;
-        let (levels, values) = match header.kind {
-            PageKind::Dictionary => return Some((data, header.values)),
-            _ if chunk.column_descr().max_def_level() == 0 => {
-                validity.bits.append_n(header.values, true);
-                validity.present += header.values;
-                return Some((data, header.values));
+        let length = header.uncompressed_bytes - (body.len() - packed.len());
+        let mut data = codec::decompress(codec, packed, length, &mut self.buffer)?;
+        if header.kind == PageKind::Dictionary {
+            return Some(StoredPage {
+                levels: Levels::default(),
+                values: data,
+                present: header.values,
+            });
+        }
+
+        let mut read_levels = |raw: &'a [u8], highest: u8| {
+            let mut encoded = raw;
+            if header.kind == PageKind::Data {
+                (encoded, data) = split_sized(data)?;
             }
-            PageKind::DataV2 => (&raw_levels[header.repetition_bytes..], data),
-            _ => split_sized(data)?,
+            rle::decode_levels(encoded, highest, header.values)
         };
-        let present = rle::decode_bits(levels, header.values, &mut validity.bits)?;
-        validity.present += present;
-        Some((values, present))
+        let depth = depth_of(chunk.column_descr());
+        let repetitions = match depth.repetition {
+            0 => Vec::new(),
+            highest => read_levels(raw_repetitions, highest)?,
+        };
+        let definitions = match depth.definition {
+            0 => vec![0; header.values],
+            highest => read_levels(raw_definitions, highest)?,
+        };
+        Some(StoredPage {
+            present: count_of(depth.definition, &definitions),
+            values: data,
+            levels: Levels {
+                repetitions,
+                definitions,
+            },
+        })
     }
 }

@@ -1,10 +1,13 @@
-//! Lists of values that stay in their PLAIN encoding.
+//! Lists of values that stay in the working form of `conversion.rs`.
 
-use std::hash::Hash;
+use std::hash::BuildHasher;
 use std::marker::PhantomData;
 
+use foldhash::fast::RandomState;
+
 use super::merger::Bounds;
-use crate::columnar::split_sized;
+use crate::columnar::{rle, split_sized};
+use crate::rewrite::conversion::DECIMAL_BYTES;
 use crate::rewrite::bounds::leading_bytes;
 
 /// A small page of indices can stand for any number of bytes.
@@ -13,13 +16,33 @@ const MAX_EXPANDED_BYTES: usize = 8 << 20;
 /// One of Parquet's physical types, and the order of its values.
 pub trait Physical: Default + 'static {
     /// Ordered as the column is, and equal only for the same bits.
-    type Key<'a>: Copy + Ord + Hash;
+    type Key<'a>: Copy + Ord + std::hash::Hash;
     /// Zero where each value follows its own length.
     const WIDTH: usize;
 
     fn key(value: &[u8]) -> Self::Key<'_>;
     /// The value again, unless it is a NaN.
     fn bound(key: Self::Key<'_>) -> Option<Vec<u8>>;
+
+    #[inline(always)]
+    fn hash(hasher: &RandomState, value: &[u8]) -> u64 {
+        hasher.hash_one(Self::key(value))
+    }
+
+    #[inline(always)]
+    fn is_same(a: &[u8], b: &[u8]) -> bool {
+        Self::key(a) == Self::key(b)
+    }
+
+    /// Appends `values` as PLAIN encodes them, each without its first `padding` bytes.
+    fn store(values: &[u8], padding: usize, page: &mut Vec<u8>) {
+        if padding == 0 {
+            return page.extend_from_slice(values);
+        }
+        for value in values.chunks_exact(Self::WIDTH) {
+            page.extend_from_slice(&value[padding..]);
+        }
+    }
 }
 
 macro_rules! fixed_width {
@@ -60,6 +83,46 @@ fixed_width!(
     |bits| f64::from_bits(bits as u64).is_nan()
 );
 
+/// Booleans, which have no dictionary.
+#[derive(Default)]
+pub struct Boolean;
+
+impl Physical for Boolean {
+    type Key<'a> = u8;
+    const WIDTH: usize = 1;
+
+    #[inline(always)]
+    fn key(value: &[u8]) -> u8 {
+        value[0]
+    }
+
+    fn bound(key: u8) -> Option<Vec<u8>> {
+        Some(vec![key])
+    }
+
+    fn store(values: &[u8], _padding: usize, page: &mut Vec<u8>) {
+        rle::pack_levels(values, 1, page);
+    }
+}
+
+/// Decimals of fixed length, with their most significant byte first.
+#[derive(Default)]
+pub struct Decimal;
+
+impl Physical for Decimal {
+    type Key<'a> = i128;
+    const WIDTH: usize = DECIMAL_BYTES;
+
+    #[inline(always)]
+    fn key(value: &[u8]) -> i128 {
+        i128::from_be_bytes(value.try_into().unwrap_or_default())
+    }
+
+    fn bound(key: i128) -> Option<Vec<u8>> {
+        Some(key.to_be_bytes().into())
+    }
+}
+
 /// Strings and binaries, which are ordered as unsigned bytes.
 #[derive(Default)]
 pub struct ByteArray;
@@ -75,6 +138,16 @@ impl Physical for ByteArray {
 
     fn bound(key: Self::Key<'_>) -> Option<Vec<u8>> {
         Some(key.1.into())
+    }
+
+    #[inline(always)]
+    fn hash(hasher: &RandomState, value: &[u8]) -> u64 {
+        hasher.hash_one(value)
+    }
+
+    #[inline(always)]
+    fn is_same(a: &[u8], b: &[u8]) -> bool {
+        a == b
     }
 }
 
@@ -158,6 +231,18 @@ impl<P: Physical> List<P> {
             .zip(indices)
             .for_each(|(slot, at)| slot.copy_from_slice(dictionary.get(*at as usize)));
         Some(())
+    }
+
+    /// The bounds of the values that `is_used` marks.
+    pub fn bounds_of_used(&self, is_used: &[bool]) -> Option<Bounds> {
+        // Listing them first avoids a branch that the processor could not predict.
+        let mut used = vec![0; is_used.len() + 1];
+        let mut count = 0;
+        for (at, is_used) in is_used.iter().enumerate() {
+            used[count] = at as u32;
+            count += usize::from(*is_used);
+        }
+        bounds::<P>(used[..count].iter().map(|at| self.get(*at as usize)))
     }
 
     pub fn bounds(&self) -> Option<Bounds> {

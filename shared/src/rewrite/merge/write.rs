@@ -1,14 +1,15 @@
 //! Compresses a merged column's pages, on all cores, and joins them into a chunk.
 
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::{Compression, Encoding, Type as PhysicalType};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
 use super::codec::{Effort, compress};
-use super::index::{ChunkIndex, PageFacts};
-use super::merger::Bounds;
+use super::index::{ChunkIndex, PageFacts, as_parquet_wants};
+use super::levels::Levels;
+use super::merger::MergedValues;
 use crate::error::Result;
 use crate::rewrite::chunk::Chunk;
 
@@ -18,12 +19,11 @@ const BATCH_BYTES: usize = 2 << 20;
 const WORTHWHILE_SAVING: usize = 32;
 
 /// Takes a merged column's pages, and makes its chunk.
-pub struct ChunkWriter {
-    descriptor: ColumnDescPtr,
+pub struct ChunkWriter { index: ChunkIndex, physical: PhysicalType,
     codec: Compression,
     effort: Effort,
     waiting: Vec<(Vec<u8>, PageFacts)>,
-    packed: Vec<(CompressedPage, PageFacts)>,
+    packed: Vec<(CompressedPage, PageFacts)>, packed_bytes: u64,
 }
 
 fn pack(
@@ -34,7 +34,7 @@ fn pack(
     let length = page.len();
     let page = Page::DataPage {
         buf: compress(codec, effort, page)?.into(),
-        num_values: facts.rows as u32,
+        num_values: facts.entries as u32,
         encoding: facts.encoding,
         def_level_encoding: Encoding::RLE,
         rep_level_encoding: Encoding::RLE,
@@ -45,28 +45,21 @@ fn pack(
 
 impl ChunkWriter {
     pub fn new(descriptor: ColumnDescPtr, codec: Compression) -> Self {
-        Self {
-            descriptor,
-            codec,
+        Self { physical: descriptor.physical_type(), index: ChunkIndex::new(descriptor, codec), codec,
             effort: Effort::Full,
             waiting: Vec::new(),
-            packed: Vec::new(),
+            packed: Vec::new(), packed_bytes: 0,
         }
     }
 
-    pub fn is_nullable(&self) -> bool {
-        self.descriptor.max_def_level() > 0
-    }
+    pub fn packed_bytes(&self) -> u64 { self.packed_bytes }
 
-    pub fn add_page(&mut self, page: Vec<u8>, facts: PageFacts) -> Result<()> {
+    pub fn add_page(&mut self, page: Vec<u8>, mut facts: PageFacts, levels: &Levels) -> Result<()> {
+        self.index.count_levels(levels);
+        facts.bounds = facts.bounds.map(|bounds| as_parquet_wants(bounds, self.physical));
         self.waiting.push((page, facts));
-        if self
-            .waiting
-            .iter()
-            .map(|(page, _)| page.len())
-            .sum::<usize>()
-            >= BATCH_BYTES
-        {
+        let waiting_bytes: usize = self.waiting.iter().map(|(page, _)| page.len()).sum();
+        if waiting_bytes >= BATCH_BYTES {
             self.compress_waiting()?;
         }
         Ok(())
@@ -92,33 +85,24 @@ impl ChunkWriter {
                 Effort::Token
             };
         }
-        self.packed.extend(packed);
+        self.packed_bytes += packed.iter().map(|(page, _)| page.compressed_size() as u64).sum::<u64>();
+self.packed.extend(packed);
         Ok(())
     }
 
-    pub fn finish(
-        mut self,
-        dictionary: Option<(Vec<u8>, usize)>,
-        bounds: Option<Bounds>,
-    ) -> Result<Chunk> {
+    pub fn finish(mut self, mut values: MergedValues) -> Result<Chunk> {
         self.compress_waiting()?;
-        let dictionary_bytes = dictionary.as_ref().map_or(0, |(page, _)| page.len() + 64);
-        let capacity = dictionary_bytes
-            + self
-                .packed
-                .iter()
-                .map(|(page, _)| page.compressed_size() + 32)
-                .sum::<usize>();
-        let mut index = ChunkIndex::new(self.descriptor, self.codec);
+        let dictionary = values.dictionary.take();
+        let dictionary_bytes = dictionary.as_ref().map_or(0, |it| it.bytes.len());
+        let header_bytes = 32 * (self.packed.len() + 2);
+        let capacity = dictionary_bytes + self.packed_bytes as usize + header_bytes;
+        let mut index = self.index;
         let mut bytes = TrackedWrite::new(Vec::with_capacity(capacity));
         let mut writer = SerializedPageWriter::new(&mut bytes);
-        if let Some((page, entries)) = dictionary {
-            let length = page.len();
-            let buf = compress(self.codec, Effort::Full, page)?.into();
+        if let Some(dictionary) = dictionary { let length = dictionary.bytes.len(); let buf = compress(self.codec, Effort::Full, dictionary.bytes)?.into();
             let page = Page::DictionaryPage {
                 buf,
-                num_values: entries as u32,
-                encoding: Encoding::PLAIN,
+                num_values: dictionary.entries as u32, encoding: Encoding::PLAIN,
                 is_sorted: false,
             };
             let written = writer.write_page(CompressedPage::new(page, length))?;
@@ -128,6 +112,6 @@ impl ChunkWriter {
             let written = writer.write_page(page)?;
             index.add_page(facts, written.compressed_size, written.uncompressed_size);
         }
-        index.finish(bytes.into_inner()?.into(), bounds)
+        index.finish(bytes.into_inner()?.into(), values)
     }
 }

@@ -1,13 +1,14 @@
 //! Parquet's hybrid of run lengths and bit packing. The `parquet` crate's own is not part of its stable API.
 //! <https://parquet.apache.org/docs/file-format/data-pages/encodings/#RLE>
 
-use arrow_buffer::BooleanBufferBuilder;
 
-use crate::columnar::{read_varint, write_varint};
+
+use super::thrift::{read_varint, write_varint};
 
 const GROUP: usize = 8;
 /// Shorter runs save less than they cost in headers and in speed.
 const MIN_RUN_GROUPS: usize = 2;
+const MIN_LEVEL_RUN_GROUPS: usize = 8;
 /// DuckDB unpacks 32 values at a time, and once out of step it stays slow until the run ends. This is the longest
 /// multiple of 32 values whose header takes one byte.
 const MAX_PACKED_GROUPS: usize = 60;
@@ -124,44 +125,127 @@ pub fn decode_indices(data: &[u8], count: usize, out: &mut Vec<u32>) -> Option<(
         .split_first()
         .map(|(width, data)| (usize::from(*width), data))
         .filter(|(width, _)| *width <= 32)?;
-    for_each_run(data, width, count, |run, length| {
-        let start = out.len();
-        match run {
-            Run::Repeated(value) => out.resize(start + length, value),
-            Run::Packed(bytes) => {
-                out.resize(start + length.next_multiple_of(GROUP), 0);
-                with_width!(width, unpack(bytes, out[start..].as_chunks_mut().0));
-                out.truncate(start + length);
-            }
-        }
+    for_each_run(data, width, count, |run, length| match run {
+        Run::Repeated(value) => out.resize(out.len() + length, value),
+        Run::Packed(bytes) => unpack_numbers(bytes, width, length, out),
     })
 }
 
-/// Appends `count` one-bit values to `out`, and returns how many are set.
-pub fn decode_bits(data: &[u8], count: usize, out: &mut BooleanBufferBuilder) -> Option<usize> {
-    let mut set = 0;
-    for_each_run(data, 1, count, |run, length| match run {
-        Run::Repeated(value) => {
-            out.append_n(length, value == 1);
-            set += length * value as usize;
-        }
-        Run::Packed(bytes) => set += append_packed_bits(bytes, length, out),
+/// Appends `count` values of up to 32 bits, which are packed without any header.
+pub fn unpack_numbers(data: &[u8], width: usize, count: usize, out: &mut Vec<u32>) {
+    let start = out.len();
+    out.resize(start + count.next_multiple_of(GROUP), 0);
+    with_width!(width, unpack(data, out[start..].as_chunks_mut().0));
+    out.truncate(start + count);
+}
+
+/// The bits that a level up to `highest` takes.
+fn level_width(highest: u8) -> usize {
+    (u8::BITS - highest.leading_zeros()) as usize
+}
+
+/// Gives each of eight packed values a byte of its own, by halving the word three times.
+#[inline(always)]
+fn spread(packed: u64, width: usize) -> u64 {
+    let split = |word: u64, bits: usize, lanes: u64, distance: u32| {
+        let mask = ((1 << bits) - 1) * lanes;
+        word & mask | (word >> bits & mask) << distance
+    };
+    let halves = split(packed, 4 * width, 1, 32);
+    let quarters = split(halves, 2 * width, 0x0000_0001_0000_0001, 16);
+    split(quarters, width, 0x0001_0001_0001_0001, 8)
+}
+
+/// The reverse of [`spread`].
+#[inline(always)]
+fn squeeze(bytes: u64, width: usize) -> u64 {
+    let join = |word: u64, bits: usize, mask: u64, distance: u32| {
+        word & mask | (word >> distance & mask) << bits
+    };
+    let quarters = join(bytes, width, 0x00ff_00ff_00ff_00ff, 8);
+    let halves = join(quarters, 2 * width, 0x0000_ffff_0000_ffff, 16);
+    join(halves, 4 * width, 0xffff_ffff, 32)
+}
+
+/// Up to eight bytes as a number.
+#[inline(always)]
+fn leading_word(bytes: &[u8]) -> u64 {
+    let short = || std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+    u64::from_le_bytes(bytes.first_chunk().copied().unwrap_or_else(short))
+}
+
+fn unpack_levels(data: &[u8], width: usize, count: usize, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.resize(start + count.next_multiple_of(GROUP), 0);
+    let groups = out[start..].as_chunks_mut::<GROUP>().0;
+    for (at, group) in groups.iter_mut().enumerate() {
+        let packed = leading_word(data.get(at * width..).unwrap_or_default());
+        *group = spread(packed, width).to_le_bytes();
+    }
+    out.truncate(start + count);
+}
+
+/// Appends values of `width` bits, from 1 to 8, without any header. The last group is padded.
+pub fn pack_levels(levels: &[u8], width: usize, out: &mut Vec<u8>) {
+    for group in levels.chunks(GROUP) {
+        let end = out.len() + width;
+        out.extend_from_slice(&squeeze(leading_word(group), width).to_le_bytes());
+        out.truncate(end);
+    }
+}
+
+/// A byte for each of the first `count` bits of `data`, if it has that many.
+pub fn unpack_bits(data: &[u8], count: usize) -> Option<Vec<u8>> {
+    let mut bits = Vec::new();
+    unpack_levels(data.get(..count.div_ceil(8))?, 1, count, &mut bits);
+    Some(bits)
+}
+
+/// `None` if there are fewer than `count` levels, or if one is above `highest`.
+pub fn decode_levels(data: &[u8], highest: u8, count: usize) -> Option<Vec<u8>> {
+    let width = level_width(highest);
+    let mut levels = Vec::with_capacity(count + GROUP);
+    for_each_run(data, width, count, |run, length| match run {
+        Run::Repeated(level) => levels.resize(levels.len() + length, level as u8),
+        Run::Packed(bytes) => unpack_levels(bytes, width, length, &mut levels),
     })?;
-    Some(set)
+    let found = levels.iter().copied().fold(0, u8::max);
+    (found <= highest).then_some(levels)
 }
 
-/// Appends the first `count` bits of `bytes` to `out`, and returns how many are set.
-pub fn append_packed_bits(bytes: &[u8], count: usize, out: &mut BooleanBufferBuilder) -> usize {
-    out.append_packed_range(0..count, bytes);
-    arrow_buffer::bit_chunk_iterator::UnalignedBitChunk::new(bytes, 0, count).count_ones()
+/// Appends `levels`, none of which is above `highest`.
+pub fn encode_levels(levels: &[u8], highest: u8, out: &mut Vec<u8>) {
+    let width = level_width(highest);
+    let write_packed = |levels: &[u8], out: &mut Vec<u8>| {
+        if !levels.is_empty() {
+            write_packed_header(levels.len().div_ceil(GROUP), out);
+            pack_levels(levels, width, out);
+        }
+    };
+    let (groups, tail) = levels.as_chunks::<GROUP>();
+    let mut unwritten = 0;
+    let mut at = 0;
+    while let Some(&[level, ..]) = groups.get(at) {
+        let same_groups = groups[at..].iter().take_while(|group| **group == [level; GROUP]);
+        let run = same_groups.count();
+        let start = at * GROUP;
+        at += run.max(1);
+        let reaches_the_end = at == groups.len() && run > 0 && tail.iter().all(|it| *it == level);
+        if run >= MIN_LEVEL_RUN_GROUPS || reaches_the_end {
+            write_packed(&levels[unwritten..start], out);
+            unwritten = if reaches_the_end { levels.len() } else { at * GROUP };
+            write_repeated(level.into(), unwritten - start, width, out);
+        }
+    }
+    write_packed(&levels[unwritten..], out);
 }
 
-pub fn write_repeated(value: u32, length: usize, width: usize, out: &mut Vec<u8>) {
+fn write_repeated(value: u32, length: usize, width: usize, out: &mut Vec<u8>) {
     write_varint((length as u64) << 1, out);
     out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 
-pub fn write_packed_header(groups: usize, out: &mut Vec<u8>) {
+fn write_packed_header(groups: usize, out: &mut Vec<u8>) {
     write_varint((groups as u64) << 1 | 1, out);
 }
 
