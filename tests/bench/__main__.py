@@ -8,9 +8,9 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import functions, layout, local, remote, scale
+from bench import assembly, functions, layout, local, partition, remote, scale, stress
 from bench.harness import Bench
-from bench.results import MISSED, Results, Table
+from bench.results import MISSED, Results, Table, markdown
 from bench.tables import CACHE
 from support.net import isolate_from_aws
 from support.paths import ROOT
@@ -21,20 +21,30 @@ SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "scans": local.scans,
     "estimates": local.estimates,
     "memory": local.memory,
+    "stress": stress.stress,
     "zorder": layout.zorder,
     "vorder": layout.vorder,
     "functions": functions.functions,
     "scale": scale.scale,
     "s3": remote.s3,
+    "assembly": assembly.assembly,
+    "partition": partition.partition,
     "spark": local.spark,
 }
+MEASURED_ONCE = "stress", "assembly", "partition"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each case (default: 3)")
-    parser.add_argument("--size", type=float, default=1, help="shrink the logs of scale to this share (default: 1)")
+    parser.add_argument("--size", type=float, default=1, help="shrink scale and partition to this share (default: 1)")
+    parser.add_argument(
+        "--only",
+        metavar="WORD,...",
+        help="in speed, estimates and stress, run the cases whose names hold one of these, and save no section",
+    )
+    parser.add_argument("--function-mb", type=int, help="the function's memory in partition (default: the template's)")
     parser.add_argument("--reuse", action="store_true", help="take delta-rs's and Spark's runs from the saved results")
     parser.add_argument("--results", type=Path, default=CACHE / "results.json", help="default: %(default)s")
     parser.add_argument("--write-docs", action="store_true", help=f"run nothing; put the saved results in {PAGE.name}")
@@ -59,9 +69,14 @@ def run_section(bench: Bench, name: str) -> bool:
         traceback.print_exc()
         return False
     results.check_quiet()
-    results.record(name, tables, bench.repeats)
-    print(f"## {name} ({time.monotonic() - started:.0f} s)\n\n{results.render(name)}\n", flush=True)
-    return MISSED not in results.render(name)
+    if bench.only:
+        # A part of a section must not replace the whole in the saved results.
+        text = "\n\n".join(map(markdown, tables))
+    else:
+        results.record(name, tables, 1 if name in MEASURED_ONCE else bench.repeats)
+        text = results.render(name)
+    print(f"## {name} ({time.monotonic() - started:.0f} s)\n\n{text}\n", flush=True)
+    return MISSED not in text
 
 
 def main() -> int:
@@ -77,6 +92,8 @@ def main() -> int:
     # Beside the tables, because hard links cannot cross filesystems.
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=CACHE) as scratch:
         bench = Bench(results, Path(scratch), arguments.repeats, arguments.reuse, arguments.size)
+        bench.only = arguments.only.split(",") if arguments.only else []
+        bench.function_mb = arguments.function_mb
         unmet = [name for name in arguments.sections or SECTIONS if not run_section(bench, name)]
     print(f"Failed or missed a target: {', '.join(unmet)}" if unmet else "Every target was met.")
     return int(bool(unmet))

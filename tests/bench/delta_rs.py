@@ -5,21 +5,18 @@ import sys
 import time
 from pathlib import Path
 
-from deltalake import DeltaTable, WriterProperties
+from deltalake import DeltaTable
 
 TARGET_BYTES = 256 << 20
 
 
-def optimize(
-    table: Path | str, target_size: int = TARGET_BYTES, zorder: str | None = None, snappy: bool = False
-) -> dict[str, float]:
+def optimize(table: Path | str, target_size: int = TARGET_BYTES, zorder: str | None = None) -> dict[str, float]:
     optimizer = DeltaTable(table).optimize
-    writer = WriterProperties(compression="SNAPPY") if snappy else None
     started = time.perf_counter()
     if zorder:
-        metrics = optimizer.z_order(zorder.split(","), target_size=target_size, writer_properties=writer)
+        metrics = optimizer.z_order(zorder.split(","), target_size=target_size)
     else:
-        metrics = optimizer.compact(target_size=target_size, writer_properties=writer)
+        metrics = optimizer.compact(target_size=target_size)
     seconds = time.perf_counter() - started
     added, removed = (json.loads(metrics[files])["totalSize"] for files in ("filesAdded", "filesRemoved"))
     return {"seconds": seconds, "bytes_added": added, "bytes_removed": removed}

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -47,14 +47,14 @@ class Runs:
 
 
 def measure(command: Sequence[object], env: Env = None) -> tuple[Json, float]:
-    """The JSON object that a command prints, with its `peak_bytes` added; and the whole process's seconds."""
+    """The JSON object that a command prints, with `peak_bytes` and `cpu_seconds` added; and the process's seconds."""
     with tempfile.NamedTemporaryFile("r") as usage:
         launch = [sys.executable, "-I", "-S", str(HERE / "launch.py"), usage.name, *map(str, command)]
         done = subprocess.run(launch, env=environment(env), stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"{' '.join(map(str, command))} exited {done.returncode}\n{done.stdout}{done.stderr}")
-        seconds, peak_bytes = usage.read().split()
-    return {**json.loads(done.stdout), "peak_bytes": int(peak_bytes)}, float(seconds)
+        seconds, cpu_seconds, peak_bytes = usage.read().split()
+    return {**json.loads(done.stdout), "peak_bytes": int(peak_bytes), "cpu_seconds": float(cpu_seconds)}, float(seconds)
 
 
 def dredger(*arguments: object, env: Env = None) -> Json:
@@ -83,11 +83,21 @@ def query_seconds(query: str, tables: Sequence[Path], repeats: int) -> list[floa
 class Bench:
     def __init__(self, results: Results, scratch: Path, repeats: int, reuse: bool, size: float) -> None:
         self.results, self.scratch, self.repeats, self.reuse = results, scratch, repeats, reuse
-        # The share of their full size that the logs of `scale` have.
+        # The share of their full size that the logs of `scale` and the table of `partition` have.
         self.size = size
+        # Words that pick the cases to run. None means all.
+        self.only: list[str] = []
+        # The size of the compact function in `partition`, if not the template's.
+        self.function_mb: int | None = None
         self._samples: defaultdict[str, list[Json]] = defaultdict(list)
         self._ours: dict[str, Runs] = {}
         self._measured_now: set[str] = set()
+
+    def chosen(self, names: Iterable[str]) -> list[str]:
+        picked = [name for name in names if not self.only or any(word in name for word in self.only)]
+        if not picked:
+            raise RuntimeError(f"no case of this section matches --only {','.join(self.only)}")
+        return picked
 
     def _sample_ours(self, name: str, *flags: str) -> None:
         key = _folder_name(name, *flags)

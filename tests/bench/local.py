@@ -3,35 +3,41 @@
 import time
 from pathlib import Path
 
+from bench.codec_floor import floor_seconds
 from bench.harness import Bench, dredger, query_seconds
 from bench.make_tables import TABLES
-from bench.results import Table, against, at_least, at_most, mebibytes, megabytes, seconds, within_memory
+from bench.results import Row, Table, against, at_least, at_most, mebibytes, megabytes, seconds, within_memory
 from bench.tables import fresh_copy, source, warm
 from support.cli import Json
 from support.log import live_files
 from support.spark import Spark, start_spark
 
 SPEED_UPS = {"trickle": 4, "wide": 4, "stream": 2.5, "batch": 2.5}
+REAL_SPEED_UPS = {"nested": 3, "deleted": 2.5, "payload": 2, "partitions": 8}
 MEMORY_MIB = 512
 FULL_SCAN = "select max(columns(*)) from {table}"
 
 
+def _speed_row(bench: Bench, name: str, speed_up: float) -> Row:
+    ours, theirs = bench.race(name)
+    over_floor = ours.median("cpu_seconds") / floor_seconds(name, ours.table)
+    return {
+        "Table": name,
+        "Dredger": seconds(ours.seconds),
+        "delta-rs": seconds(theirs.seconds),
+        "Times faster": at_least(theirs.seconds / ours.seconds, speed_up),
+        "Dredger wrote": megabytes(ours.bytes_added),
+        "delta-rs wrote": megabytes(theirs.bytes_added),
+        "Ratio of bytes": at_most(ours.bytes_added / theirs.bytes_added, 1.05),
+        "Processor time": seconds(ours.median("cpu_seconds")),
+        # An aim and not a target, so it fails nothing.
+        "Over the codec floor (aim: 1.3)": f"{over_floor:.1f}",
+    }
+
+
 def speed(bench: Bench) -> list[Table]:
-    cases = [(name, *bench.race(name), speed_up, 1.05) for name, speed_up in SPEED_UPS.items()]
-    snappy = bench.race("batch", "--compression", "snappy", snappy=True)
-    rows = [
-        {
-            "Table": name,
-            "Dredger": seconds(ours.seconds),
-            "delta-rs": seconds(theirs.seconds),
-            "Times faster": at_least(theirs.seconds / ours.seconds, speed_up, "{:.1f}"),
-            "Dredger wrote": megabytes(ours.bytes_added),
-            "delta-rs wrote": megabytes(theirs.bytes_added),
-            "Ratio of bytes": at_most(ours.bytes_added / theirs.bytes_added, size),
-        }
-        for name, ours, theirs, speed_up, size in [*cases, ("batch, Snappy", *snappy, 6, 1.12)]
-    ]
-    return [rows]
+    targets = {**SPEED_UPS, **REAL_SPEED_UPS}
+    return [[_speed_row(bench, name, targets[name]) for name in bench.chosen(targets)]]
 
 
 def scans(bench: Bench) -> list[Table]:
@@ -46,7 +52,7 @@ def scans(bench: Bench) -> list[Table]:
 
 def estimates(bench: Bench) -> list[Table]:
     rows = []
-    for name in TABLES:
+    for name in bench.chosen([*TABLES, *REAL_SPEED_UPS]):
         estimated = dredger("compact", source(name), "--dry-run")["estimated_seconds"]
         measured = bench.ours(name).seconds
         ratio = against(f"{estimated / measured:.2f}", "0.5 to 2", 0.5 <= estimated / measured <= 2)

@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import make_tables
+from bench import make_real_tables, make_tables
+from support.log import live_files
 from support.paths import TOOLS
 from support.readers import duckdb_connection
 
@@ -24,9 +25,10 @@ def cached(name: str, generate: Callable[[Path], object]) -> Path:
 
 
 def source(name: str) -> Path:
-    """One of make_tables.py's, such as `wide`, or `wide-x10` for ten times the files."""
+    """One of make_tables.py's or make_real_tables.py's, such as `wide`, or `wide-x10` for ten times the files."""
     kind, _, scale = name.partition("-x")
-    return cached(name, lambda folder: make_tables.write(folder, make_tables.TABLES[kind](int(scale or 1))))
+    maker = make_real_tables if kind in make_real_tables.TABLES else make_tables
+    return cached(name, lambda folder: maker.write(folder, maker.TABLES[kind](int(scale or 1))))
 
 
 def fresh_copy(table: Path, copy: Path) -> Path:
@@ -39,7 +41,7 @@ def fresh_copy(table: Path, copy: Path) -> Path:
 
 def warm(table: Path) -> Path:
     """Bring the table into the page cache, so that the first run is like the others."""
-    for file in table.glob("*.parquet"):
+    for file in table.rglob("*.parquet"):
         file.read_bytes()
     return table
 
@@ -50,8 +52,21 @@ def fingerprint(table: Path) -> str:
 
 
 def check_rows(table: Path, name: str) -> None:
-    saved = source(name).with_name(f"{name}.fingerprint")
+    check_same_rows(table, source(name))
+
+
+def check_same_rows(table: Path, original: Path) -> None:
+    """`original` is a cached table, so its fingerprint is kept too."""
+    saved = original.with_name(f"{original.name}.fingerprint")
     if not saved.exists():
-        saved.write_text(json.dumps(fingerprint(source(name))))
+        saved.write_text(json.dumps(fingerprint(original)))
     if fingerprint(table) != json.loads(saved.read_text()):
-        raise RuntimeError(f"{table} does not hold the rows of {name}")
+        raise RuntimeError(f"{table} does not hold the rows of {original.name}")
+
+
+def row_count(table: Path) -> int:
+    """By the log alone, for tables that are too large to scan."""
+    files = live_files(table)
+    stored = sum(int(json.loads(file["stats"])["numRecords"]) for file in files)
+    deleted = sum(int(file["deletionVector"]["cardinality"]) for file in files if file.get("deletionVector"))
+    return stored - deleted
