@@ -57,6 +57,9 @@ pub const FOR_OVERRUNNING: Reserve = Reserve::new(0.25, 20);
 pub const FOR_THE_LAST_MERGE: Reserve = Reserve::new(0.1, 5);
 /// The same when sorting. A group that is begun late would be small, and a small group clusters poorly.
 pub const FOR_THE_LAST_SORT: Reserve = Reserve::new(0.5, 300);
+/// The share of the time left that joining one file inside the store may take. If it needs more, the rest is for
+/// merging in the ordinary way.
+pub const IN_STORE_SHARE: f64 = 0.5;
 
 // One sorted group, as shares of the time that is left when it begins. The rest is for merging runs and uploading.
 
@@ -103,6 +106,11 @@ impl Memory {
     /// Decoded rows, or the encoded row group that they become.
     pub fn decoded(self) -> u64 {
         self.0 / 6
+    }
+
+    /// The footers and page indexes of the files that are joined inside the store. Writing them copies them twice.
+    pub fn joined_footers(self) -> u64 {
+        self.0 / 16
     }
 
     /// Parts of an output that are being uploaded.

@@ -2,6 +2,7 @@
 
 mod conform;
 mod footer;
+mod page_index;
 mod pages;
 mod private_fields;
 mod source;
@@ -12,6 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use self::conform::{Matching, conform, find_field};
 pub use self::footer::{Footer, SchemaCache, chunk_range};
+pub use self::page_index::full_metadata;
 pub use self::pages::{ChunkSurvey, PageHeader, PageKind, Pages, split_sized, survey_chunk};
 pub use self::source::{RemoteFile, Source};
 pub use self::thrift::{read_varint, write_varint};

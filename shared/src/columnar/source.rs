@@ -30,6 +30,7 @@ pub struct RemoteFile {
     pub key: String,
     pub size: u64,
     encryption: Arc<OnceLock<Encryption>>,
+    etag: Arc<OnceLock<String>>,
 }
 
 impl RemoteFile {
@@ -39,12 +40,18 @@ impl RemoteFile {
             key,
             size,
             encryption: Arc::default(),
+            etag: Arc::default(),
         }
     }
 
     /// Known once any of the file has been read.
     pub fn encryption(&self) -> Option<&Encryption> {
         self.encryption.get()
+    }
+
+    /// The ETag that the file had when any of it was first read.
+    pub fn etag(&self) -> Option<&str> {
+        self.etag.get().map(String::as_str)
     }
 
     /// The file at its real size, if that is smaller than it should be. Readers go by the real size then. They
@@ -83,6 +90,7 @@ impl RemoteFile {
         {
             Some(object) if object.bytes.len() as u64 == wanted => {
                 self.encryption.get_or_init(|| object.encryption);
+                self.etag.get_or_init(|| object.etag);
                 Ok(object.bytes)
             }
             Some(_) => Err(Error::damaged(format!(

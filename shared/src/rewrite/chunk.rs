@@ -14,6 +14,7 @@ pub struct ChunkCounts {
     pub copied: u64,
     pub merged: u64,
     pub decoded: u64,
+    pub copied_in_store: u64,
 }
 
 impl std::ops::AddAssign for ChunkCounts {
@@ -21,6 +22,7 @@ impl std::ops::AddAssign for ChunkCounts {
         self.copied += other.copied;
         self.merged += other.merged;
         self.decoded += other.decoded;
+        self.copied_in_store += other.copied_in_store;
     }
 }
 

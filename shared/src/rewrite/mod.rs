@@ -2,11 +2,13 @@
 //!
 //! The row groups of the inputs are fetched ahead. Several of them become one row group of the output, a column at a
 //! time, each column by the fastest path that can take it: copied whole, merged page by page, or decoded through Arrow.
+//! Large outputs of our own are not fetched at all, where the store can join them.
 
 mod assemble;
 mod bounds;
 mod chunk;
 mod fault;
+mod in_store;
 mod job;
 mod merge;
 mod nullability;

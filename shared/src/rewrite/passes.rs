@@ -1,8 +1,11 @@
 //! Goes over the inputs in passes. A pass ends at a fault, or when it has taken all the inputs of one encryption.
+//!
+//! The first pass joins inside the store what can be joined there, and leaves everything else to the later ones.
 
 use std::sync::Arc;
 
 use super::fault::{Culprit, Fault};
+use super::in_store::join_in_store;
 use super::job::{Emit, Event, Rewrite};
 use super::ordered::rewrite_in_arrival_order;
 use super::pace::Pace;
@@ -16,13 +19,16 @@ impl Rewrite {
     pub async fn run(mut self, mut inputs: Vec<Arc<Input>>, emit: Emit<'_>) -> Result<()> {
         let mut pace = Pace::new(self.deadline, self.layout.is_some());
         let mut progress = PassProgress::default();
+        let mut may_join = self.layout.is_none() && self.folder.store.capabilities().copies_parts;
         while !inputs.is_empty() && !(pace.is_time_to_stop() && progress.has_finished_a_result) {
             let mut writer = ResultWriter::new(&self, progress, emit);
             let alike = encrypted_like_the_first(&inputs);
             let pass = match &self.layout {
                 Some(layout) => rewrite_sorted_group(layout, &alike, &mut writer, &pace).await,
+                None if may_join => join_in_store(&alike, &mut writer, &pace).await,
                 None => rewrite_in_arrival_order(&alike, &mut writer, &mut pace).await,
             };
+            may_join = false;
             if pass.is_err() {
                 // Some of the culprit's rows may be in the result already, so it starts again.
                 writer.abandon().await;

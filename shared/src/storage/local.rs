@@ -169,6 +169,7 @@ impl Store for LocalStore {
             concurrency: 2 * rayon::current_num_threads(),
             has_exclusive_commits: true,
             has_aliases: true,
+            copies_parts: false,
         }
     }
 

@@ -3,6 +3,7 @@
 mod aws;
 mod encryption;
 mod id;
+mod join;
 mod local;
 mod location;
 mod lookup;
@@ -21,12 +22,13 @@ use futures::stream::BoxStream;
 pub use self::aws::{aws_config, describe_aws_error};
 pub use self::encryption::Encryption;
 pub use self::id::{StoreId, normalize, split_s3_url};
+pub use self::join::{Extract, Joined, Joining, MIN_EXTRACT_BYTES};
 pub use self::local::LocalStore;
 pub use self::location::Folder;
 pub use self::retry::{Traffic, send_patiently};
 pub use self::s3::{S3Store, check_bucket_name, s3_client};
 pub use self::writer::{ObjectWriter, PART_BYTES, Parts};
-use crate::error::{Failure, Result};
+use crate::error::{Error, Failure, Result};
 use crate::host::Time;
 
 /// The most keys that S3 lists or deletes in one request.
@@ -120,6 +122,8 @@ pub struct Capabilities {
     pub has_exclusive_commits: bool,
     /// Links or letter case can give one object several keys.
     pub has_aliases: bool,
+    /// A part of an upload can be copied from another object, without passing through this process.
+    pub copies_parts: bool,
 }
 
 /// Objects under keys. `tests/store_contract.rs` holds every implementation to what is stated here.
@@ -150,6 +154,15 @@ pub trait Store: Send + Sync {
         mode: PutMode,
         encryption: &Encryption,
     ) -> Result<Box<dyn Upload>>;
+
+    /// Begins an object that takes [`Upload::copy_part`] too. It overwrites whatever is under `key`.
+    async fn start_upload_with_copies(
+        &self,
+        key: &str,
+        encryption: &Encryption,
+    ) -> Result<Box<dyn Upload>> {
+        self.start_upload(key, PutMode::Overwrite, encryption).await
+    }
 
     /// Fails unless [`PutMode::Create`] is known to leave an existing object alone. It may write and delete
     /// `scratch_key` to find out.
@@ -193,7 +206,14 @@ pub trait Store: Send + Sync {
 #[async_trait]
 pub trait Upload: Send + Sync {
     async fn put_part(&self, index: usize, offset: u64, bytes: Bytes) -> Result<()>;
+
+    /// Makes a part from another object of the same store. It fails if that object no longer has the extract's ETag.
+    async fn copy_part(&self, _index: usize, _extract: &Extract) -> Result<()> {
+        Err(Error::refused("the store cannot copy parts"))
+    }
+
     async fn finish(&self) -> Result<Put>;
+
     async fn abort(&self) -> Result<()>;
 }
 

@@ -19,7 +19,7 @@ use super::model::{Model, TABLE};
 use crate::error::{Error, Failure, Result};
 use crate::formats::catalog;
 use crate::host::{Host, Time, from_millis};
-use crate::storage::{Capabilities, StoreId};
+use crate::storage::{Capabilities, Extract, MIN_EXTRACT_BYTES, StoreId};
 use crate::storage::{
     Encryption, Folder, Listing, Meta, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload,
 };
@@ -41,6 +41,7 @@ pub struct Inner {
     pub requests: Vec<String>,
     pub hooks: Vec<Hook>,
     pub undeletable: Option<String>,
+    pub refuses_copies: bool,
     /// How far the clock of the machine that runs Dredger is ahead of the store's.
     pub clock_lead: Duration,
     last_truncated: String,
@@ -89,6 +90,18 @@ impl Inner {
         self.objects.insert(key.into(), (bytes, meta));
     }
 
+    /// Runs the hooks that wait for a request, and records it.
+    fn receive(&mut self, description: String) {
+        let hooks: Vec<Hook> = self
+            .hooks
+            .extract_if(.., |(text, _)| description.contains(*text))
+            .collect();
+        for (_, hook) in hooks {
+            hook(self);
+        }
+        self.requests.push(description);
+    }
+
     pub fn count(&self, text: &str) -> usize {
         self.requests
             .iter()
@@ -112,6 +125,7 @@ impl World {
             requests: Vec::new(),
             hooks: Vec::new(),
             undeletable: None,
+            refuses_copies: false,
             clock_lead: Duration::ZERO,
             last_truncated: String::new(),
         })))
@@ -203,12 +217,7 @@ impl MemoryStore {
         self.hazard().await?;
         let result = {
             let mut inner = self.world.lock();
-            let hooks: Vec<Hook> = inner
-                .hooks
-                .extract_if(.., |(text, _)| description.contains(*text))
-                .collect();
-            hooks.into_iter().for_each(|(_, hook)| hook(&mut inner));
-            inner.requests.push(description);
+            inner.receive(description);
             effect(&mut inner)
         };
         self.hazard().await.and(result)
@@ -266,6 +275,7 @@ impl Store for MemoryStore {
             concurrency: 8,
             has_exclusive_commits: false,
             has_aliases: false,
+            copies_parts: true,
         }
     }
 
@@ -425,8 +435,27 @@ impl Upload for MemoryUpload {
         Ok(())
     }
 
+    async fn copy_part(&self, index: usize, extract: &Extract) -> Result<()> {
+        sleep(Duration::from_secs(1)).await;
+        let mut inner = self.world.lock();
+        inner.receive(format!("COPY {}", extract.key));
+        if inner.refuses_copies {
+            return Err(Error::transient("NotImplemented"));
+        }
+        let source = inner.objects.get(&extract.key);
+        let Some((bytes, _)) = source.filter(|(_, meta)| meta.etag == extract.etag) else {
+            return Err(Error::transient("PreconditionFailed"));
+        };
+        let part = bytes.slice(extract.range.start as usize..extract.range.end as usize);
+        self.parts.lock().unwrap().insert(index, part);
+        Ok(())
+    }
+
     async fn finish(&self) -> Result<Put> {
         let parts: Vec<Bytes> = self.parts.lock().unwrap().values().cloned().collect();
+        for part in parts.iter().rev().skip(1) {
+            assert!(part.len() as u64 >= MIN_EXTRACT_BYTES);
+        }
         Ok(self
             .world
             .lock()
@@ -434,6 +463,7 @@ impl Upload for MemoryUpload {
     }
 
     async fn abort(&self) -> Result<()> {
+        self.world.lock().receive(format!("ABORT {}", self.key));
         Ok(())
     }
 }

@@ -7,7 +7,10 @@ use futures::TryStreamExt;
 
 use super::{World, run};
 use crate::ErrorKind;
-use crate::storage::{Encryption, Folder, Listing, ObjectWriter, PART_BYTES, Parts, Put, PutMode};
+use crate::storage::{
+    Encryption, Extract, Folder, Joined, Joining, Listing, MIN_EXTRACT_BYTES, ObjectWriter,
+    PART_BYTES, Parts, Put, PutMode,
+};
 
 /// `root` must be empty.
 async fn check(root: Folder) {
@@ -16,6 +19,9 @@ async fn check(root: Folder) {
     conditions_are_obeyed(&under("conditions/")).await;
     listings_are_in_byte_order(&under("listings/")).await;
     uploads_appear_whole_or_not_at_all(&under("uploads/")).await;
+    if root.store.capabilities().copies_parts {
+        copies_are_exact_and_pinned(&under("copies/")).await;
+    }
     deleting_is_idempotent(&under("deletes/")).await;
     root.store
         .prove_exclusive_create(&root.key("probe"), &Encryption::default())
@@ -194,6 +200,54 @@ async fn uploads_appear_whole_or_not_at_all(folder: &Folder) {
             .len(),
         1
     );
+}
+
+async fn copies_are_exact_and_pinned(folder: &Folder) {
+    let store = &folder.store;
+    let size = MIN_EXTRACT_BYTES + 10;
+    let contents: Bytes = (0..size).map(|at| (at % 251) as u8).collect();
+    let key = folder.key("p=a%3Ab/x+y z&é#?.parquet");
+    store
+        .put(&key, contents.clone(), PutMode::Overwrite)
+        .await
+        .unwrap();
+    let etag = store.get_range(&key, 0..1).await.unwrap().unwrap().etag;
+    let extracts = [0..size - 10, 7..size].map(|range| Extract {
+        key: key.clone(),
+        etag: etag.clone(),
+        range,
+    });
+    let joining = |name: &str| Joining {
+        store: store.clone(),
+        key: folder.key(name),
+        encryption: Encryption::default(),
+        extracts: extracts.to_vec(),
+        ending: "end".into(),
+    };
+
+    assert_eq!(joining("joined").run().await.unwrap(), Joined::Written);
+    let expected = [
+        &contents[..contents.len() - 10],
+        &contents[7..],
+        &b"end"[..],
+    ]
+    .concat();
+    assert!(read(folder, "joined").await.unwrap() == expected);
+
+    let other = Bytes::from(vec![0u8; contents.len()]);
+    store.put(&key, other, PutMode::Overwrite).await.unwrap();
+    assert_eq!(
+        joining("stale").run().await.unwrap(),
+        Joined::SourceChanged(0)
+    );
+    assert_eq!(read(folder, "stale").await, None);
+
+    let upload = store
+        .start_upload_with_copies(&folder.key("stale"), &Encryption::default())
+        .await
+        .unwrap();
+    assert!(upload.copy_part(0, &extracts[0]).await.is_err());
+    upload.abort().await.unwrap();
 }
 
 async fn deleting_is_idempotent(folder: &Folder) {

@@ -3,6 +3,7 @@
 mod damage;
 mod differential;
 mod files;
+mod in_store;
 
 use std::sync::{Arc, Mutex};
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{FileMetaData, KeyValue};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
+use uuid::Uuid;
 
 use super::stats::file_statistics;
 use crate::error::Result;
@@ -16,6 +17,49 @@ use crate::rewrite::read::SPARK_VERSION_KEY;
 use crate::settings::Codec;
 use crate::storage::{Encryption, ObjectWriter, Parts, PutMode};
 
+const NAME_START: &str = "dredger-";
+
+/// The footer key which says that every bound in the file was computed from its values. Outputs without it may hold
+/// bounds that were taken from another writer. Raising the version stops earlier outputs from being trusted.
+const BOUNDS_KEY: &str = "dredger.bounds";
+const BOUNDS_VERSION: &str = "1";
+
+fn name_ending(codec: Codec) -> String {
+    match codec {
+        Codec::Uncompressed => ".parquet".into(),
+        codec => format!(".{codec:?}.parquet").to_lowercase(),
+    }
+}
+
+pub fn new_output_name(rewrite: &Rewrite) -> String {
+    let ending = name_ending(rewrite.schema.codec);
+    format!("{NAME_START}{}{ending}", rewrite.host.new_id())
+}
+
+/// Whether the file under `key` is named as our outputs in `codec` are.
+pub fn is_output_key(key: &str, codec: Codec) -> bool {
+    let name = key.rsplit('/').next().unwrap_or_default();
+    let ending = name_ending(codec);
+    name.strip_prefix(NAME_START)
+        .and_then(|rest| rest.strip_suffix(ending.as_str()))
+        .is_some_and(|id| Uuid::try_parse(id).is_ok())
+}
+
+fn footer_keys() -> Vec<KeyValue> {
+    // Without this key Spark 3 cannot tell which calendar a file uses, and fails on dates before 1582.
+    let calendar = KeyValue::new(SPARK_VERSION_KEY.into(), "3.5.0".to_owned());
+    let mark = KeyValue::new(BOUNDS_KEY.into(), BOUNDS_VERSION.to_owned());
+    vec![calendar, mark]
+}
+
+/// Whether we wrote this footer, with bounds that we computed. Another tool can carry our keys over into a file of its
+/// own, so the library and the whole list of keys must match.
+pub fn has_our_marks(footer: &FileMetaData) -> bool {
+    let library = footer.created_by().unwrap_or_default();
+    let has_our_keys = footer.key_value_metadata() == Some(&footer_keys());
+    library.starts_with("parquet-rs version ") && has_our_keys
+}
+
 /// A file that is being written.
 pub struct OutputFile {
     name: String,
@@ -26,16 +70,10 @@ pub struct OutputFile {
 
 impl OutputFile {
     pub fn new(rewrite: &Rewrite, encryption: Encryption) -> Result<Self> {
-        let codec = match rewrite.schema.codec {
-            Codec::Uncompressed => String::new(),
-            codec => format!(".{codec:?}").to_lowercase(),
-        };
-        let name = format!("dredger-{}{codec}.parquet", rewrite.host.new_id());
-        // Without this key Spark 3 cannot tell which calendar a file uses, and fails on dates before 1582.
-        let calendar = KeyValue::new(SPARK_VERSION_KEY.into(), "3.5.0".to_owned());
+        let name = new_output_name(rewrite);
         let properties = Arc::new(
             WriterProperties::builder()
-                .set_key_value_metadata(Some(vec![calendar]))
+                .set_key_value_metadata(Some(footer_keys()))
                 .build(),
         );
         let writer = SerializedFileWriter::new(

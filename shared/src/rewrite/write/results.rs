@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::host::blocking;
 use crate::rewrite::chunk::{Chunk, ChunkCounts, ROW_GROUP_ROWS, RowGroup};
 use crate::rewrite::fault::Fault;
-use crate::rewrite::job::{Emit, Event, Rewrite, RewriteResult};
+use crate::rewrite::job::{Emit, Event, Output, Rewrite, RewriteResult};
 use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::pace::Pace;
 use crate::rewrite::read::{Input, OpenFile};
@@ -104,6 +104,30 @@ impl<'a> ResultWriter<'a> {
         self.rows_expected += file.live_rows();
         self.result.inputs.push(file.input.clone());
         (self.emit)(Event::Read(file.input.file.size));
+    }
+
+    /// Counts an input whose `rows` have all been copied inside the store.
+    pub fn include_copied(&mut self, input: &Arc<Input>, rows: u64) {
+        self.rows_expected += rows;
+        self.result.inputs.push(input.clone());
+        (self.emit)(Event::Read(input.file.size));
+    }
+
+    /// Takes in an output that is already whole in the store.
+    pub fn add_output(&mut self, output: Output, chunks: ChunkCounts) {
+        self.result.outputs.push(output);
+        self.result.chunks += chunks;
+    }
+
+    /// Passes over an input that has nothing to be merged with.
+    pub fn leave_unchanged(&mut self, input: usize) {
+        self.progress.done.insert(input);
+        (self.emit)(Event::Unchanged);
+    }
+
+    /// That of the inputs that have been admitted.
+    pub fn encryption(&self) -> Encryption {
+        self.encryption.clone().unwrap_or_default()
     }
 
     pub fn file_size(&self) -> u64 {

@@ -17,10 +17,12 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::config::{Builder, RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::primitives::DateTime;
+use aws_sdk_s3::types::ChecksumAlgorithm;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
 use self::server::Server;
+use self::upload::MultipartUpload;
 use super::{
     Capabilities, Encryption, Listing, Object, Page, Put, PutMode, Store, StoreId,
     UnfinishedUpload, Upload, describe_aws_error,
@@ -154,6 +156,7 @@ impl Store for S3Store {
             concurrency: 64,
             has_exclusive_commits: false,
             has_aliases: false,
+            copies_parts: true,
         }
     }
 
@@ -183,9 +186,21 @@ impl Store for S3Store {
         mode: PutMode,
         encryption: &Encryption,
     ) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(
-            upload::MultipartUpload::start(self.clone(), key, mode, encryption).await?,
-        ))
+        let checksum = Some(ChecksumAlgorithm::Crc32);
+        let upload = MultipartUpload::start(self.clone(), key, mode, encryption, checksum).await?;
+        Ok(Box::new(upload))
+    }
+
+    async fn start_upload_with_copies(
+        &self,
+        key: &str,
+        encryption: &Encryption,
+    ) -> Result<Box<dyn Upload>> {
+        // MinIO refuses to copy into an upload that has a checksum. A request's signature still covers its body.
+        let checksum = None;
+        let mode = PutMode::Overwrite;
+        let upload = MultipartUpload::start(self.clone(), key, mode, encryption, checksum).await?;
+        Ok(Box::new(upload))
     }
 
     async fn prove_exclusive_create(

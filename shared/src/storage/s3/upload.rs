@@ -6,14 +6,25 @@ use async_trait::async_trait;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart};
 use bytes::Bytes;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::Mutex;
 
 use super::{S3Store, time};
-use crate::error::Result;
-use crate::storage::{Encryption, Put, PutMode, Traffic, UnfinishedUpload, Upload, send_patiently};
+use crate::error::{Error, Result};
+use crate::storage::{
+    Encryption, Extract, Put, PutMode, Traffic, UnfinishedUpload, Upload, send_patiently,
+};
 
 /// The server may take as long to join the parts as it would to receive this many bytes.
 const JOINING: Traffic = Traffic::Write(64 << 20);
+
+/// The source of a copy travels in a header, which the SDK does not encode.
+const ESCAPED_IN_SOURCE: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 /// An object that S3 is receiving in parts.
 pub struct MultipartUpload {
@@ -21,6 +32,7 @@ pub struct MultipartUpload {
     key: String,
     id: String,
     mode: PutMode,
+    checksum: Option<ChecksumAlgorithm>,
     parts: Mutex<BTreeMap<i32, CompletedPart>>,
 }
 
@@ -30,6 +42,7 @@ impl MultipartUpload {
         key: &str,
         mode: PutMode,
         encryption: &Encryption,
+        checksum: Option<ChecksumAlgorithm>,
     ) -> Result<Self> {
         let send = |encryption: Encryption| {
             store
@@ -37,7 +50,7 @@ impl MultipartUpload {
                 .create_multipart_upload()
                 .bucket(&store.bucket)
                 .key(key)
-                .checksum_algorithm(ChecksumAlgorithm::Crc32)
+                .set_checksum_algorithm(checksum.clone())
                 .set_server_side_encryption(encryption.method_header())
                 .set_ssekms_key_id(encryption.key)
                 .set_bucket_key_enabled(encryption.uses_bucket_key)
@@ -53,6 +66,7 @@ impl MultipartUpload {
             key: key.into(),
             id,
             mode,
+            checksum,
             parts: Mutex::default(),
         })
     }
@@ -70,7 +84,7 @@ impl Upload for MultipartUpload {
                 .key(&self.key)
                 .upload_id(&self.id)
                 .part_number(number)
-                .checksum_algorithm(ChecksumAlgorithm::Crc32)
+                .set_checksum_algorithm(self.checksum.clone())
                 .body(bytes.clone().into())
                 .send()
         };
@@ -83,6 +97,35 @@ impl Upload for MultipartUpload {
             number,
             part.set_checksum_crc32(response.checksum_crc32).build(),
         );
+        Ok(())
+    }
+
+    async fn copy_part(&self, index: usize, extract: &Extract) -> Result<()> {
+        let number = index as i32 + 1;
+        let source_key = utf8_percent_encode(&extract.key, ESCAPED_IN_SOURCE).to_string();
+        let last_byte = extract.range.end.saturating_sub(1);
+        let request = self
+            .store
+            .client
+            .upload_part_copy()
+            .bucket(&self.store.bucket)
+            .key(&self.key)
+            .upload_id(&self.id)
+            .part_number(number)
+            .copy_source(format!("{}/{source_key}", self.store.bucket))
+            .copy_source_range(format!("bytes={}-{last_byte}", extract.range.start))
+            .copy_source_if_match(format!("\"{}\"", extract.etag));
+        // A copy is given as long as an upload of its size. The SDK finds an error inside a 200 reply, and its code
+        // decides whether the request is sent again.
+        let traffic = Traffic::Write(extract.size() as usize);
+        let response = send_patiently(traffic, || request.clone().send()).await;
+        let response = response.map_err(|error| self.store.failed("copy", &extract.key, &error))?;
+        // A server that does not know the headers takes the request for an empty part.
+        let Some(etag) = response.copy_part_result.and_then(|result| result.e_tag) else {
+            return Err(Error::refused("the server does not copy parts"));
+        };
+        let part = CompletedPart::builder().part_number(number).e_tag(etag);
+        self.parts.lock().await.insert(number, part.build());
         Ok(())
     }
 
