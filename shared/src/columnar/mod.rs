@@ -3,6 +3,7 @@
 mod conform;
 mod density;
 mod footer;
+mod page_index;
 mod pages;
 mod private_fields;
 pub mod rle;
@@ -14,6 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use self::conform::{Matching, conform, find_field};
 pub use self::footer::{Footer, SchemaCache, chunk_range};
+pub use self::page_index::full_metadata;
 pub use self::pages::{ChunkSurvey, PageHeader, PageKind, Pages, split_sized, survey_chunk};
 pub use self::source::{RemoteFile, Source};
 pub use self::density::densest_row_bytes;
