@@ -108,6 +108,16 @@ impl Memory {
         self.0 / 6
     }
 
+    /// The chunks of an output row group, which can turn out larger than expected.
+    pub fn encoded(self) -> u64 {
+        self.0 / 4
+    }
+
+    /// The metadata of an output's row groups, which is held until its footer is written.
+    pub fn output_footer(self) -> u64 {
+        (self.0 / 8).max(4 * MIB)
+    }
+
     /// The footers and page indexes of the files that are joined inside the store. Writing them copies them twice.
     pub fn joined_footers(self) -> u64 {
         self.0 / 16

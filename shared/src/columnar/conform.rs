@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use parquet_variant_compute::{VariantArray, unshred_variant};
 
 use crate::error::{Error, Result};
-use crate::schema::{field_id, is_variant, position_by_name};
+use crate::schema::{field_id, is_shredded, is_variant, position_by_name};
 
 /// How a table's column is found in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,12 @@ pub fn find_field(stored: &Fields, wanted: &Field, matching: Matching) -> Option
 pub fn conform(array: &ArrayRef, wanted: &Field, matching: Matching) -> Result<ArrayRef> {
     Ok(match (array.data_type(), wanted.data_type()) {
         (DataType::Null, to) => new_null_array(to, array.len()),
+        (from, to) if is_variant(wanted) && is_shredded(to) => {
+            if from != to {
+                return Err(mismatch(array, wanted));
+            }
+            array.clone()
+        }
         (DataType::Struct(_), DataType::Struct(fields)) if is_variant(wanted) => {
             conform_variant(array, fields)?
         }
@@ -131,7 +137,7 @@ fn conform_struct(
     )?)
 }
 
-/// Writers shred each file in their own way, so the only layout that all can share is the unshredded one.
+/// Unshreds it, which gives the one layout that all files can share.
 fn conform_variant(array: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
     let plain = match array.as_struct().column_by_name("typed_value") {
         Some(_) => unshred_variant(&VariantArray::try_new(array)?)?.into_inner(),

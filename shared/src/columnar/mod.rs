@@ -8,17 +8,19 @@ mod pages;
 mod private_fields;
 pub mod rle;
 mod source;
+mod survey;
 mod thrift;
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use self::conform::{Matching, conform, find_field};
+pub use self::density::densest_row_bytes;
 pub use self::footer::{Footer, SchemaCache, chunk_range};
 pub use self::page_index::full_metadata;
-pub use self::pages::{ChunkSurvey, PageHeader, PageKind, Pages, split_sized, survey_chunk};
+pub use self::pages::{PageHeader, PageKind, Pages, split_sized};
 pub use self::source::{RemoteFile, Source};
-pub use self::density::densest_row_bytes;
+pub use self::survey::{ChunkSurvey, survey_chunk};
 use crate::error::{Error, Result};
 
 thread_local!(static CONTAINING: Cell<bool> = const { Cell::new(false) });

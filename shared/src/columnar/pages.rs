@@ -1,16 +1,14 @@
-//! Page headers, and the checks that a column chunk passes before anything decodes it.
+//! Page headers, and the pages of a column chunk.
 
-use parquet::basic::{Compression, Encoding};
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::basic::Encoding;
 
-use super::Source;
-use super::footer::chunk_range;
 use super::thrift::{self, Value};
 use crate::error::{Error, Result};
-use crate::limits::{self, MIB};
+use crate::limits;
 
-/// Old writers put whole values in a header's statistics.
-const HEADER_BYTES: [u64; 2] = [MIB / 64, 16 * MIB];
+// Parquet's numbers for two encodings.
+const RLE: i64 = 3;
+const DELTA_BYTE_ARRAY: i64 = 7;
 
 /// What a page holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,7 +32,10 @@ pub struct PageHeader<'a> {
     pub values: usize,
     /// `None` for an encoding that only the general path reads.
     pub encoding: Option<Encoding>,
-    has_bit_packed_levels: bool,
+    /// Whether its values share their first bytes with those before them.
+    pub has_prefixes: bool,
+    pub has_bit_packed_definitions: bool,
+    pub has_bit_packed_repetitions: bool,
     /// Of a V2 page, whose levels lie uncompressed before its values.
     pub definition_bytes: usize,
     pub repetition_bytes: usize,
@@ -44,12 +45,12 @@ pub struct PageHeader<'a> {
     pub max: Option<&'a [u8]>,
 }
 
-fn corrupt(what: &str) -> Error {
+pub fn corrupt(what: &str) -> Error {
     Error::damaged(format!("a page is corrupt: {what}"))
 }
 
 impl<'a> PageHeader<'a> {
-    fn parse(bytes: &'a [u8]) -> Option<Self> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut page = Self::default();
         let mut rest = bytes;
         let mut declared = None;
@@ -78,12 +79,16 @@ impl<'a> PageHeader<'a> {
         self.kind = kind;
         details.fields(|id, value| match (kind, id) {
             (_, 1) => value.size().map(|values| self.values = values),
-            (Data | Dictionary, 2) | (DataV2, 4) => value
-                .integer()
-                .map(|code| self.encoding = simple_encoding(code)),
+            (Data | Dictionary, 2) | (DataV2, 4) => value.integer().map(|code| {
+                self.encoding = simple_encoding(code);
+                self.has_prefixes = code == DELTA_BYTE_ARRAY;
+            }),
             (Data, 3) => value
                 .integer()
-                .map(|code| self.has_bit_packed_levels = code != 3),
+                .map(|code| self.has_bit_packed_definitions = code != RLE),
+            (Data, 4) => value
+                .integer()
+                .map(|code| self.has_bit_packed_repetitions = code != RLE),
             (DataV2, 5) => value.size().map(|bytes| self.definition_bytes = bytes),
             (DataV2, 6) => value.size().map(|bytes| self.repetition_bytes = bytes),
             (DataV2, 7) => value
@@ -99,7 +104,7 @@ impl<'a> PageHeader<'a> {
         })
     }
 
-    fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         limits::check(
             "a page",
             self.uncompressed_bytes.max(self.compressed_bytes) as u64,
@@ -123,7 +128,7 @@ fn simple_encoding(code: i64) -> Option<Encoding> {
     match code {
         0 => Some(Encoding::PLAIN),
         2 | 8 => Some(Encoding::RLE_DICTIONARY),
-        3 => Some(Encoding::RLE),
+        RLE => Some(Encoding::RLE),
         _ => None,
     }
 }
@@ -153,73 +158,6 @@ impl<'a> Iterator for Pages<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         (!self.0.is_empty()).then(|| self.read())
     }
-}
-
-/// What a chunk's page headers say of it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ChunkSurvey {
-    /// An estimate of its size once decoded.
-    pub decoded_bytes: u64,
-    pub dictionary_bytes: u64,
-    /// Whether it holds nothing but plain, dictionary and run-length pages.
-    pub is_simple: bool,
-    /// Whether a page says that it was left out of the chunk's compression.
-    pub has_raw_pages: bool,
-}
-
-pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<ChunkSurvey> {
-    let range = chunk_range(chunk)?;
-    let is_optional = chunk.column_descr().max_def_level() > 0;
-    let mut survey = ChunkSurvey {
-        is_simple: true,
-        ..ChunkSurvey::default()
-    };
-    let mut offset = range.start;
-    let mut values = 0;
-    let mut entry_bytes = 0;
-    let mut count = |header: PageHeader| {
-        header.check()?;
-        let has_codec = chunk.compression() != Compression::UNCOMPRESSED;
-        if (header.is_stored_raw || !has_codec)
-            && header.compressed_bytes != header.uncompressed_bytes
-        {
-            return Err(corrupt(
-                "it claims not to be compressed, but its two sizes differ",
-            ));
-        }
-        survey.has_raw_pages |= header.is_stored_raw && has_codec;
-        survey.is_simple &=
-            header.encoding.is_some() && !(is_optional && header.has_bit_packed_levels);
-        if header.kind == PageKind::Dictionary {
-            entry_bytes = header.uncompressed_bytes / header.values.max(1);
-            survey.dictionary_bytes = header.uncompressed_bytes as u64;
-        } else {
-            let value_bytes = if header.encoding == Some(Encoding::RLE_DICTIONARY) {
-                entry_bytes.max(4)
-            } else {
-                4
-            };
-            let decoded = header.uncompressed_bytes.max(header.values * value_bytes);
-            survey.decoded_bytes = survey.decoded_bytes.saturating_add(decoded as u64);
-            values += header.values as i64;
-        }
-        Ok::<_, Error>((header.header_bytes + header.compressed_bytes) as u64)
-    };
-    'pages: while offset < range.end {
-        for length in HEADER_BYTES {
-            if let Some(header) =
-                PageHeader::parse(&source.read(offset..range.end.min(offset + length))?)
-            {
-                offset += count(header)?;
-                continue 'pages;
-            }
-        }
-        return Err(corrupt("its header cannot be read"));
-    }
-    if offset != range.end || values != chunk.num_values() {
-        return Err(corrupt("the pages do not add up to what the footer says"));
-    }
-    Ok(survey)
 }
 
 /// Splits off the bytes that a four-byte length announces.

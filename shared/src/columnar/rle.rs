@@ -1,8 +1,6 @@
 //! Parquet's hybrid of run lengths and bit packing. The `parquet` crate's own is not part of its stable API.
 //! <https://parquet.apache.org/docs/file-format/data-pages/encodings/#RLE>
 
-
-
 use super::thrift::{read_varint, write_varint};
 
 const GROUP: usize = 8;
@@ -226,14 +224,20 @@ pub fn encode_levels(levels: &[u8], highest: u8, out: &mut Vec<u8>) {
     let mut unwritten = 0;
     let mut at = 0;
     while let Some(&[level, ..]) = groups.get(at) {
-        let same_groups = groups[at..].iter().take_while(|group| **group == [level; GROUP]);
+        let same_groups = groups[at..]
+            .iter()
+            .take_while(|group| **group == [level; GROUP]);
         let run = same_groups.count();
         let start = at * GROUP;
         at += run.max(1);
         let reaches_the_end = at == groups.len() && run > 0 && tail.iter().all(|it| *it == level);
         if run >= MIN_LEVEL_RUN_GROUPS || reaches_the_end {
             write_packed(&levels[unwritten..start], out);
-            unwritten = if reaches_the_end { levels.len() } else { at * GROUP };
+            unwritten = if reaches_the_end {
+                levels.len()
+            } else {
+                at * GROUP
+            };
             write_repeated(level.into(), unwritten - start, width, out);
         }
     }

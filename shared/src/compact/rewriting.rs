@@ -118,7 +118,7 @@ impl Rewriter<'_> {
     }
 
     async fn rewrite(&self, position: usize, bin: &Bin, memory: Memory) -> Result<()> {
-        let inputs = self.open_inputs(position, bin).await?;
+        let inputs = self.inputs_of(position, bin)?;
         let files: Vec<_> = bin
             .files
             .iter()
@@ -161,32 +161,23 @@ impl Rewriter<'_> {
         rewrite.run(inputs, &relay).await
     }
 
-    /// An input's id is its position in the bin. A file that cannot be opened is reported and left out.
-    async fn open_inputs(&self, position: usize, bin: &Bin) -> Result<Vec<Arc<Input>>> {
+    /// An input's id is its position in the bin. A file that may not be read is reported and left out.
+    fn inputs_of(&self, position: usize, bin: &Bin) -> Result<Vec<Arc<Input>>> {
         let partition_values: Arc<[Option<String>]> = bin.partition.clone().into();
-        let open = |id: usize| bin.files[id].file.to_input(self.table, id);
-        let concurrency = self.table.store().capabilities().concurrency;
-        let mut opened = stream::iter(0..bin.files.len())
-            .map(open)
-            .buffered(concurrency)
-            .boxed();
         let mut inputs = Vec::new();
-        for planned in &bin.files {
-            match opened.next().await {
-                Some(Ok(mut input)) => {
+        for (id, planned) in bin.files.iter().enumerate() {
+            match planned.file.to_input(self.table, id) {
+                Ok(mut input) => {
                     input.partition_values = partition_values.clone();
                     input.rewrite_alone = planned.rewrite_alone;
                     inputs.push(Arc::new(input));
                 }
-                Some(Err(error)) if error.is_permanent() => {
-                    self.tell(RewriteEvent::Skipped {
-                        bin: position,
-                        path: planned.file.path().into(),
-                        error,
-                    });
-                }
-                Some(Err(error)) => return Err(error),
-                None => break,
+                Err(error) if error.is_permanent() => self.tell(RewriteEvent::Skipped {
+                    bin: position,
+                    path: planned.file.path().into(),
+                    error,
+                }),
+                Err(error) => return Err(error),
             }
         }
         Ok(inputs)

@@ -1,165 +1,169 @@
 //! One output row group from row groups of the inputs, each column by the fastest path that can take it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::allowance::Allowance;
 use super::chunk::{Chunk, ChunkCounts, RowGroup};
 use super::fault::Fault;
-use super::merge::{can_copy, can_merge, copy_column, merge_column};
+use super::merge::{Leaf, MergedLeaf, can_copy, can_merge, copy_column, merge_leaf, shapes_agree};
 use super::output_schema::OutputSchema;
-use super::read::{DecodedRows, FetchedRowGroup, bloom_filters};
-use super::write::{Encoder, Tuning};
+use super::read::{DecodedRows, FetchedRowGroup};
+use super::write::{Care, Encoder, Tuning};
 use crate::error::Result;
 
 /// Opening a reader costs something for every column of the file, so decoded columns share readers. Each also holds
 /// a compressor and an open page, which caps how many may.
 const MAX_COLUMNS_PER_READER: usize = 32;
 
-enum Work {
-    Copy(usize),
-    Merge(usize),
-    Decode(Vec<usize>),
+/// The ways to make a column's chunks, fastest first. A column that one declines goes to the next.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Path {
+    Copy,
+    Merge,
+    Decode,
 }
 
-impl Work {
-    fn columns(&self) -> &[usize] {
-        match self {
-            Self::Copy(column) | Self::Merge(column) => std::slice::from_ref(column),
-            Self::Decode(columns) => columns,
-        }
-    }
+/// The making of one row group.
+pub struct Assembly<'a> {
+    pub row_groups: &'a [Arc<FetchedRowGroup>],
+    pub schema: &'a OutputSchema,
+    pub care: Care,
+    pub allowance: &'a Allowance,
 }
 
-pub fn merge_row_groups(
-    row_groups: &[Arc<FetchedRowGroup>],
-    schema: &OutputSchema,
-) -> Result<RowGroup, Fault> {
-    build(row_groups, schema, false)
+/// The chunks of the columns that are finished.
+#[derive(Default)]
+struct Finished {
+    chunks: BTreeMap<usize, Vec<Chunk>>,
+    counts: ChunkCounts,
 }
 
-/// A row group for each row group, with the chunks that can be copied as they are.
-pub fn copy_row_groups(
-    row_groups: &[Arc<FetchedRowGroup>],
-    schema: &OutputSchema,
-) -> Result<Vec<RowGroup>, Fault> {
-    row_groups
-        .par_chunks(1)
-        .map(|row_group| build(row_group, schema, true))
-        .collect()
-}
-
-fn divide(row_groups: &[Arc<FetchedRowGroup>], schema: &OutputSchema, may_copy: bool) -> Vec<Work> {
-    let keeps_every_row = row_groups
-        .iter()
-        .all(|row_group| row_group.deleted_rows() == 0);
-    let mut work = Vec::new();
-    let mut decoded = Vec::new();
-    for column in schema.all_columns() {
-        if may_copy && can_copy(&row_groups[0], column, schema) {
-            work.push(Work::Copy(column));
-        } else if keeps_every_row
-            && row_groups
-                .iter()
-                .all(|row_group| can_merge(row_group, column, schema))
-        {
-            work.push(Work::Merge(column));
-        } else {
-            decoded.push(column);
-        }
-    }
-    let per_reader = decoded
-        .len()
-        .div_ceil(rayon::current_num_threads())
-        .clamp(1, MAX_COLUMNS_PER_READER);
-    work.extend(
-        decoded
-            .chunks(per_reader)
-            .map(|columns| Work::Decode(columns.to_vec())),
-    );
-    // The longest first, so that no core is left with it at the end.
-    let first = &row_groups[0];
-    let cost = |work: &Work| {
-        let leaves = work
-            .columns()
-            .iter()
-            .flat_map(|&column| first.leaves(column));
-        leaves
-            .map(|&leaf| first.metadata().column(leaf).uncompressed_size())
-            .fold(0, i64::saturating_add)
-    };
-    work.sort_by_cached_key(|work| Reverse((matches!(work, Work::Decode(_)), cost(work))));
-    work
-}
-
-fn build(
-    row_groups: &[Arc<FetchedRowGroup>],
-    schema: &OutputSchema,
-    may_copy: bool,
-) -> Result<RowGroup, Fault> {
-    let rows = row_groups
-        .iter()
-        .map(|row_group| row_group.live_rows())
-        .sum();
-    let work = divide(row_groups, schema, may_copy);
-    let leaves = schema.leaves();
-    let descriptor = |column: usize| schema.parquet.column(leaves[column][0]);
-    let perform = |work: &Work| match work {
-        Work::Copy(column) => match copy_column(&row_groups[0], *column, descriptor(*column))? {
-            Some(chunk) => Ok(vec![vec![chunk]]),
-            None => decode(row_groups, &[*column], schema, rows),
-        },
-        Work::Merge(column) => {
-            match merge_column(row_groups, *column, descriptor(*column), schema)? {
-                Some(chunk) => Ok(vec![vec![chunk]]),
-                None => decode(row_groups, &[*column], schema, rows),
+impl Assembly<'_> {
+    /// `None` if it does not fit in its allowance. Only a single row group can be copied.
+    pub fn build(&self, fastest: Path) -> Result<Option<RowGroup>, Fault> {
+        let rows = self.rows();
+        let mut finished = Finished::default();
+        for path in [Path::Copy, Path::Merge, Path::Decode] {
+            if path < fastest || rows == 0 {
+                continue;
+            }
+            let mut columns = self.schema.all_columns();
+            columns.retain(|column| !finished.chunks.contains_key(column));
+            match path {
+                Path::Copy => self.copy(columns, &mut finished)?,
+                Path::Merge => self.merge(columns, &mut finished)?,
+                Path::Decode => self.decode(columns, &mut finished)?,
+            }
+            if self.allowance.is_spent() {
+                return Ok(None);
             }
         }
-        Work::Decode(columns) => decode(row_groups, columns, schema, rows),
-    };
-    let mut results: Vec<_> = work
-        .iter()
-        .par_bridge()
-        .map(|work| (work, perform(work)))
-        .collect();
-    results.sort_by_key(|(work, _)| work.columns()[0]);
-
-    let mut columns = Vec::new();
-    let mut counts = ChunkCounts::default();
-    for (work, chunks) in results {
-        let chunks = chunks?;
-        match work {
-            Work::Copy(_) if matches!(chunks[0][0], Chunk::Pages(..)) => counts.copied += 1,
-            Work::Merge(_) if matches!(chunks[0][0], Chunk::Pages(..)) => counts.merged += 1,
-            _ => counts.decoded += chunks.iter().flatten().count() as u64,
-        }
-        columns.extend(work.columns().iter().zip(chunks));
+        Ok(Some(RowGroup {
+            chunks: finished.chunks.into_values().flatten().collect(),
+            rows,
+            counts: finished.counts,
+        }))
     }
-    columns.sort_by_key(|(column, _)| **column);
-    Ok(RowGroup {
-        chunks: columns.into_iter().flat_map(|(_, chunks)| chunks).collect(),
-        rows,
-        counts,
-    })
+
+    fn rows(&self) -> u64 {
+        self.row_groups.iter().map(|it| it.live_rows()).sum()
+    }
+
+    fn copy(&self, mut columns: Vec<usize>, finished: &mut Finished) -> Result<(), Fault> {
+        let row_group = &self.row_groups[0];
+        columns.retain(|column| can_copy(row_group, *column, self.schema));
+        let copy = |column: &usize| copy_column(row_group, *column, self.schema);
+        let chunks: Vec<_> = columns.par_iter().with_max_len(1).map(copy).collect();
+        for (column, chunk) in columns.into_iter().zip(chunks) {
+            if let Some(chunk) = chunk? {
+                finished.counts.copied += 1;
+                finished.chunks.insert(column, vec![chunk]);
+            }
+        }
+        Ok(())
+    }
+
+    fn merge(&self, mut columns: Vec<usize>, finished: &mut Finished) -> Result<(), Fault> {
+        columns.retain(|column| {
+            let mut row_groups = self.row_groups.iter();
+            row_groups.all(|row_group| can_merge(row_group, *column, self.schema))
+        });
+        let mut leaves = Vec::new();
+        for &column in &columns {
+            let positions = 0..self.schema.leaves[column].len();
+            leaves.extend(positions.map(|position| Leaf { column, position }));
+        }
+        let merge = |leaf: &Leaf| merge_leaf(self.row_groups, *leaf, self.schema, self.allowance);
+        let mut results = longest_first(&leaves, |leaf| self.leaf_bytes(*leaf), merge).into_iter();
+        for column in columns {
+            let own = results.by_ref().take(self.schema.leaves[column].len());
+            let own: Vec<Option<MergedLeaf>> = own.collect::<Result<_, _>>()?;
+            let merged: Option<Vec<MergedLeaf>> = own.into_iter().collect();
+            if let Some(merged) = merged.filter(|leaves| shapes_agree(leaves)) {
+                finished.counts.merged += merged.len() as u64;
+                let chunks = merged.into_iter().map(|leaf| leaf.chunk);
+                finished.chunks.insert(column, chunks.collect());
+            }
+        }
+        Ok(())
+    }
+
+    /// How much work `leaf` is, judging by the last row group, which is likeliest to have it.
+    fn leaf_bytes(&self, leaf: Leaf) -> u64 {
+        let row_group = &self.row_groups[self.row_groups.len() - 1];
+        let source = row_group.source_of(leaf.column, leaf.position);
+        source.map_or(0, |source| row_group.surveys[source.leaf].decoded_bytes)
+    }
+
+    fn decode(&self, columns: Vec<usize>, finished: &mut Finished) -> Result<(), Fault> {
+        let per_thread = columns.len().div_ceil(rayon::current_num_threads());
+        let per_reader = per_thread.clamp(1, MAX_COLUMNS_PER_READER);
+        let shares = columns.par_chunks(per_reader).with_max_len(1);
+        let results: Vec<_> = shares.map(|share| self.decode_together(share)).collect();
+        for (share, result) in columns.chunks(per_reader).zip(results) {
+            for (column, chunks) in share.iter().zip(result?) {
+                finished.counts.decoded += chunks.len() as u64;
+                finished.chunks.insert(*column, chunks);
+            }
+        }
+        Ok(())
+    }
+
+    /// The chunks of each of `columns`, or none once the allowance is spent.
+    fn decode_together(&self, columns: &[usize]) -> Result<Vec<Vec<Chunk>>, Fault> {
+        let tuning = Tuning::for_merging(self.row_groups, columns, self.schema, self.care);
+        let mut encoder = Encoder::new(self.schema, columns, &tuning, self.rows())?;
+        let mut claim = self.allowance.claim();
+        for row_group in self.row_groups {
+            for batch in DecodedRows::new(row_group.clone(), self.schema, columns) {
+                if self.allowance.is_spent() {
+                    return Ok(Vec::new());
+                }
+                encoder.write(&batch?)?;
+                claim.set(encoder.estimated_bytes());
+            }
+        }
+        let chunks = encoder.finish()?;
+        claim.set(chunks.iter().flatten().map(Chunk::stored_bytes).sum());
+        Ok(chunks)
+    }
 }
 
-fn decode(
-    row_groups: &[Arc<FetchedRowGroup>],
-    columns: &[usize],
-    schema: &OutputSchema,
-    rows: u64,
-) -> Result<Vec<Vec<Chunk>>, Fault> {
-    let tuning = Tuning {
-        bloom_filters: bloom_filters(row_groups, columns),
-        ..Tuning::default()
-    };
-    let mut encoder = Encoder::new(schema, columns, &tuning, rows)?;
-    for batch in row_groups
-        .iter()
-        .flat_map(|row_group| DecodedRows::new(row_group.clone(), schema, columns))
-    {
-        encoder.write(&batch?)?;
-    }
-    Ok(encoder.finish()?)
+/// Does the work on all cores, and gives the results in the order of `items`. The longest go first,
+/// so that no core is left with one at the end.
+fn longest_first<T: Sync, R: Send>(
+    items: &[T],
+    length: impl Fn(&T) -> u64,
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
+    let mut order: Vec<usize> = (0..items.len()).collect();
+    order.sort_by_cached_key(|at| Reverse(length(&items[*at])));
+    let turns = order.into_iter().par_bridge();
+    let mut results: Vec<(usize, R)> = turns.map(|at| (at, work(&items[at]))).collect();
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
 }

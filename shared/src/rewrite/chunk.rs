@@ -8,6 +8,14 @@ use serde::Serialize;
 /// Readers want large row groups, but hold one at a time in memory.
 pub const ROW_GROUP_ROWS: u64 = 1 << 20;
 
+/// Whether plain values would take several times the space of a dictionary and its indices. Only
+/// then is a large dictionary kept, since readers hold it whole and it is slow to build.
+pub fn dictionary_pays_well(dictionary_bytes: f64, values: f64, plain_bytes: f64) -> bool {
+    const BYTES_PER_INDEX: f64 = 3.0;
+    const LEAST_SAVING: f64 = 3.0;
+    plain_bytes >= LEAST_SAVING * (dictionary_bytes + values * BYTES_PER_INDEX)
+}
+
 /// How many column chunks took each path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct ChunkCounts {
@@ -46,4 +54,10 @@ pub struct RowGroup {
     pub chunks: Vec<Chunk>,
     pub rows: u64,
     pub counts: ChunkCounts,
+}
+
+impl RowGroup {
+    pub fn stored_bytes(&self) -> u64 {
+        self.chunks.iter().map(Chunk::stored_bytes).sum()
+    }
 }

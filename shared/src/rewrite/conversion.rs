@@ -173,7 +173,9 @@ fn int96_to_micros(value: [u8; 12]) -> [u8; 8] {
     let [nanos @ .., a, b, c, d] = value;
     let days = i64::from(i32::from_le_bytes([a, b, c, d])) - JULIAN_DAY_OF_1970;
     let micros_of_day = i64::from_le_bytes(nanos) / 1_000;
-    let micros = days.wrapping_mul(MICROS_PER_DAY).wrapping_add(micros_of_day);
+    let micros = days
+        .wrapping_mul(MICROS_PER_DAY)
+        .wrapping_add(micros_of_day);
     micros.to_le_bytes()
 }
 

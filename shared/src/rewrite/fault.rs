@@ -1,5 +1,7 @@
 //! Why a rewrite stopped, and what to leave out so that it can go on.
 
+use arrow_schema::Fields;
+
 use crate::error::Error;
 
 /// An error, and what to change so that the rest can still be rewritten.
@@ -21,6 +23,10 @@ pub enum Culprit {
     SlowInput(usize),
     /// A nested field that the table declares NOT NULL, but that holds a null.
     RequiredField(FieldPath),
+    /// An input with these fields shreds a variant otherwise than the output does.
+    Shredding(Fields),
+    /// These inputs became much larger when they were merged.
+    Growth(Vec<usize>),
 }
 
 impl<E: Into<Error>> From<E> for Fault {

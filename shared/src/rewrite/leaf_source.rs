@@ -33,7 +33,9 @@ pub enum ValueSource {
     Stored(Conversion),
     /// The input lacks the wanted leaf. The stored one is a neighbour, whose levels show the shape
     /// of the fields above both. Entries that repeat deeper than this are the neighbour's own.
-    Missing { deepest_repetition: u8 },
+    Missing {
+        deepest_repetition: u8,
+    },
 }
 
 impl LeafSource {
@@ -51,7 +53,11 @@ pub struct Column<'a> {
 }
 
 /// The source of each of the leaves of `wanted`. `None` if only the general path can read `stored`.
-pub fn leaf_sources(stored: &Column, wanted: &Column, matching: Matching) -> Option<Vec<LeafSource>> {
+pub fn leaf_sources(
+    stored: &Column,
+    wanted: &Column,
+    matching: Matching,
+) -> Option<Vec<LeafSource>> {
     // Arrow hides a few odd groups, and then its fields no longer say which leaf is which.
     if leaf_count(stored.field) != stored.leaves.len() {
         return None;

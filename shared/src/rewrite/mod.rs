@@ -4,19 +4,26 @@
 //! time, each column by the fastest path that can take it: copied whole, merged page by page, or decoded through Arrow.
 //! Large outputs of our own are not fetched at all, where the store can join them.
 
+mod allowance;
 mod assemble;
+mod batch;
 mod bounds;
 mod chunk;
+mod conversion;
 mod fault;
 mod in_store;
 mod job;
+mod leaf_source;
 mod merge;
+mod nesting;
 mod nullability;
 mod ordered;
 mod output_schema;
 mod pace;
 mod passes;
 mod read;
+mod row_sizes;
+mod shredding;
 mod sort;
 mod stats_check;
 #[cfg(test)]
@@ -27,5 +34,5 @@ mod write;
 pub use self::chunk::ChunkCounts;
 pub use self::job::{Event, Layout, Output, Rewrite, RewriteResult};
 pub use self::output_schema::{OutputSchema, Role};
-pub use self::read::{Input, metadata_bytes};
+pub use self::read::{DeletedRows, Input, metadata_bytes};
 pub use self::sort::{GROUP_BYTES, MAX_ZORDER_COLUMNS};

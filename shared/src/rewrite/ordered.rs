@@ -2,28 +2,20 @@
 
 use std::sync::Arc;
 
-use super::assemble::{copy_row_groups, merge_row_groups};
-use super::chunk::{Chunk, ROW_GROUP_ROWS};
+use super::batch::{Handling, write_batch};
+use super::chunk::ROW_GROUP_ROWS;
 use super::fault::Fault;
 use super::merge::is_worth_copying;
 use super::pace::Pace;
-use super::read::{DecodedRows, FetchedRowGroup, Fetcher, Input, Item, bloom_filters};
-use super::write::{ResultWriter, RowStream, Tuning};
+use super::read::{FetchedRowGroup, Fetcher, Input, Item};
+use super::write::{Care, ResultWriter};
 use crate::error::Result;
-use crate::host::blocking;
 
 /// Each copied row group is soon done, so a few at a time keep the uploads busy.
 const COPIES_PER_THREAD: usize = 2;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Handling {
-    /// Joins its neighbours in one row group.
-    Merge,
-    /// Stays a row group of its own.
-    Copy,
-    /// Too large for the memory or for one file, so it is decoded and cut.
-    Stream,
-}
+/// Fewer rows than this are not worth a row group, so they are merged even with one that could be copied.
+const FEW_ROWS: u64 = 10_000;
 
 #[derive(Default)]
 struct Gathered {
@@ -95,7 +87,9 @@ impl OrderedPass<'_, '_> {
             || !row_group.source.is_in_memory();
         if is_oversized {
             Handling::Stream
-        } else if is_worth_copying(row_group, &rewrite.schema) {
+        } else if self.writer.progress.care == Care::Usual
+            && is_worth_copying(row_group, &rewrite.schema)
+        {
             Handling::Copy
         } else if unpacked_bytes(row_group) > rewrite.memory.decoded() {
             Handling::Stream
@@ -107,22 +101,27 @@ impl OrderedPass<'_, '_> {
     fn fits(&self, gathered: &Gathered, row_group: &FetchedRowGroup, pace: &Pace) -> bool {
         let memory = self.writer.rewrite.memory;
         let stored_bytes = gathered.stored_bytes + row_group.stored_bytes();
-        let suits_handling = match self.handling(row_group) {
-            handling if gathered.handling != Some(handling) => false,
-            Handling::Stream => false,
-            Handling::Copy => {
+        let rows = gathered.rows + row_group.rows();
+        let suits_handling = match (gathered.handling, self.handling(row_group)) {
+            (Some(Handling::Copy), Handling::Copy) => {
                 gathered.row_groups.len() < COPIES_PER_THREAD * rayon::current_num_threads()
             }
-            Handling::Merge => gathered.rows + row_group.rows() <= ROW_GROUP_ROWS,
+            (Some(Handling::Merge), Handling::Merge | Handling::Copy)
+                if gathered.rows < FEW_ROWS =>
+            {
+                true
+            }
+            (Some(Handling::Merge), Handling::Merge) => rows <= ROW_GROUP_ROWS,
+            _ => false,
         };
         suits_handling
             && gathered.memory_bytes + row_group.memory_bytes() <= memory.inputs()
             && gathered.unpacked_bytes + unpacked_bytes(row_group) <= memory.decoded()
-            && self.expected_bytes(stored_bytes) <= self.writer.room()
+            && self.expected_bytes(stored_bytes) <= self.writer.room().min(memory.decoded())
             && (stored_bytes <= pace.allowance() || !self.writer.has_progress())
     }
 
-    /// Empty when the inputs or the time have pass out, or the result has all the inputs that it may.
+    /// Empty when the inputs or the time have run out, or the result has all the inputs that it may.
     async fn gather(&mut self, pace: &Pace) -> Result<Gathered, Fault> {
         let mut gathered = Gathered::default();
         while !self.is_at_input_limit() && (!self.is_between_inputs || self.writer.may_go_on(pace))
@@ -157,7 +156,7 @@ impl OrderedPass<'_, '_> {
             if row_group.is_last() {
                 self.writer.include(row_group.file());
             }
-            gathered.handling = Some(self.handling(&row_group));
+            gathered.handling.get_or_insert(self.handling(&row_group));
             gathered.rows += row_group.rows();
             gathered.stored_bytes += row_group.stored_bytes();
             gathered.memory_bytes += row_group.memory_bytes();
@@ -195,39 +194,12 @@ impl OrderedPass<'_, '_> {
     }
 
     async fn write(&mut self, gathered: Gathered) -> Result<(), Fault> {
-        let schema = self.writer.rewrite.schema.clone();
-        let groups = match (gathered.handling, gathered.row_groups) {
-            (None, _) => return Ok(()),
-            (Some(Handling::Merge), row_groups) => {
-                vec![blocking(move || merge_row_groups(&row_groups, &schema)).await??]
-            }
-            (Some(Handling::Copy), row_groups) => {
-                blocking(move || copy_row_groups(&row_groups, &schema)).await??
-            }
-            (Some(Handling::Stream), row_groups) => {
-                let row_group = &row_groups[0];
-                let columns = schema.all_columns();
-                let stream = RowStream {
-                    batches: Box::new(DecodedRows::new(row_group.clone(), &schema, &columns)),
-                    rows: row_group.live_rows(),
-                    stored_bytes: self.expected_bytes(row_group.stored_bytes()),
-                    tuning: Tuning {
-                        bloom_filters: bloom_filters(&row_groups, &columns),
-                        ..Tuning::default()
-                    },
-                    avoid_small_last_file: false,
-                };
-                return self.writer.append_rows(stream).await;
-            }
+        let Some(handling) = gathered.handling else {
+            return Ok(());
         };
-        let written: u64 = groups
-            .iter()
-            .flat_map(|group| &group.chunks)
-            .map(Chunk::stored_bytes)
-            .sum();
-        self.ratio = (written as f64 / gathered.stored_bytes.max(1) as f64).max(0.02);
-        for group in groups {
-            self.writer.append(group).await?;
+        let written = write_batch(gathered.row_groups, handling, self.ratio, self.writer).await?;
+        if let Some(bytes) = written {
+            self.ratio = (bytes as f64 / gathered.stored_bytes.max(1) as f64).max(0.02);
         }
         Ok(())
     }

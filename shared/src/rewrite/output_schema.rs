@@ -1,15 +1,19 @@
 //! What the output files look like, and where each of their columns is in an input.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{ArrayRef, new_empty_array};
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{Field, Fields, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::basic::{Compression, Type as PhysicalType, ZstdLevel};
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
 
+use super::leaf_source::{Column, LeafSource, leaf_sources};
+use super::nesting::{Nesting, nestings};
 use super::nullability::{allowing_nulls_in, lenient};
+use super::shredding::{agreeing_with, shredded_like};
 use crate::columnar::{Footer, Matching, SchemaCache, conform, contain_panics, find_field};
 use crate::error::{Error, Result};
 use crate::schema::{StatsColumn, field_id};
@@ -26,6 +30,13 @@ pub enum Role {
     RowCommitVersion,
 }
 
+impl Role {
+    /// Whether a null stands for a value that follows from the file.
+    pub fn has_defaults(self) -> bool {
+        matches!(self, Self::RowId | Self::RowCommitVersion)
+    }
+}
+
 /// The columns, codec and statistics of the files to write.
 pub struct OutputSchema {
     /// As rows are read and sorted, with every nested field optional.
@@ -34,29 +45,42 @@ pub struct OutputSchema {
     pub strict: SchemaRef,
     pub roles: Vec<Role>,
     pub parquet: SchemaDescPtr,
+    /// The Parquet leaves of each column.
+    pub leaves: Vec<Range<usize>>,
+    /// For each leaf.
+    pub nestings: Vec<Nesting>,
     pub matching: Matching,
     pub codec: Codec,
     pub uses_v2_pages: bool,
+    /// Whether the table's readers know shredded variants.
+    pub may_shred: bool,
     pub stats_columns: Vec<StatsColumn>,
 
     pub schemas: SchemaCache,
     mappings: Mutex<HashMap<u128, Result<Arc<Mapping>>>>,
 }
 
-/// For each output column, where files of one schema keep it.
-pub struct Mapping(pub Vec<Option<StoredColumn>>);
+/// Where files of one schema keep the output's columns.
+pub struct Mapping {
+    pub columns: Vec<Option<StoredColumn>>,
+    /// The files' fields, if they shred a variant otherwise than the output. They have no `columns` then.
+    pub other_shredding: Option<Fields>,
+}
 
 /// Where an input keeps one column of the output.
 pub struct StoredColumn {
     pub root: usize,
-    pub leaves: Vec<usize>,
-    /// Whether it is flat and stored exactly as the output stores it, so that its pages need no conversion.
-    pub is_identical: bool,
+    pub leaves: Range<usize>,
+    /// For each of the output's leaves, unless only the general path can read the column.
+    pub sources: Option<Vec<LeafSource>>,
 }
 
-fn leaves_by_root(schema: &SchemaDescriptor) -> Vec<Vec<usize>> {
-    let mut leaves = vec![Vec::new(); schema.root_schema().get_fields().len()];
-    (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)].push(leaf));
+fn leaves_by_root(schema: &SchemaDescriptor) -> Vec<Range<usize>> {
+    let mut leaves = vec![0..0; schema.root_schema().get_fields().len()];
+    for leaf in 0..schema.num_columns() {
+        let range = &mut leaves[schema.get_column_root_idx(leaf)];
+        *range = leaf - range.len()..leaf + 1;
+    }
     leaves
 }
 
@@ -70,18 +94,20 @@ impl OutputSchema {
         }
         let lenient = Arc::new(Schema::new(fields.iter().map(lenient).collect::<Vec<_>>()));
         let strict = Arc::new(Schema::new(fields));
+        let parquet = ArrowSchemaConverter::new()
+            .schema_root("table")
+            .convert(&strict)?;
         Ok(Self {
-            parquet: Arc::new(
-                ArrowSchemaConverter::new()
-                    .schema_root("table")
-                    .convert(&strict)?,
-            ),
+            leaves: leaves_by_root(&parquet),
+            nestings: nestings(&parquet),
+            parquet: Arc::new(parquet),
             lenient,
             strict,
             roles,
             matching,
             codec: Codec::default(),
             uses_v2_pages: false,
+            may_shred: false,
             stats_columns: Vec::new(),
 
             schemas: SchemaCache::default(),
@@ -91,20 +117,28 @@ impl OutputSchema {
 
     /// The same, but with the field at `path` optional.
     pub fn allowing_nulls_in(&self, path: &[String]) -> Result<Self> {
-        let fields = self
-            .strict
-            .fields()
-            .iter()
-            .map(|field| allowing_nulls_in(field, path));
-        let relaxed = Self::new(
-            fields.zip(self.roles.iter().copied()).collect(),
-            self.matching,
-        )?;
+        self.with_fields(|field| allowing_nulls_in(field, path))
+    }
+
+    /// The same, but with its variants shredded as among the `stored` fields of a file.
+    pub fn shredded_like(&self, stored: &Fields) -> Result<Self> {
+        self.with_fields(|field| shredded_like(field, stored, self.matching))
+    }
+
+    /// The same, but without any shredding that differs among the `stored` fields of a file.
+    pub fn agreeing_with(&self, stored: &Fields) -> Result<Self> {
+        self.with_fields(|field| agreeing_with(field, stored, self.matching))
+    }
+
+    fn with_fields(&self, change: impl Fn(&Field) -> Field) -> Result<Self> {
+        let fields = self.strict.fields().iter().map(|field| change(field));
+        let columns = fields.zip(self.roles.iter().copied()).collect();
         Ok(Self {
             codec: self.codec,
             uses_v2_pages: self.uses_v2_pages,
+            may_shred: self.may_shred,
             stats_columns: self.stats_columns.clone(),
-            ..relaxed
+            ..Self::new(columns, self.matching)?
         })
     }
 
@@ -114,11 +148,6 @@ impl OutputSchema {
 
     pub fn all_columns(&self) -> Vec<usize> {
         (0..self.roles.len()).collect()
-    }
-
-    /// The Parquet leaves of each column.
-    pub fn leaves(&self) -> Vec<Vec<usize>> {
-        leaves_by_root(&self.parquet)
     }
 
     pub fn compression(&self, zstd_level: i32) -> Compression {
@@ -152,50 +181,58 @@ impl OutputSchema {
                 "it has no field ids, which column mapping by id needs",
             ));
         }
-        let stored_leaves = leaves_by_root(parquet);
-        let own_leaves = self.leaves();
-        let locate = |(column, wanted): (usize, &Arc<Field>)| {
-            // Files do not agree on ids for the hidden columns, but do on their names.
-            let is_hidden = matches!(self.roles[column], Role::RowId | Role::RowCommitVersion);
-            let Some(root) = find_field(
-                fields,
-                wanted,
-                if is_hidden {
-                    Matching::ByName
-                } else {
-                    self.matching
-                },
-            ) else {
-                return Ok(None);
-            };
-            let sample: ArrayRef = new_empty_array(fields[root].data_type());
-            conform(&sample, wanted, self.matching)?;
-            let leaves = stored_leaves[root].clone();
-            let physical = parquet.column(leaves[0]).physical_type();
-            let is_identical = !is_hidden
-                && is_same_flat_type(fields[root].data_type(), wanted.data_type())
-                && physical == self.parquet.column(own_leaves[column][0]).physical_type()
-                && physical != PhysicalType::FIXED_LEN_BYTE_ARRAY;
-            Ok(Some(StoredColumn {
-                root,
-                leaves,
-                is_identical,
-            }))
-        };
-        Ok(Arc::new(Mapping(
-            self.lenient
-                .fields()
-                .iter()
-                .enumerate()
-                .map(locate)
-                .collect::<Result<_>>()?,
-        )))
+        let agrees = |field: &Arc<Field>| agreeing_with(field, fields, self.matching) == **field;
+        if self.may_shred && !self.strict.fields().iter().all(agrees) {
+            return Ok(Arc::new(Mapping {
+                columns: Vec::new(),
+                other_shredding: Some(fields.clone()),
+            }));
+        }
+        let leaves = leaves_by_root(parquet);
+        let mut columns = Vec::new();
+        for column in self.all_columns() {
+            columns.push(self.locate(column, fields, parquet, &leaves)?);
+        }
+        Ok(Arc::new(Mapping {
+            columns,
+            other_shredding: None,
+        }))
     }
-}
 
-fn is_same_flat_type(stored: &DataType, wanted: &DataType) -> bool {
-    match (stored, wanted) {
-        (DataType::Timestamp(unit, _), DataType::Timestamp(wanted_unit, _)) => unit == wanted_unit,
-        _ => stored == wanted && !stored.is_nested(),
+    /// Finds `column` in a file. It fails if the stored type cannot become the wanted one.
+    fn locate(
+        &self,
+        column: usize,
+        fields: &Fields,
+        parquet: &SchemaDescriptor,
+        leaves: &[Range<usize>],
+    ) -> Result<Option<StoredColumn>> {
+        // Files do not agree on ids for the hidden columns, but do on their names.
+        let is_hidden = self.roles[column].has_defaults();
+        let matching = if is_hidden {
+            Matching::ByName
+        } else {
+            self.matching
+        };
+        let Some(root) = find_field(fields, self.lenient.field(column), matching) else {
+            return Ok(None);
+        };
+        let sample: ArrayRef = new_empty_array(fields[root].data_type());
+        conform(&sample, self.lenient.field(column), self.matching)?;
+        let stored = Column {
+            field: &fields[root],
+            schema: parquet,
+            leaves: leaves[root].clone(),
+        };
+        let wanted = Column {
+            field: self.strict.field(column),
+            schema: &self.parquet,
+            leaves: self.leaves[column].clone(),
+        };
+        Ok(Some(StoredColumn {
+            root,
+            sources: leaf_sources(&stored, &wanted, self.matching),
+            leaves: stored.leaves,
+        }))
     }
 }

@@ -11,7 +11,8 @@ use super::ordered::rewrite_in_arrival_order;
 use super::pace::Pace;
 use super::read::Input;
 use super::sort::rewrite_sorted_group;
-use super::write::{PassProgress, ResultWriter};
+use super::write::{Care, PassProgress, ResultWriter};
+use crate::columnar::Footer;
 use crate::error::Result;
 
 impl Rewrite {
@@ -19,6 +20,11 @@ impl Rewrite {
     pub async fn run(mut self, mut inputs: Vec<Arc<Input>>, emit: Emit<'_>) -> Result<()> {
         let mut pace = Pace::new(self.deadline, self.layout.is_some());
         let mut progress = PassProgress::default();
+        if self.schema.may_shred
+            && let Some(first) = inputs.first()
+        {
+            self.adopt_shredding(first).await?;
+        }
         let mut may_join = self.layout.is_none() && self.folder.store.capabilities().copies_parts;
         while !inputs.is_empty() && !(pace.is_time_to_stop() && progress.has_finished_a_result) {
             let mut writer = ResultWriter::new(&self, progress, emit);
@@ -38,6 +44,22 @@ impl Rewrite {
                 self.work_around(fault, &mut progress, emit)?;
             }
             inputs.retain(|input| !progress.done.contains(&input.id));
+        }
+        Ok(())
+    }
+
+    /// See `shredding.rs`.
+    async fn adopt_shredding(&mut self, input: &Input) -> Result<()> {
+        let tail = input.file.tail().await;
+        let adopted = tail.and_then(|tail| {
+            let footer = Footer::parse(&tail, &self.schema.schemas)?;
+            self.schema.shredded_like(footer.arrow_schema()?.fields())
+        });
+        match adopted {
+            Ok(schema) => self.schema = Arc::new(schema),
+            // The first pass will report it.
+            Err(error) if error.is_permanent() => {}
+            Err(error) => return Err(error),
         }
         Ok(())
     }
@@ -66,6 +88,22 @@ impl Rewrite {
                     return Err(fault.error);
                 }
                 self.schema = Arc::new(relaxed);
+            }
+            Culprit::Shredding(stored) => {
+                self.schema = Arc::new(self.schema.agreeing_with(&stored)?)
+            }
+            Culprit::Growth(_) if progress.care == Care::Usual => progress.care = Care::Thorough,
+            Culprit::Growth(inputs) => {
+                progress.done.extend(&inputs);
+                // One warning is enough for them all.
+                let mut warning = Some(fault.error);
+                for input in inputs {
+                    emit(
+                        warning
+                            .take()
+                            .map_or(Event::Unchanged, |error| Event::Skipped(input, error)),
+                    );
+                }
             }
         }
         Ok(())

@@ -16,6 +16,17 @@ pub fn is_variant(field: &Field) -> bool {
     field.metadata().contains_key(VARIANT_MARK)
 }
 
+/// The parts are in Spark's order, because some of its releases read the two by position.
+pub fn unshredded_variant() -> DataType {
+    let parts = ["value", "metadata"].map(|name| Field::new(name, DataType::Binary, false));
+    DataType::Struct(parts.to_vec().into())
+}
+
+/// Whether a variant of this type keeps some of its fields in columns of their own.
+pub fn is_shredded(variant: &DataType) -> bool {
+    matches!(variant, DataType::Struct(parts) if parts.find("typed_value").is_some())
+}
+
 pub fn field_id(field: &Field) -> Option<&str> {
     field
         .metadata()
@@ -88,11 +99,8 @@ impl Column {
                 DataType::Struct(fields.into())
             }
             Type::Variant => {
-                // In Spark's order, because some of its releases read the two by position.
-                let parts =
-                    ["value", "metadata"].map(|name| Field::new(name, DataType::Binary, false));
                 let mark = HashMap::from([(VARIANT_MARK.to_owned(), String::new())]);
-                return Ok(Field::new_struct(name, parts.to_vec(), true).with_metadata(mark));
+                return Ok(Field::new(name, unshredded_variant(), true).with_metadata(mark));
             }
             Type::Void => return Err(unstorable("void inside an array or map")),
         };

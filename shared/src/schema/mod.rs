@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use arrow_schema::DataType;
 
-pub use self::fields::{field_id, is_variant, with_id};
+pub use self::fields::{field_id, is_shredded, is_variant, unshredded_variant, with_id};
 pub use self::partitions::parse_partition_values;
 pub use self::stats::{Bound, ColumnStatistics, StatsColumn, StatsKind};
 

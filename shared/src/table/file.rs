@@ -3,8 +3,6 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 
-use async_trait::async_trait;
-
 use super::handle::Table;
 use crate::error::Result;
 use crate::host::Time;
@@ -32,7 +30,7 @@ pub fn describe_partition(names: &[String], partition: &Partition) -> String {
 pub struct FileIdentity(pub u128);
 
 /// A file of a table, as its format records it.
-#[async_trait]
+
 pub trait DataFile: Any + Send + Sync {
     /// As the table's metadata spells it.
     fn path(&self) -> &str;
@@ -69,6 +67,6 @@ pub trait DataFile: Any + Send + Sync {
     /// Its key in the table's store. Fails if the path leads where the table may not reach.
     fn key(&self, table: &Table) -> Result<String>;
 
-    /// The file as the rewrite takes it, with its deleted rows loaded. `id` is the caller's name for it.
-    async fn to_input(&self, table: &Table, id: usize) -> Result<Input>;
+    /// The file as the rewrite takes it. `id` is the caller's name for it.
+    fn to_input(&self, table: &Table, id: usize) -> Result<Input>;
 }

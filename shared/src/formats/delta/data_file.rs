@@ -2,10 +2,10 @@
 
 use std::any::Any;
 use std::collections::BTreeSet;
-
-use async_trait::async_trait;
+use std::sync::Arc;
 
 use super::actions::{Add, StringMap, num_records};
+use super::deletion_vector::TableVector;
 use super::paths::{file_alias, key_to_read};
 use super::statistics::collect_columns_with_minimum;
 use crate::columnar::RemoteFile;
@@ -42,7 +42,6 @@ pub fn as_add(file: &dyn DataFile) -> Result<&Add> {
     })
 }
 
-#[async_trait]
 impl DataFile for Add {
     fn path(&self) -> &str {
         &self.path
@@ -105,11 +104,14 @@ impl DataFile for Add {
         key_to_read(table, &self.path)
     }
 
-    async fn to_input(&self, table: &Table, id: usize) -> Result<Input> {
+    fn to_input(&self, table: &Table, id: usize) -> Result<Input> {
         let file = RemoteFile::new(table.root.store.clone(), self.key(table)?, self.size);
         let mut input = Input::new(id, file);
         if let Some(vector) = &self.deletion_vector {
-            input.deleted_rows = Some(vector.load(table).await?);
+            input.deleted_rows = Some(Arc::new(TableVector {
+                table: table.clone(),
+                vector: vector.as_ref().clone(),
+            }));
         }
         input.base_row_id = self.base_row_id;
         input.default_row_commit_version = self.default_row_commit_version;

@@ -1,5 +1,6 @@
 //! Finding and reading deletion vectors.
 
+use async_trait::async_trait;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use roaring::{RoaringBitmap, RoaringTreemap};
 use uuid::Uuid;
@@ -8,6 +9,7 @@ use super::actions::DeletionVector;
 use super::paths::key_to_read;
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::rewrite::DeletedRows;
 use crate::table::Table;
 
 const ENCODED_UUID_LENGTH: usize = 20;
@@ -16,6 +18,23 @@ const NATIVE_MAGIC: u32 = 1_681_511_376;
 
 fn corrupt(what: &str) -> Error {
     Error::damaged(format!("its deletion vector {what}"))
+}
+
+/// A deletion vector, and the table to load it from.
+pub struct TableVector {
+    pub table: Table,
+    pub vector: DeletionVector,
+}
+
+#[async_trait]
+impl DeletedRows for TableVector {
+    fn bytes(&self) -> u64 {
+        self.vector.size_in_bytes.into()
+    }
+
+    async fn load(&self) -> Result<RoaringTreemap> {
+        self.vector.load(&self.table).await
+    }
 }
 
 impl DeletionVector {

@@ -61,6 +61,7 @@ pub struct Features {
     /// The hidden columns that keep each row's id and commit version through a rewrite.
     pub row_tracking_columns: Option<[String; 2]>,
     pub has_commit_timestamps: bool,
+
     pub iceberg_compat_version: Option<u8>,
 }
 

@@ -61,6 +61,9 @@ pub fn output_schema_of(
     schema.uses_v2_pages = properties
         .get("delta.parquet.format.version")
         .is_some_and(|version| version.starts_with('2'));
+    let knows_shredding =
+        features.has("variantShredding") || features.has("variantShredding-preview");
+    schema.may_shred = knows_shredding && properties.is_on("delta.enableVariantShredding");
     schema.stats_columns = features.stats_columns(properties)?;
 
     Ok(schema)

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::host::blocking;
 use crate::limits::MIB;
 use crate::rewrite::job::Rewrite;
-use crate::rewrite::output_schema::{OutputSchema, Role};
+use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::read::Input;
 use crate::rewrite::write::{has_our_marks, is_output_key};
 use crate::storage::MIN_EXTRACT_BYTES;
@@ -119,10 +119,9 @@ fn stores_every_row_id(footer: &ParquetMetaData, schema: &OutputSchema) -> bool 
     let has_no_nulls = |chunk: &ColumnChunkMetaData| {
         chunk.statistics().and_then(Statistics::null_count_opt) == Some(0)
     };
-    for (role, leaves) in schema.roles.iter().zip(schema.leaves()) {
-        let tracks_rows = matches!(role, Role::RowId | Role::RowCommitVersion);
+    for (role, leaves) in schema.roles.iter().zip(&schema.leaves) {
         let mut groups = footer.row_groups().iter();
-        if tracks_rows && !groups.all(|group| has_no_nulls(group.column(leaves[0]))) {
+        if role.has_defaults() && !groups.all(|group| has_no_nulls(group.column(leaves.start))) {
             return false;
         }
     }

@@ -6,18 +6,18 @@ use parquet::basic::{ColumnOrder, PageType, Type as PhysicalType};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::leaf::can_merge;
-use super::page::PageValues;
-use crate::rewrite::conversion::Conversion;
-use crate::rewrite::leaf_source::{LeafSource, ValueSource};
 use super::index::{ChunkIndex, PageFacts, as_parquet_wants};
+use super::leaf::can_merge;
 use super::merger::{Bounds, MergedValues};
+use super::page::PageValues;
 use super::read::{PageReader, corrupt_page};
 use super::scan::{BoundsScanner, scanner_for};
 use crate::columnar::{PageHeader, PageKind, Pages, chunk_range};
 use crate::error::Result;
 use crate::rewrite::chunk::Chunk;
+use crate::rewrite::conversion::Conversion;
 use crate::rewrite::fault::Fault;
+use crate::rewrite::leaf_source::{LeafSource, ValueSource};
 use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::read::FetchedRowGroup;
 
@@ -55,7 +55,10 @@ pub fn can_copy(row_group: &FetchedRowGroup, column: usize, schema: &OutputSchem
         && can_merge(row_group, column, schema)
         && chunk.bloom_filter_offset().is_none()
         && discriminant(&chunk.compression()) == discriminant(&schema.compression(1))
-        && matches!(file.column_order(source.leaf), ColumnOrder::TYPE_DEFINED_ORDER(_))
+        && matches!(
+            file.column_order(source.leaf),
+            ColumnOrder::TYPE_DEFINED_ORDER(_)
+        )
         && scanner_for(chunk.column_type()).is_some()
 }
 
@@ -71,8 +74,9 @@ fn is_stored_as_wanted(source: &LeafSource) -> bool {
 pub fn copy_column(
     row_group: &FetchedRowGroup,
     column: usize,
-    descriptor: ColumnDescPtr,
+    schema: &OutputSchema,
 ) -> Result<Option<Chunk>, Fault> {
+    let descriptor = schema.parquet.column(schema.leaves[column].start);
     let chunk = row_group.metadata().column(row_group.leaves(column).start);
     copy_chunk(row_group, chunk, descriptor).map_err(|error| row_group.input().blame(error))
 }
@@ -96,12 +100,14 @@ fn copy_chunk(
     let mut chunk_bounds: Option<Bounds> = None;
     for (position, page) in Pages(&bytes).enumerate() {
         let (header, body) = page?;
- if header.values > MAX_PAGE_ENTRIES { return Ok(None); }
+        if header.values > MAX_PAGE_ENTRIES {
+            return Ok(None);
+        }
         let stored_bytes = header.header_bytes + body.len();
         let unpacked_bytes = header.header_bytes + header.uncompressed_bytes;
         // Each page is unpacked, so that a damaged one is not buried in a larger file.
         let page = reader.read(chunk, &header, body)?;
-let present = page.present;
+        let present = page.present;
         let page_type = match header.kind {
             PageKind::Data => PageType::DATA_PAGE,
             PageKind::DataV2 => PageType::DATA_PAGE_V2,
@@ -129,12 +135,19 @@ let present = page.present;
         }
         let facts = PageFacts {
             page_type,
-            rows: header.values, entries: header.values, present, encoding, bounds: bounds.map(|bounds| as_parquet_wants(bounds, chunk.column_type())),
+            rows: header.values,
+            entries: header.values,
+            present,
+            encoding,
+            bounds: bounds.map(|bounds| as_parquet_wants(bounds, chunk.column_type())),
         };
         index.add_page(facts, stored_bytes, unpacked_bytes);
     }
-    let values = MergedValues { bounds: chunk_bounds, ..MergedValues::default() };
- index.finish(bytes.clone(), values).map(Some)
+    let values = MergedValues {
+        bounds: chunk_bounds,
+        ..MergedValues::default()
+    };
+    index.finish(bytes.clone(), values).map(Some)
 }
 
 /// Whether the statistics in a page's header, if it has any, hold for its values.

@@ -12,19 +12,20 @@ use super::page::PageValues;
 use super::values::{Boolean, ByteArray, Decimal, Double, Float, Int32, Int64};
 use super::values::{List, Physical, bounds};
 use crate::columnar::rle;
+use crate::rewrite::chunk::dictionary_pays_well;
 
-/// Readers hold a dictionary whole, and interning slows once it outgrows the cache. So a larger one
-/// is kept only while plain values would take several times the space.
+/// A larger dictionary is kept only while it pays well.
 const ORDINARY_DICTIONARY_BYTES: f64 = (1 << 20) as f64;
-const LARGE_DICTIONARY_SAVING: f64 = 3.0;
-const BYTES_PER_INDEX: f64 = 3.0;
 /// Enough values to judge how many more will be new.
 const TRIAL_VALUES: usize = 8_192;
 /// Stands for an entry of an input's dictionary that is not in ours yet.
 const UNSEEN: u32 = u32::MAX;
 
 /// `bloom_filter_values` is how many values there are at most, if they need a bloom filter.
-pub fn merger_for(leaf: &ColumnDescriptor, bloom_filter_values: Option<u64>) -> Box<dyn ValueMerger> {
+pub fn merger_for(
+    leaf: &ColumnDescriptor,
+    bloom_filter_values: Option<u64>,
+) -> Box<dyn ValueMerger> {
     let filter = bloom_filter_values
         .and_then(|values| Sbbf::new_with_ndv_fpp(values.max(1), DEFAULT_BLOOM_FILTER_FPP).ok());
     match leaf.physical_type() {
@@ -84,9 +85,8 @@ impl<P: Physical> Interner<P> {
     fn pays(&self, entries: f64, values: f64) -> bool {
         let entry_bytes = self.entries.bytes.len() as f64 / self.entries.len().max(1) as f64;
         let bytes = entries * entry_bytes;
-        let bytes_with_indices = bytes + values * BYTES_PER_INDEX;
         bytes <= ORDINARY_DICTIONARY_BYTES
-            || values * entry_bytes >= LARGE_DICTIONARY_SAVING * bytes_with_indices
+            || dictionary_pays_well(bytes, values, values * entry_bytes)
     }
 }
 

@@ -21,11 +21,12 @@ use crate::rewrite::chunk::Chunk;
 pub struct PageFacts {
     pub page_type: PageType,
     pub rows: usize,
-/// Nulls and empty lists too.
-pub entries: usize,
- pub present: usize, pub encoding: Encoding,
-/// As [`as_parquet_wants`] gives them.
- pub bounds: Option<Bounds>,
+    /// Nulls and empty lists too.
+    pub entries: usize,
+    pub present: usize,
+    pub encoding: Encoding,
+    /// As [`as_parquet_wants`] gives them.
+    pub bounds: Option<Bounds>,
 }
 
 /// Gathers the facts of a chunk's pages into its metadata.
@@ -38,9 +39,13 @@ pub struct ChunkIndex {
     dictionary_bytes: usize,
     stored_bytes: usize,
     unpacked_bytes: usize,
-    rows: usize, entries: usize, nulls: usize,
-/// How many entries have each level, if the leaf is nested. The nulls of its column follow from these.
- repetitions: Vec<i64>, definitions: Vec<i64>, }
+    rows: usize,
+    entries: usize,
+    nulls: usize,
+    /// How many entries have each level, if the leaf is nested. The nulls of its column follow from these.
+    repetitions: Vec<i64>,
+    definitions: Vec<i64>,
+}
 
 impl ChunkIndex {
     pub fn new(descriptor: ColumnDescPtr, codec: Compression) -> Self {
@@ -49,7 +54,10 @@ impl ChunkIndex {
             1.. if is_nested => vec![0; highest as usize + 1],
             _ => Vec::new(),
         };
-        Self { repetitions: histogram(descriptor.max_rep_level()), definitions: histogram(descriptor.max_def_level()), bounds: ColumnIndexBuilder::new(descriptor.physical_type()),
+        Self {
+            repetitions: histogram(descriptor.max_rep_level()),
+            definitions: histogram(descriptor.max_def_level()),
+            bounds: ColumnIndexBuilder::new(descriptor.physical_type()),
             descriptor,
             codec,
             offsets: OffsetIndexBuilder::new(),
@@ -57,7 +65,8 @@ impl ChunkIndex {
             dictionary_bytes: 0,
             stored_bytes: 0,
             unpacked_bytes: 0,
-            rows: 0, entries: 0,
+            rows: 0,
+            entries: 0,
             nulls: 0,
         }
     }
@@ -97,15 +106,17 @@ impl ChunkIndex {
             .or_default() += 1;
         self.stored_bytes += stored_bytes;
         self.unpacked_bytes += unpacked_bytes;
-        self.rows += page.rows; self.entries += page.entries;
+        self.rows += page.rows;
+        self.entries += page.entries;
         self.nulls += nulls;
     }
 
     fn statistics(&self, exact: Option<Bounds>) -> Statistics {
         let physical = self.descriptor.physical_type();
-let written = exact.clone().map(|bounds| as_parquet_wants(bounds, physical));
-        let is_uncut =
-            physical != PhysicalType::BYTE_ARRAY || written == exact;
+        let written = exact
+            .clone()
+            .map(|bounds| as_parquet_wants(bounds, physical));
+        let is_uncut = physical != PhysicalType::BYTE_ARRAY || written == exact;
         let is_exact = is_uncut && exact.is_some();
         macro_rules! typed {
             ($variant:ident, $decode:expr) => {{
@@ -140,13 +151,16 @@ let written = exact.clone().map(|bounds| as_parquet_wants(bounds, physical));
                 .try_into()
                 .ok()
                 .map(f64::from_le_bytes)),
-            PhysicalType::FIXED_LEN_BYTE_ARRAY => typed!(FixedLenByteArray, |bytes: Vec<u8>| Some(bytes.into())),
-_ => typed!(ByteArray, |bytes: Vec<u8>| Some(bytes.into())),
+            PhysicalType::FIXED_LEN_BYTE_ARRAY => {
+                typed!(FixedLenByteArray, |bytes: Vec<u8>| Some(bytes.into()))
+            }
+            _ => typed!(ByteArray, |bytes: Vec<u8>| Some(bytes.into())),
         }
     }
 
     pub fn finish(self, bytes: Bytes, values: MergedValues) -> Result<Chunk> {
-let histogram = |counts: &Vec<i64>| (!counts.is_empty()).then(|| LevelHistogram::from(counts.clone()));
+        let histogram =
+            |counts: &Vec<i64>| (!counts.is_empty()).then(|| LevelHistogram::from(counts.clone()));
         let has_dictionary = self.dictionary_bytes > 0;
         let dictionary = has_dictionary.then_some((PageType::DICTIONARY_PAGE, Encoding::PLAIN, 1));
         let data = self
@@ -171,7 +185,9 @@ let histogram = |counts: &Vec<i64>| (!counts.is_empty()).then(|| LevelHistogram:
                     .collect(),
             )
             .set_page_encoding_stats(pages)
-            .set_num_values(self.entries as i64).set_repetition_level_histogram(histogram(&self.repetitions)).set_definition_level_histogram(histogram(&self.definitions))
+            .set_num_values(self.entries as i64)
+            .set_repetition_level_histogram(histogram(&self.repetitions))
+            .set_definition_level_histogram(histogram(&self.definitions))
             .set_total_compressed_size(self.stored_bytes as i64)
             .set_total_uncompressed_size(self.unpacked_bytes as i64)
             .set_dictionary_page_offset(has_dictionary.then_some(0))
@@ -194,23 +210,21 @@ let histogram = |counts: &Vec<i64>| (!counts.is_empty()).then(|| LevelHistogram:
     }
 }
 
-    /// Bounds that are short, and that every reader takes alike.
+/// Bounds that are short, and that every reader takes alike.
 pub fn as_parquet_wants((mut min, mut max): Bounds, physical: PhysicalType) -> Bounds {
-        match physical {
-            PhysicalType::BYTE_ARRAY => return (parquet_min(&min), parquet_max(&max)),
-            // Readers differ on whether the two zeros are equal, so a bound of zero takes in both.
-            PhysicalType::FLOAT | PhysicalType::DOUBLE => {
-                for (bound, sign) in [(&mut min, 0x80), (&mut max, 0)] {
-                    if let Some((last @ (0 | 0x80), rest)) = bound.split_last_mut()
-                        && rest.iter().all(|byte| *byte == 0)
-                    {
-                        *last = sign;
-                    }
+    match physical {
+        PhysicalType::BYTE_ARRAY => return (parquet_min(&min), parquet_max(&max)),
+        // Readers differ on whether the two zeros are equal, so a bound of zero takes in both.
+        PhysicalType::FLOAT | PhysicalType::DOUBLE => {
+            for (bound, sign) in [(&mut min, 0x80), (&mut max, 0)] {
+                if let Some((last @ (0 | 0x80), rest)) = bound.split_last_mut()
+                    && rest.iter().all(|byte| *byte == 0)
+                {
+                    *last = sign;
                 }
             }
-            _ => {}
         }
-        (min, max)
+        _ => {}
     }
-
-
+    (min, max)
+}

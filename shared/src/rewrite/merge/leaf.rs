@@ -270,7 +270,8 @@ impl<'a> LeafMerger<'a> {
             ValueSource::Stored(_) if stored.present == 0 => Ok(Page::without_values(levels)),
             ValueSource::Stored(conversion) => {
                 let encoding = header.encoding.ok_or(Stop::Declined)?;
-                let values = PageValues::decode(encoding, stored.values, stored.present, conversion);
+                let values =
+                    PageValues::decode(encoding, stored.values, stored.present, conversion);
                 Ok(Page {
                     levels,
                     values: values.ok_or(Stop::Declined)?,
@@ -289,8 +290,14 @@ impl<'a> LeafMerger<'a> {
             return Err(Stop::Declined);
         }
         if self.role.has_defaults() {
-            fill_with_defaults(&mut page, self.role, &file.input, rows.start, &cursor.dictionary)
-                .ok_or(Stop::Declined)?;
+            fill_with_defaults(
+                &mut page,
+                self.role,
+                &file.input,
+                rows.start,
+                &cursor.dictionary,
+            )
+            .ok_or(Stop::Declined)?;
         }
         if let Some(deleted) = &file.deleted_rows {
             let layout = ValueLayout {

@@ -30,7 +30,6 @@ pub fn scanner_for(physical: PhysicalType) -> Option<Box<dyn BoundsScanner>> {
 #[derive(Default)]
 struct Scanner<P> {
     dictionary: List<P>,
-    
 }
 
 impl<P: Physical> Scanner<P> {
@@ -75,4 +74,3 @@ impl<P: Physical> BoundsScanner for Scanner<P> {
         bounds::<P>(ends.into_iter().map(Vec::as_slice)).filter(|_| are_whole)
     }
 }
-

@@ -7,8 +7,8 @@ use foldhash::fast::RandomState;
 
 use super::merger::Bounds;
 use crate::columnar::{rle, split_sized};
-use crate::rewrite::conversion::DECIMAL_BYTES;
 use crate::rewrite::bounds::leading_bytes;
+use crate::rewrite::conversion::DECIMAL_BYTES;
 
 /// A small page of indices can stand for any number of bytes.
 const MAX_EXPANDED_BYTES: usize = 8 << 20;

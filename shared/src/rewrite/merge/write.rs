@@ -19,11 +19,14 @@ const BATCH_BYTES: usize = 2 << 20;
 const WORTHWHILE_SAVING: usize = 32;
 
 /// Takes a merged column's pages, and makes its chunk.
-pub struct ChunkWriter { index: ChunkIndex, physical: PhysicalType,
+pub struct ChunkWriter {
+    index: ChunkIndex,
+    physical: PhysicalType,
     codec: Compression,
     effort: Effort,
     waiting: Vec<(Vec<u8>, PageFacts)>,
-    packed: Vec<(CompressedPage, PageFacts)>, packed_bytes: u64,
+    packed: Vec<(CompressedPage, PageFacts)>,
+    packed_bytes: u64,
 }
 
 fn pack(
@@ -45,18 +48,26 @@ fn pack(
 
 impl ChunkWriter {
     pub fn new(descriptor: ColumnDescPtr, codec: Compression) -> Self {
-        Self { physical: descriptor.physical_type(), index: ChunkIndex::new(descriptor, codec), codec,
+        Self {
+            physical: descriptor.physical_type(),
+            index: ChunkIndex::new(descriptor, codec),
+            codec,
             effort: Effort::Full,
             waiting: Vec::new(),
-            packed: Vec::new(), packed_bytes: 0,
+            packed: Vec::new(),
+            packed_bytes: 0,
         }
     }
 
-    pub fn packed_bytes(&self) -> u64 { self.packed_bytes }
+    pub fn packed_bytes(&self) -> u64 {
+        self.packed_bytes
+    }
 
     pub fn add_page(&mut self, page: Vec<u8>, mut facts: PageFacts, levels: &Levels) -> Result<()> {
         self.index.count_levels(levels);
-        facts.bounds = facts.bounds.map(|bounds| as_parquet_wants(bounds, self.physical));
+        facts.bounds = facts
+            .bounds
+            .map(|bounds| as_parquet_wants(bounds, self.physical));
         self.waiting.push((page, facts));
         let waiting_bytes: usize = self.waiting.iter().map(|(page, _)| page.len()).sum();
         if waiting_bytes >= BATCH_BYTES {
@@ -85,8 +96,11 @@ impl ChunkWriter {
                 Effort::Token
             };
         }
-        self.packed_bytes += packed.iter().map(|(page, _)| page.compressed_size() as u64).sum::<u64>();
-self.packed.extend(packed);
+        self.packed_bytes += packed
+            .iter()
+            .map(|(page, _)| page.compressed_size() as u64)
+            .sum::<u64>();
+        self.packed.extend(packed);
         Ok(())
     }
 
@@ -99,10 +113,13 @@ self.packed.extend(packed);
         let mut index = self.index;
         let mut bytes = TrackedWrite::new(Vec::with_capacity(capacity));
         let mut writer = SerializedPageWriter::new(&mut bytes);
-        if let Some(dictionary) = dictionary { let length = dictionary.bytes.len(); let buf = compress(self.codec, Effort::Full, dictionary.bytes)?.into();
+        if let Some(dictionary) = dictionary {
+            let length = dictionary.bytes.len();
+            let buf = compress(self.codec, Effort::Full, dictionary.bytes)?.into();
             let page = Page::DictionaryPage {
                 buf,
-                num_values: dictionary.entries as u32, encoding: Encoding::PLAIN,
+                num_values: dictionary.entries as u32,
+                encoding: Encoding::PLAIN,
                 is_sorted: false,
             };
             let written = writer.write_page(CompressedPage::new(page, length))?;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use futures::future::try_join;
 use tokio::sync::Semaphore;
 
 use super::calendar::check_calendar;
@@ -13,7 +14,7 @@ use crate::columnar::Source;
 use crate::error::{Error, Result};
 use crate::host::{Task, blocking, on_one_thread};
 use crate::limits::MIB;
-use crate::rewrite::fault::Fault;
+use crate::rewrite::fault::{Culprit, Fault};
 use crate::rewrite::output_schema::OutputSchema;
 
 /// Local files are read in runs, because a task for each would cost more than the reading.
@@ -71,11 +72,13 @@ impl Fetcher {
         let overhead = metadata_bytes(schema.parquet.num_columns());
         let mut slots: VecDeque<Slot> = VecDeque::new();
         for input in inputs {
-            let bytes = input.file.size.saturating_add(overhead);
+            let deleted_rows = input.deleted_rows_bytes();
+            let bytes = input.file.size.saturating_add(overhead + deleted_rows);
             match slots.back_mut() {
-                _ if bytes > budget / 2 => {
-                    slots.push_back(Slot::new(Request::Footer(input.clone()), 8 * overhead))
-                }
+                _ if bytes > budget / 2 => slots.push_back(Slot::new(
+                    Request::Footer(input.clone()),
+                    8 * overhead + deleted_rows,
+                )),
                 Some(Slot {
                     bytes: total,
                     request: Some(Request::Whole(run)),
@@ -151,7 +154,16 @@ impl Fetcher {
             }
         }
         self.start_requests();
-        Ok(self.ready.pop_front())
+        let item = self.ready.pop_front();
+        if let Some(Item::RowGroup(row_group)) = &item
+            && let Some(fields) = &row_group.file().mapping.other_shredding
+        {
+            return Err(Fault {
+                culprit: Culprit::Shredding(fields.clone()),
+                error: Error::damaged("its variants are shredded in different ways"),
+            });
+        }
+        Ok(item)
     }
 
     fn start_requests(&mut self) {
@@ -266,13 +278,14 @@ where
 }
 
 async fn open_footer(input: Arc<Input>, schema: &OutputSchema) -> Result<Arc<OpenFile>> {
-    let tail = input.file.tail().await?;
-    OpenFile::new(input, &tail, schema)
+    let (tail, deleted_rows) = try_join(input.file.tail(), input.load_deleted_rows()).await?;
+    OpenFile::new(input, &tail, deleted_rows, schema)
 }
 
 async fn open_whole(input: Arc<Input>, schema: &OutputSchema) -> Result<Vec<Item>> {
-    let bytes = input.file.load(0..input.file.size).await?;
-    let file = OpenFile::new(input, &bytes, schema)?;
+    let whole = input.file.load(0..input.file.size);
+    let (bytes, deleted_rows) = try_join(whole, input.load_deleted_rows()).await?;
+    let file = OpenFile::new(input, &bytes, deleted_rows, schema)?;
     let parts = file.parts()?;
     let source = Source::in_memory(bytes, 0);
     if parts.is_empty() {
@@ -290,13 +303,17 @@ fn checked_row_group(
     schema: &OutputSchema,
 ) -> Result<Arc<FetchedRowGroup>> {
     let row_group = FetchedRowGroup::new(part, source)?;
-    check_calendar(&row_group, schema)?;
+    if row_group.can_be_decoded() {
+        check_calendar(&row_group, schema)?;
+    }
     Ok(row_group)
 }
 
 fn vet(items: Vec<Item>, schema: &OutputSchema) -> Result<Vec<Item>> {
     for item in &items {
-        if let Item::RowGroup(row_group) = item {
+        if let Item::RowGroup(row_group) = item
+            && row_group.can_be_decoded()
+        {
             let mut batches = DecodedRows::new(row_group.clone(), schema, &schema.all_columns());
             batches
                 .try_for_each(|batch| batch.map(drop))

@@ -1,26 +1,32 @@
 //! An input file, and its row groups once they are fetched and checked.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use parquet::basic::Type as PhysicalType;
-use parquet::column::page::PageReader;
+use async_trait::async_trait;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
-use parquet::file::serialized_reader::SerializedPageReader;
 use roaring::RoaringTreemap;
 
-use crate::columnar::{
-    ChunkSurvey, Footer, RemoteFile, Source, contain_panics, split_sized, survey_chunk,
-};
+use crate::columnar::{ChunkSurvey, Footer, RemoteFile, Source, densest_row_bytes, survey_chunk};
 use crate::error::{Error, Result};
 use crate::rewrite::fault::{Culprit, Fault};
-use crate::rewrite::output_schema::{Mapping, OutputSchema};
+use crate::rewrite::leaf_source::LeafSource;
+use crate::rewrite::output_schema::{Mapping, OutputSchema, Role};
 use crate::rewrite::pace::InputClock;
 
 /// About what the parsed metadata of one column chunk takes in memory.
 const CHUNK_METADATA_BYTES: u64 = 600;
-const HARMLESS_EXPANSION_BYTES: u64 = 4 << 20;
+
+/// The rows of a file that the table has deleted. They are loaded only when the file is read, since
+/// those of all the inputs together might not fit in memory.
+#[async_trait]
+pub trait DeletedRows: Send + Sync {
+    /// About what they take once they are loaded.
+    fn bytes(&self) -> u64;
+
+    /// Their positions in the file.
+    async fn load(&self) -> Result<RoaringTreemap>;
+}
 
 /// A file to rewrite, and what the table knows of it.
 #[derive(Clone)]
@@ -28,7 +34,7 @@ pub struct Input {
     /// The caller's name for it.
     pub id: usize,
     pub file: RemoteFile,
-    pub deleted_rows: Option<RoaringTreemap>,
+    pub deleted_rows: Option<Arc<dyn DeletedRows>>,
     pub partition_values: Arc<[Option<String>]>,
     pub base_row_id: Option<i64>,
     pub default_row_commit_version: Option<i64>,
@@ -46,6 +52,26 @@ impl Input {
             base_row_id: None,
             default_row_commit_version: None,
             rewrite_alone: false,
+        }
+    }
+
+    pub fn deleted_rows_bytes(&self) -> u64 {
+        self.deleted_rows.as_ref().map_or(0, |rows| rows.bytes())
+    }
+
+    pub async fn load_deleted_rows(&self) -> Result<Option<RoaringTreemap>> {
+        match &self.deleted_rows {
+            Some(rows) => rows.load().await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The value in a column of `role` of the row at `position`, if the file stores none.
+    pub fn default_of(&self, role: Role, position: u64) -> Option<i64> {
+        match role {
+            Role::RowId => self.base_row_id?.checked_add_unsigned(position),
+            Role::RowCommitVersion => self.default_row_commit_version,
+            Role::Data | Role::Partition(_) => None,
         }
     }
 
@@ -69,16 +95,21 @@ pub struct OpenFile {
     pub input: Arc<Input>,
     pub footer: Footer,
     pub mapping: Arc<Mapping>,
+    pub deleted_rows: Option<RoaringTreemap>,
     /// Started only for an input that might not be finished in time.
     pub clock: OnceLock<InputClock>,
 }
 
 impl OpenFile {
-    pub fn new(input: Arc<Input>, tail: &[u8], schema: &OutputSchema) -> Result<Arc<Self>> {
+    pub fn new(
+        input: Arc<Input>,
+        tail: &[u8],
+        deleted_rows: Option<RoaringTreemap>,
+        schema: &OutputSchema,
+    ) -> Result<Arc<Self>> {
         let footer = Footer::parse(tail, &schema.schemas)?;
         let rows = footer.metadata.file_metadata().num_rows() as u64;
-        if input
-            .deleted_rows
+        if deleted_rows
             .as_ref()
             .and_then(RoaringTreemap::max)
             .is_some_and(|last| last >= rows)
@@ -91,6 +122,7 @@ impl OpenFile {
             mapping: schema.mapping(&footer)?,
             input,
             footer,
+            deleted_rows,
             clock: OnceLock::new(),
         }))
     }
@@ -128,11 +160,7 @@ impl OpenFile {
 
     /// Counted from the footer and the deletion vector alone, to check what is written against.
     pub fn live_rows(&self) -> u64 {
-        let deleted = self
-            .input
-            .deleted_rows
-            .as_ref()
-            .map_or(0, RoaringTreemap::len);
+        let deleted = self.deleted_rows.as_ref().map_or(0, RoaringTreemap::len);
         self.rows() - deleted
     }
 
@@ -172,7 +200,7 @@ pub struct FetchedRowGroup {
     pub source: Source,
     /// For each leaf column of the file.
     pub surveys: Vec<ChunkSurvey>,
-    widest_row: OnceLock<u64>,
+    densest_row_bytes: OnceLock<u64>,
 }
 
 impl FetchedRowGroup {
@@ -203,7 +231,7 @@ impl FetchedRowGroup {
             part,
             source,
             surveys,
-            widest_row: OnceLock::new(),
+            densest_row_bytes: OnceLock::new(),
         }))
     }
 
@@ -229,7 +257,7 @@ impl FetchedRowGroup {
         };
         let within =
             |deleted| up_to(deleted, self.part.rows.end) - up_to(deleted, self.part.rows.start);
-        self.input().deleted_rows.as_ref().map_or(0, within)
+        self.file().deleted_rows.as_ref().map_or(0, within)
     }
 
     pub fn live_rows(&self) -> u64 {
@@ -260,7 +288,12 @@ impl FetchedRowGroup {
     }
 
     pub fn memory_bytes(&self) -> u64 {
-        self.stored_bytes() + metadata_bytes(self.surveys.len())
+        let once_for_the_file = if self.is_first() {
+            self.input().deleted_rows_bytes()
+        } else {
+            0
+        };
+        self.stored_bytes() + metadata_bytes(self.surveys.len()) + once_for_the_file
     }
 
     pub fn decoded_bytes(&self) -> u64 {
@@ -270,76 +303,29 @@ impl FetchedRowGroup {
             .fold(0, u64::saturating_add)
     }
 
-    /// The most bytes that a row can take from the dictionaries. An average would miss one long, frequent entry.
-    pub fn widest_row(&self) -> u64 {
-        let widest = |(chunk, survey): (&ColumnChunkMetaData, &ChunkSurvey)| {
-            let values = chunk.num_values().unsigned_abs();
-            let is_harmless =
-                survey.dictionary_bytes.saturating_mul(values) <= HARMLESS_EXPANSION_BYTES;
-            if chunk.column_type() != PhysicalType::BYTE_ARRAY || is_harmless {
-                return 0;
-            }
-            self.longest_entry(chunk)
-                .unwrap_or(0)
-                .saturating_mul(values.div_ceil(self.rows()))
-        };
+    /// About the size of a decoded row, where rows are largest.
+    pub fn densest_row_bytes(&self) -> u64 {
+        let of_chunk =
+            |(chunk, survey)| densest_row_bytes(&self.source, chunk, survey, self.rows());
         let chunks = self.metadata().columns().iter().zip(&self.surveys);
-        *self
-            .widest_row
-            .get_or_init(|| chunks.map(widest).fold(0, u64::saturating_add))
+        let measure = || chunks.map(of_chunk).fold(0, u64::saturating_add);
+        *self.densest_row_bytes.get_or_init(measure)
     }
 
-    /// `None` if the dictionary cannot be read, which its reader will then report.
-    fn longest_entry(&self, chunk: &ColumnChunkMetaData) -> Option<u64> {
-        let read = || {
-            Ok(SerializedPageReader::new(
-                Arc::new(self.source.clone()),
-                chunk,
-                self.rows() as usize,
-                None,
-            )?
-            .get_next_page()?)
-        };
-        let page = contain_panics(read).ok()??;
-        let entries =
-            std::iter::successors(split_sized(page.buffer()), |(_, rest)| split_sized(rest));
-        entries.map(|(entry, _)| entry.len() as u64).max()
+    /// If not, the rewrite starts again with a schema that suits this input too.
+    pub fn can_be_decoded(&self) -> bool {
+        self.file().mapping.other_shredding.is_none()
     }
 
     /// The leaves that hold an output column.
-    pub fn leaves(&self, column: usize) -> &[usize] {
-        self.file().mapping.0[column]
-            .as_ref()
-            .map_or(&[], |stored| &stored.leaves)
+    pub fn leaves(&self, column: usize) -> Range<usize> {
+        let stored = self.file().mapping.columns[column].as_ref();
+        stored.map_or(0..0, |stored| stored.leaves.clone())
     }
 
-    pub fn has_bloom_filter(&self, column: usize) -> bool {
-        self.leaves(column)
-            .iter()
-            .any(|&leaf| self.metadata().column(leaf).bloom_filter_offset().is_some())
+    /// Where the leaf at `position` in an output column comes from, if its pages can be merged.
+    pub fn source_of(&self, column: usize, position: usize) -> Option<&LeafSource> {
+        let stored = self.file().mapping.columns[column].as_ref()?;
+        stored.sources.as_ref()?.get(position)
     }
-
-    /// The chunk of an output column, if its pages can be used without decoding them into arrays.
-    pub fn simple_chunk(&self, column: usize) -> Option<&ColumnChunkMetaData> {
-        let leaf = self.file().mapping.0[column]
-            .as_ref()
-            .filter(|stored| stored.is_identical)?
-            .leaves[0];
-        self.surveys[leaf]
-            .is_simple
-            .then(|| self.metadata().column(leaf))
-    }
-}
-
-/// Those of `columns` that have a bloom filter in any of `row groups`.
-pub fn bloom_filters(row_groups: &[Arc<FetchedRowGroup>], columns: &[usize]) -> BTreeSet<usize> {
-    columns
-        .iter()
-        .copied()
-        .filter(|&column| {
-            row_groups
-                .iter()
-                .any(|row_group| row_group.has_bloom_filter(column))
-        })
-        .collect()
 }

@@ -7,5 +7,5 @@ mod rows;
 
 pub use self::calendar::SPARK_VERSION_KEY;
 pub use self::fetch::{Fetcher, Item};
-pub use self::input::{FetchedRowGroup, Input, OpenFile, bloom_filters, metadata_bytes};
+pub use self::input::{DeletedRows, FetchedRowGroup, Input, OpenFile, metadata_bytes};
 pub use self::rows::{DecodedRows, leaves_of};

@@ -9,6 +9,7 @@ use arrow_array::{
 };
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
@@ -23,6 +24,7 @@ use crate::schema::parse_partition_values;
 
 const BATCH_BYTES: u64 = 4 * MIB;
 const BATCH_ROWS: u64 = 16_384;
+const ENOUGH_ROWS: u64 = 1_024;
 
 /// The primitive arrays under `array`, in the order of Parquet's leaves.
 pub fn leaves_of(array: &ArrayRef) -> Vec<&ArrayRef> {
@@ -67,7 +69,7 @@ impl DecodedRows {
             .map(|&column| output.lenient.fields()[column].clone())
             .collect();
         let root_of = |column: usize| {
-            row_group.file().mapping.0[column]
+            row_group.file().mapping.columns[column]
                 .as_ref()
                 .map(|stored| stored.root)
         };
@@ -103,9 +105,8 @@ impl DecodedRows {
                 footer.metadata.file_metadata().schema_descr(),
                 self.roots.clone(),
             );
-            let row_bytes =
-                (row_group.decoded_bytes() / row_group.rows()).max(row_group.widest_row() / 2);
-            let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
+            let row_bytes = row_group.densest_row_bytes().max(1);
+            let batch_rows = (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS);
             self.reader = Some(footer.reader(
                 row_group.source.clone(),
                 row_group.part.row_group,
@@ -124,6 +125,26 @@ impl DecodedRows {
             _ => Err(Error::damaged(
                 "it does not hold the number of rows that its footer says",
             )),
+        }
+    }
+
+    /// Where a row group has some very large rows, all are read a few at a time. This joins the
+    /// small ones up again, since every later step costs something for each batch.
+    fn read_enough(&mut self) -> Result<RecordBatch> {
+        let mut batches = Vec::new();
+        let mut bytes = 0;
+        let start = self.position;
+        while self.position < self.row_group.part.rows.end
+            && self.position - start < ENOUGH_ROWS
+            && bytes < BATCH_BYTES / 4
+        {
+            let batch = self.read()?;
+            bytes += batch.get_array_memory_size() as u64;
+            batches.push(batch);
+        }
+        match &batches[..] {
+            [only] => Ok(only.clone()),
+            several => Ok(concat_batches(&self.schema, several)?),
         }
     }
 
@@ -154,7 +175,7 @@ impl DecodedRows {
         let start = self.position;
         self.position += rows as u64;
 
-        let Some(deleted) = &self.row_group.input().deleted_rows else {
+        let Some(deleted) = &self.row_group.file().deleted_rows else {
             return Ok(batch);
         };
         let mut live = BooleanBufferBuilder::new(rows);
@@ -178,24 +199,21 @@ impl DecodedRows {
         rows: usize,
     ) -> Result<ArrayRef> {
         let input = self.row_group.input();
-        let (first, step) = match (role, &stored) {
+        match (role, &stored) {
             (Role::Data | Role::Partition(_), Some(stored)) => return Ok(stored.clone()),
             (Role::Data, None) => return Ok(new_null_array(field.data_type(), rows)),
             (Role::Partition(at), None) => {
                 let value = input.partition_values.get(at).and_then(Option::as_deref);
                 return parse_partition_values(std::iter::repeat_n(value, rows), field.data_type());
             }
-            (Role::RowId, _) => (
-                input
-                    .base_row_id
-                    .and_then(|base| base.checked_add_unsigned(self.position)),
-                1,
-            ),
-            (Role::RowCommitVersion, _) => (input.default_row_commit_version, 0),
-        };
+            (Role::RowId | Role::RowCommitVersion, _) => {}
+        }
         let stored = stored.unwrap_or_else(|| new_null_array(&DataType::Int64, rows));
-        let values = stored.as_primitive::<Int64Type>().iter().zip(0..);
-        let values = values.map(|(stored, row)| stored.or_else(|| first?.checked_add(row * step)));
+        let values = stored
+            .as_primitive::<Int64Type>()
+            .iter()
+            .zip(self.position..);
+        let values = values.map(|(stored, row)| stored.or_else(|| input.default_of(role, row)));
         let values: Option<Vec<i64>> = values.collect();
         Ok(Arc::new(Int64Array::from(values.ok_or_else(|| {
             Error::damaged("the log gives it no row ids")
@@ -216,7 +234,8 @@ impl Iterator for DecodedRows {
             Ok(())
         };
         let batch = in_time.and_then(|()| {
-            contain_panics(|| self.read()).map_err(|error| self.row_group.input().blame(error))
+            contain_panics(|| self.read_enough())
+                .map_err(|error| self.row_group.input().blame(error))
         });
         if batch.is_err() {
             self.position = self.row_group.part.rows.end;

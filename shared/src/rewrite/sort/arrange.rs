@@ -67,7 +67,7 @@ async fn choose(
         }) if columns.len() > 1 => {
             let sample = sample::spread(group, columns, rewrite, deadline).await?;
             Keys {
-                ranks: Some(Arc::new(Ranks::new(columns, &sample)?)),
+                ranks: Some(Arc::new(Ranks::new(sample))),
                 columns: Vec::new(),
             }
         }

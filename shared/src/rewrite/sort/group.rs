@@ -14,7 +14,7 @@ use crate::host::{Deadline, blocking};
 use crate::rewrite::fault::Fault;
 use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::pace::Pace;
-use crate::rewrite::read::{DecodedRows, FetchedRowGroup, Fetcher, Input, Item, bloom_filters};
+use crate::rewrite::read::{DecodedRows, FetchedRowGroup, Fetcher, Input, Item};
 use crate::rewrite::write::{Encoder, ResultWriter, RowStream, Tuning};
 
 struct Group {
@@ -65,10 +65,10 @@ pub async fn read_sorted(
         if row_groups.is_empty() {
             break;
         }
-        group
-            .tuning
-            .bloom_filters
-            .extend(bloom_filters(&row_groups, &schema.all_columns()));
+        let columns = schema.all_columns();
+        for row_group in &row_groups {
+            group.tuning.take_in(row_group, &columns);
+        }
         sorter =
             blocking(move || feed(&mut sorter, row_groups, &schema).map(|()| sorter)).await??;
     }
@@ -189,11 +189,11 @@ fn feed(
         DecodedRows::new(row_group, schema, &columns).map(|batch| Ok(keys.attach(batch?)?))
     };
     let at_worst = row_groups.par_iter().map(|it| {
-        it.widest_row()
+        it.densest_row_bytes()
             .saturating_mul(it.rows())
             .max(it.decoded_bytes())
     });
-    if at_worst.reduce(|| 0, u64::saturating_add) > 3 * sorter.feed_bytes() {
+    if at_worst.reduce(|| 0, u64::saturating_add) > 2 * sorter.feed_bytes() {
         return row_groups
             .into_iter()
             .flat_map(keyed)

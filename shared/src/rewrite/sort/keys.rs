@@ -76,33 +76,50 @@ impl Quantiles {
     }
 }
 
+/// Sampled values of each column of a Z-order, as keys.
+pub struct KeySample {
+    columns: Vec<(ColumnPath, Vec<Vec<u8>>)>,
+    /// A key is cut to this length. What is left still sorts as the key does, or ties.
+    key_bytes: usize,
+}
+
+impl KeySample {
+    pub fn new(paths: &[ColumnPath], key_bytes: usize) -> Self {
+        let columns = paths.iter().map(|path| (path.clone(), Vec::new()));
+        Self {
+            columns: columns.collect(),
+            key_bytes,
+        }
+    }
+
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        for (path, keys) in &mut self.columns {
+            for key in &comparable(&[column_at(batch, path)?])? {
+                let length = key.data().len().min(self.key_bytes);
+                keys.push(key.data()[..length].to_vec());
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The quantiles of each column of a Z-order.
 pub struct Ranks(Vec<Quantiles>);
 
 impl Ranks {
-    pub fn new(columns: &[ColumnPath], sample: &[RecordBatch]) -> Result<Self> {
-        let steps = 1 << hilbert::bits_per_dimension(columns.len());
-        let quantiles = |path: &ColumnPath| {
-            let rows = sample
-                .iter()
-                .map(|batch| comparable(&[column_at(batch, path)?]))
-                .collect::<Result<Vec<_>>>()?;
-            let mut values: Vec<&[u8]> = rows.iter().flatten().map(|row| row.data()).collect();
+    pub fn new(sample: KeySample) -> Self {
+        let steps = 1 << hilbert::bits_per_dimension(sample.columns.len());
+        let quantiles = |(path, mut values): (ColumnPath, Vec<Vec<u8>>)| {
             values.sort_unstable();
-            let keys: Vec<Vec<u8>> = (1..steps)
-                .filter_map(|step| Some(values.get(step * values.len() / steps)?.to_vec()))
-                .collect();
-            Ok(Quantiles {
-                path: path.clone(),
+            let at_step = |step: usize| values.get(step * values.len() / steps).cloned();
+            let keys: Vec<Vec<u8>> = (1..steps).filter_map(at_step).collect();
+            Quantiles {
+                path,
                 prefixes: keys.iter().map(|key| prefix(key)).collect(),
                 keys,
-            })
+            }
         };
-        columns
-            .iter()
-            .map(quantiles)
-            .collect::<Result<_>>()
-            .map(Self)
+        Self(sample.columns.into_iter().map(quantiles).collect())
     }
 
     fn positions(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
@@ -194,12 +211,11 @@ mod tests {
         let paths = [vec!["text".to_owned()], vec!["number".to_owned()]];
 
         for sample in [vec![], vec![batch.slice(0, 1)], vec![batch.slice(0, 300)]] {
-            for (quantiles, column) in Ranks::new(&paths, &sample)
-                .unwrap()
-                .0
-                .iter()
-                .zip(batch.columns())
-            {
+            let mut keys = KeySample::new(&paths, 1_000);
+            for batch in &sample {
+                keys.add(batch).unwrap();
+            }
+            for (quantiles, column) in Ranks::new(keys).0.iter().zip(batch.columns()) {
                 let keys = comparable(std::slice::from_ref(column)).unwrap();
                 let below = |key: &[u8]| {
                     quantiles

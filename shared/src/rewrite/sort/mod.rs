@@ -1,6 +1,7 @@
 //! Rewrites that choose the order of rows: sort, Z-order and V-Order.
 
 mod arrange;
+mod gather;
 mod group;
 mod hilbert;
 mod keys;

@@ -13,12 +13,13 @@ use arrow_ipc::CompressionType;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 
+use super::gather::gather;
 use super::keys::{detach, keys_of, prefix};
-use super::sorter::gather;
 use crate::error::{Error, Result};
+use crate::rewrite::row_sizes::row_sizes;
 
-/// The encoder's cores wait for one another after each merged batch, so it is several times the size of a run's.
-const BATCHES_MERGED_AT_ONCE: usize = 6;
+/// What merging needs for each row, beside the row.
+const BYTES_PER_ENTRY: usize = 32;
 
 fn no_disk(error: impl std::fmt::Display) -> Error {
     Error::transient(format!("sorting in temporary storage: {error}"))
@@ -79,6 +80,7 @@ struct Cursor {
     reader: StreamReader<BufReader<File>>,
     /// Its current batch, among the merge's.
     batch: usize,
+    row_sizes: Vec<usize>,
     row: usize,
 }
 
@@ -105,12 +107,16 @@ struct Merge {
     batches: Vec<RecordBatch>,
     /// Each unfinished run's next key.
     heads: BinaryHeap<Reverse<Head>>,
-    batch_rows: usize,
+    batch_bytes: usize,
 }
 
 /// The rows in order and without their keys, merged a batch ahead of whoever takes them.
-pub fn merge_runs(runs: Vec<SortedRun>) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
-    let (mut merge, (sender, merged)) = (Merge::new(runs)?, sync_channel(1));
+pub fn merge_runs(
+    runs: Vec<SortedRun>,
+    batch_bytes: u64,
+) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    let mut merge = Merge::new(runs, batch_bytes as usize)?;
+    let (sender, merged) = sync_channel(1);
     let send_all = move || merge.try_for_each(|batch| sender.send(batch)).is_ok();
     thread::Builder::new()
         .spawn(send_all)
@@ -128,12 +134,12 @@ impl Iterator for Merge {
 }
 
 impl Merge {
-    fn new(runs: Vec<SortedRun>) -> Result<Self> {
+    fn new(runs: Vec<SortedRun>, batch_bytes: usize) -> Result<Self> {
         let mut merge = Self {
             cursors: Vec::new(),
             batches: Vec::new(),
             heads: BinaryHeap::new(),
-            batch_rows: 1,
+            batch_bytes,
         };
         for run in runs {
             let mut reader = StreamReader::try_new_buffered(run.file, None).map_err(no_disk)?;
@@ -149,25 +155,21 @@ impl Merge {
             merge.cursors.push(Cursor {
                 reader,
                 batch: merge.batches.len(),
+                row_sizes: row_sizes(&batch),
                 row: 0,
             });
-            merge.batch_rows = merge
-                .batch_rows
-                .max(BATCHES_MERGED_AT_ONCE * batch.num_rows());
             merge.batches.push(batch);
         }
         Ok(merge)
     }
 
     fn next_batch(&mut self) -> Result<RecordBatch> {
-        let mut rows = Vec::with_capacity(self.batch_rows);
-        while let Some(mut head) = self
-            .heads
-            .peek_mut()
-            .filter(|_| rows.len() < self.batch_rows)
-        {
+        let mut rows = Vec::new();
+        let mut bytes = 0;
+        while let Some(mut head) = self.heads.peek_mut().filter(|_| bytes <= self.batch_bytes) {
             let cursor = &mut self.cursors[head.0.run];
             rows.push((cursor.batch, cursor.row));
+            bytes += cursor.row_sizes[cursor.row] + BYTES_PER_ENTRY;
             cursor.row += 1;
             if cursor.row == self.batches[cursor.batch].num_rows() {
                 let Some(batch) = cursor.reader.next().transpose().map_err(no_disk)? else {
@@ -175,6 +177,7 @@ impl Merge {
                     continue;
                 };
                 cursor.batch = self.batches.len();
+                cursor.row_sizes = row_sizes(&batch);
                 cursor.row = 0;
                 self.batches.push(batch);
             }
@@ -207,7 +210,7 @@ mod tests {
         let run = SortedRun::write(vec![batch; 2], false).unwrap().unwrap();
         run.file.set_len(run.bytes / 4 * 3).unwrap();
 
-        let results: Vec<_> = Merge::new(vec![run]).unwrap().collect();
+        let results: Vec<_> = Merge::new(vec![run], 1 << 20).unwrap().collect();
 
         assert!(matches!(results[..], [Err(_)]));
     }

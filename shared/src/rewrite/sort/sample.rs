@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, UInt32Array};
 use arrow_select::take::take_record_batch;
 
+use super::keys::KeySample;
 use crate::error::Result;
 use crate::host::{Deadline, blocking};
 use crate::rewrite::fault::Fault;
@@ -14,14 +15,15 @@ use crate::settings::parse::ColumnPath;
 
 const SAMPLE_ROWS: usize = 1 << 16;
 const SAMPLE_FILES: usize = 128;
+const LEAST_KEY_BYTES: usize = 128;
 
-/// Rows from all over the group, with only the columns that lead to `paths`.
+/// The values at `paths` of rows from all over the group.
 pub async fn spread(
     group: &[Arc<Input>],
     paths: &[ColumnPath],
     rewrite: &Rewrite,
     deadline: Deadline,
-) -> Result<Vec<RecordBatch>, Fault> {
+) -> Result<KeySample, Fault> {
     let mut columns = rewrite.schema.all_columns();
     columns.retain(|&column| {
         paths
@@ -38,29 +40,33 @@ pub async fn spread(
         .map(|input| input.file.size as f64)
         .sum::<f64>();
     let mut fetcher = Fetcher::new(&files, &rewrite.schema, rewrite.memory);
-    let mut sample = Vec::new();
-    while let Some(item) = fetcher
-        .next()
-        .await?
-        .filter(|_| sample.is_empty() || !deadline.has_passed())
-    {
+    let key_bytes = rewrite.memory.decoded() as usize / (SAMPLE_ROWS * paths.len());
+    let mut sample = KeySample::new(paths, key_bytes.max(LEAST_KEY_BYTES));
+    let mut row_groups_seen = 0;
+    while let Some(item) = fetcher.next().await? {
+        if row_groups_seen > 0 && deadline.has_passed() {
+            break;
+        }
         let Item::RowGroup(row_group) = item else {
             continue;
         };
         let wanted = SAMPLE_ROWS as f64 * row_group.stored_bytes() as f64 / total_bytes;
         let share = (wanted / row_group.rows() as f64).min(1.0);
         // Random rows, because every nth would fall into step with data that repeats.
-        let mut random = fastrand::Rng::with_seed(sample.len() as u64);
-        let thin = move |batch: RecordBatch| {
-            let rows = UInt32Array::from_iter_values(
-                (0..batch.num_rows() as u32).filter(|_| random.f64() < share),
-            );
-            Ok(take_record_batch(&batch, &rows)?)
+        let mut random = fastrand::Rng::with_seed(row_groups_seen);
+        row_groups_seen += 1;
+        let batches = DecodedRows::new(row_group, &rewrite.schema, &columns);
+        let add_some = move || {
+            for batch in batches.flatten() {
+                let chosen = (0..batch.num_rows() as u32).filter(|_| random.f64() < share);
+                sample.add(&take_record_batch(
+                    &batch,
+                    &UInt32Array::from_iter_values(chosen),
+                )?)?;
+            }
+            Ok::<_, Fault>(sample)
         };
-        let rows = DecodedRows::new(row_group, &rewrite.schema, &columns);
-        sample.extend(
-            blocking(|| rows.flatten().map(thin).collect::<Result<Vec<_>, Fault>>()).await??,
-        );
+        sample = blocking(add_some).await??;
     }
     Ok(sample)
 }

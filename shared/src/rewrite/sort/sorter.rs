@@ -1,12 +1,13 @@
 //! A stable sort that spills to temporary storage rather than outgrow its memory.
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_select::interleave::interleave;
+use arrow_array::{Array, RecordBatch};
 use rayon::prelude::*;
 
+use super::gather::{RowRef, rearrange};
 use super::keys::{Keys, detach, keys_of, prefix};
 use super::runs::{PendingRun, SortedRun, merge_runs};
 use crate::error::Result;
+use crate::rewrite::row_sizes::row_sizes;
 use crate::rewrite::write::Batches;
 
 /// A batch of each run is in memory while they are merged, and together they take the sort's budget.
@@ -81,12 +82,9 @@ impl Sorter {
     fn sort_buffered(&mut self, batch_bytes: u64) -> Result<Vec<RecordBatch>> {
         let batches = std::mem::take(&mut self.buffered);
         let order = sorted_rows(&batches);
-        let bytes_per_row = std::mem::take(&mut self.buffered_bytes) / order.len().max(1) as u64;
-        rearrange(
-            batches,
-            &order,
-            (batch_bytes / bytes_per_row.max(1)).max(1) as usize,
-        )
+        self.buffered_bytes = 0;
+        let stretches = cut(&order, &batches, batch_bytes);
+        rearrange(batches, &stretches)
     }
 
     fn finish_writing(&mut self) -> Result<()> {
@@ -117,12 +115,14 @@ impl Sorter {
         }
         self.spill()?;
         self.finish_writing()?;
-        Ok(Box::new(merge_runs(self.runs)?.map(|batch| Ok(batch?))))
+        Ok(Box::new(
+            merge_runs(self.runs, self.budget / 16)?.map(|batch| Ok(batch?)),
+        ))
     }
 }
 
 /// The batch and row of every row, in the order of their keys.
-pub fn sorted_rows(batches: &[RecordBatch]) -> Vec<(usize, usize)> {
+pub fn sorted_rows(batches: &[RecordBatch]) -> Vec<RowRef> {
     let keys: Vec<_> = batches.iter().map(keys_of).collect();
     let mut entries = Vec::with_capacity(keys.iter().map(|keys| keys.len()).sum());
     for (batch, keys) in keys.iter().enumerate() {
@@ -142,48 +142,19 @@ pub fn sorted_rows(batches: &[RecordBatch]) -> Vec<(usize, usize)> {
         .collect()
 }
 
-/// The given rows of `batches`, in batches of `batch_rows`. It works a whole column at a time, which the cache can
-/// hold where whole rows would miss it, and frees each column once it is copied.
-fn rearrange(
-    batches: Vec<RecordBatch>,
-    rows: &[(usize, usize)],
-    batch_rows: usize,
-) -> Result<Vec<RecordBatch>> {
-    let Some(schema) = batches.first().map(RecordBatch::schema) else {
-        return Ok(Vec::new());
+/// Cuts `order` into stretches of about `bytes` each. Sorting can bring the largest rows together.
+fn cut<'a>(order: &'a [RowRef], batches: &[RecordBatch], bytes: u64) -> Vec<&'a [RowRef]> {
+    let sizes: Vec<Vec<usize>> = batches.par_iter().map(row_sizes).collect();
+    let mut taken = 0;
+    let ends_a_stretch = |(batch, row): &RowRef| {
+        taken += sizes[*batch][*row] as u64 + BYTES_PER_ENTRY;
+        let is_full = taken >= bytes;
+        if is_full {
+            taken = 0;
+        }
+        is_full
     };
-    let column = |column: usize| {
-        batches
-            .iter()
-            .map(|batch| batch.column(column).clone())
-            .collect()
-    };
-    let columns: Vec<Vec<ArrayRef>> = (0..schema.fields().len()).map(column).collect();
-    drop(batches);
-    let rearranged = columns.into_par_iter().with_max_len(1).map(|arrays| {
-        let arrays: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();
-        rows.par_chunks(batch_rows)
-            .map(|rows| interleave(&arrays, rows))
-            .collect()
-    });
-    let columns: Vec<Vec<ArrayRef>> = rearranged.collect::<Result<_, _>>()?;
-    let batch = |at: usize| {
-        RecordBatch::try_new(
-            schema.clone(),
-            columns.iter().map(|it| it[at].clone()).collect(),
-        )
-    };
-    Ok((0..rows.len().div_ceil(batch_rows))
-        .map(batch)
-        .collect::<Result<_, _>>()?)
-}
-
-/// One batch of the given rows of `batches`, which must not be empty.
-pub fn gather(batches: Vec<RecordBatch>, rows: &[(usize, usize)]) -> Result<RecordBatch> {
-    let schema = batches[0].schema();
-    Ok(rearrange(batches, rows, usize::MAX)?
-        .pop()
-        .unwrap_or_else(|| RecordBatch::new_empty(schema)))
+    order.split_inclusive(ends_a_stretch).collect()
 }
 
 #[cfg(test)]
@@ -192,7 +163,7 @@ mod tests {
 
     use arrow_array::cast::AsArray;
     use arrow_array::types::UInt32Type;
-    use arrow_array::{StringArray, UInt32Array};
+    use arrow_array::{ArrayRef, StringArray, UInt32Array};
 
     use super::*;
 

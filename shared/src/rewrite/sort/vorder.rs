@@ -6,8 +6,9 @@ use arrow_array::RecordBatch;
 use arrow_select::concat::concat_batches;
 use parquet::basic::{Encoding, Type as PhysicalType};
 
+use super::gather::gather;
 use super::keys::Keys;
-use super::sorter::{gather, sorted_rows};
+use super::sorter::sorted_rows;
 use crate::budget::Memory;
 use crate::error::Result;
 use crate::host::Deadline;

@@ -1,13 +1,11 @@
 //! Mutation fuzzing of footers, page headers, levels and values. `DREDGER_FUZZ_CASES` runs more of it.
 
-use arrow_buffer::BooleanBufferBuilder;
 use bytes::Bytes;
 use fastrand::Rng;
 use parquet::basic::Compression;
 
 use super::{files, rewrite, shape};
-use crate::columnar::{Footer, SchemaCache};
-use crate::rewrite::merge::rle;
+use crate::columnar::{Footer, SchemaCache, rle};
 
 fn cases(default: u64) -> u64 {
     std::env::var("DREDGER_FUZZ_CASES").map_or(default, |cases| cases.parse().unwrap())
@@ -103,14 +101,30 @@ fn run_lengths_round_trip_and_noise_is_refused_or_complete() {
             (Some(()), &values)
         );
 
-        let (noise, mut bits) = (mutate(&mut random, &encoded), BooleanBufferBuilder::new(0));
+        let noise = mutate(&mut random, &encoded);
         assert!(
             rle::decode_indices(&noise, length, &mut decoded).is_none()
                 || decoded.len() == 2 * length
         );
+
+        let highest = random.u8(1..100);
+        let levels: Vec<u8> = values
+            .iter()
+            .map(|value| *value as u8 % (highest + 1))
+            .collect();
+        let levels: Vec<u8> = levels
+            .repeat(2)
+            .iter()
+            .flat_map(|it| vec![*it; run])
+            .take(length)
+            .collect();
+        encoded.clear();
+        rle::encode_levels(&levels, highest, &mut encoded);
+        assert_eq!(rle::decode_levels(&encoded, highest, length), Some(levels));
         assert!(
-            rle::decode_bits(&noise, length, &mut bits)
-                .is_none_or(|set| bits.len() == length && bits.finish().count_set_bits() == set)
+            rle::decode_levels(&noise, highest, length).is_none_or(|levels| {
+                levels.len() == length && levels.iter().all(|level| *level <= highest)
+            })
         );
     }
 }

@@ -1,6 +1,5 @@
 //! The general path's writer: Arrow batches into the column chunks of one row group.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -17,7 +16,9 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, Type};
 use rayon::prelude::*;
 
+use super::tuning::Tuning;
 use crate::error::Result;
+use crate::limits::MAX_DICTIONARY_BYTES;
 use crate::rewrite::bounds::PARQUET_BOUND_BYTES;
 use crate::rewrite::chunk::Chunk;
 use crate::rewrite::fault::Fault;
@@ -27,26 +28,6 @@ use crate::rewrite::read::leaves_of;
 
 /// Fewer values than this are not worth handing to another thread.
 const PARALLEL_VALUES: usize = 20_000;
-
-/// Choices that change a file's size and speed, but never its rows.
-#[derive(Clone, Debug)]
-pub struct Tuning {
-    pub zstd_level: i32,
-    /// By leaf; a dictionary where there is none.
-    pub encodings: Vec<Option<Encoding>>,
-    /// The columns that get bloom filters.
-    pub bloom_filters: BTreeSet<usize>,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            zstd_level: 1,
-            encodings: Vec::new(),
-            bloom_filters: BTreeSet::new(),
-        }
-    }
-}
 
 struct LeafWriter {
     writer: ArrowColumnWriter,
@@ -75,10 +56,10 @@ fn properties(
         })
         .set_compression(output.compression(tuning.zstd_level))
         .set_statistics_truncate_length(Some(PARQUET_BOUND_BYTES));
-    let leaves = output.leaves();
+    let leaves = &output.leaves;
     for (column, leaf) in columns
         .iter()
-        .flat_map(|column| leaves[*column].iter().map(move |leaf| (column, *leaf)))
+        .flat_map(|column| leaves[*column].clone().map(move |leaf| (column, leaf)))
     {
         let descriptor: ColumnDescPtr = output.parquet.column(leaf);
         let path = || descriptor.path().clone();
@@ -89,6 +70,10 @@ fn properties(
         } else if descriptor.physical_type() == PhysicalType::FIXED_LEN_BYTE_ARRAY {
             // The default beside V2 pages is an encoding that Spark cannot read for this type.
             properties = properties.set_column_encoding(path(), Encoding::PLAIN);
+        }
+        if tuning.large_dictionaries.contains(column) {
+            properties = properties
+                .set_column_dictionary_page_size_limit(path(), MAX_DICTIONARY_BYTES as usize);
         }
         if tuning.bloom_filters.contains(column)
             && descriptor.physical_type() != PhysicalType::BOOLEAN
@@ -132,7 +117,7 @@ impl Encoder {
                 writer,
                 has_nan: false,
             });
-        let leaves = output.leaves();
+        let leaves = &output.leaves;
         let columns = columns
             .iter()
             .map(|&column| writers.by_ref().take(leaves[column].len()).collect())

@@ -1,11 +1,17 @@
 //! Encodes rows, and turns row groups into files.
 
+mod cutter;
 mod encode;
+mod file_limits;
+mod growth;
 mod output;
 mod results;
 mod stats;
+mod tuning;
 
-pub use self::encode::{Encoder, Tuning};
+pub use self::cutter::Batches;
+pub use self::encode::Encoder;
 pub use self::output::{has_our_marks, is_output_key, new_output_name};
-pub use self::results::{Batches, PassProgress, ResultWriter, RowStream};
+pub use self::results::{PassProgress, ResultWriter, RowStream};
 pub use self::stats::file_statistics;
+pub use self::tuning::{Care, Tuning};

@@ -102,6 +102,10 @@ impl OutputFile {
         self.writer.bytes_written() as u64
     }
 
+    pub fn row_groups(&self) -> u64 {
+        self.writer.flushed_row_groups().len() as u64
+    }
+
     pub async fn append(&mut self, group: RowGroup) -> Result<()> {
         let mut columns = self.writer.next_row_group()?;
         for chunk in group.chunks {

@@ -3,23 +3,21 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-
-use super::encode::{Encoder, Tuning};
+use super::cutter::{Batches, Cutter, GroupLimits};
+use super::file_limits::FileLimits;
+use super::growth::{check_growth, has_stronger_codec};
 use super::output::OutputFile;
+use super::tuning::{Care, Tuning};
 use crate::error::{Error, Result};
 use crate::host::blocking;
-use crate::rewrite::chunk::{Chunk, ChunkCounts, ROW_GROUP_ROWS, RowGroup};
+use crate::rewrite::chunk::{ChunkCounts, ROW_GROUP_ROWS, RowGroup};
 use crate::rewrite::fault::Fault;
 use crate::rewrite::job::{Emit, Event, Output, Rewrite, RewriteResult};
-use crate::rewrite::output_schema::OutputSchema;
+
 use crate::rewrite::pace::Pace;
 use crate::rewrite::read::{Input, OpenFile};
 use crate::rewrite::verify::verify_result;
 use crate::storage::Encryption;
-
-/// Rows, a batch at a time.
-pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Fault>> + Send>;
 
 /// Decoded rows on their way to the encoder.
 pub struct RowStream {
@@ -40,6 +38,7 @@ pub struct PassProgress {
     /// One input has failed halfway, so others may.
     pub suspects_inputs: bool,
     pub has_finished_a_result: bool,
+    pub care: Care,
 }
 
 /// Writes the results of one pass over the inputs. All of them share one encryption.
@@ -49,6 +48,9 @@ pub struct ResultWriter<'a> {
     emit: Emit<'a>,
     result: RewriteResult,
     rows_expected: u64,
+    /// Whether the result is expected to be larger than its inputs.
+    may_grow: bool,
+    limits: FileLimits,
     file: Option<OutputFile>,
     encryption: Option<Encryption>,
 }
@@ -61,6 +63,8 @@ impl<'a> ResultWriter<'a> {
             emit,
             result: RewriteResult::default(),
             rows_expected: 0,
+            may_grow: false,
+            limits: FileLimits::of(rewrite),
             file: None,
             encryption: None,
         }
@@ -102,6 +106,9 @@ impl<'a> ResultWriter<'a> {
     /// Counts an input whose last rows are on their way into this result.
     pub fn include(&mut self, file: &OpenFile) {
         self.rows_expected += file.live_rows();
+        // A new order can scatter what compressed well.
+        self.may_grow |=
+            self.rewrite.layout.is_some() || has_stronger_codec(file, &self.rewrite.schema);
         self.result.inputs.push(file.input.clone());
         (self.emit)(Event::Read(file.input.file.size));
     }
@@ -138,14 +145,22 @@ impl<'a> ResultWriter<'a> {
         self.rewrite.target_size.saturating_sub(self.file_size())
     }
 
-    /// A full file is never small, so that a second run leaves it alone.
+    /// The most that can still be added to the file.
+    pub fn most_bytes(&self) -> u64 {
+        self.limits.data_bytes.saturating_sub(self.file_size())
+    }
+
+    /// A full file is not small, so that a second run leaves it alone, unless it is its footer that is full.
     pub fn is_file_full(&self) -> bool {
-        self.file_size()
-            >= self
-                .rewrite
-                .small_size
-                .max(self.rewrite.target_size / 10 * 9)
-                .max(1)
+        let nearly_the_target = self.rewrite.target_size / 10 * 9;
+        let full_size = self.rewrite.small_size.max(nearly_the_target).max(1);
+        self.file_size() >= full_size || self.is_file_at_limit()
+    }
+
+    fn is_file_at_limit(&self) -> bool {
+        let Some(file) = &self.file else { return false };
+        file.row_groups() >= self.limits.row_groups
+            || self.most_bytes() < self.rewrite.target_size / 8
     }
 
     pub async fn append(&mut self, group: RowGroup) -> Result<()> {
@@ -167,40 +182,37 @@ impl<'a> ResultWriter<'a> {
     pub async fn append_rows(&mut self, stream: RowStream) -> Result<(), Fault> {
         let mut bytes_per_row = stream.stored_bytes.max(1) as f64 / stream.rows.max(1) as f64;
         let mut rows_left = stream.rows;
-        let mut cutter = Cutter {
-            batches: stream.batches,
-            leftover: None,
-            tuning: stream.tuning,
+        let mut cutter = Cutter::new(stream.batches, stream.tuning);
+        let least_last_file = if stream.avoid_small_last_file {
+            self.rewrite.small_size
+        } else {
+            0
         };
         while rows_left > 0 {
             let bytes_left = (rows_left as f64 * bytes_per_row) as u64;
-            let small_size = if stream.avoid_small_last_file {
-                self.rewrite.small_size
-            } else {
-                0
-            };
-            if self.is_file_full() && bytes_left >= small_size {
+            if self.is_file_at_limit() || (self.is_file_full() && bytes_left >= least_last_file) {
                 self.close_file().await?;
             }
-            let room = if bytes_left < self.room() + small_size {
-                bytes_left.max(self.room())
-            } else {
-                self.room()
+            let mut wanted_bytes = self.room();
+            if bytes_left < wanted_bytes + least_last_file {
+                wanted_bytes = wanted_bytes.max(bytes_left);
+            }
+            let wanted_rows = (wanted_bytes as f64 / bytes_per_row).ceil() as u64;
+            let limits = GroupLimits {
+                rows: wanted_rows.clamp(1, ROW_GROUP_ROWS).min(rows_left),
+                wanted_bytes,
+                most_bytes: self.most_bytes(),
+                memory_bytes: self.rewrite.memory.decoded(),
             };
-            let rows = ((room as f64 / bytes_per_row).ceil() as u64)
-                .clamp(1, ROW_GROUP_ROWS)
-                .min(rows_left);
             let schema = self.rewrite.schema.clone();
-            let memory = self.rewrite.memory.decoded();
             let group;
             (group, cutter) =
-                blocking(move || (cutter.next_group(&schema, rows, room, memory), cutter)).await?;
+                blocking(move || (cutter.next_group(&schema, limits), cutter)).await?;
             let group = group?;
             if group.rows == 0 {
                 break;
             }
-            bytes_per_row = group.chunks.iter().map(Chunk::stored_bytes).sum::<u64>() as f64
-                / group.rows as f64;
+            bytes_per_row = group.stored_bytes() as f64 / group.rows as f64;
             rows_left -= group.rows;
             self.append(group).await?;
         }
@@ -245,13 +257,18 @@ impl<'a> ResultWriter<'a> {
             return Err(Error::damaged(problem)
                 .with_remedy("please report this as a bug")
                 .into());
-        } else if self.rewrite.verify {
+        }
+        if !self.may_grow {
+            check_growth(&self.result)?;
+        }
+        if self.rewrite.verify {
             verify_result(self.rewrite, &self.result).await?;
         }
         self.progress
             .done
             .extend(self.result.inputs.iter().map(|input| input.id));
         self.rows_expected = 0;
+        self.may_grow = false;
         self.progress.has_finished_a_result = true;
         (self.emit)(Event::Finished(std::mem::take(&mut self.result)));
         Ok(())
@@ -261,6 +278,7 @@ impl<'a> ResultWriter<'a> {
     pub async fn abandon(&mut self) {
         let outputs = std::mem::take(&mut self.result).outputs;
         self.rows_expected = 0;
+        self.may_grow = false;
         if let Some(file) = self.file.take() {
             file.abandon().await;
         }
@@ -269,55 +287,5 @@ impl<'a> ResultWriter<'a> {
             .map(|output| self.rewrite.folder.key(&output.name))
             .collect();
         self.rewrite.folder.store.discard(&keys).await;
-    }
-}
-
-struct Cutter {
-    batches: Batches,
-    leftover: Option<RecordBatch>,
-    tuning: Tuning,
-}
-
-impl Cutter {
-    fn next_group(
-        &mut self,
-        schema: &Arc<OutputSchema>,
-        rows: u64,
-        room: u64,
-        memory: u64,
-    ) -> Result<RowGroup, Fault> {
-        let mut encoder = Encoder::new(schema, &schema.all_columns(), &self.tuning, rows)?;
-        // `rows` rests on an estimate, so the encoder's own sizes can end the group first.
-        let has_space = |encoder: &Encoder, fixed: u64| {
-            encoder.memory_bytes() < fixed + memory && encoder.estimated_bytes() / 4 < room
-        };
-        // Each column's tables and buffers cost the same however short the group is.
-        let mut fixed_bytes = None;
-        while encoder.rows < rows && fixed_bytes.is_none_or(|fixed| has_space(&encoder, fixed)) {
-            let Some(batch) = self
-                .leftover
-                .take()
-                .map(Ok)
-                .or_else(|| self.batches.next())
-                .transpose()?
-            else {
-                break;
-            };
-            let taken = batch.num_rows().min((rows - encoder.rows) as usize);
-            encoder.write(&batch.slice(0, taken))?;
-            fixed_bytes.get_or_insert_with(|| encoder.memory_bytes());
-            self.leftover =
-                (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
-        }
-        let rows = encoder.rows;
-        let chunks: Vec<Chunk> = encoder.finish()?.into_iter().flatten().collect();
-        Ok(RowGroup {
-            rows,
-            counts: ChunkCounts {
-                decoded: chunks.len() as u64,
-                ..ChunkCounts::default()
-            },
-            chunks,
-        })
     }
 }
