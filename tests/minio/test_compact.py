@@ -27,7 +27,9 @@ def test_each_small_file_costs_one_get(bucket, proxy, env, tmp_path):
 
     assert (done["outcome"], done["files_removed"], done["files_added"]) == ("committed", 40, 1)
     reads = Counter(request.key for request in data_reads(proxy))
-    assert reads == {f"events/{file['path']}": 1 for file in live_files(tmp_path)}
+    # The output is looked up before the commit.
+    files = live_files(tmp_path) + of_kind(table.commit(done["version"]), "add")
+    assert reads == {f"events/{file['path']}": 1 for file in files}
     assert read_ids(table) == ids_of(range(40))
 
 

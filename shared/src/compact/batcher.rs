@@ -167,6 +167,15 @@ impl CommitBatcher<'_> {
         self.report.failures.push(Failure::new(subject, error));
     }
 
+    /// Warns once, however many merges were dropped.
+    fn warn_of_vacuum(&mut self) {
+        let warning = "a merge was dropped, because another engine's vacuum deleted its new files before their \
+                       commit, or was about to; give that vacuum a retention of a day or more, and compact again";
+        if !self.report.warnings.iter().any(|given| given == warning) {
+            self.report.warnings.push(warning.into());
+        }
+    }
+
     /// Commits `results`, and deletes the outputs of those that are too old or lost. `compacted`
     /// holds the partitions that earlier batches changed.
     async fn commit_batch(
@@ -186,7 +195,10 @@ impl CommitBatcher<'_> {
         for (result, fate) in fresh.into_iter().zip(fates) {
             let inputs = result.replacement.inputs.len() as u64;
             self.report.files_remaining = self.report.files_remaining.saturating_sub(inputs);
-            if fate == Fate::Lost {
+            if fate == Fate::LostToVacuum {
+                self.warn_of_vacuum();
+            }
+            if fate != Fate::Committed {
                 self.report.conflicts += 1;
                 dropped.push(result);
                 continue;

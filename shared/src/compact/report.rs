@@ -61,7 +61,7 @@ pub struct CompactReport {
     pub deleted_rows_purged: u64,
     /// Partitions that were changed.
     pub partitions: u64,
-    /// Merges that were dropped because another writer changed their files first.
+    /// Merges that were dropped because another writer changed their files first, or vacuumed their outputs.
     pub conflicts: u64,
     /// The version of the checkpoint that it wrote, if the writers had left 100 commits without one.
     pub checkpoint: Option<u64>,

@@ -45,6 +45,8 @@ pub enum Fate {
     Committed,
     /// Another writer changed its inputs first. It will never be committed, so its outputs may be deleted.
     Lost,
+    /// The same, because another engine's vacuum has deleted one of its outputs, or may be about to.
+    LostToVacuum,
 }
 
 /// What became of the replacements that were committed together.

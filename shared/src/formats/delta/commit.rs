@@ -6,13 +6,13 @@
 //! # Why it is safe
 //!
 //! A replacement keeps a table's rows as they are provided that, at the version just before ours,
-//! its inputs are live with the deleted rows that they had when they were read, and the table's
-//! definition is the one planned for.
+//! its inputs are live with the deleted rows that they had when they were read, the table's
+//! definition is the one planned for, and its outputs exist.
 //!
 //! 1. Each attempt first reads every commit since the plan, up to some version N. A replacement is
 //!    lost if any of them added or removed one of its inputs, as a change of deletion vector also
 //!    does. All are lost if the definition or the properties at N differ from the plan's. So the
-//!    condition holds at N for the rest.
+//!    first two conditions hold at N for the rest. Step 6 deals with the third.
 //! 2. The attempt writes version N + 1 only if that does not exist. So either ours directly follows
 //!    N, or nothing is written and the next attempt starts again at step 1.
 //! 3. A write whose reply never comes may have landed, or may land later. Every attempt of one
@@ -20,15 +20,21 @@
 //!    competes for the same version, or has seen that version go to another writer. So the commit
 //!    never lands twice.
 //! 4. The caller deletes the outputs of a lost replacement, so no attempt that holds it may land
-//!    later. None can: a replacement becomes lost only through a commit that step 1 has newly read,
-//!    and the first of those has taken the version of any attempt still in flight. When the fates
-//!    are not known the result is an error, after which the caller keeps the outputs.
+//!    later. None can: once an attempt has been sent, a replacement becomes lost only through a
+//!    commit that step 1 has newly read, and the first of those has taken the version of any
+//!    attempt still in flight. When the fates are not known the result is an error, after which
+//!    the caller keeps the outputs.
 //! 5. Step 1 also fails if the commit last read has changed, which catches a table that was
 //!    replaced. And it waits for earlier commits of ours to *settle*: to grow so old that a writer
 //!    without put-if-absent is unlikely to overwrite them still (see `writers.rs`).
+//! 6. Until the commit the outputs are untracked files. Our own vacuum spares those for a day, and
+//!    `compact/batcher.rs` commits none that is half that old. Another engine's vacuum may spare
+//!    none (see `other_vacuums.rs`). So a replacement is also lost if an output is missing, or if
+//!    step 1 reads the start of a vacuum that may delete one. The outputs are looked up only before
+//!    the first attempt is sent, since a later answer could break step 4.
 //!
-//! The outputs are assumed to exist. Until the commit they are untracked files, which our own
-//! vacuum spares for a day, and `compact/batcher.rs` commits none that is half that old.
+//! A vacuum that has not announced itself by version N can still delete an output after it was
+//! looked up. No writer can prevent that.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -39,6 +45,7 @@ use super::actions::{Action, Add, Remove};
 use super::commit_actions::{Draft, OperationParameters, operation_parameters};
 use super::features::Features;
 use super::listing::{commit_name, commit_version};
+use super::other_vacuums::{AnnouncedVacuums, missing_outputs};
 use super::paths::{file_alias, log_key};
 use super::snapshot::DeltaSnapshot;
 use super::writers::refuse_dynamodb_log_store;
@@ -47,7 +54,9 @@ use crate::error::{Error, Result};
 use crate::host::Deadline;
 use crate::settings::{Properties, Settings};
 use crate::storage::{Meta, Put, PutMode};
-use crate::table::{Commit, CommitResult, Fate, FileIdentity, FileReplacement, Operation, Table};
+use crate::table::{
+    Commit, CommitResult, Fate, FileIdentity, FileReplacement, NewFile, Operation, Table,
+};
 
 /// Attempts at one commit, however they end.
 const MAX_RACES: usize = 200;
@@ -66,6 +75,8 @@ pub struct Committer {
     parameters: OperationParameters,
     /// The files that commits since the plan have added or removed, our own commits included.
     touched: HashSet<FileIdentity>,
+    /// The vacuums that other engines have started since the plan.
+    vacuums: AnnouncedVacuums,
     /// Whether the definition or the properties were ever seen to differ from the plan's.
     is_plan_void: bool,
 }
@@ -74,9 +85,20 @@ pub struct Committer {
 struct PendingCommit<'a> {
     replacements: &'a [&'a FileReplacement],
     txn_id: String,
+    /// The keys of the outputs that were gone before any attempt was sent. `None` until they have
+    /// been looked up.
+    missing_outputs: Option<HashSet<String>>,
     /// The fates as the latest attempt judged them. They hold for an earlier attempt that turns out
     /// to have landed, since all attempts at one version judge alike.
     fates: Vec<Fate>,
+}
+
+impl PendingCommit<'_> {
+    fn is_missing(&self, output: &NewFile) -> bool {
+        self.missing_outputs
+            .as_ref()
+            .is_some_and(|keys| keys.contains(&output.key))
+    }
 }
 
 /// How one attempt ended.
@@ -112,6 +134,7 @@ impl Commit for Committer {
         let mut commit = PendingCommit {
             replacements,
             txn_id,
+            missing_outputs: None,
             fates: Vec::new(),
         };
         let mut failures = 0;
@@ -164,23 +187,29 @@ impl Committer {
             planned_features,
             planned_properties: snapshot.state.metadata.configuration.clone(),
             touched: HashSet::new(),
+            vacuums: AnnouncedVacuums::default(),
             is_plan_void: false,
         })
     }
 
-    /// Steps 1 and 2 of the argument above.
+    /// Steps 6, 1 and 2 of the argument above.
     async fn attempt(
         &mut self,
         commit: &mut PendingCommit<'_>,
         deadline: Deadline,
     ) -> Result<Attempt> {
+        // This comes first, so that the write closely follows the last look at the log.
+        if commit.missing_outputs.is_none() {
+            let missing = missing_outputs(&self.table, commit.replacements).await?;
+            commit.missing_outputs = Some(missing);
+        }
         if let Some(version) = self.catch_up(&commit.txn_id).await? {
             return Ok(Attempt::Landed(version));
         }
         commit.fates = commit
             .replacements
             .iter()
-            .map(|replacement| self.fate_of(replacement))
+            .map(|replacement| self.fate_of(replacement, commit))
             .collect();
         let judged = commit.replacements.iter().zip(&commit.fates);
         let valid: Vec<&FileReplacement> = judged
@@ -229,8 +258,8 @@ impl Committer {
         }
     }
 
-    /// Moves to the latest version, noting what the new commits touched or redefined. Returns the
-    /// version that bears `txn_id`, if one does.
+    /// Moves to the latest version, noting what the new commits touched, redefined or announced.
+    /// Returns the version that bears `txn_id`, if one does.
     async fn read_new_commits(&mut self, txn_id: &str) -> Result<Option<u64>> {
         let mut own_version = None;
         let observe = |commit: &Meta, action: &Action| match action {
@@ -240,6 +269,7 @@ impl Committer {
             Action::CommitInfo(info) if info.text("txnId") == txn_id => {
                 own_version = commit_version(&commit.key)
             }
+            Action::CommitInfo(info) => self.vacuums.note(commit, info),
             _ => {}
         };
         self.snapshot.update(&self.table, observe).await?;
@@ -253,13 +283,19 @@ impl Committer {
     }
 
     /// What a commit that directly follows the latest version read would mean for `replacement`.
-    fn fate_of(&self, replacement: &FileReplacement) -> Fate {
+    fn fate_of(&self, replacement: &FileReplacement, commit: &PendingCommit<'_>) -> Fate {
         let is_touched = replacement
             .inputs
             .iter()
             .any(|input| self.touched.contains(&input.identity(&self.table)));
+        let is_vacuumed = replacement
+            .outputs
+            .iter()
+            .any(|output| commit.is_missing(output) || self.vacuums.may_delete(output));
         if self.is_plan_void || is_touched {
             Fate::Lost
+        } else if is_vacuumed {
+            Fate::LostToVacuum
         } else {
             Fate::Committed
         }

@@ -15,6 +15,7 @@ mod health;
 mod history;
 mod indexed;
 mod listing;
+mod other_vacuums;
 mod output_schema;
 mod paths;
 mod properties;
