@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::handle::Table;
 use crate::error::{Error, Result};
 use crate::host::{Time, age};
@@ -11,12 +13,28 @@ const MAX_DISAGREEMENT: Duration = Duration::from_secs(15 * 60);
 const STORE_LAG: Duration = Duration::from_secs(2);
 
 impl Table {
+    /// What the store's clock said at `moment`, for telling whether a commit has settled. That takes seconds, so a
+    /// local clock that [`Self::checked_time`] accepts is not good enough. Call it after reading from the store,
+    /// whose replies carry the time.
+    pub(crate) async fn store_time_at(&self, moment: Instant) -> Result<Time> {
+        let store_time = if self.store().capabilities().has_exclusive_commits {
+            // Nothing settles here, so it is not worth asking.
+            None
+        } else {
+            self.store_time().await?
+        };
+        let now = store_time.unwrap_or_else(|| self.host.now());
+        Ok(now - moment.elapsed())
+    }
+
+    async fn store_time(&self) -> Result<Option<Time>> {
+        let metadata_folder = self.root.key(self.format.metadata_folder());
+        self.store().time(&metadata_folder).await
+    }
+
     /// The time now, but no later than the store's clock allows. Call it after reading from the store.
     pub(crate) async fn checked_time(&self) -> Result<Time> {
-        let store_time = self
-            .store()
-            .time(&self.root.key(self.format.metadata_folder()))
-            .await?;
+        let store_time = self.store_time().await?;
         let local_time = self.host.now();
         let Some(store_time) = store_time else {
             return Ok(local_time);

@@ -154,6 +154,24 @@ fn a_commit_of_ours_settles_before_it_is_counted_or_built_on() {
 }
 
 #[test]
+fn a_fast_clock_does_not_shorten_settling() {
+    run(async {
+        let cloud = with_files(&DAYS[..1], 3, json!({}));
+        cloud.lock().delivers = false;
+        cloud.world.lock().clock_lead = Duration::from_secs(30);
+        let table = cloud.world.table();
+        cloud.count(3).await;
+        table.compact(&Options::default()).await.unwrap();
+        let committed = Instant::now();
+
+        cloud.count(4).await;
+        assert_eq!(cloud.ledger().commit, 3);
+        table.compact(&Options::default()).await.unwrap();
+        assert!(committed.elapsed() > Duration::from_secs(9));
+    });
+}
+
+#[test]
 fn a_warm_function_reads_only_the_new_commits() {
     run(async {
         let cloud = with_files(&DAYS[..1], 20, json!({"dredger.writers": "conditional"}));

@@ -1,5 +1,7 @@
 //! Reads the commits after a cursor, so that lost, repeated and reordered events do not matter.
 
+use tokio::time::Instant;
+
 use super::actions::{Action, Add, Remove};
 use super::data_file::partition_of;
 use super::features::CLUSTERING_DOMAIN;
@@ -22,6 +24,7 @@ pub async fn read_changes(
     visit: ChangeVisitor<'_>,
 ) -> Result<ChangesRead> {
     let last_read = query.after.version;
+    let started = Instant::now();
     let listed_at = table.host.now();
     let oldest_of_interest = query
         .own_commits
@@ -29,6 +32,7 @@ pub async fn read_changes(
         .unwrap_or(last_read)
         .min(last_read);
     let listing = LogListing::from_version(table, oldest_of_interest).await?;
+    let listed_at_by_store = table.store_time_at(started).await?;
     let overwritten = take_overwritten(table, query.own_commits, &listing).await?;
     if !overwritten.is_empty() || !listing.holds(last_read, &query.after.token) {
         return Ok(ChangesRead::NeedsSnapshot { overwritten });
@@ -43,6 +47,7 @@ pub async fn read_changes(
         query,
         visit,
         listed_at,
+        listed_at_by_store,
         unread: &commits,
         open: None,
         settles_at: None,
@@ -70,7 +75,10 @@ struct OpenCommit {
 struct ChangeReader<'a, 'b, 'c> {
     query: ChangeQuery<'a>,
     visit: ChangeVisitor<'b>,
+    /// By the local clock, which the caller waits by.
     listed_at: Time,
+    /// The same moment by the store's clock, which dated the commits.
+    listed_at_by_store: Time,
     /// The commits after the open one.
     unread: &'c [Meta],
     open: Option<OpenCommit>,
@@ -133,7 +141,8 @@ impl ChangeReader<'_, '_, '_> {
                 .own_commits
                 .watch(version.unwrap_or_default(), Some(file.etag.clone()));
             // Our commits begin with this action, so none of an unsettled one's changes has been shown.
-            let wait = time_to_settle(file, self.listed_at).filter(|_| self.query.must_settle);
+            let wait =
+                time_to_settle(file, self.listed_at_by_store).filter(|_| self.query.must_settle);
             self.settles_at = self.settles_at.or(wait.map(|wait| self.listed_at + wait));
         }
         let Some(commit) = self.open.as_mut().filter(|_| self.settles_at.is_none()) else {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tokio::time::Instant;
+
 use super::actions::{Action, Add, CommitInfo, Metadata, Protocol, Txn};
 use super::checkpoint::{Detail, read_checkpoint};
 use super::listing::{LogListing, commit_version};
@@ -71,11 +73,12 @@ pub fn history_changed() -> Error {
 
 impl DeltaSnapshot {
     pub async fn load(table: &Table) -> Result<Self> {
-        let listed_at = table.host.now();
+        let started = Instant::now();
         let mut listing = LogListing::recent(table).await?;
         if listing.has_gap() {
             listing = LogListing::recent(table).await?;
         }
+        let listed_at = table.store_time_at(started).await?;
         Self::at(table, &listing, listing.latest_version()?, listed_at).await
     }
 
@@ -84,8 +87,9 @@ impl DeltaSnapshot {
         if let Some(mut snapshot) =
             earlier.filter(|earlier| earlier.unsettled.is_empty() && earlier.spare_bytes > MIB)
         {
-            let listed_at = table.host.now();
+            let started = Instant::now();
             let listing = LogListing::from_version(table, snapshot.version).await?;
+            let listed_at = table.store_time_at(started).await?;
             let has_new_checkpoint =
                 listing.checkpoints.keys().next_back() > snapshot.checkpoint_version.as_ref();
             if snapshot.confirm_in(&listing).is_ok() && !has_new_checkpoint {
@@ -98,6 +102,7 @@ impl DeltaSnapshot {
         Self::load(table).await
     }
 
+    /// `listed_at` is when the listing began. It must be by the store's clock if the snapshot is to settle.
     pub async fn at(
         table: &Table,
         listing: &LogListing,
@@ -181,8 +186,9 @@ impl DeltaSnapshot {
         table: &Table,
         observe: impl FnMut(&Meta, &Action),
     ) -> Result<()> {
-        let listed_at = table.host.now();
+        let started = Instant::now();
         let listing = self.confirm(table).await?;
+        let listed_at = table.store_time_at(started).await?;
         self.advance(table, &listing, listed_at, observe).await
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::TryStreamExt;
+use tokio::time::Instant;
 
 use super::listing::{LogListing, commit_version, file_name, split_version};
 use super::paths::log_key;
@@ -20,6 +21,8 @@ pub const OVERWRITABLE_FOR: Duration = Duration::from_secs(2 * 86_400);
 
 /// Spark's single-driver log store checks for a version and then writes it, so it can overwrite a commit of ours
 /// just after it lands. That loses nothing unless we have built on it.
+///
+/// The store dated the commit, so `now` must be by the store's clock.
 pub fn time_to_settle(commit: &Meta, now: Time) -> Option<Duration> {
     SETTLING_TIME
         .checked_sub(age(commit.modified, now))
@@ -60,7 +63,7 @@ impl DeltaSnapshot {
             .filter_map(|commit| commit_version(&commit.key))
             .min();
         if let Some(first) = first.filter(|_| table.must_settle(settings)) {
-            let now = table.host.now();
+            let now = table.store_time_at(Instant::now()).await?;
             let wait = self
                 .unsettled
                 .iter()
