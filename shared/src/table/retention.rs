@@ -25,6 +25,9 @@ pub struct RetentionRequest {
     pub cutoffs: Cutoffs,
     /// Whether the vacuum will work from the metadata alone, and so needs the expired files listed.
     pub is_lite: bool,
+    /// Whether a schedule asked for it, not a person. It then does not rely on a commit of ours that
+    /// another writer may still overwrite.
+    pub is_automatic: bool,
 }
 
 /// What a deleted file was.
@@ -96,6 +99,9 @@ pub trait Retention: Send + Sync {
 
     /// Every version from this one on can still be read after the vacuum.
     fn oldest_readable_version(&self) -> u64;
+
+    /// What the user must be told, if the cutoff relies on a commit that may still be overwritten.
+    fn overwrite_warning(&self) -> Option<String>;
 
     /// What the untracked file at `key` seems to be.
     fn appearance(&self, key: &str) -> Appearance;

@@ -8,6 +8,7 @@ use super::model::TABLE;
 use super::run;
 use super::writer::DAYS;
 use crate::Options;
+use crate::formats::delta::checkpoint_latest;
 use crate::host::{DAY, HOUR};
 use crate::pipeline::Function;
 
@@ -75,6 +76,74 @@ fn our_own_version_is_checkpointed_once_it_is_two_days_old_or_no_writer_can_over
             assert_eq!(report.log.unwrap().checkpoint, Some(11));
         });
     }
+}
+
+/// Ten files, merged 25 hours ago, in a table that retains them for a day.
+async fn compacted_yesterday(writers: &str) -> Cloud {
+    let cloud = with_ten_appends(json!({
+        "delta.deletedFileRetentionDuration": "1 day", "dredger.retain": "1d", "dredger.writers": writers,
+    }));
+    let table = cloud.world.table();
+    table.compact(&Options::default()).await.unwrap();
+    sleep(DAY + HOUR).await;
+    cloud
+}
+
+/// Returns how many files it deleted.
+async fn vacuum_automatically(cloud: &Cloud) -> u64 {
+    let job = json!({"table": "s3://my-lake/tables/events", "reason": "schedule"});
+    let report = cloud.invoke(Function::Vacuum, job).await.unwrap();
+    report["files_deleted"].as_u64().unwrap()
+}
+
+#[test]
+fn an_automatic_vacuum_keeps_the_inputs_of_a_commit_that_can_be_overwritten() {
+    run(async {
+        let cloud = compacted_yesterday("any").await;
+        assert_eq!(vacuum_automatically(&cloud).await, 0);
+        append_over(&cloud, 11);
+        assert_eq!(cloud.world.lock().model.violations, Vec::<String>::new());
+    });
+}
+
+#[test]
+fn it_keeps_them_though_a_checkpoint_covers_the_commit() {
+    run(async {
+        let cloud = compacted_yesterday("any").await;
+        let ours = json!({"commitInfo": {"operation": "OPTIMIZE", "engineInfo": "Dredger/0"}});
+        cloud.world.lock().commit(&[ours]);
+        let now = cloud.world.lock().now();
+        checkpoint_latest(&cloud.world.table(), now).await.unwrap();
+        assert_eq!(vacuum_automatically(&cloud).await, 0);
+    });
+}
+
+#[test]
+fn it_deletes_them_once_the_commit_cannot_be_overwritten() {
+    run(async {
+        let conditional = compacted_yesterday("conditional").await;
+        assert_eq!(vacuum_automatically(&conditional).await, 10);
+
+        let followed = compacted_yesterday("any").await;
+        followed.world.lock().append(DAYS[0]);
+        assert_eq!(vacuum_automatically(&followed).await, 10);
+
+        let old = compacted_yesterday("any").await;
+        assert_eq!(vacuum_automatically(&old).await, 0);
+        sleep(DAY).await;
+        assert_eq!(vacuum_automatically(&old).await, 10);
+    });
+}
+
+#[test]
+fn a_manual_vacuum_deletes_them_and_warns() {
+    run(async {
+        let cloud = compacted_yesterday("any").await;
+        let table = cloud.world.table();
+        let report = table.vacuum(&Options::default()).await.unwrap();
+        assert_eq!(report.files_deleted, 10);
+        assert!(report.warnings[0].contains("commit 11"));
+    });
 }
 
 #[test]

@@ -86,12 +86,14 @@ impl Vacuum {
         let request = RetentionRequest {
             cutoffs,
             is_lite: self.lite,
+            is_automatic: self.is_automatic,
         };
         let mut retention = prepared
             .snapshot
             .retention(table, &prepared.settings, request)
             .await?;
         report.oldest_readable_version = Some(retention.oldest_readable_version());
+        report.warnings.extend(retention.overwrite_warning());
 
         let ending = self
             .delete_files(table, &mut *retention, cutoffs, report, deadline)

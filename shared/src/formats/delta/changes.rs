@@ -7,7 +7,7 @@ use super::data_file::partition_of;
 use super::features::CLUSTERING_DOMAIN;
 use super::listing::{LogListing, commit_version};
 use super::read::{LogFile, read_commits};
-use super::writers::{OVERWRITABLE_FOR, time_to_settle};
+use super::writers::{OVERWRITABLE_FOR, is_our_commit, time_to_settle};
 use crate::error::Result;
 use crate::host::{Time, age};
 use crate::storage::Meta;
@@ -229,14 +229,4 @@ async fn take_overwritten(
         }
     }
     Ok(overwritten)
-}
-
-async fn is_our_commit(table: &Table, commit: &Meta) -> Result<bool> {
-    let mut is_ours = false;
-    let note = |_: &_, action| {
-        is_ours |= matches!(action, Action::CommitInfo(info) if info.is_ours());
-        Ok(())
-    };
-    read_commits(table, &[commit.clone().into()], note).await?;
-    Ok(is_ours)
 }

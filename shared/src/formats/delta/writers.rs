@@ -5,9 +5,10 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use tokio::time::Instant;
 
+use super::actions::Action;
 use super::listing::{LogListing, commit_version, file_name, split_version};
 use super::paths::log_key;
-use super::read::LogFile;
+use super::read::{LogFile, read_commits};
 use super::snapshot::{DeltaSnapshot, history_changed};
 use crate::budget::SETTLING_TIME;
 use crate::error::{Error, Result};
@@ -27,6 +28,16 @@ pub fn time_to_settle(commit: &Meta, now: Time) -> Option<Duration> {
     SETTLING_TIME
         .checked_sub(age(commit.modified, now))
         .filter(|left| !left.is_zero())
+}
+
+pub async fn is_our_commit(table: &Table, commit: &Meta) -> Result<bool> {
+    let mut is_ours = false;
+    let note = |_: &_, action| {
+        is_ours |= matches!(action, Action::CommitInfo(info) if info.is_ours());
+        Ok(())
+    };
+    read_commits(table, &[commit.clone().into()], note).await?;
+    Ok(is_ours)
 }
 
 impl DeltaSnapshot {
@@ -53,6 +64,40 @@ impl DeltaSnapshot {
             (!may_be_overwritten).then_some(version)
         };
         self.commits.iter().rev().find_map(safe_version)
+    }
+
+    /// The first of the commits of ours that end the log and are younger than [`OVERWRITABLE_FOR`]. A writer that
+    /// has committed after one of ours has seen it, and will not overwrite it.
+    pub async fn first_overwritable_version(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        listing: &LogListing,
+    ) -> Result<Option<u64>> {
+        if !table.must_settle(settings) {
+            return Ok(None);
+        }
+        let now = table.store_time_at(Instant::now()).await?;
+        let mut first = None;
+        for version in (0..=self.version).rev() {
+            let Some(commit) = listing.commits.get(&version) else {
+                break;
+            };
+            if age(commit.modified, now) >= OVERWRITABLE_FOR {
+                break;
+            }
+            // The snapshot knows nothing of the commits before its checkpoint.
+            let is_ours = if Some(version) < self.checkpoint_version {
+                is_our_commit(table, commit).await?
+            } else {
+                self.our_versions.contains(&version)
+            };
+            if !is_ours {
+                break;
+            }
+            first = Some(version);
+        }
+        Ok(first)
     }
 
     /// Waits until every commit of ours in this snapshot is too old to be overwritten, and fails if one was.

@@ -25,7 +25,9 @@
 //! can be needed too, as after a RESTORE, and then the need wins.
 //!
 //! All this assumes that no old commit will be overwritten. One of ours has settled before the
-//! vacuum starts, which makes that unlikely but not impossible: see `writers.rs`.
+//! vacuum starts, but if it ends the log, some writers can overwrite it much later: see
+//! `writers.rs`. An automatic vacuum therefore counts such commits as recent, whatever the cutoff.
+//! A manual one applies the retention that it was given, and warns.
 
 use std::ops::Range;
 
@@ -40,6 +42,7 @@ use crate::formats::delta::read::{LogFile, read_commits};
 use crate::formats::delta::replay::Entry;
 use crate::formats::delta::snapshot::DeltaSnapshot;
 use crate::host::Time;
+use crate::settings::Settings;
 use crate::table::{ExpiredFile, FileKind, ReferencedFiles, RetentionRequest, Table};
 
 /// What the log says of a table's files, for one cutoff.
@@ -56,6 +59,8 @@ pub struct References {
     pub expired_through: Option<u64>,
     /// An earlier vacuum deleted the files that were removed up to this version.
     pub last_vacuumed: Option<u64>,
+    /// The first old commit that may still be overwritten. Only a manual vacuum can have one.
+    pub overwritable_old_version: Option<u64>,
 }
 
 /// The version after `version`, where `None` comes before the first.
@@ -80,12 +85,21 @@ impl References {
         table: &Table,
         latest: &DeltaSnapshot,
         features: &Features,
+        settings: &Settings,
         request: RetentionRequest,
     ) -> Result<Self> {
         let history = History::load(table, latest, features).await?;
         let last_vacuumed = read_last_vacuumed(table, latest).await?;
         // `None` if every commit that the log still has is recent.
-        let version_at_cutoff = history.version_at(table, request.cutoffs.versions).await?;
+        let mut version_at_cutoff = history.version_at(table, request.cutoffs.versions).await?;
+        let first_overwritable = latest
+            .first_overwritable_version(table, settings, &history.listing)
+            .await?;
+        if request.is_automatic
+            && let Some(version) = first_overwritable
+        {
+            version_at_cutoff = version_at_cutoff.min(version.checked_sub(1));
+        }
         let oldest_retained = version_at_cutoff
             .unwrap_or(0)
             .max(history.oldest_loadable());
@@ -103,6 +117,8 @@ impl References {
             oldest_readable_version: oldest_retained.max(last_vacuumed.unwrap_or(0)),
             expired_through: version_at_cutoff,
             last_vacuumed,
+            overwritable_old_version: first_overwritable
+                .filter(|version| Some(*version) <= version_at_cutoff),
         };
         let first_recent = version_after(version_at_cutoff);
 

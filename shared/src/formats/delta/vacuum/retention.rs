@@ -56,7 +56,7 @@ impl DeltaRetention {
             settings: settings.clone(),
             settled: snapshot.clone(),
             latest: snapshot.clone(),
-            references: References::gather(table, snapshot, &features, request).await?,
+            references: References::gather(table, snapshot, &features, settings, request).await?,
             visible_folders,
             has_iceberg_metadata: (1..=3)
                 .any(|version| features.has(&format!("icebergCompatV{version}"))),
@@ -108,6 +108,15 @@ impl Retention for DeltaRetention {
 
     fn oldest_readable_version(&self) -> u64 {
         self.references.oldest_readable_version
+    }
+
+    fn overwrite_warning(&self) -> Option<String> {
+        let version = self.references.overwritable_old_version?;
+        Some(format!(
+            "the retention does not keep the files that Dredger's commit {version} replaced, so their rows are lost if \
+             a writer without conditional PUT overwrites that commit; retain two days, or if there is no such writer, \
+             set writers=conditional"
+        ))
     }
 
     fn appearance(&self, key: &str) -> Appearance {
