@@ -219,6 +219,25 @@ def test_nested_tables_are_kept_and_reported(table):
     assert not dead.exists()
 
 
+@pytest.mark.parametrize(
+    ("marker", "is_table"),
+    [
+        ("metadata/00001-a.metadata.json", True),
+        ("metadata/v1.metadata.json.gz", True),
+        (".hoodie/hoodie.properties", True),
+        ("metadata/notes.json", False),
+    ],
+)
+def test_a_nested_table_of_another_format_is_kept(table, marker, is_table):
+    log.age(tables.small_files(table), 30 * DAY)
+    stray(table / "inner" / marker, 30 * DAY)
+    data = stray(table / "inner" / "data" / "f.parquet", 30 * DAY)
+
+    done = cli.report("vacuum", table)
+
+    assert (data.exists(), done["nested_tables"]) == (is_table, ["inner"] if is_table else [])
+
+
 def test_foreign_files_are_kept_and_reported_and_hidden_ones_ignored(table):
     dead = with_dead_file(table, 8 * DAY)
     foreign = ["notes.txt", "exports/report.csv", "model.bin"]

@@ -1,6 +1,7 @@
-//! The table formats. This file is the only place outside them that names one.
+//! The table formats. This file and `markers` are the only places outside them that name one.
 
 pub mod delta;
+mod markers;
 
 use std::sync::Arc;
 

@@ -24,11 +24,34 @@ pub trait Catalog: Send + Sync {
     fn table_changed_by<'a>(&self, key: &'a str) -> Option<&'a str>;
 }
 
+/// Files whose presence shows that a folder is a table.
+#[derive(Clone, Copy, Debug)]
+pub struct TableMarker {
+    /// The sub-folder that holds them, ending in `/`.
+    pub folder: &'static str,
+    /// How their names may end. If there are none, any file counts.
+    pub endings: &'static [&'static str],
+}
+
+impl TableMarker {
+    /// Whether the file at `key` marks the folder `prefix` as a table.
+    pub fn marks(&self, prefix: &str, key: &str) -> bool {
+        let is_inside = key
+            .strip_prefix(prefix)
+            .is_some_and(|relative| relative.starts_with(self.folder));
+        let has_ending = self.endings.iter().any(|ending| key.ends_with(*ending));
+        is_inside && (has_ending || self.endings.is_empty())
+    }
+}
+
 /// Reads the metadata of one kind of table.
 #[async_trait]
 pub trait TableFormat: Send + Sync {
     /// The folder, ending in `/`, that holds a table's metadata and marks its parent as a table.
     fn metadata_folder(&self) -> &'static str;
+
+    /// What marks a folder as a table, of this format or of any other.
+    fn table_markers(&self) -> &'static [TableMarker];
 
     fn properties(&self) -> &'static FormatProperties;
 

@@ -51,6 +51,15 @@ impl Table {
         key.strip_prefix(&self.root.prefix).unwrap_or(key)
     }
 
+    /// The prefixes of the folders on the way to `key`, below the table's own, outermost first.
+    pub(crate) fn folders_of<'k>(&self, key: &'k str) -> impl Iterator<Item = &'k str> + use<'k> {
+        let root_length = self.root.prefix.len();
+        let slashes = key.match_indices('/').map(|(slash, _)| slash);
+        slashes
+            .filter(move |slash| *slash >= root_length)
+            .map(|slash| &key[..=slash])
+    }
+
     pub(crate) fn settings(&self, layers: &Layers, properties: &Properties) -> Result<Settings> {
         Settings::resolve(layers, properties, self.format.properties())
     }

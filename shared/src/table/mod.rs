@@ -20,7 +20,7 @@ pub use self::changes::{
 };
 pub use self::commit::{Commit, CommitResult, Fate, FileReplacement, NewFile, Operation};
 pub use self::file::{DataFile, FileIdentity, Partition, describe_partition};
-pub use self::format::{Catalog, TableFormat};
+pub use self::format::{Catalog, TableFormat, TableMarker};
 pub use self::handle::{Table, TableId};
 pub use self::health::{Finding, Health, LogHealth};
 pub use self::prepared::Prepared;

@@ -9,6 +9,7 @@ mod layering;
 mod ledger;
 mod long_logs;
 mod model;
+mod nested_tables;
 mod other_vacuums;
 mod overwrites;
 mod races;

@@ -37,6 +37,10 @@ pub struct Deleter<'a> {
     live_files: LiveFiles,
 }
 
+pub fn keys_of(files: &[ExpiredFile]) -> Vec<String> {
+    files.iter().map(|file| file.key.clone()).collect()
+}
+
 impl<'a> Deleter<'a> {
     pub fn new(
         table: &'a Table,
@@ -72,7 +76,7 @@ impl<'a> Deleter<'a> {
     /// Deletes those of `files` that pass the last checks, and moves the cursor to the key
     /// `through`.
     pub async fn round(&mut self, mut files: Vec<ExpiredFile>, through: &str) -> Result<()> {
-        self.nested.probe(&files).await?;
+        self.nested.probe(&keys_of(&files)).await?;
         files.retain(|file| !self.nested.holds(&file.key));
         let has_untracked = files.iter().any(|file| !file.is_tracked);
         if has_untracked && self.check_live_files().await? == LiveFiles::OneMissing {
@@ -139,7 +143,7 @@ impl<'a> Deleter<'a> {
 
     /// Returns the files that are gone, and reports the others.
     async fn delete(&mut self, mut files: Vec<ExpiredFile>) -> Result<Vec<ExpiredFile>> {
-        let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
+        let keys = keys_of(&files);
         let requests = keys
             .chunks(KEYS_PER_REQUEST)
             .map(|batch| self.table.store().delete(batch));

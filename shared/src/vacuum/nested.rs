@@ -1,8 +1,8 @@
 //! Finds the tables inside the table's folder, whose files would otherwise look untracked.
 //!
-//! A folder is such a table if it holds a metadata folder of the same format. The listing usually
-//! shows that. But it may not have reached the metadata yet, or may have resumed beyond it, and a
-//! lite vacuum lists nothing. Then the store is asked.
+//! A folder is such a table if it holds a *marker*: the metadata of a table of any format. The
+//! listing usually shows that. But it may not have reached the marker yet, or may have resumed
+//! beyond it, and a lite vacuum does not list the table. Then the store is asked.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::Result;
 use crate::limits::REPORT_LIST_ITEMS;
-use crate::table::{ExpiredFile, Table};
+use crate::storage::Listing;
+use crate::table::{Table, TableMarker};
 
 /// What is known of the tables under one table's folder. It relies on listings being in byte order.
 pub struct NestedTables<'a> {
@@ -38,21 +39,13 @@ impl<'a> NestedTables<'a> {
         }
     }
 
-    /// The folders on the way to `key`, below the table's own.
-    fn folders_of<'k>(&self, key: &'k str) -> impl Iterator<Item = &'k str> + use<'k> {
-        let root_length = self.table.root.prefix.len();
-        let slashes = key.match_indices('/').map(|(slash, _)| slash);
-        slashes
-            .filter(move |slash| *slash >= root_length)
-            .map(|slash| &key[..=slash])
-    }
-
     /// Takes the next key of the listing. If it is a nested table's metadata, that table is found.
     pub fn note_listed(&mut self, key: &str) {
-        let marker = self.table.format.metadata_folder();
+        let markers = self.table.format.table_markers();
         let outermost = self
+            .table
             .folders_of(key)
-            .find(|folder| key[folder.len()..].starts_with(marker));
+            .find(|folder| markers.iter().any(|marker| marker.marks(folder, key)));
         self.found.extend(outermost.map(String::from));
         key.clone_into(&mut self.listed_through);
     }
@@ -63,7 +56,8 @@ impl<'a> NestedTables<'a> {
 
     /// Whether `key` is in one of the nested tables found so far.
     pub fn holds(&self, key: &str) -> bool {
-        self.folders_of(key)
+        self.table
+            .folders_of(key)
             .any(|folder| self.found.contains(folder))
     }
 
@@ -75,38 +69,61 @@ impl<'a> NestedTables<'a> {
             .collect()
     }
 
-    /// Asks the store about those folders of `files` whose metadata the listing would not have
-    /// shown.
-    pub async fn probe(&mut self, files: &[ExpiredFile]) -> Result<()> {
-        let store = self.table.store();
-        let marker = self.table.format.metadata_folder();
-        let is_known = |folder: &str| {
-            let metadata = format!("{folder}{marker}");
-            self.probed.contains(folder)
-                || (self.listed_after < metadata && metadata < self.listed_through)
-        };
-        let folders: BTreeSet<&str> = files
-            .iter()
-            .flat_map(|file| self.folders_of(&file.key))
-            .collect();
-        let unknown: Vec<String> = folders
-            .into_iter()
-            .filter(|folder| !is_known(folder))
-            .map(String::from)
-            .collect();
-        let ask = |folder: String| async move {
-            store.has_objects_under(&format!("{folder}{marker}")).await
-        };
-        let answers = stream::iter(unknown.clone())
-            .map(ask)
-            .buffered(store.capabilities().concurrency);
+    /// Asks the store about those folders of `keys` whose markers the listing would not have shown.
+    pub async fn probe(&mut self, keys: &[String]) -> Result<()> {
+        let table = self.table;
+        let folders = self.unprobed_folders(keys);
+        let mut questions = Vec::new();
+        for folder in &folders {
+            for marker in table.format.table_markers() {
+                if !self.has_listed_all_of(&format!("{folder}{}", marker.folder)) {
+                    questions.push((folder.clone(), *marker));
+                }
+            }
+        }
+        let answers = stream::iter(questions.clone())
+            .map(|(folder, marker): (String, TableMarker)| has_marker(table, folder, marker))
+            .buffered(table.store().capabilities().concurrency);
         let answers: Vec<bool> = answers.try_collect().await?;
-        for (folder, is_table) in unknown.into_iter().zip(answers) {
+        for ((folder, _), is_table) in questions.iter().zip(answers) {
             if is_table {
                 self.found.insert(folder.clone());
             }
-            self.probed.insert(folder);
         }
+        let asked_about = questions.into_iter().map(|(folder, _)| folder);
+        self.probed.extend(asked_about);
         Ok(())
     }
+
+    fn unprobed_folders(&self, keys: &[String]) -> BTreeSet<String> {
+        keys.iter()
+            .flat_map(|key| self.table.folders_of(key))
+            .filter(|folder| !self.probed.contains(*folder))
+            .map(String::from)
+            .collect()
+    }
+
+    fn has_listed_all_of(&self, prefix: &str) -> bool {
+        let began_before = self.listed_after.as_str() < prefix;
+        let has_reached = prefix < self.listed_through.as_str();
+        began_before && has_reached && !self.listed_through.starts_with(prefix)
+    }
+}
+
+async fn has_marker(table: &Table, folder: String, marker: TableMarker) -> Result<bool> {
+    let prefix = format!("{folder}{}", marker.folder);
+    if marker.endings.is_empty() {
+        return table.store().has_objects_under(&prefix).await;
+    }
+    let mut pages = table.store().list(Listing::everything(prefix));
+    while let Some(page) = pages.try_next().await? {
+        if page
+            .objects
+            .iter()
+            .any(|file| marker.marks(&folder, &file.key))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

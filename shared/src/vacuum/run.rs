@@ -14,7 +14,7 @@ use crate::budget;
 use crate::error::{ErrorKind, Failure, Result};
 use crate::host::Deadline;
 use crate::settings::Layers;
-use crate::storage::Folder;
+use crate::storage::{Folder, UnfinishedUpload};
 use crate::table::{Coverage, Cutoffs, LogReport, Prepared, Retention, RetentionRequest, Table};
 
 /// One vacuum of one table.
@@ -162,22 +162,17 @@ impl Vacuum {
         Ok(ending)
     }
 
-    /// Aborts the uploads in parts under the table's folder that are as old as an untracked file
-    /// must be.
     async fn abort_stale_uploads(
         &self,
         table: &Table,
         cutoffs: Cutoffs,
         report: &mut VacuumReport,
     ) {
-        let uploads = match table.store().unfinished_uploads(&table.root.prefix).await {
+        let uploads = match stale_uploads(table, cutoffs).await {
             Ok(uploads) => uploads,
             Err(error) => return report.warnings.push(error.to_string()),
         };
-        for upload in uploads
-            .iter()
-            .filter(|upload| upload.started <= cutoffs.untracked)
-        {
+        for upload in &uploads {
             let aborted = if self.dry_run {
                 Ok(())
             } else {
@@ -210,6 +205,17 @@ impl Vacuum {
             VacuumOutcome::Done
         };
     }
+}
+
+/// The table's own uploads in parts that are as old as an untracked file must be.
+async fn stale_uploads(table: &Table, cutoffs: Cutoffs) -> Result<Vec<UnfinishedUpload>> {
+    let mut uploads = table.store().unfinished_uploads(&table.root.prefix).await?;
+    uploads.retain(|upload| upload.started <= cutoffs.untracked);
+    let keys: Vec<String> = uploads.iter().map(|upload| upload.key.clone()).collect();
+    let mut nested = NestedTables::new(table, None);
+    nested.probe(&keys).await?;
+    uploads.retain(|upload| !nested.holds(&upload.key));
+    Ok(uploads)
 }
 
 /// Advice only, so a role that may not ask is no failure.

@@ -13,12 +13,13 @@ use super::paths::LOG_FOLDER;
 use super::properties::DELTA_PROPERTIES;
 use super::snapshot::DeltaSnapshot;
 use crate::error::Result;
+use crate::formats::markers::TABLE_MARKERS;
 use crate::host::Host;
 use crate::settings::FormatProperties;
 use crate::storage::Folder;
 use crate::table::{
-    Catalog, ChangeQuery, ChangeVisitor, ChangesRead, Search, Snapshot, Table, TableFormat, Visit,
-    search_folders,
+    Catalog, ChangeQuery, ChangeVisitor, ChangesRead, Search, Snapshot, Table, TableFormat,
+    TableMarker, Visit, search_folders,
 };
 
 /// The Delta tables in and under a folder.
@@ -54,6 +55,10 @@ struct Delta;
 impl TableFormat for Delta {
     fn metadata_folder(&self) -> &'static str {
         LOG_FOLDER
+    }
+
+    fn table_markers(&self) -> &'static [TableMarker] {
+        TABLE_MARKERS
     }
 
     fn properties(&self) -> &'static FormatProperties {

@@ -33,3 +33,4 @@ mod writers;
 pub use self::{checkpoint::checkpoint_latest, paths::Location, paths::locate};
 
 pub use self::format::FolderCatalog;
+pub use self::paths::LOG_FOLDER;

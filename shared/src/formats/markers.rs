@@ -1,0 +1,21 @@
+//! How to recognise a table by its files, even one of a format that Dredger does not work on.
+
+use super::delta::LOG_FOLDER;
+use crate::table::TableMarker;
+
+/// Delta, Hudi and Iceberg.
+pub const TABLE_MARKERS: &[TableMarker] = &[
+    TableMarker {
+        folder: LOG_FOLDER,
+        endings: &[],
+    },
+    TableMarker {
+        folder: ".hoodie/",
+        endings: &[],
+    },
+    // Any folder may be called `metadata`, so the name alone proves nothing.
+    TableMarker {
+        folder: "metadata/",
+        endings: &[".metadata.json", ".metadata.json.gz"],
+    },
+];
