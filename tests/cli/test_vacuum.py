@@ -1,6 +1,7 @@
 """`dredger vacuum`: what it deletes, and above all what it does not."""
 
 import os
+import shutil
 import time
 import uuid
 
@@ -172,6 +173,50 @@ def test_a_live_file_is_kept_when_its_folder_is_a_link_to_another_in_the_table(t
     assert cli.report("vacuum", table)["files_deleted"] == 1
     assert not orphan.exists()
     assert_same_rows(delta_rs_rows(table), rows)
+
+
+@both_modes
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]], ids=["real", "dry-run"])
+def test_a_removed_file_is_kept_while_it_is_live_through_a_link(table, mode, flags):
+    (file,) = log.live_files(tables.partitioned(table, {"1": 1}))
+    (table / "alias").symlink_to("day=1")
+    tables.commit(table, [tables.removal(file), {"add": {**file, "path": file["path"].replace("day=1", "alias")}}])
+    path = log.data_path(table, file)
+    checksum = stray(path.with_name(f".{path.name}.crc"), 0)
+    log.age(table, 30 * DAY)
+
+    assert cli.report("vacuum", table, *mode, *flags)["files_deleted"] == 0
+    assert path.exists() and checksum.exists()
+
+
+@both_modes
+def test_a_removed_file_goes_though_a_live_one_in_another_partition_has_its_name(table, mode):
+    (dead,) = log.live_files(tables.partitioned(table, {"1": 1}))
+    live = {**dead, "path": dead["path"].replace("day=1", "day=2"), "partitionValues": {"day": "2"}}
+    shutil.copytree(table / "day=1", table / "day=2")
+    tables.commit(table, [tables.removal(dead), {"add": live}])
+    log.age(table, 30 * DAY)
+
+    assert cli.report("vacuum", table, *mode)["files_deleted"] == 1
+    assert log.data_path(table, live).exists() and not log.data_path(table, dead).exists()
+
+
+@both_modes
+def test_a_removed_file_behind_a_link_out_of_the_table_is_kept(table, tmp_path, mode):
+    outside, inside = log.live_files(tables.partitioned(table, {"1": 1, "2": 1}))
+    tables.remove(table, [outside, inside])
+    log.age(table, 30 * DAY)
+    (table / "day=1").symlink_to((table / "day=1").rename(tmp_path / "elsewhere"))
+
+    assert cli.report("vacuum", table, *mode)["files_deleted"] == 1
+    assert log.data_path(table, outside).exists() and not log.data_path(table, inside).exists()
+
+
+@both_modes
+def test_a_new_upload_to_a_removed_key_is_kept(table, mode):
+    upload = stray(with_dead_file(table, 9 * DAY), 0)
+    assert cli.report("vacuum", table, *mode)["files_deleted"] == 0
+    assert upload.exists()
 
 
 @both_modes

@@ -1,6 +1,6 @@
 //! What a table's metadata says of each file: needed by a retained version, or expired.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use percent_encoding::percent_decode_str;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
@@ -23,9 +23,11 @@ pub struct ReferencedFiles {
     /// File names, without folders, of the needed files outside the table's folder. Their path may
     /// lead to this folder after all, as through a link or a bucket's alias.
     names_needed_elsewhere: HashSet<u128>,
-    /// File names of the needed files inside it, if the store has aliases: a link or a disk that
-    /// ignores case can give one folder two names.
-    names_needed_here: HashSet<u64>,
+    /// The file name and the folder of each needed file inside it, if the store has aliases: a link
+    /// or a disk that ignores case can give one folder two names.
+    names_needed_here: BTreeSet<(u64, u64)>,
+    /// The prefixes of those folders, by their hashes.
+    folders: HashMap<u64, String>,
     /// The needed keys that hold `%` escapes, fully decoded.
     needed_decoded: HashSet<u64>,
     expired: HashMap<u128, FileKind>,
@@ -37,6 +39,10 @@ fn hash(key: &str) -> u128 {
 
 fn file_name(key: &str) -> &str {
     key.rsplit('/').next().unwrap_or(key)
+}
+
+fn hash_of_name(key: &str) -> u64 {
+    xxh3_64(file_name(key).as_bytes())
 }
 
 /// Equal however many times a writer encoded the key.
@@ -55,7 +61,8 @@ impl ReferencedFiles {
             store_has_aliases: table.store().capabilities().has_aliases,
             needed: HashSet::new(),
             names_needed_elsewhere: HashSet::new(),
-            names_needed_here: HashSet::new(),
+            names_needed_here: BTreeSet::new(),
+            folders: HashMap::new(),
             needed_decoded: HashSet::new(),
             expired: HashMap::new(),
         }
@@ -69,8 +76,13 @@ impl ReferencedFiles {
         }
         self.needed.insert(hash(&key));
         if self.store_has_aliases {
+            let folder = &key[..key.len() - file_name(&key).len()];
+            let folder_hash = xxh3_64(folder.as_bytes());
+            self.folders
+                .entry(folder_hash)
+                .or_insert_with(|| folder.to_owned());
             self.names_needed_here
-                .insert(xxh3_64(file_name(&key).as_bytes()));
+                .insert((hash_of_name(&key), folder_hash));
         }
         if key.contains('%') {
             self.needed_decoded.insert(hash_decoded(&key));
@@ -98,10 +110,33 @@ impl ReferencedFiles {
     /// Whether an untracked file could be a needed one, under its folder's other name or encoded
     /// once too often.
     pub fn may_be_needed(&self, key: &str) -> bool {
-        let has_a_needed_name = self
-            .names_needed_here
-            .contains(&xxh3_64(file_name(key).as_bytes()));
-        has_a_needed_name || (key.contains('%') && self.needed_decoded.contains(&hash_decoded(key)))
+        self.has_needed_name(key)
+            || (key.contains('%') && self.needed_decoded.contains(&hash_decoded(key)))
+    }
+
+    /// Whether a needed file in the table has this key's file name. Never, in a store without
+    /// aliases.
+    pub fn has_needed_name(&self, key: &str) -> bool {
+        self.folders_needing(hash_of_name(key)).next().is_some()
+    }
+
+    /// The keys of the needed files in the table that have the file name of one of `keys`.
+    pub fn needed_namesakes(&self, keys: &BTreeSet<String>) -> BTreeSet<String> {
+        let names: BTreeSet<&str> = keys.iter().map(|key| file_name(key)).collect();
+        let mut namesakes = BTreeSet::new();
+        for name in names {
+            for folder in self.folders_needing(hash_of_name(name)) {
+                namesakes.insert(format!("{folder}{name}"));
+            }
+        }
+        namesakes
+    }
+
+    /// The folders that hold a needed file with this name.
+    fn folders_needing(&self, name_hash: u64) -> impl Iterator<Item = &String> {
+        self.names_needed_here
+            .range((name_hash, u64::MIN)..=(name_hash, u64::MAX))
+            .filter_map(|(_, folder_hash)| self.folders.get(folder_hash))
     }
 
     /// `None` unless the file was removed before the cutoff. It may be needed all the same.

@@ -187,7 +187,7 @@ fn a_resumed_vacuum_records_only_what_all_of_its_runs_covered() {
             let table = cloud.world.table();
             let mut options = Options {
                 lite,
-                time_limit: Some(Duration::from_secs(1)),
+                time_limit: Some(Duration::from_secs(2)),
                 ..Options::default()
             };
             let first = table.vacuum(&options).await.unwrap();

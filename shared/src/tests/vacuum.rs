@@ -146,6 +146,45 @@ fn a_restore_during_the_listing_saves_its_files() {
 }
 
 #[test]
+fn a_key_that_is_used_again_is_kept_until_its_new_object_is_old() {
+    for lite in [true, false] {
+        run(async {
+            let (cloud, key) = with_an_expired_file().await;
+            cloud.world.lock().plant(&key, "not yet committed");
+            let table = cloud.world.table();
+            let mut options = Options {
+                lite,
+                ..Options::default()
+            };
+            assert_eq!(table.vacuum(&options).await.unwrap().files_deleted, 0);
+
+            // A lite vacuum finds it only if no progress was recorded.
+            sleep(8 * DAY).await;
+            options.lite = true;
+            assert_eq!(table.vacuum(&options).await.unwrap().files_deleted, 1);
+        });
+    }
+}
+
+#[test]
+fn a_lite_vacuum_lists_only_where_its_files_lie() {
+    run(async {
+        let (cloud, _) = with_an_expired_file().await;
+        for number in 0..30_000 {
+            let key = format!("{TABLE}day={}/z{number}.parquet", DAYS[0]);
+            cloud.world.lock().plant(&key, "");
+        }
+        let options = Options {
+            lite: true,
+            ..Options::default()
+        };
+        let report = cloud.world.table().vacuum(&options).await.unwrap();
+        assert_eq!(report.files_deleted, 1);
+        assert!(cloud.world.lock().count("LIST") < 12);
+    });
+}
+
+#[test]
 fn a_key_that_cannot_be_deleted_is_reported() {
     run(async {
         let (cloud, key) = with_an_expired_file().await;

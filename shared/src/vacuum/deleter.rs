@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use futures::future::join_all;
 use serde_json::json;
 
+use super::aliases::spare_aliases;
 use super::nested::NestedTables;
 use super::policy::is_needed_or_its_checksum;
 use super::report::VacuumReport;
@@ -37,7 +38,7 @@ pub struct Deleter<'a> {
     live_files: LiveFiles,
 }
 
-pub fn keys_of(files: &[ExpiredFile]) -> Vec<String> {
+fn keys_of(files: &[ExpiredFile]) -> Vec<String> {
     files.iter().map(|file| file.key.clone()).collect()
 }
 
@@ -86,10 +87,13 @@ impl<'a> Deleter<'a> {
             // The journal comes first, so that nothing is ever deleted unrecorded. It may therefore
             // name a file that stays.
             self.write_journal(&files).await?;
-            // The look comes last, because a RESTORE can bring expired files back at any moment.
+            // The look comes after it, because a RESTORE can bring expired files back at any moment.
             // One that commits between the look and the delete is still missed.
             self.retention.look_again().await?;
             files.retain(|file| !is_needed_or_its_checksum(self.retention.files(), &file.key));
+        }
+        spare_aliases(self.table, self.retention.files(), &mut files).await?;
+        if !self.dry_run {
             files = self.delete(files).await?;
         }
         for file in &files {

@@ -12,12 +12,14 @@
 //!   the table's at all. So it must be a day old and older than the cutoff, look like a file of the
 //!   format's, and resemble no needed file; and the metadata must reach back to the cutoff.
 //!
-//! Three things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them
+//! Four things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them
 //! before it deletes: that the file is not in a nested table, that no live file is missing if it is
-//! untracked, and that no commit since has made it needed again.
+//! untracked, that no commit since has made it needed again, and that it is not a needed file whose
+//! folder has two names.
 //!
-//! A lite vacuum asks for no verdicts. It deletes the expired keys that are neither needed nor
-//! metadata, after the same last checks. It lists nothing, so it does not see an object's date.
+//! A lite vacuum looks up the expired keys instead of listing the table, and passes over those that
+//! a listing would not reach. The verdicts and the last checks are the same, so it deletes nothing
+//! that a full vacuum would keep.
 
 use crate::host::Time;
 use crate::storage::Meta;
@@ -50,7 +52,7 @@ pub struct DeletionPolicy {
 
 /// Hadoop's local filesystem keeps the checksum of `name` in `.name.crc`. This gives the key of
 /// `name`.
-fn checksummed_key(key: &str) -> Option<String> {
+pub fn checksummed_key(key: &str) -> Option<String> {
     let name_start = key.rfind('/').map_or(0, |slash| slash + 1);
     let name = key[name_start..].strip_prefix('.')?.strip_suffix(".crc")?;
     Some(format!("{}{name}", &key[..name_start]))

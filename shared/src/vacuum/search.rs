@@ -1,9 +1,10 @@
-//! The two ways to find expired files: in the table's metadata alone, or by listing its folder.
+//! The two ways to find expired files: in the table's metadata, or by listing its folder.
 //!
 //! Both go through the keys in byte order, so that one key can say how far they got.
 
 use futures::TryStreamExt;
 
+use super::aliases::RealFolders;
 use super::deleter::Deleter;
 use super::policy::{DeletionPolicy, Verdict};
 use crate::error::Result;
@@ -63,17 +64,49 @@ impl ExpirySearch {
             !deleter.retention.files().is_needed(&file.key) && !self.policy.is_metadata(&file.key)
         });
         files.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        let mut real_folders = RealFolders::default();
         while !files.is_empty() {
             let count = files.len().min(self.files_per_round());
             let last_key = files[count - 1].key.clone();
-            deleter
-                .round(files.drain(..count).collect(), &last_key)
-                .await?;
+            let candidates: Vec<ExpiredFile> = files.drain(..count).collect();
+            let mut keys = Vec::new();
+            for file in candidates {
+                if real_folders.lead_to(deleter.table, &file.key).await? {
+                    keys.push(file.key);
+                }
+            }
+            let to_delete = self.judge_keys(&keys, deleter).await?;
+            deleter.round(to_delete, &last_key).await?;
             if !files.is_empty() && self.last_round.has_passed() {
                 return Ok(Ending::OutOfTime);
             }
         }
         Ok(Ending::Finished)
+    }
+
+    /// Looks up expired keys, since a writer may have used one again. Returns the files to delete.
+    async fn judge_keys(
+        &self,
+        keys: &[String],
+        deleter: &mut Deleter<'_>,
+    ) -> Result<Vec<ExpiredFile>> {
+        let table = deleter.table;
+        let found = table.store().look_up(keys).await?;
+        let mut to_delete = Vec::new();
+        for file in found.into_iter().flatten() {
+            let verdict = self.policy.verdict(&file, deleter.retention);
+            match verdict {
+                Verdict::NotYet => deleter.has_left_expired_files = true,
+                Verdict::Expired(kind) => to_delete.push(ExpiredFile {
+                    key: file.key,
+                    size: file.size,
+                    kind,
+                    is_tracked: true,
+                }),
+                _ => {}
+            }
+        }
+        Ok(to_delete)
     }
 
     /// The full search.
