@@ -76,13 +76,15 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
         format!("at version {}", report.checkpoint.unwrap_or_default()),
     );
     let is_cut_short = report.outcome == CompactOutcome::OutOfTime;
+    let remaining = match report.files_remaining {
+        // Time ran out before the files were counted.
+        0 => "the work was not finished in time".to_owned(),
+        files => format!("{files} files were not reached in time"),
+    };
     row(
         is_cut_short,
         "remaining",
-        format!(
-            "{} files were not reached in time; run it again",
-            report.files_remaining
-        ),
+        format!("{remaining}; run it again"),
     );
     if let Some(estimate) = report.estimate.as_ref().filter(|_| has_changes) {
         let seconds = report.estimated_seconds.unwrap_or_default();
@@ -108,14 +110,31 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
     lines
 }
 
+/// An empty cursor stands for the start.
+fn how_to_carry_on(cursor: &str) -> String {
+    if cursor.is_empty() {
+        return "run it again".into();
+    }
+    let quoted = cursor.replace('\'', r"'\''");
+    format!("carry on with --resume-from '{quoted}'")
+}
+
 pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
     let verb = if dry_run { "Would delete" } else { "Deleted" };
     let retention = duration(Duration::from_secs(report.retention_seconds));
+    // A run that stops before it has read the table does not know the retention.
+    let is_retention_known =
+        report.retention_seconds > 0 || report.oldest_readable_version.is_some();
+    let keeping = if is_retention_known {
+        format!(", keeping {retention}")
+    } else {
+        String::new()
+    };
     let files = report.files_deleted;
     let bytes = size(report.bytes_deleted);
     let deleted = &report.deleted;
     let mut lines = vec![format!(
-        "{verb} {files} files ({bytes}) from {}, keeping {retention}",
+        "{verb} {files} files ({bytes}) from {}{keeping}",
         report.table
     )];
     let kinds = [
@@ -165,10 +184,7 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
         .as_ref()
         .filter(|_| report.outcome != VacuumOutcome::Done)
     {
-        lines.push(format!(
-            "  time ran out; carry on with --resume-from '{}'",
-            cursor.replace('\'', r"'\''")
-        ));
+        lines.push(format!("  time ran out; {}", how_to_carry_on(cursor)));
     }
     lines.extend(problems(
         &report.failures,
@@ -181,11 +197,13 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
 pub fn maintenance(report: &MaintainReport, dry_run: bool) -> Vec<String> {
     let mut lines = [compaction(&report.compact), vacuum(&report.vacuum, dry_run)].concat();
     if let Some(log) = &report.log {
-        let checkpoint = log
-            .checkpoint
-            .map_or("no checkpoint due".into(), |version| {
-                format!("checkpoint at version {version}")
-            });
+        // A checkpoint that was due may have been refused, or cut short.
+        let is_complete = log.warnings.is_empty() && report.vacuum.cursor.is_none();
+        let checkpoint = match log.checkpoint {
+            Some(version) => format!("checkpoint at version {version}"),
+            None if is_complete => "no checkpoint due".to_owned(),
+            None => "no checkpoint".to_owned(),
+        };
         let verb = if dry_run { "to delete" } else { "deleted" };
         lines.push(format!(
             "Log: {checkpoint}, {} expired files {verb}",

@@ -100,8 +100,9 @@ def test_neither_a_checkpoint_nor_vacuum_settles_a_dispute(table, order):
     log.make_checkpoint_due(table)
     log.age(table, 60 * DAY)
 
-    cli.run("maintain", table, *UPKEEP_ONLY)
+    said = cli.run("maintain", table, *UPKEEP_ONLY).stdout
 
+    assert "no checkpoint was written" in said and "no checkpoint due" not in said
     assert_read_as_before(table, before)
     assert log.data_path(table, file).exists()
     # With the file or without it, a checkpoint would change some reader's rows.

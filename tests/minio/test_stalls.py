@@ -3,7 +3,7 @@
 import pytest
 
 from minio.tables import create, ids_of, our_versions, read_copy
-from support.cli import report
+from support.cli import report, run
 from support.fake_lambda import sqs_batch
 
 SHORT_TIMEOUT_SECONDS = 1
@@ -91,3 +91,14 @@ def test_a_function_that_did_nothing_in_its_time_ends_in_a_counted_failure(s3, l
     assert worker.sent[name] == []
     assert worker.metric("Failures") == 1
     assert "time" in worker.errors()[0].replace("timestamp", "")
+
+
+@pytest.mark.parametrize("command", ["compact", "vacuum"])
+def test_a_run_that_never_read_the_table_reports_nothing_that_it_does_not_know(s3, lake, s3_env, command):
+    table = create(lake / "events")
+    stall_bucket(s3, lake)
+
+    said = run(command, table, "--time-limit", "100ms", status=None, env=s3_env).stdout
+
+    assert "run it again" in said
+    assert not any(words in said for words in ("0 files were not reached", "keeping 0s", "--resume-from"))
