@@ -171,8 +171,9 @@ impl CommitBatcher<'_> {
     fn warn_of_vacuum(&mut self) {
         let warning = "a merge was dropped, because another engine's vacuum deleted its new files before their \
                        commit, or was about to; give that vacuum a retention of a day or more, and compact again";
-        if !self.report.warnings.iter().any(|given| given == warning) {
-            self.report.warnings.push(warning.into());
+        let warning = warning.to_owned();
+        if !self.report.warnings.contains(&warning) {
+            self.report.warnings.push(warning);
         }
     }
 
