@@ -1,6 +1,7 @@
 """`dredger vacuum`: what it deletes, and above all what it does not."""
 
 import os
+import shutil
 import time
 import uuid
 
@@ -175,6 +176,50 @@ def test_a_live_file_is_kept_when_its_folder_is_a_link_to_another_in_the_table(t
 
 
 @both_modes
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]], ids=["real", "dry-run"])
+def test_a_removed_file_is_kept_while_it_is_live_through_a_link(table, mode, flags):
+    (file,) = log.live_files(tables.partitioned(table, {"1": 1}))
+    (table / "alias").symlink_to("day=1")
+    tables.commit(table, [tables.removal(file), {"add": {**file, "path": file["path"].replace("day=1", "alias")}}])
+    path = log.data_path(table, file)
+    checksum = stray(path.with_name(f".{path.name}.crc"), 0)
+    log.age(table, 30 * DAY)
+
+    assert cli.report("vacuum", table, *mode, *flags)["files_deleted"] == 0
+    assert path.exists() and checksum.exists()
+
+
+@both_modes
+def test_a_removed_file_goes_though_a_live_one_in_another_partition_has_its_name(table, mode):
+    (dead,) = log.live_files(tables.partitioned(table, {"1": 1}))
+    live = {**dead, "path": dead["path"].replace("day=1", "day=2"), "partitionValues": {"day": "2"}}
+    shutil.copytree(table / "day=1", table / "day=2")
+    tables.commit(table, [tables.removal(dead), {"add": live}])
+    log.age(table, 30 * DAY)
+
+    assert cli.report("vacuum", table, *mode)["files_deleted"] == 1
+    assert log.data_path(table, live).exists() and not log.data_path(table, dead).exists()
+
+
+@both_modes
+def test_a_removed_file_behind_a_link_out_of_the_table_is_kept(table, tmp_path, mode):
+    outside, inside = log.live_files(tables.partitioned(table, {"1": 1, "2": 1}))
+    tables.remove(table, [outside, inside])
+    log.age(table, 30 * DAY)
+    (table / "day=1").symlink_to((table / "day=1").rename(tmp_path / "elsewhere"))
+
+    assert cli.report("vacuum", table, *mode)["files_deleted"] == 1
+    assert log.data_path(table, outside).exists() and not log.data_path(table, inside).exists()
+
+
+@both_modes
+def test_a_new_upload_to_a_removed_key_is_kept(table, mode):
+    upload = stray(with_dead_file(table, 9 * DAY), 0)
+    assert cli.report("vacuum", table, *mode)["files_deleted"] == 0
+    assert upload.exists()
+
+
+@both_modes
 @pytest.mark.parametrize("storage", ["u", "p"])
 def test_a_live_deletion_vector_and_its_file_are_kept(table, mode, storage):
     tables.small_files(table, 1, features=["deletionVectors"])
@@ -217,6 +262,25 @@ def test_nested_tables_are_kept_and_reported(table):
     assert [log.contents(inner) for inner in nested] == untouched
     assert sorted(name.rstrip("/").rsplit("/")[-1] for name in done["nested_tables"]) == ["deep", "inner"]
     assert not dead.exists()
+
+
+@pytest.mark.parametrize(
+    ("marker", "is_table"),
+    [
+        ("metadata/00001-a.metadata.json", True),
+        ("metadata/v1.metadata.json.gz", True),
+        (".hoodie/hoodie.properties", True),
+        ("metadata/notes.json", False),
+    ],
+)
+def test_a_nested_table_of_another_format_is_kept(table, marker, is_table):
+    log.age(tables.small_files(table), 30 * DAY)
+    stray(table / "inner" / marker, 30 * DAY)
+    data = stray(table / "inner" / "data" / "f.parquet", 30 * DAY)
+
+    done = cli.report("vacuum", table)
+
+    assert (data.exists(), done["nested_tables"]) == (is_table, ["inner"] if is_table else [])
 
 
 def test_foreign_files_are_kept_and_reported_and_hidden_ones_ignored(table):

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use futures::future::join_all;
 use serde_json::json;
 
+use super::aliases::spare_aliases;
 use super::nested::NestedTables;
 use super::policy::is_needed_or_its_checksum;
 use super::report::VacuumReport;
@@ -35,6 +36,10 @@ pub struct Deleter<'a> {
     dry_run: bool,
     journal: Option<&'a Folder>,
     live_files: LiveFiles,
+}
+
+fn keys_of(files: &[ExpiredFile]) -> Vec<String> {
+    files.iter().map(|file| file.key.clone()).collect()
 }
 
 impl<'a> Deleter<'a> {
@@ -72,7 +77,7 @@ impl<'a> Deleter<'a> {
     /// Deletes those of `files` that pass the last checks, and moves the cursor to the key
     /// `through`.
     pub async fn round(&mut self, mut files: Vec<ExpiredFile>, through: &str) -> Result<()> {
-        self.nested.probe(&files).await?;
+        self.nested.probe(&keys_of(&files)).await?;
         files.retain(|file| !self.nested.holds(&file.key));
         let has_untracked = files.iter().any(|file| !file.is_tracked);
         if has_untracked && self.check_live_files().await? == LiveFiles::OneMissing {
@@ -82,10 +87,13 @@ impl<'a> Deleter<'a> {
             // The journal comes first, so that nothing is ever deleted unrecorded. It may therefore
             // name a file that stays.
             self.write_journal(&files).await?;
-            // The look comes last, because a RESTORE can bring expired files back at any moment.
+            // The look comes after it, because a RESTORE can bring expired files back at any moment.
             // One that commits between the look and the delete is still missed.
             self.retention.look_again().await?;
             files.retain(|file| !is_needed_or_its_checksum(self.retention.files(), &file.key));
+        }
+        spare_aliases(self.table, self.retention.files(), &mut files).await?;
+        if !self.dry_run {
             files = self.delete(files).await?;
         }
         for file in &files {
@@ -139,7 +147,7 @@ impl<'a> Deleter<'a> {
 
     /// Returns the files that are gone, and reports the others.
     async fn delete(&mut self, mut files: Vec<ExpiredFile>) -> Result<Vec<ExpiredFile>> {
-        let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
+        let keys = keys_of(&files);
         let requests = keys
             .chunks(KEYS_PER_REQUEST)
             .map(|batch| self.table.store().delete(batch));

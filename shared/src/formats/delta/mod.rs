@@ -15,6 +15,7 @@ mod health;
 mod history;
 mod indexed;
 mod listing;
+mod other_vacuums;
 mod output_schema;
 mod paths;
 mod properties;
@@ -32,3 +33,4 @@ mod writers;
 pub use self::{checkpoint::checkpoint_latest, paths::Location, paths::locate};
 
 pub use self::format::FolderCatalog;
+pub use self::paths::LOG_FOLDER;
