@@ -141,6 +141,9 @@ def test_a_template_parameter_takes_what_it_took(template, name):
             assert current[limit] <= released[limit]
         elif limit.startswith("Max"):
             assert current[limit] >= released[limit]
+        elif name == "DataBucket" and limit == "AllowedPattern":
+            # No stack ever worked on a directory bucket, so refusing one takes nothing away.
+            assert current[limit].removeprefix("(?!.*--x-s3$)") == released[limit]
         else:
             assert current[limit] == released[limit]
 

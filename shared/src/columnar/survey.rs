@@ -27,6 +27,11 @@ pub struct Density {
 impl Density {
     /// Takes the next page.
     pub fn add(&mut self, bytes: u64, rows: u64) {
+        if bytes >= STRETCH_BYTES {
+            // The small rows before it must not hide it.
+            self.bytes = 0;
+            self.rows = 0;
+        }
         self.bytes = self.bytes.saturating_add(bytes);
         self.rows += rows;
         if self.bytes >= STRETCH_BYTES {

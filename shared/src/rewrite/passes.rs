@@ -26,7 +26,10 @@ impl Rewrite {
             self.adopt_shredding(first).await?;
         }
         let mut may_join = self.layout.is_none() && self.folder.store.capabilities().copies_parts;
-        while !inputs.is_empty() && !(pace.is_time_to_stop() && progress.has_finished_a_result) {
+        while !inputs.is_empty() {
+            if pace.is_time_to_stop() && progress.has_finished_a_result {
+                break;
+            }
             let mut writer = ResultWriter::new(&self, progress, emit);
             let alike = encrypted_like_the_first(&inputs);
             let pass = match &self.layout {

@@ -63,7 +63,7 @@ async fn on_disk<T: Send + 'static>(
         } else {
             Error::transient
         };
-        describe(format!("/{key}: {error}")).with_remedy(format!("{remedy}"))
+        describe(format!("/{key}: {error}")).with_remedy(remedy.to_string())
     })
 }
 

@@ -30,7 +30,6 @@ pub fn describe_partition(names: &[String], partition: &Partition) -> String {
 pub struct FileIdentity(pub u128);
 
 /// A file of a table, as its format records it.
-
 pub trait DataFile: Any + Send + Sync {
     /// As the table's metadata spells it.
     fn path(&self) -> &str;

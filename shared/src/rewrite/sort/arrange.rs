@@ -85,5 +85,5 @@ async fn choose(
     let sample = sample::leading(group, rewrite).await?;
     let schema = rewrite.schema.clone();
     let memory = rewrite.memory;
-    Ok(blocking(move || vorder::search(keys, &sample, &schema, memory, deadline)).await??)
+    blocking(move || vorder::search(keys, &sample, &schema, memory, deadline)).await?
 }

@@ -84,8 +84,8 @@ pub async fn leading(group: &[Arc<Input>], rewrite: &Rewrite) -> Result<Vec<Reco
         for batch in
             DecodedRows::new(row_group, &rewrite.schema, &rewrite.schema.all_columns()).flatten()
         {
-            rows = rows + batch.num_rows();
-            bytes = bytes + batch.get_array_memory_size() as u64;
+            rows += batch.num_rows();
+            bytes += batch.get_array_memory_size() as u64;
             sample.push(batch);
             if rows >= SAMPLE_ROWS || bytes >= rewrite.memory.decoded() / 4 {
                 return Ok(sample);

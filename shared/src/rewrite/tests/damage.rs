@@ -7,11 +7,11 @@ use parquet::basic::Compression;
 use super::{files, rewrite, shape};
 use crate::columnar::{Footer, SchemaCache, rle};
 
-fn cases(default: u64) -> u64 {
+pub fn cases(default: u64) -> u64 {
     std::env::var("DREDGER_FUZZ_CASES").map_or(default, |cases| cases.parse().unwrap())
 }
 
-fn mutate(random: &mut Rng, file: &[u8]) -> Bytes {
+pub fn mutate(random: &mut Rng, file: &[u8]) -> Bytes {
     let mut bytes = file.to_vec();
     for _ in 0..random.usize(1..4) {
         // Headers crowd the start of a file, and the footer its end.

@@ -186,7 +186,7 @@ fn merged_pages_equal_decoded_rows() {
 #[test]
 fn copied_row_groups_equal_decoded_rows() {
     let copied: u64 = (0..6)
-        .map(|seed| compare_paths(seed, &[100_000, 50, 100_001], true).copied)
+        .map(|seed| compare_paths(seed, &[100_000, 100_001, 50], true).copied)
         .sum();
     assert!(copied > 10, "{copied}");
 }

@@ -52,7 +52,7 @@ pub fn schema(random: &mut Rng) -> SchemaRef {
     Arc::new(Schema::new((0..count).map(field).collect::<Vec<_>>()))
 }
 
-fn column(random: &mut Rng, field: &Field, rows: usize) -> ArrayRef {
+pub fn column(random: &mut Rng, field: &Field, rows: usize) -> ArrayRef {
     let null_share = if field.is_nullable() {
         random.choice([0.0, 0.0, 0.1, 0.9, 1.0]).unwrap()
     } else {
@@ -96,6 +96,7 @@ fn column(random: &mut Rng, field: &Field, rows: usize) -> ArrayRef {
         DataType::Boolean => Arc::new(values.map(|n| n.map(|n| n < 0)).collect::<BooleanArray>()),
         DataType::Int8 => cast(&map(&|n| n >> 56)),
         DataType::Int32 => cast(&map(&|n| n >> 32)),
+        DataType::Timestamp(arrow_schema::TimeUnit::Millisecond, _) => cast(&map(&|n| n >> 16)),
         DataType::Date32 => cast(&map(&|n| n >> 45)),
         DataType::Float32 => Arc::new(
             values

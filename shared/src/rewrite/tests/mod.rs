@@ -3,7 +3,11 @@
 mod damage;
 mod differential;
 mod files;
+mod handmade;
 mod in_store;
+mod leaves;
+mod nested;
+mod row_density;
 
 use std::sync::{Arc, Mutex};
 
@@ -49,19 +53,27 @@ fn rewrite(
     shape: OutputSchema,
     adjust: impl FnOnce(&mut Rewrite, &World),
 ) -> crate::Result<Outcome> {
+    rewrite_with(files, shape, |_| {}, adjust)
+}
+
+/// `describe` adds what the table knows of each input.
+fn rewrite_with(
+    files: &[Bytes],
+    shape: OutputSchema,
+    describe: impl Fn(&mut Input),
+    adjust: impl FnOnce(&mut Rewrite, &World),
+) -> crate::Result<Outcome> {
     crate::tests::run(async {
         let world = World::new(0);
         let folder = world.folder("files");
         let input = |(id, bytes): (usize, &Bytes)| {
             let key = folder.key(&id.to_string());
             world.lock().write(&key, bytes.clone());
-            Arc::new(Input {
-                rewrite_alone: true,
-                ..Input::new(
-                    id,
-                    RemoteFile::new(folder.store.clone(), key, bytes.len() as u64),
-                )
-            })
+            let file = RemoteFile::new(folder.store.clone(), key, bytes.len() as u64);
+            let mut input = Input::new(id, file);
+            input.rewrite_alone = true;
+            describe(&mut input);
+            Arc::new(input)
         };
         let inputs = files.iter().enumerate().map(input).collect();
         let mut rewrite = Rewrite {
