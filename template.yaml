@@ -41,8 +41,8 @@ Parameters:
     AllowedValues: [x86_64, arm64]
   CompactMemoryMB:
     Type: Number
-    Default: 3008
-    Description: Memory of the compact function. New accounts allow no more than 3008.
+    Default: 768
+    Description: Memory of the compact function. More costs more per GB, and sorts faster. New accounts allow up to 3008.
     MinValue: 512
     MaxValue: 10240
   CompactStorageMB:

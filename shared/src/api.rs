@@ -77,7 +77,7 @@ impl Options {
             layers: self.layers(),
             dry_run: self.dry_run,
             deadline,
-            memory: Memory(self.memory.unwrap_or(budget::DEFAULT_MEMORY)),
+            memory: self.memory.map(Memory),
             started: table.host.now(),
             progress: self.progress.clone(),
             may_checkpoint: true,

@@ -83,6 +83,8 @@ pub const FOR_CONTINUING_THE_SWEEP: Reserve = Reserve::new(0.15, 10);
 // Memory.
 
 pub const DEFAULT_MEMORY: u64 = 2 * GIB;
+/// The size of the compact function in `template.yaml`, which a dry run prices unless it is given another.
+pub const FUNCTION_MEMORY: u64 = 768 * MIB;
 pub const MIN_MEMORY: u64 = 64 * MIB;
 /// How much of a table's metadata a snapshot keeps, so that scanning it again costs no request.
 pub const KEPT_METADATA_BYTES: u64 = 32 * MIB;

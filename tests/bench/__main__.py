@@ -27,6 +27,7 @@ SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "functions": functions.functions,
     "scale": scale.scale,
     "s3": remote.s3,
+    "sizes": remote.sizes,
     "assembly": assembly.assembly,
     "partition": partition.partition,
     "spark": local.spark,

@@ -1,7 +1,6 @@
 """One partition of 10 GB through the real compact function, which must requeue itself to finish."""
 
 import os
-import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from unittest.mock import patch
 
 from bench.assembly import start_like
 from bench.big_log import commit_bytes
+from bench.cost import template_memory_mb
 from bench.harness import Bench
 from bench.results import Table, at_least, seconds, within_memory
 from bench.tables import row_count, source
@@ -19,18 +19,11 @@ from support import log, minio
 from support.cli import Json
 from support.fake_lambda import Function, start_function
 from support.minio import Minio, Prefix, commit_name
-from support.paths import ROOT
 
 FULL_BYTES = 10e9
 # Far below Lambda's longest, so that the job takes several invocations.
 FULL_TIMEOUT_SECONDS = 30
 SHORTEST_TIMEOUT_SECONDS = 5
-
-
-def _template_memory_mb() -> int:
-    template = (ROOT / "template.yaml").read_text()
-    (default,) = re.findall(r"\n  CompactMemoryMB:\n(?:    .*\n)*?    Default: (\d+)", template)
-    return int(default)
 
 
 @contextmanager
@@ -95,7 +88,7 @@ def _run_to_the_end(table: Prefix, memory_mb: int, timeout_seconds: float) -> Js
 
 
 def partition(bench: Bench) -> list[Table]:
-    memory_mb = bench.function_mb or _template_memory_mb()
+    memory_mb = bench.function_mb or template_memory_mb()
     timeout_seconds = max(SHORTEST_TIMEOUT_SECONDS, FULL_TIMEOUT_SECONDS * bench.size)
     before, after = bench.scratch / "partition-before", bench.scratch / "partition-after"
     with _minio_in(bench.scratch / "partition") as (server, data):

@@ -3,23 +3,19 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
+from statistics import mean
 
+from bench.cost import LATENCY_SECONDS, cost_of, template_memory_mb
 from bench.harness import Bench, Runs, delta_rs, dredger
-from bench.local import SPEED_UPS
-from bench.results import Table, at_least, at_most, megabytes, seconds
+from bench.local import REAL_SPEED_UPS, SPEED_UPS
+from bench.results import Row, Table, at_least, at_most, megabytes, seconds, within_memory
 from bench.tables import check_rows, fresh_copy, source
 from support.cli import Json
-from support.minio import Minio, start_minio
+from support.minio import Minio, Prefix, start_minio
 from support.proxy import proxy_to
 
-LATENCY_SECONDS = 0.02
-# Lambda gives one vCPU for each 1,769 MB.
-LAMBDA_MEMORY_MB = 2 * 1769
-LAMBDA_BYTES_PER_SECOND = 625e6 / 8
-USD_PER_GB_SECOND = 0.0000166667
-USD_PER_READ, USD_PER_WRITE_OR_LIST = 0.0004 / 1000, 0.005 / 1000
-S3_TABLES_USD_PER_GB, S3_TABLES_USD_PER_OBJECT = 0.005, 0.002 / 1000
-GB = 1 << 30
+FUNCTION_SIZES_MB = 512, 768, 1024, 1769, 3008
+SIZING_TABLES = "wide", "stream", "batch", "nested", "deleted"
 
 
 def _counts(operations: Counter[str]) -> Json:
@@ -27,12 +23,16 @@ def _counts(operations: Counter[str]) -> Json:
     return {"gets": operations["GetObject"] + operations["ListObjects"], "reads": reads, "requests": operations.total()}
 
 
-def _ours(bench: Bench, server: Minio, name: str) -> Runs:
-    table, samples = (server.new_bucket() / name).upload(source(name)), []
+def _upload(server: Minio, name: str) -> Prefix:
+    return (server.new_bucket() / name).upload(source(name))
+
+
+def _ours(bench: Bench, table: Prefix, name: str, memory_mb: int) -> Runs:
+    server, samples = table.server, []
     original, copy = set(table.etags()), fresh_copy(source(name), bench.scratch / f"s3-{name}")
     for repeat in range(bench.repeats):
         with proxy_to(server.port, LATENCY_SECONDS) as proxy:
-            report = dredger("compact", table, env=server.variables(proxy.url))
+            report = dredger("compact", table, "--memory", f"{memory_mb}MiB", env=server.variables(proxy.url))
         if report["files_removed"] != report["files_before"]:
             raise RuntimeError(f"{table} was not compacted: {report}")
         samples.append({**report, **_counts(proxy.operations())})
@@ -47,7 +47,7 @@ def _ours(bench: Bench, server: Minio, name: str) -> Runs:
 
 def _theirs(bench: Bench, server: Minio) -> list[Json]:
     """It spends its time waiting for replies, so the repeats run at once, each on its own table."""
-    tables = [(server.new_bucket() / "trickle").upload(source("trickle")) for _ in range(bench.repeats)]
+    tables = [_upload(server, "trickle") for _ in range(bench.repeats)]
 
     def run(table: object) -> Json:
         with proxy_to(server.port, LATENCY_SECONDS) as proxy:
@@ -58,25 +58,42 @@ def _theirs(bench: Bench, server: Minio) -> list[Json]:
         return list(pool.map(run, tables))
 
 
-def _cost(name: str, ours: Runs) -> dict[str, str]:
-    read, reads = ours.median("bytes_removed"), ours.median("reads")
-    billed = max(ours.seconds, (read + ours.bytes_added) / LAMBDA_BYTES_PER_SECOND)
-    compute = billed * LAMBDA_MEMORY_MB / 1024 * USD_PER_GB_SECOND
-    requests = reads * USD_PER_READ + (ours.median("requests") - reads) * USD_PER_WRITE_OR_LIST
-    s3_tables = read / GB * S3_TABLES_USD_PER_GB + ours.median("files_removed") * S3_TABLES_USD_PER_OBJECT
-    prices = {"Lambda": compute, "S3 requests": requests, "Total": compute + requests, "S3 Tables": s3_tables}
+def _cost_row(name: str, ours: Runs, memory_mb: int) -> Row:
+    cost = cost_of(ours, memory_mb)
+    prices = {"Lambda": cost.function, "S3 requests": cost.requests, "Total": cost.total, "S3 Tables": cost.s3_tables}
     return {
         "Table": name,
         "Measured": seconds(ours.seconds),
-        "Billed": seconds(billed),
+        "Billed": seconds(cost.billed_seconds),
         "Requests": f"{ours.median('requests'):,.0f}",
-        **{f"{item}, $/GB": f"{usd / (read / GB):.4f}" for item, usd in prices.items()},
+        **{f"{item}, $/GB": f"{usd:.5f}" for item, usd in prices.items()},
+        "Share (aim: 10%)": f"{cost.total / cost.s3_tables:.0%}",
     }
 
 
-def s3(bench: Bench) -> list[Table]:
+def sizes(bench: Bench) -> list[Table]:
     with start_minio() as server:
-        runs = {name: _ours(bench, server, name) for name in SPEED_UPS}
+        tables = {name: _upload(server, name) for name in SIZING_TABLES}
+        rows = []
+        for memory_mb in FUNCTION_SIZES_MB:
+            runs = {name: _ours(bench, table, name, memory_mb) for name, table in tables.items()}
+            costs = {name: cost_of(ours, memory_mb).total for name, ours in runs.items()}
+            rows.append(
+                {
+                    "Function": f"{memory_mb:,} MB",
+                    **{name: f"{usd:.5f}" for name, usd in costs.items()},
+                    "Mean, $/GB": f"{mean(costs.values()):.5f}",
+                    "Peak memory": within_memory(max(ours.peak_bytes for ours in runs.values()), memory_mb),
+                }
+            )
+    return [rows]
+
+
+def s3(bench: Bench) -> list[Table]:
+    memory_mb = template_memory_mb()
+    with start_minio() as server:
+        names = [*SPEED_UPS, *REAL_SPEED_UPS]
+        runs = {name: _ours(bench, _upload(server, name), name, memory_mb) for name in names}
         samples = bench.baseline(f"delta-rs-{version('deltalake')}-trickle-s3", lambda: _theirs(bench, server))
     ours, theirs = runs["trickle"], Runs(samples, source("trickle"))
     race = [
@@ -99,4 +116,4 @@ def s3(bench: Bench) -> list[Table]:
             "Target": f"Ratio: {at_most(ours.bytes_added / theirs.bytes_added, 1.05)}",
         },
     ]
-    return [race, [_cost(name, ours) for name, ours in runs.items()]]
+    return [race, [_cost_row(name, ours, memory_mb) for name, ours in runs.items()]]

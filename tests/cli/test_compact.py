@@ -8,6 +8,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from support import cli, log, tables
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
+from support.stack_template import load_template
 
 
 def test_the_report_agrees_with_the_log(table):
@@ -213,3 +214,15 @@ def test_a_dry_run_predicts_and_prices_the_work_and_changes_nothing(table, tmp_p
     done = cli.report("compact", table)
     assert all(plan[key] == done[key] for key in ("files_removed", "bytes_removed", "files_added", "partitions"))
     assert done["estimate"] is None
+
+
+def test_a_dry_run_prices_the_function_that_the_template_deploys(table):
+    tables.partitioned(table, {"a": 3})
+    deployed_mb = load_template()["Parameters"]["CompactMemoryMB"]["Default"]
+
+    plan = cli.report("compact", table, "--dry-run")
+    deployed = cli.report("compact", table, "--dry-run", "--memory", f"{deployed_mb}MiB")
+    larger = cli.report("compact", table, "--dry-run", "--memory", "10GiB")
+
+    assert plan["estimate"]["assumptions"] == deployed["estimate"]["assumptions"]
+    assert plan["estimated_usd"] == deployed["estimated_usd"] < larger["estimated_usd"]

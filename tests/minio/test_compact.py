@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import WriterProperties, write_deltalake
 
@@ -41,6 +42,21 @@ def test_a_second_run_reads_no_data_and_writes_nothing(bucket, proxy, env, tmp_p
     assert report("compact", table, env=env)["outcome"] == "nothing-to-do"
     assert {request.method for request in proxy.requests} <= {"GET", "HEAD"}
     assert data_reads(proxy) == []
+
+
+def test_with_memory_to_spare_an_output_goes_up_in_few_parts(bucket, proxy, env, tmp_path):
+    rng = np.random.default_rng(1)
+    for _ in range(4):
+        write_deltalake(tmp_path, pa.table({"noise": rng.integers(0, 2**63, 1_400_000)}), mode="append")
+    table = (bucket / "parts").upload(tmp_path)
+
+    done = report("compact", table, "--memory", "768MiB", env=env)
+
+    assert 40 * MIB < done["bytes_added"] < 64 * MIB
+    assert proxy.operations()["UploadPart"] == 2
+    (output,) = of_kind(table.commit(done["version"]), "add")
+    written = pq.read_table(pa.BufferReader(table.get(output["path"])))
+    assert written.sort_by("noise") == delta_rs_arrow(tmp_path).sort_by("noise")
 
 
 def test_large_files_are_read_in_ranges_and_written_in_parts(server, bucket, proxy, env, tmp_path):

@@ -131,7 +131,9 @@ def test_a_template_parameter_takes_what_it_took(template, name):
     released = TEMPLATE["parameters"][name]
     current = template["parameters"][name]
     assert current["Type"] == released["Type"]
-    assert current.get("Default") == released.get("Default")
+    # The function's size changes what a job costs, not what it does, and `sam deploy` keeps a stack's own value.
+    if name != "CompactMemoryMB":
+        assert current.get("Default") == released.get("Default")
     # A limit may be lifted, and a list may grow. Whether another pattern is wider cannot be told.
     for limit in current.keys() - {"Type", "Default"}:
         assert limit in released

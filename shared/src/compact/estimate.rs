@@ -8,7 +8,7 @@ use crate::budget::Memory;
 use crate::limits::MIB;
 use crate::rewrite::{GROUP_BYTES, Layout};
 use crate::settings::Settings;
-use crate::storage::{PART_BYTES, prices};
+use crate::storage::{prices, thrifty_part_bytes};
 
 const FIXED_SECONDS: f64 = 0.02;
 const CORE_SECONDS_PER_FILE: f64 = 60e-6;
@@ -25,6 +25,7 @@ pub struct Conditions<'a> {
     pub layout: Option<&'a Layout>,
     pub columns: usize,
     pub memory: Memory,
+    pub function_memory: Memory,
     pub is_remote: bool,
 }
 
@@ -79,7 +80,7 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
     ];
     estimate
         .assumptions
-        .extend(prices::assumptions(conditions.memory.0));
+        .extend(prices::assumptions(conditions.function_memory.0));
 }
 
 fn add_amounts(report: &mut CompactReport, bins: &[Bin], settings: &Settings) {
@@ -107,8 +108,9 @@ fn price(report: &mut CompactReport, conditions: &Conditions) {
     let files = report.files_removed as f64;
     let mib = report.bytes_removed as f64 / MIB as f64;
     let core_seconds = conditions.core_seconds(files, mib);
+    // As much is written as is read.
     let network_seconds =
-        (mib / prices::NETWORK_MIB_PER_SECOND).max(files * prices::SECONDS_PER_READ);
+        (2.0 * mib / prices::NETWORK_MIB_PER_SECOND).max(files * prices::SECONDS_PER_READ);
 
     let computing_here = core_seconds / rayon::current_num_threads() as f64;
     let seconds_here = if conditions.is_remote {
@@ -122,11 +124,12 @@ fn price(report: &mut CompactReport, conditions: &Conditions) {
         0.0
     });
 
-    let memory = conditions.memory.0;
+    let memory = conditions.function_memory.0;
     let function_seconds = (core_seconds / prices::function_cores(memory)).max(network_seconds);
+    let part_bytes = thrifty_part_bytes(conditions.function_memory.uploads()) as u64;
     let writes = report
         .files_added
-        .saturating_add(report.bytes_added / PART_BYTES as u64) as f64;
+        .saturating_add(report.bytes_added / part_bytes) as f64;
     let requests_usd = files * prices::USD_PER_READ + writes * prices::USD_PER_WRITE;
     report.estimated_usd = Some(prices::function_usd(memory, function_seconds) + requests_usd);
 }

@@ -47,7 +47,7 @@ impl Compaction {
         table: &Table,
         snapshot: &mut Option<Arc<dyn Snapshot>>,
     ) -> Result<CompactReport> {
-        if self.memory.0 < budget::MIN_MEMORY {
+        if self.working_memory().0 < budget::MIN_MEMORY {
             return Err(Error::usage("memory is below 64 MiB").with_remedy("allow at least that"));
         }
         let clock = Instant::now();
@@ -139,7 +139,8 @@ impl RunningCompaction<'_> {
                 settings,
                 layout: recipe.layout.as_ref(),
                 columns: recipe.schema.leaf_count(),
-                memory: self.task.memory,
+                memory: self.task.working_memory(),
+                function_memory: self.task.priced_memory(),
                 is_remote: self.table.store().capabilities().is_remote,
             };
             add_estimate(&mut self.report, &plan.bins, &conditions);
@@ -223,7 +224,7 @@ impl RunningCompaction<'_> {
             table: self.table,
             prepared,
             recipe,
-            memory: self.task.memory,
+            memory: self.task.working_memory(),
             deadline: abandon_at.leaving(budget::FOR_OVERRUNNING),
             events,
         };

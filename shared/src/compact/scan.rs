@@ -131,7 +131,7 @@ impl<'a> FileScan<'a> {
         if !may_take {
             return;
         }
-        if held.files.len() >= self.task.memory.planned_files() {
+        if held.files.len() >= self.task.working_memory().planned_files() {
             held.surplus_files += 1;
             return;
         }
@@ -166,7 +166,8 @@ impl<'a> FileScan<'a> {
     }
 
     fn defer_last_partitions(&mut self) {
-        while self.files_held > self.task.memory.planned_files() && self.found.partitions.len() > 1
+        while self.files_held > self.task.working_memory().planned_files()
+            && self.found.partitions.len() > 1
         {
             let Some((partition, held)) = self.found.partitions.pop_last() else {
                 break;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::filter::Selection;
-use crate::budget::Memory;
+use crate::budget::{self, Memory};
 use crate::error::{Error, Result};
 use crate::host::{Deadline, Time};
 use crate::plan::Pass;
@@ -53,10 +53,22 @@ pub struct Compaction {
     pub layers: Layers,
     pub dry_run: bool,
     pub deadline: Deadline,
-    pub memory: Memory,
+    /// `None` unless the user or the function's size has set it.
+    pub memory: Option<Memory>,
     /// When the job began, in its first hop.
     pub started: Time,
     pub progress: Option<Progress>,
     /// Whether to write a checkpoint if the writers have long left the table without one.
     pub may_checkpoint: bool,
+}
+
+impl Compaction {
+    pub fn working_memory(&self) -> Memory {
+        self.memory.unwrap_or(Memory(budget::DEFAULT_MEMORY))
+    }
+
+    /// The size of the function that a dry run prices.
+    pub fn priced_memory(&self) -> Memory {
+        self.memory.unwrap_or(Memory(budget::FUNCTION_MEMORY))
+    }
 }

@@ -13,10 +13,10 @@ use crate::budget::Memory;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::catalog;
 use crate::host::Host;
+use crate::limits;
 use crate::settings::{Layers, Place, Rules};
 use crate::storage::{Folder, Store, StoreId, normalize};
 use crate::table::{Catalog, Snapshot, Table, TableId};
-use crate::{budget, limits};
 
 /// How much the pipeline may do. What it may not do, it reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ pub struct Pipeline {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) mode: Mode,
     pub(crate) layers: Layers,
-    pub(crate) memory: Memory,
+    pub(crate) memory: Option<Memory>,
     /// How long the sweep passes over a large folder that held no table.
     pub(crate) barren_for: Duration,
     /// The most recently used first.
@@ -86,7 +86,7 @@ impl Pipeline {
             host,
             mode,
             layers: Layers::default(),
-            memory: Memory(budget::DEFAULT_MEMORY),
+            memory: None,
             barren_for: UNTIL_AFTER_THE_NEXT_NIGHT,
             warm_snapshots: Mutex::default(),
         }

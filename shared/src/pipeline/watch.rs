@@ -84,7 +84,7 @@ impl Watcher {
         } else {
             Duration::ZERO
         };
-        pipeline.memory = options.memory.map_or(pipeline.memory, Memory);
+        pipeline.memory = options.memory.map(Memory);
         if let Some(path) = &options.rules {
             if !path.is_file() {
                 return Err(Error::refused("there is no such rules file")

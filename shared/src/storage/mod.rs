@@ -27,7 +27,7 @@ pub use self::local::LocalStore;
 pub use self::location::Folder;
 pub use self::retry::{Traffic, send_patiently};
 pub use self::s3::{S3Store, check_bucket_name, s3_client};
-pub use self::writer::{ObjectWriter, PART_BYTES, Parts};
+pub use self::writer::{ObjectWriter, Parts, thrifty_part_bytes};
 use crate::error::{Error, Failure, Result};
 use crate::host::Time;
 
@@ -58,7 +58,7 @@ pub struct Object {
 pub enum PutMode {
     Overwrite,
     Create,
-    /// Only over the object with this ETag.
+    /// Not over an object with another ETag. Where there is no object, S3 refuses and MinIO writes.
     Replace(String),
 }
 

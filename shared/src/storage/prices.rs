@@ -25,7 +25,7 @@ pub fn assumptions(memory: u64) -> [String; 2] {
     let memory = size(memory);
     [
         format!(
-            "S3 moves {NETWORK_MIB_PER_SECOND} MiB a second, and answers 64 requests at a time in 25 ms"
+            "S3 moves {NETWORK_MIB_PER_SECOND} MiB a second in all, and answers 64 requests at a time in 25 ms"
         ),
         format!(
             "cost: an x86 Lambda of {memory} at ${USD_PER_GB_SECOND} per GB-second, and S3's GET and PUT prices"

@@ -11,16 +11,39 @@ use crate::error::Result;
 use crate::host::Task;
 
 /// S3 wants parts of at least 5 MiB, and at most 10,000 of them.
-pub const PART_BYTES: usize = 8 << 20;
+const PART_BYTES: usize = 8 << 20;
+/// Larger parts would save little more, and a part that fails is sent again whole.
+const MAX_PART_BYTES: usize = 32 << 20;
+
+/// The size of part for an upload that may hold `memory_bytes` in flight, where each request has a price. In parts
+/// of 8 MiB, an output's requests cost more than the time to write it.
+pub fn thrifty_part_bytes(memory_bytes: u64) -> usize {
+    let for_two_at_once = memory_bytes as usize / 2;
+    for_two_at_once.clamp(PART_BYTES, MAX_PART_BYTES)
+}
 
 /// Cuts the bytes that are written to it into parts.
-#[derive(Default)]
 pub struct Parts {
+    part_bytes: usize,
     full: Vec<Bytes>,
     open: Vec<u8>,
 }
 
+impl Default for Parts {
+    fn default() -> Self {
+        Self::of(PART_BYTES)
+    }
+}
+
 impl Parts {
+    pub fn of(part_bytes: usize) -> Self {
+        Self {
+            part_bytes,
+            full: Vec::new(),
+            open: Vec::new(),
+        }
+    }
+
     pub fn take_full(&mut self) -> Vec<Bytes> {
         std::mem::take(&mut self.full)
     }
@@ -28,10 +51,10 @@ impl Parts {
 
 impl Write for Parts {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = bytes.len().min(PART_BYTES - self.open.len());
+        let taken = bytes.len().min(self.part_bytes - self.open.len());
         self.open.extend_from_slice(&bytes[..taken]);
-        if self.open.len() == PART_BYTES {
-            let part = std::mem::replace(&mut self.open, Vec::with_capacity(PART_BYTES));
+        if self.open.len() == self.part_bytes {
+            let part = std::mem::replace(&mut self.open, Vec::with_capacity(self.part_bytes));
             self.full.push(part.into());
         }
         Ok(taken)
@@ -50,8 +73,9 @@ pub struct ObjectWriter {
     encryption: Encryption,
     upload: Option<Arc<dyn Upload>>,
     in_flight: VecDeque<Task<()>>,
-    max_in_flight: usize,
+    memory_bytes: u64,
     parts_sent: usize,
+    bytes_sent: u64,
 }
 
 impl ObjectWriter {
@@ -63,7 +87,6 @@ impl ObjectWriter {
         encryption: Encryption,
         memory_bytes: u64,
     ) -> Self {
-        let max_in_flight = (memory_bytes as usize / PART_BYTES).max(1);
         Self {
             store,
             key,
@@ -71,8 +94,9 @@ impl ObjectWriter {
             encryption,
             upload: None,
             in_flight: VecDeque::new(),
-            max_in_flight,
+            memory_bytes,
             parts_sent: 0,
+            bytes_sent: 0,
         }
     }
 
@@ -80,10 +104,13 @@ impl ObjectWriter {
     pub async fn send(&mut self, parts: Vec<Bytes>) -> Result<()> {
         for part in parts {
             let upload = self.upload().await?;
-            self.wait_for_parts(self.max_in_flight - 1).await?;
+            let most_in_flight = self.memory_bytes as usize / part.len().max(PART_BYTES);
+            self.wait_for_parts(most_in_flight.saturating_sub(1))
+                .await?;
             let index = self.parts_sent;
-            let offset = (index * PART_BYTES) as u64;
+            let offset = self.bytes_sent;
             self.parts_sent += 1;
+            self.bytes_sent += part.len() as u64;
             self.in_flight.push_back(Task::spawn(async move {
                 upload.put_part(index, offset, part).await
             }));

@@ -82,7 +82,7 @@ impl Pipeline {
         pipeline.metrics = Some(Box::new(EmbeddedMetrics { stack }));
         let memory_mib =
             optional("AWS_LAMBDA_FUNCTION_MEMORY_SIZE").and_then(|mib| mib.parse::<u32>().ok());
-        pipeline.memory = memory_mib.map_or(pipeline.memory, |mib| Memory(u64::from(mib) * MIB));
+        pipeline.memory = memory_mib.map(|mib| Memory(u64::from(mib) * MIB));
         Ok(pipeline)
     }
 }

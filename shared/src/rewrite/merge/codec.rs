@@ -7,10 +7,10 @@ use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
 
 use crate::error::{Error, Result};
 
-/// Level 1 comes within a few percent of the higher ones on Parquet pages, at a fraction of their time.
-const ZSTD_LEVEL: i32 = 1;
-/// Little more than framing.
-const ZSTD_TOKEN_LEVEL: i32 = -1_000;
+/// Compression that saves less than one byte in this many is not worth its time.
+const WORTHWHILE_SAVING: usize = 32;
+/// A page that shrinks this many times is repetitive.
+const REPETITIVE_RATIO: usize = 4;
 
 thread_local! {
     /// With room for a page at its worst, so that what is kept of each takes only the memory that it needs.
@@ -18,11 +18,36 @@ thread_local! {
     static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
-/// How hard to compress. Data that does not shrink gets only a token effort.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How hard to compress.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
-    Full,
+    /// Little more than framing, for data that does not shrink.
     Token,
+    /// On most pages it comes within a few percent of the higher levels, at a fraction of their time.
+    Ordinary,
+    /// On repetitive pages, such as those of JSON, it finds more matches in the same time.
+    Extra,
+}
+
+impl Effort {
+    /// What suits pages like one that went from `before` to `after` bytes.
+    pub fn suited_to(before: usize, after: usize) -> Self {
+        if after * REPETITIVE_RATIO < before {
+            Self::Extra
+        } else if after + before / WORTHWHILE_SAVING < before {
+            Self::Ordinary
+        } else {
+            Self::Token
+        }
+    }
+
+    fn zstd_level(self) -> i32 {
+        match self {
+            Self::Token => -1_000,
+            Self::Ordinary => 1,
+            Self::Extra => 2,
+        }
+    }
 }
 
 pub fn is_supported(codec: Compression) -> bool {
@@ -61,11 +86,7 @@ pub fn compress(codec: Compression, effort: Effort, page: Vec<u8>) -> Result<Vec
             .compress_vec(&page)
             .map_err(Error::transient),
         Compression::ZSTD(_) => {
-            let level = if effort == Effort::Full {
-                ZSTD_LEVEL
-            } else {
-                ZSTD_TOKEN_LEVEL
-            };
+            let level = effort.zstd_level();
             let packed = COMPRESSOR.with_borrow_mut(|(context, scratch)| {
                 scratch.clear();
                 scratch.reserve(compress_bound(page.len()));

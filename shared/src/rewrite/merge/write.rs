@@ -15,8 +15,6 @@ use crate::rewrite::chunk::Chunk;
 
 /// Pages wait until there is this much to compress, so that idle cores can help with a heavy column.
 const BATCH_BYTES: usize = 2 << 20;
-/// Compression that saves less than one byte in this many is not worth its time.
-const WORTHWHILE_SAVING: usize = 32;
 
 /// Takes a merged column's pages, and makes its chunk.
 pub struct ChunkWriter {
@@ -52,7 +50,7 @@ impl ChunkWriter {
             physical: descriptor.physical_type(),
             index: ChunkIndex::new(descriptor, codec),
             codec,
-            effort: Effort::Full,
+            effort: Effort::Ordinary,
             waiting: Vec::new(),
             packed: Vec::new(),
             packed_bytes: 0,
@@ -76,25 +74,20 @@ impl ChunkWriter {
         Ok(())
     }
 
-    /// The first page of each batch gets the full effort, and what that gains decides the effort for the next batch.
+    /// The first page of each batch gets more than a token effort, and what that gains decides the effort for the next batch.
     fn compress_waiting(&mut self) -> Result<()> {
         let codec = self.codec;
         let effort = self.effort;
+        let first_effort = effort.max(Effort::Ordinary);
         let pages = std::mem::take(&mut self.waiting)
             .into_par_iter()
             .enumerate()
             .with_max_len(1);
         let packed =
-            pages.map(|(at, page)| pack(codec, if at == 0 { Effort::Full } else { effort }, page));
+            pages.map(|(at, page)| pack(codec, if at == 0 { first_effort } else { effort }, page));
         let packed = packed.collect::<Result<Vec<_>>>()?;
         if let Some((first, _)) = packed.first() {
-            let before = first.uncompressed_size();
-            let after = first.compressed_size();
-            self.effort = if after + before / WORTHWHILE_SAVING < before {
-                Effort::Full
-            } else {
-                Effort::Token
-            };
+            self.effort = Effort::suited_to(first.uncompressed_size(), first.compressed_size());
         }
         self.packed_bytes += packed
             .iter()
@@ -115,7 +108,7 @@ impl ChunkWriter {
         let mut writer = SerializedPageWriter::new(&mut bytes);
         if let Some(dictionary) = dictionary {
             let length = dictionary.bytes.len();
-            let buf = compress(self.codec, Effort::Full, dictionary.bytes)?.into();
+            let buf = compress(self.codec, Effort::Ordinary, dictionary.bytes)?.into();
             let page = Page::DictionaryPage {
                 buf,
                 num_values: dictionary.entries as u32,

@@ -15,7 +15,7 @@ use crate::rewrite::job::{Output, Rewrite};
 use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::read::SPARK_VERSION_KEY;
 use crate::settings::Codec;
-use crate::storage::{Encryption, ObjectWriter, Parts, PutMode};
+use crate::storage::{Encryption, ObjectWriter, Parts, PutMode, thrifty_part_bytes};
 
 const NAME_START: &str = "dredger-";
 
@@ -76,12 +76,14 @@ impl OutputFile {
                 .set_key_value_metadata(Some(footer_keys()))
                 .build(),
         );
-        let writer = SerializedFileWriter::new(
-            Parts::default(),
-            rewrite.schema.parquet.root_schema_ptr(),
-            properties,
-        )?;
         let store = rewrite.folder.store.clone();
+        let parts = if store.capabilities().is_remote {
+            Parts::of(thrifty_part_bytes(rewrite.memory.uploads()))
+        } else {
+            Parts::default()
+        };
+        let writer =
+            SerializedFileWriter::new(parts, rewrite.schema.parquet.root_schema_ptr(), properties)?;
         let key = rewrite.folder.key(&name);
         let object = ObjectWriter::new(
             store,
