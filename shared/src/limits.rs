@@ -14,8 +14,6 @@ pub const COMMIT_BYTES: u64 = 2 * GIB;
 pub const ACTION_BYTES: u64 = 32 * MIB;
 pub const FOOTER_BYTES: u64 = 64 * MIB;
 pub const PAGE_BYTES: u64 = 256 * MIB;
-/// The largest dictionary that we write. Readers hold one whole for each column.
-pub const MAX_DICTIONARY_BYTES: u64 = 32 * MIB;
 pub const DELETION_VECTOR_BYTES: u64 = 128 * MIB;
 /// Lists in a report are cut to this length, so that it fits in a function's reply.
 pub const REPORT_LIST_ITEMS: usize = 100;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int64Type, TimestampMicrosecondType};
+use arrow_array::types::{Decimal128Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
@@ -72,6 +72,14 @@ pub fn conform(array: &ArrayRef, wanted: &Field, matching: Matching) -> Result<A
                 map.nulls().cloned(),
                 false,
             )?)
+        }
+        (from, to @ DataType::Decimal128(precision, _)) if keeps_values(from, to) => {
+            let decimals = cast(array, to)?;
+            // The writer would cut a value with more digits than its type allows down to the type's width.
+            decimals
+                .as_primitive::<Decimal128Type>()
+                .validate_decimal_precision(*precision)?;
+            decimals
         }
         (from, to) if from == to => array.clone(),
         (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {

@@ -2,11 +2,15 @@
 
 use bytes::Bytes;
 use parquet::arrow::arrow_writer::ArrowColumnChunk;
+use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use serde::Serialize;
 
 /// Readers want large row groups, but hold one at a time in memory.
 pub const ROW_GROUP_ROWS: u64 = 1 << 20;
+/// The largest dictionary that we write. Readers hold one whole for each column.
+pub const MAX_DICTIONARY_BYTES: u64 = 32 << 20;
+const BLOOM_FILTER_BLOCK_BYTES: usize = 32;
 
 /// Whether plain values would take several times the space of a dictionary and its indices. Only
 /// then is a large dictionary kept, since readers hold it whole and it is slow to build.
@@ -41,11 +45,14 @@ pub enum Chunk {
 }
 
 impl Chunk {
+    /// Its pages and its bloom filter.
     pub fn stored_bytes(&self) -> u64 {
-        match self {
-            Self::Pages(bytes, _) => bytes.len() as u64,
-            Self::Arrow(chunk) => chunk.close().metadata.compressed_size() as u64,
-        }
+        let close = match self {
+            Self::Pages(_, close) => close,
+            Self::Arrow(chunk) => chunk.close(),
+        };
+        let blocks = close.bloom_filter.as_ref().map_or(0, Sbbf::num_blocks);
+        close.metadata.compressed_size() as u64 + (blocks * BLOOM_FILTER_BLOCK_BYTES) as u64
     }
 }
 
@@ -60,4 +67,10 @@ impl RowGroup {
     pub fn stored_bytes(&self) -> u64 {
         self.chunks.iter().map(Chunk::stored_bytes).sum()
     }
+}
+
+/// Folding makes a filter smaller, but it keeps its memory until it is copied.
+pub fn release_spare_memory(filter: &mut Option<Sbbf>) {
+    let copy = filter.clone();
+    *filter = copy;
 }

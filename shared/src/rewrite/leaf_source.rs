@@ -224,6 +224,7 @@ impl Walk<'_> {
     fn missing(&mut self, wanted: &Field, at: &Position) -> Option<()> {
         let neighbour = self.stored.columns().get(at.stored_leaf)?;
         let mut definitions = at.definitions.clone();
+        // The levels come from a neighbouring leaf. Any deeper one only says that the shared fields are present.
         definitions.resize(
             neighbour.max_def_level() as usize + 1,
             at.level_of_null(wanted),

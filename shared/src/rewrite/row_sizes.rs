@@ -10,7 +10,7 @@ pub fn row_sizes(batch: &RecordBatch) -> Vec<usize> {
     sizes_of(batch.columns(), batch.num_rows())
 }
 
-/// How many of the first rows of `batch` fit in `bytes`, but at least one.
+/// How many of the first rows of `batch` fit in `bytes`.
 pub fn rows_within(batch: &RecordBatch, bytes: usize) -> usize {
     if batch.get_array_memory_size() <= bytes {
         return batch.num_rows();
@@ -20,7 +20,7 @@ pub fn rows_within(batch: &RecordBatch, bytes: usize) -> usize {
         total += size;
         total <= bytes
     });
-    fitting.count().max(1)
+    fitting.count()
 }
 
 fn sizes_of(columns: &[ArrayRef], rows: usize) -> Vec<usize> {

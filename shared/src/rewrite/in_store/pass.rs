@@ -130,7 +130,8 @@ async fn finish_group(
             }
         }
         Ok(Joined::SourceChanged(position)) => {
-            let error = Error::damaged("it was replaced or deleted while it was being merged");
+            let error = Error::damaged("it was replaced or deleted while it was being merged")
+                .with_remedy("find out what changed it, since data files must never change");
             writer.skip(sources[position].input.id, error);
             return Ok(Outcome::Declined);
         }

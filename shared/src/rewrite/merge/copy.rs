@@ -100,7 +100,9 @@ fn copy_chunk(
     let mut chunk_bounds: Option<Bounds> = None;
     for (position, page) in Pages(&bytes).enumerate() {
         let (header, body) = page?;
-        if header.values > MAX_PAGE_ENTRIES {
+        // A page index cannot describe a page without rows.
+        let has_no_rows = header.values == 0 && header.kind != PageKind::Dictionary;
+        if has_no_rows || header.values > MAX_PAGE_ENTRIES {
             return Ok(None);
         }
         let stored_bytes = header.header_bytes + body.len();

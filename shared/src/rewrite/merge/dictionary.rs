@@ -12,7 +12,7 @@ use super::page::PageValues;
 use super::values::{Boolean, ByteArray, Decimal, Double, Float, Int32, Int64};
 use super::values::{List, Physical, bounds};
 use crate::columnar::rle;
-use crate::rewrite::chunk::dictionary_pays_well;
+use crate::rewrite::chunk::{dictionary_pays_well, release_spare_memory};
 
 /// A larger dictionary is kept only while it pays well.
 const ORDINARY_DICTIONARY_BYTES: f64 = (1 << 20) as f64;
@@ -20,6 +20,8 @@ const ORDINARY_DICTIONARY_BYTES: f64 = (1 << 20) as f64;
 const TRIAL_VALUES: usize = 8_192;
 /// Stands for an entry of an input's dictionary that is not in ours yet.
 const UNSEEN: u32 = u32::MAX;
+/// A filter for more would take over 8 MiB. With more distinct values than this, it lets more false matches through.
+const MAX_FILTERED_VALUES: u64 = 1 << 22;
 
 /// `bloom_filter_values` is how many values there are at most, if they need a bloom filter.
 pub fn merger_for(
@@ -27,7 +29,8 @@ pub fn merger_for(
     bloom_filter_values: Option<u64>,
 ) -> Box<dyn ValueMerger> {
     let filter = bloom_filter_values
-        .and_then(|values| Sbbf::new_with_ndv_fpp(values.max(1), DEFAULT_BLOOM_FILTER_FPP).ok());
+        .map(|values| values.clamp(1, MAX_FILTERED_VALUES))
+        .and_then(|values| Sbbf::new_with_ndv_fpp(values, DEFAULT_BLOOM_FILTER_FPP).ok());
     match leaf.physical_type() {
         PhysicalType::BOOLEAN => Box::new(Values::<Boolean> {
             mode: Mode::Plain,
@@ -47,7 +50,7 @@ pub fn merger_for(
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Mode {
-    /// Interning, but nothing written yet.
+    /// Interning, but no value written yet.
     #[default]
     Trial,
     Dictionary,
@@ -94,6 +97,8 @@ impl<P: Physical> Interner<P> {
 #[derive(Default)]
 struct Values<P> {
     mode: Mode,
+    /// The share of the rows that came before the trial had a value.
+    share_before_trial: f64,
     /// The leading bytes of each value that the output does not store.
     padding: usize,
     dictionary: Interner<P>,
@@ -119,7 +124,9 @@ impl<P: Physical> Values<P> {
         })
     }
 
-    /// Projects the final number of entries from how fast new values are drying up.
+    /// Projects the final number of entries from how fast new values are drying up. If each stretch
+    /// as long as half the trial brings `second / first` times the new values of the one before,
+    /// the rest sum to `second * second / (first - second)`.
     fn dictionary_will_pay(&self, share: f64) -> bool {
         let mut is_seen = vec![false; self.dictionary.entries.len()];
         let mut new_in = |half: &[u32]| {
@@ -143,7 +150,8 @@ impl<P: Physical> Values<P> {
 
     fn end_trial(&mut self, share: f64) {
         self.mode = Mode::Dictionary;
-        if self.dictionary_will_pay(share) {
+        let share_tried = (share - self.share_before_trial) / (1.0 - self.share_before_trial);
+        if self.dictionary_will_pay(share_tried) {
             return;
         }
         let expanded = self
@@ -270,7 +278,10 @@ impl<P: Physical> ValueMerger for Values<P> {
     }
 
     fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>) {
-        if self.mode == Mode::Trial {
+        if self.mode == Mode::Trial && self.indices.is_empty() {
+            // Nulls say nothing of the values to come.
+            self.share_before_trial = share;
+        } else if self.mode == Mode::Trial {
             self.end_trial(share);
         }
         let has_values = self.pending_bytes() > 0;
@@ -301,6 +312,7 @@ impl<P: Physical> ValueMerger for Values<P> {
         if let Some(filter) = &mut self.bloom_filter {
             filter.fold_to_target_fpp(DEFAULT_BLOOM_FILTER_FPP);
         }
+        release_spare_memory(&mut self.bloom_filter);
         let bounds = self.bounds.filter(|_| !self.has_nan);
         MergedValues {
             dictionary,

@@ -18,9 +18,8 @@ use super::shape::Shape;
 use super::write::ChunkWriter;
 use crate::columnar::{PageHeader, PageKind, Pages, chunk_range};
 use crate::error::Error;
-use crate::limits::MAX_DICTIONARY_BYTES;
 use crate::rewrite::allowance::{Allowance, Claim};
-use crate::rewrite::chunk::Chunk;
+use crate::rewrite::chunk::{Chunk, MAX_DICTIONARY_BYTES};
 use crate::rewrite::fault::Fault;
 use crate::rewrite::leaf_source::{LeafSource, ValueSource};
 use crate::rewrite::nesting::{Depth, Nesting};
@@ -187,18 +186,24 @@ impl<'a> LeafMerger<'a> {
             return self.append_nulls(&mut cursor);
         };
         let chunk = row_group.metadata().column(source.leaf);
-        for page in Pages(&row_group.source.read(chunk_range(chunk)?)?) {
+        let bytes = row_group.source.read(chunk_range(chunk)?)?;
+        for (position, page) in Pages(&bytes).enumerate() {
             let (header, body) = page?;
-            if header.values > MAX_PAGE_ENTRIES {
+            if is_too_large(&header) {
                 return Err(Stop::Declined);
             }
             let stored = reader.read(chunk, &header, body)?;
-            if header.kind == PageKind::Dictionary {
+            if header.kind != PageKind::Dictionary {
+                let page = self.translate(stored, &header, source, row_group)?;
+                self.take_page(page, &mut cursor)?;
+            } else if position == 0 {
                 self.take_dictionary(&stored, source, &mut cursor)
                     .ok_or(Stop::Declined)?;
             } else {
-                let page = self.translate(stored, &header, source, chunk)?;
-                self.take_page(page, &mut cursor)?;
+                return Err(corrupt_page(chunk).into());
+            }
+            if cursor.next_row > row_group.part.rows.end {
+                break;
             }
         }
         if cursor.next_row != row_group.part.rows.end {
@@ -249,15 +254,15 @@ impl<'a> LeafMerger<'a> {
         stored: StoredPage<'p>,
         header: &PageHeader,
         source: &LeafSource,
-        chunk: &ColumnChunkMetaData,
+        row_group: &FetchedRowGroup,
     ) -> Result<Page<'p>, Stop> {
         let mut levels = stored.levels;
         if !source.keeps_levels() && levels.translate(&source.definitions).is_none() {
-            if chunk.column_path().parts().len() > 1 {
-                // The general path finds out which field it is, and makes it optional.
+            let column = row_group.metadata().column(source.leaf).column_path();
+            // The general path makes a nested field optional, and ignores the nulls of deleted rows.
+            if column.parts().len() > 1 || row_group.file().deleted_rows.is_some() {
                 return Err(Stop::Declined);
             }
-            let column = chunk.column_path();
             let cause = format!("column {column} has nulls, which the table forbids");
             return Err(Error::damaged(cause).into());
         }
@@ -341,7 +346,7 @@ impl<'a> LeafMerger<'a> {
         self.claim
             .set(dictionary_bytes + self.writer.packed_bytes());
         if dictionary_bytes > MAX_DICTIONARY_BYTES {
-            // It pays, or it would not have grown so large. A shorter row group can keep it.
+            // In a shorter row group it is smaller, and may be kept.
             self.claim.allowance.spend_all();
         }
         if self.claim.allowance.is_spent() || self.pending_bytes() > MAX_PAGE_BYTES {
@@ -386,6 +391,14 @@ impl<'a> LeafMerger<'a> {
             shape_after: self.shape_after.map(Shape::finish),
         })
     }
+}
+
+fn is_too_large(page: &PageHeader) -> bool {
+    let most_bytes = match page.kind {
+        PageKind::Dictionary => MAX_DICTIONARY_BYTES as usize,
+        _ => MAX_PAGE_BYTES,
+    };
+    page.values > MAX_PAGE_ENTRIES || page.uncompressed_bytes > most_bytes
 }
 
 /// The chunk that holds the values of `leaf`, if the input has one.

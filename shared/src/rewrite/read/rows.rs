@@ -10,7 +10,7 @@ use arrow_array::{
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::concat::concat_batches;
-use arrow_select::filter::filter_record_batch;
+use arrow_select::filter::FilterBuilder;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
@@ -163,32 +163,43 @@ impl DecodedRows {
                 rows,
             )
         };
-        let columns = self
+        let mut columns = self
             .schema
             .fields()
             .iter()
             .zip(&self.columns)
             .map(column)
-            .collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?;
-        let start = self.position;
+            .collect::<Result<Vec<_>>>()?;
+        let mut live_rows = rows;
+        // A deleted row may hold a null that the table has since forbidden, so it goes before the batch is checked.
+        if let Some(is_live) = self.live_among_next(rows) {
+            live_rows = is_live.true_count();
+            let live = FilterBuilder::new(&is_live).optimize().build();
+            for column in &mut columns {
+                *column = live.filter(column)?;
+            }
+        }
         self.position += rows as u64;
+        let options = RecordBatchOptions::new().with_row_count(Some(live_rows));
+        Ok(RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            columns,
+            &options,
+        )?)
+    }
 
-        let Some(deleted) = &self.row_group.file().deleted_rows else {
-            return Ok(batch);
-        };
+    /// `None` if the file has no deleted rows.
+    fn live_among_next(&self, rows: usize) -> Option<BooleanArray> {
+        let deleted = self.row_group.file().deleted_rows.as_ref()?;
+        let start = self.position;
         let mut live = BooleanBufferBuilder::new(rows);
         live.append_n(rows, true);
         let mut deleted = deleted.iter();
         deleted.advance_to(start);
         deleted
-            .take_while(|row| *row < self.position)
+            .take_while(|row| *row < start + rows as u64)
             .for_each(|row| live.set_bit((row - start) as usize, false));
-        Ok(filter_record_batch(
-            &batch,
-            &BooleanArray::new(live.finish(), None),
-        )?)
+        Some(BooleanArray::new(live.finish(), None))
     }
 
     fn fill(

@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use fastrand::Rng;
 use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
 
 use super::{files, rewrite, shape};
-use crate::columnar::{Footer, SchemaCache, rle};
+use crate::columnar::{Footer, SchemaCache, Source, chunk_range, full_metadata, rle};
 
 pub fn cases(default: u64) -> u64 {
     std::env::var("DREDGER_FUZZ_CASES").map_or(default, |cases| cases.parse().unwrap())
@@ -190,4 +191,27 @@ fn a_dictionary_offset_of_zero_means_no_dictionary() {
     })
     .unwrap();
     assert!(files::read(&outcome.outputs[0].0, &schema) == batch);
+}
+
+#[test]
+fn damaged_page_indexes_are_refused_or_read() {
+    let mut refused = 0;
+    for seed in 0..cases(2_000) {
+        let mut random = Rng::with_seed(seed);
+        let schema = files::schema(&mut random);
+        let batch = files::batch(&mut random, &schema, 20);
+        let good = files::write(&batch, WriterProperties::builder());
+        let footer = Footer::parse(&good, &SchemaCache::default()).unwrap();
+        let chunks = footer.metadata.row_group(0).columns();
+        let indexes_start = chunk_range(chunks.last().unwrap()).unwrap().end;
+        let ending = good.slice(indexes_start as usize..);
+        let read = |ending| full_metadata(&footer, &Source::in_memory(ending, indexes_start));
+        assert!(read(ending.clone()).is_ok(), "seed {seed}");
+
+        if let Err(error) = read(mutate(&mut random, &ending)) {
+            assert!(error.is_permanent(), "seed {seed}: {error}");
+            refused += 1;
+        }
+    }
+    assert!(refused > cases(2_000) / 10);
 }

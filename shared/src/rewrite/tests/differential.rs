@@ -148,15 +148,7 @@ fn compare_paths(seed: u64, sizes: &[usize], same_codec: bool) -> ChunkCounts {
             files::read(fast, &schema) == expected && files::read(general, &schema) == expected,
             "seed {seed}"
         );
-        // A copied chunk keeps its writer's bounds, which that writer may have shortened.
-        let has_bytes = schema
-            .fields()
-            .iter()
-            .any(|field| matches!(field.data_type(), DataType::Utf8 | DataType::Binary));
-        assert!(
-            fast_stats == general_stats || (same_codec && has_bytes),
-            "seed {seed}:\n{fast_stats}\n{general_stats}"
-        );
+        assert_eq!(fast_stats, general_stats, "seed {seed}");
         check_page_indexes(fast, &expected);
         check_page_types(fast);
     }

@@ -63,27 +63,38 @@ fn page(entries: &[Entry]) -> CompressedPage {
 /// A column of lists of pairs. Each of its two leaves has its own `lengths` for the lists, and a
 /// page ends after `page_entries`, wherever that is.
 pub fn lists_of_pairs(lengths: [&[usize]; 2], page_entries: usize) -> Bytes {
-    let schema = parse_message_type(SCHEMA).unwrap();
+    let chunk = |lengths: &[usize]| {
+        let entries = entries(lengths);
+        (
+            entries.chunks(page_entries).map(page).collect(),
+            entries.len(),
+        )
+    };
+    file_of(SCHEMA, lengths.map(chunk).into(), lengths[0].len())
+}
+
+/// Each chunk is its pages and its number of entries.
+fn file_of(schema: &str, chunks: Vec<(Vec<CompressedPage>, usize)>, rows: usize) -> Bytes {
+    let schema = parse_message_type(schema).unwrap();
     let mut file =
         SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
     let leaves = file.schema_descr().columns().to_vec();
     let mut group = file.next_row_group().unwrap();
-    for (leaf, lengths) in leaves.into_iter().zip(lengths) {
-        let entries = entries(lengths);
+    for (leaf, (own_pages, entries)) in leaves.into_iter().zip(chunks) {
         let mut chunk = TrackedWrite::new(Vec::new());
         let mut pages = SerializedPageWriter::new(&mut chunk);
-        for entries in entries.chunks(page_entries) {
-            pages.write_page(page(entries)).unwrap();
+        for page in own_pages {
+            pages.write_page(page).unwrap();
         }
         let chunk = Bytes::from(chunk.into_inner().unwrap());
         let metadata = ColumnChunkMetaData::builder(leaf)
             .set_encodings(vec![Encoding::PLAIN, Encoding::RLE])
-            .set_num_values(entries.len() as i64)
+            .set_num_values(entries as i64)
             .set_total_compressed_size(chunk.len() as i64)
             .set_total_uncompressed_size(chunk.len() as i64);
         let close = ColumnCloseResult {
             bytes_written: chunk.len() as u64,
-            rows_written: lengths.len() as u64,
+            rows_written: rows as u64,
             metadata: metadata.build().unwrap(),
             bloom_filter: None,
             column_index: None,
@@ -93,4 +104,40 @@ pub fn lists_of_pairs(lengths: [&[usize]; 2], page_entries: usize) -> Bytes {
     }
     group.close().unwrap();
     file.into_inner().unwrap().into()
+}
+
+/// A page of one column of required numbers.
+pub enum NumberPage {
+    Dictionary(Vec<i32>),
+    Plain(Vec<i32>),
+}
+
+/// Its footer claims `rows`.
+pub fn numbers(pages: &[NumberPage], rows: usize) -> Bytes {
+    let page = |page: &NumberPage| {
+        let (NumberPage::Dictionary(values) | NumberPage::Plain(values)) = page;
+        let buf: Bytes = values.iter().flat_map(|it| it.to_le_bytes()).collect();
+        let length = buf.len();
+        let num_values = values.len() as u32;
+        let encoding = Encoding::PLAIN;
+        let page = match page {
+            NumberPage::Dictionary(_) => Page::DictionaryPage {
+                buf,
+                num_values,
+                encoding,
+                is_sorted: false,
+            },
+            NumberPage::Plain(_) => Page::DataPage {
+                buf,
+                num_values,
+                encoding,
+                def_level_encoding: Encoding::RLE,
+                rep_level_encoding: Encoding::RLE,
+                statistics: None,
+            },
+        };
+        CompressedPage::new(page, length)
+    };
+    let chunk = (pages.iter().map(page).collect(), rows);
+    file_of("message m { required int32 n; }", vec![chunk], rows)
 }

@@ -2,6 +2,7 @@
 
 mod damage;
 mod differential;
+mod edges;
 mod files;
 mod handmade;
 mod in_store;

@@ -24,6 +24,8 @@ pub struct GroupLimits {
     pub wanted_bytes: u64,
     /// The bytes that it must not pass, even if nothing compresses.
     pub most_bytes: u64,
+    /// Its first row is then taken whatever its size, since no file has more room.
+    pub starts_a_file: bool,
     pub memory_bytes: u64,
 }
 
@@ -50,7 +52,11 @@ impl Cutter {
         }
     }
 
-    /// It has at least one row, unless none is left.
+    pub fn has_leftover(&self) -> bool {
+        self.leftover.is_some()
+    }
+
+    /// It is empty if no row is left, or if the next one needs a new file.
     pub fn next_group(
         &mut self,
         schema: &OutputSchema,
@@ -65,7 +71,14 @@ impl Cutter {
             }
             let bytes_left = limits.most_bytes.saturating_sub(encoder.estimated_bytes());
             let rows_left = (limits.rows - encoder.rows) as usize;
-            let taken = rows_within(&batch, bytes_left as usize).min(rows_left);
+            let least = usize::from(limits.starts_a_file && encoder.rows == 0);
+            let taken = rows_within(&batch, bytes_left as usize)
+                .max(least)
+                .min(rows_left);
+            if taken == 0 {
+                self.leftover = Some(batch);
+                break;
+            }
             encoder.write(&batch.slice(0, taken))?;
             if taken < batch.num_rows() {
                 self.leftover = Some(batch.slice(taken, batch.num_rows() - taken));

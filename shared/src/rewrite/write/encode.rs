@@ -18,9 +18,8 @@ use rayon::prelude::*;
 
 use super::tuning::Tuning;
 use crate::error::Result;
-use crate::limits::MAX_DICTIONARY_BYTES;
 use crate::rewrite::bounds::PARQUET_BOUND_BYTES;
-use crate::rewrite::chunk::Chunk;
+use crate::rewrite::chunk::{Chunk, MAX_DICTIONARY_BYTES, release_spare_memory};
 use crate::rewrite::fault::Fault;
 use crate::rewrite::nullability::make_strict;
 use crate::rewrite::output_schema::OutputSchema;
@@ -186,6 +185,7 @@ impl Encoder {
 impl LeafWriter {
     fn finish(self) -> Result<Chunk> {
         let mut chunk = self.writer.close()?;
+        release_spare_memory(&mut chunk.close_mut().bloom_filter);
         if self.has_nan {
             // Parquet's bounds leave NaN out, but engines sort it highest and would skip the rows that hold it.
             let close = chunk.close_mut();

@@ -202,6 +202,7 @@ impl<'a> ResultWriter<'a> {
                 rows: wanted_rows.clamp(1, ROW_GROUP_ROWS).min(rows_left),
                 wanted_bytes,
                 most_bytes: self.most_bytes(),
+                starts_a_file: self.file.is_none(),
                 memory_bytes: self.rewrite.memory.decoded(),
             };
             let schema = self.rewrite.schema.clone();
@@ -209,7 +210,10 @@ impl<'a> ResultWriter<'a> {
             (group, cutter) =
                 blocking(move || (cutter.next_group(&schema, limits), cutter)).await?;
             let group = group?;
-            if group.rows == 0 {
+            if group.rows == 0 && cutter.has_leftover() {
+                self.close_file().await?;
+                continue;
+            } else if group.rows == 0 {
                 break;
             }
             bytes_per_row = group.stored_bytes() as f64 / group.rows as f64;
@@ -229,21 +233,30 @@ impl<'a> ResultWriter<'a> {
         Ok(())
     }
 
+    /// Whether small files would become as many small files, which would be repeated for ever. A file's companions
+    /// can be unusable or out of time, and a wide table's footers can be full before its files are.
+    fn gains_nothing(&self) -> bool {
+        let mut sizes: Vec<u64> = self.result.outputs.iter().map(|it| it.size).collect();
+        sizes.extend(self.file.as_ref().map(OutputFile::size));
+        let inputs = &self.result.inputs;
+        sizes.len().max(1) >= inputs.len()
+            && sizes.iter().all(|size| *size < self.rewrite.small_size)
+            && !inputs.iter().any(|input| input.rewrite_alone)
+    }
+
     /// Ends the result. Every input that it has begun must be complete.
     pub async fn finish(&mut self) -> Result<(), Fault> {
-        let is_still_small =
-            self.result.outputs.is_empty() && self.file_size() < self.rewrite.small_size;
-        match &self.result.inputs[..] {
-            [] => return Ok(()),
-            // Its companions were unusable or out of time. Rewriting it alone would be repeated for ever.
-            [only] if is_still_small && !only.rewrite_alone => {
-                self.progress.done.insert(only.id);
-                (self.emit)(Event::Unchanged);
-                self.abandon().await;
-                return Ok(());
-            }
-            _ => self.close_file().await?,
+        if self.result.inputs.is_empty() {
+            return Ok(());
         }
+        if self.gains_nothing() {
+            for input in self.result.inputs.clone() {
+                self.leave_unchanged(input.id);
+            }
+            self.abandon().await;
+            return Ok(());
+        }
+        self.close_file().await?;
         let written = self
             .result
             .outputs
