@@ -128,3 +128,36 @@ def test_a_merge_does_not_grow_the_data_by_over_half(table, encoding, values, ro
     if not done["files_removed"]:
         assert log.live_files(table) == files
         assert any("grow" in warning for warning in done["warnings"]), done["warnings"]
+
+
+def snapshots(rng):
+    """Each file lists every customer once."""
+    names = pa.array([rng.bytes(40).hex() for _ in range(20_000)])
+    return [pa.table({"name": names.take(rng.permutation(len(names)))}) for _ in range(12)]
+
+
+def after_a_backfill(rng):
+    names = pa.array([rng.bytes(16).hex() for _ in range(13_000)])
+    later = [pa.table({"name": names.take(rng.integers(0, 3_000, 10_000))}) for _ in range(30)]
+    return [pa.table({"name": names[3_000:]}), *later]
+
+
+def large_row_groups(rng):
+    """They could be copied, each with its own dictionary."""
+    names = pa.array([rng.bytes(16).hex() for _ in range(25_000)])
+    return [pa.table({"name": names.take(rng.integers(0, len(names), 110_000))}) for _ in range(4)]
+
+
+@pytest.mark.parametrize("make", [snapshots, after_a_backfill, large_row_groups])
+def test_values_that_repeat_across_files_are_stored_once(table, make):
+    parts = make(np.random.default_rng(1))
+    tables.append(tables.create(table, parts[0].schema), parts, compression="zstd")
+    rows = pa.concat_tables(parts)
+    ideal = pa.BufferOutputStream()
+    pq.write_table(rows, ideal, compression="zstd", dictionary_pagesize_limit=1 << 30)
+
+    done = cli.report("compact", table)
+
+    assert done["bytes_added"] <= 1.05 * ideal.tell()
+    (output,) = log.live_files(table)
+    assert pq.read_table(log.data_path(table, output)).sort_by("name") == rows.sort_by("name")

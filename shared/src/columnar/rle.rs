@@ -6,6 +6,8 @@ use super::thrift::{read_varint, write_varint};
 const GROUP: usize = 8;
 /// Shorter runs save less than they cost in headers and in speed.
 const MIN_RUN_GROUPS: usize = 2;
+/// Wide indices are worth a run sooner: when they would take this much packed.
+const MIN_RUN_BYTES: usize = 12;
 const MIN_LEVEL_RUN_GROUPS: usize = 8;
 /// DuckDB unpacks 32 values at a time, and once out of step it stays slow until the run ends. This is the longest
 /// multiple of 32 values whose header takes one byte.
@@ -270,7 +272,7 @@ pub fn encode_indices(indices: &[u32], width: usize, out: &mut Vec<u8>) {
             .iter()
             .take_while(|group| **group == [value; GROUP])
             .count();
-        if run >= MIN_RUN_GROUPS {
+        if run >= MIN_RUN_GROUPS || run * width >= MIN_RUN_BYTES {
             write_packed(&groups[unwritten..at], out);
             write_repeated(value, run * GROUP, width, out);
             unwritten = at + run;

@@ -1,4 +1,4 @@
-//! Prices a plan. The speeds are fitted to the benchmark's tables; `docs/benchmarks.md` shows how well.
+//! Prices a plan. The speeds are fitted to the benchmark's four flat tables; `docs/benchmarks.md` checks them on others.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::storage::{prices, thrifty_part_bytes};
 const FIXED_SECONDS: f64 = 0.02;
 const CORE_SECONDS_PER_FILE: f64 = 60e-6;
 const CORE_SECONDS_PER_COLUMN_CHUNK: f64 = 3e-6;
-const MERGE_MIB_PER_CORE_SECOND: f64 = 90.0;
+const MERGE_MIB_PER_CORE_SECOND: f64 = 110.0;
 const SORT_MIB_PER_CORE_SECOND: f64 = 25.0;
 const VORDER_MIB_PER_CORE_SECOND: f64 = 15.0;
 /// Sorted runs are spilled decoded.
@@ -76,6 +76,7 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
     let speed = conditions.mib_per_core_second();
     estimate.assumptions = vec![
         "outputs are as large as their inputs (they are usually smaller)".into(),
+        "every byte is read and written (files that are joined inside S3 cost far less)".into(),
         format!("time: {cores} cores here, each rewriting {speed} MiB a second"),
     ];
     estimate
@@ -108,9 +109,10 @@ fn price(report: &mut CompactReport, conditions: &Conditions) {
     let files = report.files_removed as f64;
     let mib = report.bytes_removed as f64 / MIB as f64;
     let core_seconds = conditions.core_seconds(files, mib);
-    // As much is written as is read.
+    // As much is written as is read, and verifying reads both again.
+    let crossings = if conditions.settings.verify { 4.0 } else { 2.0 };
     let network_seconds =
-        (2.0 * mib / prices::NETWORK_MIB_PER_SECOND).max(files * prices::SECONDS_PER_READ);
+        (crossings * mib / prices::NETWORK_MIB_PER_SECOND).max(files * prices::SECONDS_PER_READ);
 
     let computing_here = core_seconds / rayon::current_num_threads() as f64;
     let seconds_here = if conditions.is_remote {

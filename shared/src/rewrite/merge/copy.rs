@@ -14,12 +14,13 @@ use super::read::{PageReader, corrupt_page};
 use super::scan::{BoundsScanner, scanner_for};
 use crate::columnar::{PageHeader, PageKind, Pages, chunk_range};
 use crate::error::Result;
-use crate::rewrite::chunk::Chunk;
+use crate::rewrite::chunk::{Chunk, ROW_GROUP_ROWS};
 use crate::rewrite::conversion::Conversion;
 use crate::rewrite::fault::Fault;
 use crate::rewrite::leaf_source::{LeafSource, ValueSource};
 use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::read::FetchedRowGroup;
+use crate::settings::Codec;
 
 const LARGE_ROW_GROUP_ROWS: u64 = 100_000;
 /// A page is unpacked whole to be checked.
@@ -30,6 +31,10 @@ pub fn is_worth_copying(row_group: &FetchedRowGroup, schema: &OutputSchema) -> b
     if row_group.rows() < LARGE_ROW_GROUP_ROWS || row_group.deleted_rows() > 0 {
         return false;
     }
+    // Whoever chose another codec has put speed before size.
+    if schema.codec == Codec::Zstd && would_shrink_if_merged(row_group) {
+        return false;
+    }
     let copyable = schema
         .all_columns()
         .into_iter()
@@ -38,6 +43,19 @@ pub fn is_worth_copying(row_group: &FetchedRowGroup, schema: &OutputSchema) -> b
         .filter_map(|column| row_group.source_of(column, 0))
         .map(|source| row_group.metadata().column(source.leaf).compressed_size() as u64);
     2 * bytes.sum::<u64>() >= row_group.stored_bytes()
+}
+
+/// Whether dictionaries take much of it, and it is short enough to share them with a neighbour.
+fn would_shrink_if_merged(row_group: &FetchedRowGroup) -> bool {
+    let dictionary_bytes = |chunk: &ColumnChunkMetaData| {
+        let start = chunk.dictionary_page_offset().filter(|start| *start > 0)?;
+        u64::try_from(chunk.data_page_offset().saturating_sub(start)).ok()
+    };
+    let chunks = row_group.metadata().columns().iter();
+    let bytes = chunks
+        .filter_map(dictionary_bytes)
+        .fold(0, u64::saturating_add);
+    row_group.rows() <= ROW_GROUP_ROWS / 2 && bytes > row_group.stored_bytes() / 5
 }
 
 /// Page headers are copied too, with their bounds. Those of floats do not say whether there is a NaN, and old writers

@@ -1,4 +1,7 @@
 //! Carries values over under one dictionary, or plainly where a dictionary will not pay.
+//!
+//! A short trial decides. It cannot see values that repeat only in later files, so plain values are
+//! sampled, and if a dictionary turns out to pay after all, the leaf is merged again with one.
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -7,45 +10,76 @@ use parquet::bloom_filter::Sbbf;
 use parquet::file::properties::DEFAULT_BLOOM_FILTER_FPP;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::distinct::DistinctSample;
 use super::merger::{Bounds, Dictionary, Entries, MergedValues, ValueMerger};
 use super::page::PageValues;
 use super::values::{Boolean, ByteArray, Decimal, Double, Float, Int32, Int64};
 use super::values::{List, Physical, bounds};
 use crate::columnar::rle;
-use crate::rewrite::chunk::{dictionary_pays_well, release_spare_memory};
+use crate::rewrite::chunk::{MAX_DICTIONARY_BYTES, dictionary_pays_well, release_spare_memory};
 
 /// A larger dictionary is kept only while it pays well.
 const ORDINARY_DICTIONARY_BYTES: f64 = (1 << 20) as f64;
 /// Enough values to judge how many more will be new.
 const TRIAL_VALUES: usize = 8_192;
+/// With this many uses of each entry, a dictionary pays even for short values.
+const MANY_USES: f64 = 8.0;
 /// Stands for an entry of an input's dictionary that is not in ours yet.
 const UNSEEN: u32 = u32::MAX;
 /// A filter for more would take over 8 MiB. With more distinct values than this, it lets more false matches through.
 const MAX_FILTERED_VALUES: u64 = 1 << 22;
 
-/// `bloom_filter_values` is how many values there are at most, if they need a bloom filter.
-pub fn merger_for(
-    leaf: &ColumnDescriptor,
-    bloom_filter_values: Option<u64>,
-) -> Box<dyn ValueMerger> {
-    let filter = bloom_filter_values
-        .map(|values| values.clamp(1, MAX_FILTERED_VALUES))
-        .and_then(|values| Sbbf::new_with_ndv_fpp(values, DEFAULT_BLOOM_FILTER_FPP).ok());
+/// What is known of a leaf's values before they are read.
+#[derive(Clone, Copy)]
+pub struct Expected {
+    /// How many there are at most, if they need a bloom filter.
+    pub filtered_values: Option<u64>,
+    /// The size of the dictionary that an earlier attempt missed.
+    pub entries: Option<usize>,
+}
+
+pub fn merger_for(leaf: &ColumnDescriptor, expected: Expected) -> Box<dyn ValueMerger> {
     match leaf.physical_type() {
         PhysicalType::BOOLEAN => Box::new(Values::<Boolean> {
             mode: Mode::Plain,
             ..Values::default()
         }),
-        PhysicalType::INT32 => Values::<Int32>::boxed(0, filter),
-        PhysicalType::INT64 => Values::<Int64>::boxed(0, filter),
-        PhysicalType::FLOAT => Values::<Float>::boxed(0, filter),
-        PhysicalType::DOUBLE => Values::<Double>::boxed(0, filter),
+        PhysicalType::INT32 => Values::<Int32>::boxed(0, expected),
+        PhysicalType::INT64 => Values::<Int64>::boxed(0, expected),
+        PhysicalType::FLOAT => Values::<Float>::boxed(0, expected),
+        PhysicalType::DOUBLE => Values::<Double>::boxed(0, expected),
         PhysicalType::FIXED_LEN_BYTE_ARRAY => {
             let padding = Decimal::WIDTH - leaf.type_length() as usize;
-            Values::<Decimal>::boxed(padding, filter)
+            Values::<Decimal>::boxed(padding, expected)
         }
-        _ => Values::<ByteArray>::boxed(0, filter),
+        _ => Values::<ByteArray>::boxed(0, expected),
     }
+}
+
+fn bloom_filter_for(values: u64) -> Option<Sbbf> {
+    let values = values.clamp(1, MAX_FILTERED_VALUES);
+    Sbbf::new_with_ndv_fpp(values, DEFAULT_BLOOM_FILTER_FPP).ok()
+}
+
+/// Whether a dictionary that exists is worth keeping.
+fn is_affordable(entries: f64, entry_bytes: f64, values: f64) -> bool {
+    let bytes = entries * entry_bytes;
+    bytes <= ORDINARY_DICTIONARY_BYTES || dictionary_pays_well(bytes, values, values * entry_bytes)
+}
+
+/// Whether a dictionary is worth starting.
+fn pays(entries: f64, entry_bytes: f64, values: f64) -> bool {
+    2.0 * entries <= values && is_affordable(entries, entry_bytes, values)
+}
+
+/// Starting again takes time, so the saving must be clear.
+fn is_worth_a_second_attempt(entries: f64, entry_bytes: f64, values: f64) -> bool {
+    let bytes = entries * entry_bytes;
+    let is_much_used = values >= MANY_USES * entries && bytes <= ORDINARY_DICTIONARY_BYTES;
+    let saves_much = dictionary_pays_well(bytes, values, values * entry_bytes);
+    // The forecast may be low, and the dictionary must then still fit.
+    let has_room = 2.0 * bytes < MAX_DICTIONARY_BYTES as f64;
+    has_room && (is_much_used || saves_much)
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -84,12 +118,8 @@ impl<P: Physical> Interner<P> {
         positions.extend((0..values.len()).map(|at| self.intern(values.get(at))));
     }
 
-    /// Whether it pays if it has `entries` like those so far, and there are `values` in all.
-    fn pays(&self, entries: f64, values: f64) -> bool {
-        let entry_bytes = self.entries.bytes.len() as f64 / self.entries.len().max(1) as f64;
-        let bytes = entries * entry_bytes;
-        bytes <= ORDINARY_DICTIONARY_BYTES
-            || dictionary_pays_well(bytes, values, values * entry_bytes)
+    fn mean_entry_bytes(&self) -> f64 {
+        self.entries.bytes.len() as f64 / self.entries.len().max(1) as f64
     }
 }
 
@@ -97,13 +127,18 @@ impl<P: Physical> Interner<P> {
 #[derive(Default)]
 struct Values<P> {
     mode: Mode,
-    /// The share of the rows that came before the trial had a value.
-    share_before_trial: f64,
+    /// The share of the rows that came before those of the trial, or of the sample.
+    share_passed: f64,
     /// The leading bytes of each value that the output does not store.
     padding: usize,
     dictionary: Interner<P>,
     /// How many values the written pages take from it. `None` until a page uses it.
     dictionary_uses: Option<usize>,
+    /// Up to this size it is kept, though the values that will pay for it are still to come.
+    trusted_entries: usize,
+    /// Of the plain values, for as long as a dictionary might still pay.
+    sample: Option<DistinctSample>,
+    missed_dictionary: Option<usize>,
     input_dictionary: List<P>,
     /// From the input's dictionary to ours, so that each entry is hashed once however many rows use it.
     remap: Vec<u32>,
@@ -116,10 +151,18 @@ struct Values<P> {
 }
 
 impl<P: Physical> Values<P> {
-    fn boxed(padding: usize, bloom_filter: Option<Sbbf>) -> Box<dyn ValueMerger> {
+    fn boxed(padding: usize, expected: Expected) -> Box<dyn ValueMerger> {
+        let is_first_attempt = expected.entries.is_none();
         Box::new(Self {
+            mode: if is_first_attempt {
+                Mode::Trial
+            } else {
+                Mode::Dictionary
+            },
+            trusted_entries: 2 * expected.entries.unwrap_or(0),
+            sample: is_first_attempt.then(DistinctSample::default),
             padding,
-            bloom_filter,
+            bloom_filter: expected.filtered_values.and_then(bloom_filter_for),
             ..Self::default()
         })
     }
@@ -145,13 +188,35 @@ impl<P: Physical> Values<P> {
         };
         let entries = first + second + second * to_come;
         let values = self.indices.len() as f64 / share;
-        2.0 * entries <= values && self.dictionary.pays(entries, values)
+        pays(entries, self.dictionary.mean_entry_bytes(), values)
+    }
+
+    fn share_of_the_rest(&self, share: f64) -> f64 {
+        (share - self.share_passed) / (1.0 - self.share_passed)
+    }
+
+    /// Samples the plain page that is about to be written.
+    fn look_for_repeats(&mut self, share: f64) {
+        let share = self.share_of_the_rest(share);
+        let Some(sample) = &mut self.sample else {
+            return;
+        };
+        let forecast = sample.observe(&self.plain, share);
+        let pays_with = |entries| {
+            is_worth_a_second_attempt(entries, forecast.value_bytes, forecast.values_in_all)
+        };
+        if !pays_with(forecast.distinct_so_far) {
+            self.sample = None;
+        } else if forecast.values_in_all >= TRIAL_VALUES as f64
+            && pays_with(forecast.distinct_in_all)
+        {
+            self.missed_dictionary = Some(forecast.distinct_in_all as usize);
+        }
     }
 
     fn end_trial(&mut self, share: f64) {
         self.mode = Mode::Dictionary;
-        let share_tried = (share - self.share_before_trial) / (1.0 - self.share_before_trial);
-        if self.dictionary_will_pay(share_tried) {
+        if self.dictionary_will_pay(self.share_of_the_rest(share)) {
             return;
         }
         let expanded = self
@@ -179,7 +244,7 @@ impl<P: Physical> Values<P> {
         Some(())
     }
 
-    fn write_indices(&mut self, page: &mut Vec<u8>) -> Option<Bounds> {
+    fn write_indices(&mut self, page: &mut Vec<u8>, share: f64) -> Option<Bounds> {
         let entries = &self.dictionary.entries;
         let width = entries.len().max(2).next_power_of_two().ilog2();
         rle::encode_indices(&self.indices, width as usize, page);
@@ -190,8 +255,12 @@ impl<P: Physical> Values<P> {
         let uses = self.dictionary_uses.get_or_insert(0);
         *uses += self.indices.len();
         self.indices.clear();
-        if !self.dictionary.pays(entries.len() as f64, *uses as f64) {
+        let entry_bytes = self.dictionary.mean_entry_bytes();
+        let is_kept = entries.len() <= self.trusted_entries
+            || is_affordable(entries.len() as f64, entry_bytes, *uses as f64);
+        if !is_kept {
             self.mode = Mode::Plain;
+            self.share_passed = share;
         }
         entries.bounds_of_used(&is_used)
     }
@@ -280,21 +349,28 @@ impl<P: Physical> ValueMerger for Values<P> {
     fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>) {
         if self.mode == Mode::Trial && self.indices.is_empty() {
             // Nulls say nothing of the values to come.
-            self.share_before_trial = share;
+            self.share_passed = share;
         } else if self.mode == Mode::Trial {
             self.end_trial(share);
         }
         let has_values = self.pending_bytes() > 0;
+        if self.mode == Mode::Plain && has_values {
+            self.look_for_repeats(share);
+        }
         let (encoding, bounds) = if self.mode == Mode::Plain {
             (Encoding::PLAIN, self.write_plain(page))
         } else {
-            (Encoding::RLE_DICTIONARY, self.write_indices(page))
+            (Encoding::RLE_DICTIONARY, self.write_indices(page, share))
         };
         if has_values {
             self.widen_bounds(bounds.as_ref());
         }
         let bounds = bounds.map(|bounds| without_padding(bounds, self.padding));
         (encoding, bounds)
+    }
+
+    fn missed_dictionary(&self) -> Option<usize> {
+        self.missed_dictionary
     }
 
     fn finish(mut self: Box<Self>) -> MergedValues {

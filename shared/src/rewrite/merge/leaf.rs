@@ -7,7 +7,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::codec;
 use super::deleted::{ValueLayout, drop_deleted_rows};
-use super::dictionary::merger_for;
+use super::dictionary::{Expected, merger_for};
 use super::index::PageFacts;
 use super::levels::{Levels, depth_of};
 use super::merger::{Entries, ValueMerger};
@@ -75,6 +75,8 @@ pub fn can_merge(row_group: &FetchedRowGroup, column: usize, schema: &OutputSche
 enum Stop {
     /// The general path can do more, or will say what is wrong.
     Declined,
+    /// A dictionary of this many entries would have paid.
+    MissedDictionary(usize),
     Failed(Error),
 }
 
@@ -91,19 +93,26 @@ pub fn merge_leaf(
     schema: &OutputSchema,
     allowance: &Allowance,
 ) -> Result<Option<MergedLeaf>, Fault> {
-    let mut merger = LeafMerger::new(row_groups, leaf, schema, allowance);
-    let mut reader = PageReader::default();
-    for row_group in row_groups {
-        match merger.append(row_group, &mut reader) {
-            Ok(()) => {}
-            Err(Stop::Declined) => return Ok(None),
-            Err(Stop::Failed(error)) => return Err(row_group.input().blame(error)),
+    let mut expected_entries = None;
+    // A second attempt has its dictionary from the start, so there is no third.
+    loop {
+        let mut merger = LeafMerger::new(row_groups, leaf, schema, allowance, expected_entries);
+        let mut reader = PageReader::default();
+        let mut outcome = Ok(());
+        for row_group in row_groups {
+            outcome = merger.append(row_group, &mut reader);
+            match outcome {
+                Ok(()) => {}
+                Err(Stop::Failed(error)) => return Err(row_group.input().blame(error)),
+                Err(_) => break,
+            }
         }
-    }
-    match merger.finish() {
-        Ok(merged) => Ok(Some(merged)),
-        Err(Stop::Declined) => Ok(None),
-        Err(Stop::Failed(error)) => Err(error.into()),
+        match outcome.and_then(|()| merger.finish()) {
+            Ok(merged) => return Ok(Some(merged)),
+            Err(Stop::Declined) => return Ok(None),
+            Err(Stop::MissedDictionary(entries)) => expected_entries = Some(entries),
+            Err(Stop::Failed(error)) => return Err(error.into()),
+        }
     }
 }
 
@@ -140,6 +149,7 @@ impl<'a> LeafMerger<'a> {
         leaf: Leaf,
         schema: &'a OutputSchema,
         allowance: &'a Allowance,
+        expected_entries: Option<usize>,
     ) -> Self {
         let number = schema.leaves[leaf.column].start + leaf.position;
         let descriptor = schema.parquet.column(number);
@@ -149,7 +159,7 @@ impl<'a> LeafMerger<'a> {
             let chunk = stored_chunk(row_group, leaf);
             chunk.is_some_and(|chunk| chunk.bloom_filter_offset().is_some())
         });
-        let bloom_filter_values = has_bloom_filter.then(|| {
+        let filtered_values = has_bloom_filter.then(|| {
             let chunks = row_groups.iter().filter_map(|it| stored_chunk(it, leaf));
             chunks.map(|chunk| chunk.num_values() as u64).sum()
         });
@@ -161,7 +171,13 @@ impl<'a> LeafMerger<'a> {
             levels: Levels::default(),
             page_rows: 0,
             page_present: 0,
-            values: merger_for(&descriptor, bloom_filter_values),
+            values: merger_for(
+                &descriptor,
+                Expected {
+                    filtered_values,
+                    entries: expected_entries,
+                },
+            ),
             shape_before: nesting.shared_with_previous.map(Shape::of),
             shape_after: nesting.shared_with_next.map(Shape::of),
             writer: ChunkWriter::new(descriptor, schema.compression(1)),
@@ -366,6 +382,10 @@ impl<'a> LeafMerger<'a> {
         self.levels.write(self.depth, &mut page);
         let share = self.share();
         let (encoding, bounds) = self.values.write_page(&mut page, share);
+        if let Some(entries) = self.values.missed_dictionary() {
+            self.claim.set(0);
+            return Err(Stop::MissedDictionary(entries));
+        }
         let facts = PageFacts {
             page_type: PageType::DATA_PAGE,
             rows: std::mem::take(&mut self.page_rows),

@@ -46,5 +46,7 @@ pub trait ValueMerger {
     fn dictionary_bytes(&self) -> usize;
     /// Appends those values to `page`. There are no bounds without values, or with a NaN.
     fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>);
+    /// The number of entries of a dictionary that would have paid, if the values are being written without one.
+    fn missed_dictionary(&self) -> Option<usize>;
     fn finish(self: Box<Self>) -> MergedValues;
 }

@@ -4,6 +4,7 @@ mod codec;
 mod copy;
 mod deleted;
 mod dictionary;
+mod distinct;
 mod index;
 mod leaf;
 mod levels;

@@ -3,8 +3,6 @@
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
 
-use foldhash::fast::RandomState;
-
 use super::merger::Bounds;
 use crate::columnar::{rle, split_sized};
 use crate::rewrite::bounds::leading_bytes;
@@ -25,7 +23,7 @@ pub trait Physical: Default + 'static {
     fn bound(key: Self::Key<'_>) -> Option<Vec<u8>>;
 
     #[inline(always)]
-    fn hash(hasher: &RandomState, value: &[u8]) -> u64 {
+    fn hash(hasher: &impl BuildHasher, value: &[u8]) -> u64 {
         hasher.hash_one(Self::key(value))
     }
 
@@ -141,7 +139,7 @@ impl Physical for ByteArray {
     }
 
     #[inline(always)]
-    fn hash(hasher: &RandomState, value: &[u8]) -> u64 {
+    fn hash(hasher: &impl BuildHasher, value: &[u8]) -> u64 {
         hasher.hash_one(value)
     }
 
