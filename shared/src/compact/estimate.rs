@@ -76,7 +76,7 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
     let speed = conditions.mib_per_core_second();
     estimate.assumptions = vec![
         "outputs are as large as their inputs (they are usually smaller)".into(),
-        "every byte is read and written (files that are joined inside S3 cost far less)".into(),
+        "every byte is read and written (files that are joined inside the store cost far less)".into(),
         format!("time: {cores} cores here, each rewriting {speed} MiB a second"),
     ];
     estimate

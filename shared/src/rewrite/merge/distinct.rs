@@ -20,6 +20,7 @@ pub struct Forecast {
     pub value_bytes: f64,
 }
 
+/// The sampled hashes of one leaf's values.
 #[derive(Default)]
 pub struct DistinctSample {
     hashes: HashTable<u64>,
