@@ -108,10 +108,11 @@ Parameters:
 
   # One for each setting. Empty leaves the built-in default, which the description gives.
   DefaultEnabled: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Allow automatic work (true).}
-  DefaultTargetSize: {Type: String, Default: "", AllowedPattern: '(\d.*)?', Description: Size of the files to write (256MiB).}
+  DefaultTargetSize: {Type: String, Default: "", AllowedPattern: '(\d.*)?|auto', Description: Size of the files to write or auto (256MiB).}
   DefaultSmallSize: {Type: String, Default: "", AllowedPattern: '(\d.*)?', Description: Files below this are small (half the target).}
   DefaultMinFiles: {Type: String, Default: "", AllowedPattern: '\d*', Description: Small files that set off a merge (30).}
   DefaultMaxFiles: {Type: String, Default: "", AllowedPattern: '\d*', Description: Most files merged into one (10000).}
+  DefaultMaxDeleted: {Type: String, Default: "", AllowedPattern: '(\d.*|none)?', Description: Share of deleted rows at which a file is purged (20%).}
   DefaultMaxConcurrent: {Type: String, Default: "", AllowedPattern: '\d*', Description: Most workers on one table (4).}
   DefaultCooldown: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: Least time between a partition's jobs (30s).}
   DefaultColdAfter: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: Quiet time before a partition's last pass (6h).}
@@ -181,6 +182,7 @@ Globals:
         DREDGER_SMALL_SIZE: !Ref DefaultSmallSize
         DREDGER_MIN_FILES: !Ref DefaultMinFiles
         DREDGER_MAX_FILES: !Ref DefaultMaxFiles
+        DREDGER_MAX_DELETED: !Ref DefaultMaxDeleted
         DREDGER_MAX_CONCURRENT: !Ref DefaultMaxConcurrent
         DREDGER_COOLDOWN: !Ref DefaultCooldown
         DREDGER_COLD_AFTER: !Ref DefaultColdAfter

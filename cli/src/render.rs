@@ -97,6 +97,17 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
                 size(estimate.temporary_disk_bytes)
             ),
         );
+        for it in &estimate.skipping {
+            let (before, after) = (100.0 * it.share_before, 100.0 * it.share_after);
+            row(
+                true,
+                "skipping",
+                format!(
+                    "a point query on {} needs {before:.1}% of the bytes, and would need {after:.1}%",
+                    it.column
+                ),
+            );
+        }
         estimate
             .assumptions
             .iter()
@@ -298,6 +309,11 @@ fn diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
             log.files, log.commits_since_checkpoint
         ),
     ];
+    let shares = diagnosis
+        .clustering
+        .iter()
+        .map(|it| format!("  {:>5.1}%  {}", 100.0 * it.share, it.column));
+    section("Bytes that a point query needs", shares.collect());
     section("Upkeep", upkeep);
     let settings = diagnosis
         .settings

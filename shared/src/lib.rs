@@ -42,7 +42,7 @@ mod text;
 mod tests;
 
 pub use api::{MaintainReport, Options};
-pub use compact::{CompactOutcome, CompactReport, Estimate};
+pub use compact::{CompactOutcome, CompactReport, Estimate, Skipping};
 pub use error::{Error, ErrorKind, Failure, Result};
 pub use settings::Overrides;
 pub use table::{LogReport, Table};

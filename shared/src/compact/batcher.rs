@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::bins::Bin;
+use super::partition_plan::Bin;
 use super::report::CompactReport;
 use super::rewriting::{RewriteEvent, Rewritten};
 use super::task::Progress;
@@ -44,6 +44,8 @@ pub struct CommitBatcher<'a> {
     pub commit: Box<dyn Commit>,
     pub deadline: Deadline,
     pub report: &'a mut CompactReport,
+    /// The partitions that this compaction has changed so far.
+    pub compacted: &'a mut BTreeSet<Partition>,
 }
 
 /// The results that wait for the next commit.
@@ -83,7 +85,6 @@ impl CommitBatcher<'_> {
         let mut unreached_by_bin: Vec<u64> =
             self.bins.iter().map(|bin| bin.files.len() as u64).collect();
         self.report.files_remaining += unreached_by_bin.iter().sum::<u64>();
-        let mut compacted = BTreeSet::new();
         let mut batch = Batch::new();
         while let Some(event) = events.recv().await {
             match event {
@@ -121,7 +122,7 @@ impl CommitBatcher<'_> {
                 }
             }
             if batch.is_due() {
-                self.commit_batch(batch.results, &mut compacted).await?;
+                self.commit_batch(batch.results).await?;
                 batch = Batch::new();
                 if self.commit.is_plan_void() {
                     // This stops the rewrite. The results already sent will all be lost.
@@ -129,7 +130,7 @@ impl CommitBatcher<'_> {
                 }
             }
         }
-        self.commit_batch(batch.results, &mut compacted).await?;
+        self.commit_batch(batch.results).await?;
         Ok(if self.commit.is_plan_void() {
             PlanState::Void
         } else {
@@ -177,13 +178,8 @@ impl CommitBatcher<'_> {
         }
     }
 
-    /// Commits `results`, and deletes the outputs of those that are too old or lost. `compacted`
-    /// holds the partitions that earlier batches changed.
-    async fn commit_batch(
-        &mut self,
-        results: Vec<Rewritten>,
-        compacted: &mut BTreeSet<Partition>,
-    ) -> Result<()> {
+    /// Commits `results`, and deletes the outputs of those that are too old or lost.
+    async fn commit_batch(&mut self, results: Vec<Rewritten>) -> Result<()> {
         let now = self.table.host.now();
         let is_fresh = |result: &Rewritten| {
             let outputs = &result.replacement.outputs;
@@ -204,7 +200,9 @@ impl CommitBatcher<'_> {
                 dropped.push(result);
                 continue;
             }
-            let is_new_partition = compacted.insert(self.bins[result.bin].partition.clone());
+            let is_new_partition = self
+                .compacted
+                .insert(self.bins[result.bin].partition.clone());
             self.report.partitions += u64::from(is_new_partition);
             self.report.count(&result);
         }

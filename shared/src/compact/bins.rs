@@ -2,38 +2,17 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
 
 use super::classify::Classifier;
+use super::clustering::{Clustering, SkippingForecast};
+use super::partition_plan::{Bin, PartitionPlan};
 use super::scan::{FileScan, HeldFile, PartitionFiles};
 use super::task::Compaction;
 use crate::error::Result;
 use crate::host::age;
-use crate::plan::{Candidate, Pass, plan};
+use crate::plan::Tolerance;
 use crate::schema::{StatsColumn, StatsKind};
-use crate::table::{DataFile, FileIdentity, Partition, Prepared, ScanScope, Table};
-
-/// A file in a bin.
-pub struct PlannedFile {
-    pub file: Arc<dyn DataFile>,
-    /// Whether it is worth rewriting even with nothing to merge it with.
-    pub rewrite_alone: bool,
-}
-
-/// Files of one partition to merge, in arrival order.
-pub struct Bin {
-    pub partition: Partition,
-    pub files: Vec<PlannedFile>,
-}
-
-impl Bin {
-    pub fn bytes(&self) -> u64 {
-        self.files
-            .iter()
-            .map(|planned| planned.file.size())
-            .fold(0, u64::saturating_add)
-    }
-}
+use crate::table::{FileIdentity, Partition, Prepared, ScanScope, Table};
 
 /// The merges of one round, and what is left for later rounds.
 #[derive(Default)]
@@ -52,22 +31,32 @@ pub struct Plan {
     pub deferred_files: u64,
     /// The files that there was no memory for, of a partition too large for a round of its own.
     pub surplus_files: u64,
+    /// Whether its outputs may overlap other files enough to be worth another round.
+    pub may_leave_overlap: bool,
 }
 
 pub async fn make_plan(
     table: &Table,
     prepared: &Prepared,
     classifier: &Classifier,
+    clustering: Option<&Clustering>,
     task: &Compaction,
     first_partition: Option<&Partition>,
+    forecast: &mut SkippingForecast,
 ) -> Result<Plan> {
     let mut unindexed = unindexed_columns(prepared)?;
-    let scope = if unindexed.is_empty() || task.dry_run {
+    let mut bounded = clustering
+        .map(|it| it.stats_columns.clone())
+        .unwrap_or_default();
+    if !task.dry_run {
+        bounded.extend_from_slice(&unindexed);
+    }
+    let scope = if bounded.is_empty() {
         ScanScope::WithRemoved
     } else {
-        ScanScope::WithBounds(unindexed.clone())
+        ScanScope::WithBounds(bounded)
     };
-    let scan = FileScan::new(prepared, classifier, task, first_partition)?;
+    let scan = FileScan::new(prepared, classifier, clustering, task, first_partition)?;
     let found = scan.run(table, &*prepared.snapshot, scope).await?;
     unindexed.retain(|column| found.bounded_columns.contains(&column.path));
     let mut plan = Plan {
@@ -93,19 +82,32 @@ pub async fn make_plan(
         task.trigger
             .pass(age(held.last_written, now) >= prepared.settings.cold_after)
     };
+    let plan_of = |partition: &Partition, held: &PartitionFiles| {
+        PartitionPlan::new(
+            partition,
+            &held.files,
+            &classifier.policy,
+            clustering,
+            pass_for(held),
+        )
+    };
     if task.trigger.is_automatic() {
         // Finding a file's class takes a request, so it is done only where there is work.
-        partitions.retain(|_, held| !bins_of(&held.files, classifier, pass_for(held)).is_empty());
+        partitions.retain(|partition, held| !plan_of(partition, held).bins.is_empty());
         plan.warnings
             .extend(leave_other_storage_classes(table, &mut partitions).await?);
     }
     for (partition, held) in partitions {
-        for files in bins_of(&held.files, classifier, pass_for(&held)) {
-            plan.bins.push(Bin {
-                partition: partition.clone(),
-                files,
-            });
+        let mut own = plan_of(&partition, &held);
+        if let Some(clustering) = clustering.filter(|_| !own.bins.is_empty()) {
+            own.add_to(forecast, clustering);
+            // A steady job leaves what its plain merges add to the next job.
+            let is_final = pass_for(&held).tolerance() == Tolerance::Final;
+            let has_regrouped = own.bins.iter().any(|bin| bin.is_for_overlap);
+            plan.may_leave_overlap |=
+                own.bytes() > clustering.geometry.target_size && (is_final || has_regrouped);
         }
+        plan.bins.append(&mut own.bins);
         plan.surplus_files += held.surplus_files;
     }
     plan.bins.sort_by_key(|bin| Reverse(bin.files.len()));
@@ -178,20 +180,4 @@ async fn leave_other_storage_classes(
         "automatic work leaves alone the files in another storage class than the standard one: {count} in all, such \
          as {example} ({class}); a manual run merges them"
     )))
-}
-
-fn bins_of(files: &[HeldFile], classifier: &Classifier, pass: Pass) -> Vec<Vec<PlannedFile>> {
-    let candidates: Vec<Candidate> = files.iter().map(|held| held.candidate).collect();
-    let planned = |position: usize| {
-        let HeldFile { file, candidate } = &files[position];
-        PlannedFile {
-            file: file.clone(),
-            rewrite_alone: pass.rewrites_alone(candidate),
-        }
-    };
-    let positions_by_bin = plan(&candidates, &classifier.policy, pass);
-    positions_by_bin
-        .into_iter()
-        .map(|positions| positions.into_iter().map(planned).collect())
-        .collect()
 }

@@ -3,13 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{Candidate, Placement, Policy};
-use crate::settings::{Order, OrderKind, Settings, Strength};
+use crate::settings::{LEAST_AUTO_TARGET, Order, OrderKind, Settings, Strength};
 use crate::table::{DataFile, Prepared};
 
 /// Its value is a format version, the kind of order and the columns' physical paths.
 pub const LAYOUT_TAG: &str = "dredger.layout";
 /// On the outputs of a merge that reached `max-files`. Its value is a format version and the number of inputs.
 pub const MERGED_TAG: &str = "dredger.merged";
+/// On what is written under `target-size=auto`. Its value is a format version and the target of the time, in bytes.
+pub const TARGET_TAG: &str = "dredger.target";
 
 /// Judges files by one table's settings. Ledgers store it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +22,9 @@ pub struct Classifier {
     /// What files in the wanted order are tagged with.
     pub layout_tag: Option<String>,
     pub has_clustering_feature: bool,
+    /// Whether a file is small only by the target that it was written for.
+    #[serde(default)]
+    pub spares_full_files: bool,
 }
 
 pub fn is_our_output(file: &dyn DataFile) -> bool {
@@ -38,6 +43,18 @@ pub fn files_merged(file: &dyn DataFile) -> Option<usize> {
     file.tag(MERGED_TAG)?.strip_prefix("1:")?.parse().ok()
 }
 
+pub fn target_tag(target_size: u64) -> String {
+    format!("1:{target_size}")
+}
+
+/// A file that does not say what it was written for is judged by the least target.
+fn was_full(file: &dyn DataFile) -> bool {
+    let tagged = file
+        .tag(TARGET_TAG)
+        .and_then(|tag| tag.strip_prefix("1:")?.parse().ok());
+    file.size() >= tagged.unwrap_or(LEAST_AUTO_TARGET) / 2
+}
+
 fn layout_tag(order: &Order) -> String {
     let kind = match order.kind {
         OrderKind::Sort => "sort",
@@ -53,6 +70,8 @@ impl Classifier {
             partition_columns: prepared.definition.partition_columns.clone(),
             layout_tag: order.map(layout_tag),
             has_clustering_feature: prepared.definition.clustering_columns.is_some(),
+            spares_full_files: prepared.settings.target_grows
+                && prepared.settings.strength("small-size") == Strength::BuiltIn,
         }
     }
 
@@ -64,6 +83,7 @@ impl Classifier {
             rows: deleted_rows.and_then(|_| file.rows()),
             deleted_rows: deleted_rows.unwrap_or(0),
             placement: self.placement(file),
+            was_full: self.spares_full_files && was_full(file),
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::bins::Bin;
+use super::clustering::Skipping;
+use super::partition_plan::Bin;
 use super::report::{CompactReport, Estimate};
 use crate::budget::Memory;
 use crate::limits::MIB;
@@ -27,6 +28,7 @@ pub struct Conditions<'a> {
     pub memory: Memory,
     pub function_memory: Memory,
     pub is_remote: bool,
+    pub skipping: Vec<Skipping>,
 }
 
 impl Conditions<'_> {
@@ -72,11 +74,13 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
     estimate.temporary_disk_bytes = estimate
         .temporary_disk_bytes
         .max(conditions.temporary_disk_bytes(bins));
+    estimate.skipping.clone_from(&conditions.skipping);
     let cores = rayon::current_num_threads();
     let speed = conditions.mib_per_core_second();
     estimate.assumptions = vec![
         "outputs are as large as their inputs (they are usually smaller)".into(),
-        "every byte is read and written (files that are joined inside the store cost far less)".into(),
+        "every byte is read and written (files that are joined inside the store cost far less)"
+            .into(),
         format!("time: {cores} cores here, each rewriting {speed} MiB a second"),
     ];
     estimate

@@ -1,7 +1,10 @@
 //! What a compaction did.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
+use super::clustering::Skipping;
 use super::rewriting::Rewritten;
 use crate::error::Failure;
 use crate::limits::REPORT_LIST_ITEMS;
@@ -105,6 +108,8 @@ pub struct CompactReport {
 pub struct Estimate {
     /// Temporary storage that the work would use.
     pub temporary_disk_bytes: u64,
+    /// In an ordered table, what a point query on each column of the order needs.
+    pub skipping: Vec<Skipping>,
     /// Speeds and prices, in words.
     pub assumptions: Vec<String>,
 }
@@ -163,6 +168,9 @@ impl CompactReport {
     }
 
     fn shorten_lists(&mut self) {
+        // Each round over a partition repeats its warnings.
+        let mut seen = BTreeSet::new();
+        self.warnings.retain(|warning| seen.insert(warning.clone()));
         self.failures_omitted = self.failures.len().saturating_sub(REPORT_LIST_ITEMS) as u64;
         self.failures.truncate(REPORT_LIST_ITEMS);
         if self.warnings.len() > REPORT_LIST_ITEMS {

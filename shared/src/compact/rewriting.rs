@@ -6,13 +6,15 @@ use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::bins::Bin;
-use super::classify::{LAYOUT_TAG, MERGED_TAG, merged_tag};
+use super::classify::{LAYOUT_TAG, MERGED_TAG, TARGET_TAG, merged_tag, target_tag};
+use super::clustering::{WIDTH_TAG, width_tag};
+use super::partition_plan::Bin;
 use crate::budget;
 use crate::budget::Memory;
 use crate::error::{Error, Result};
 use crate::host::Deadline;
 use crate::limits::MIB;
+use crate::plan::{Geometry, Tile};
 use crate::rewrite::{
     ChunkCounts, Event, Input, Layout, Output, OutputSchema, Rewrite, RewriteResult, metadata_bytes,
 };
@@ -25,6 +27,7 @@ pub struct Recipe {
     pub schema: Arc<OutputSchema>,
     pub layout: Option<Layout>,
     pub layout_tag: Option<String>,
+    pub geometry: Option<Geometry>,
 }
 
 /// Some files of a bin, rewritten and ready to commit.
@@ -154,7 +157,7 @@ impl Rewriter<'_> {
                     bin: position,
                     chunks: result.chunks,
                     warnings: size_warnings(&result, &files),
-                    replacement: self.replacement(result, &files, &destination),
+                    replacement: self.replacement(result, bin, &destination),
                 }),
             });
         };
@@ -183,19 +186,37 @@ impl Rewriter<'_> {
         Ok(inputs)
     }
 
-    fn replacement(
-        &self,
-        result: RewriteResult,
-        files: &[Arc<dyn DataFile>],
-        destination: &OutputFolder,
-    ) -> FileReplacement {
+    fn tags_of(&self, result: &RewriteResult, bin: &Bin) -> Vec<(&'static str, String)> {
+        let settings = &self.prepared.settings;
         let mut tags = Vec::new();
         if let Some(layout) = &self.recipe.layout_tag {
             tags.push((LAYOUT_TAG, layout.clone()));
         }
-        if result.inputs.len() >= self.prepared.settings.max_files {
+        if let Some(geometry) = &self.recipe.geometry {
+            let inputs = result.inputs.iter();
+            let tiles: Vec<&Tile> = inputs
+                .filter_map(|input| bin.files[input.id].tile.as_ref())
+                .collect();
+            let bytes = result.outputs.iter().map(|output| output.size).sum();
+            let width = geometry.expected_width(&tiles, bytes, bin.is_for_overlap);
+            tags.push((WIDTH_TAG, width_tag(width)));
+        }
+        if result.inputs.len() >= settings.max_files {
             tags.push((MERGED_TAG, merged_tag(result.inputs.len())));
         }
+        if settings.target_grows {
+            tags.push((TARGET_TAG, target_tag(settings.target_size)));
+        }
+        tags
+    }
+
+    fn replacement(
+        &self,
+        result: RewriteResult,
+        bin: &Bin,
+        destination: &OutputFolder,
+    ) -> FileReplacement {
+        let tags = self.tags_of(&result, bin);
         let new_file = |contents: Output| NewFile {
             path: format!("{}{}", destination.path, contents.name),
             key: destination.folder.key(&contents.name),
@@ -206,7 +227,7 @@ impl Rewriter<'_> {
             inputs: result
                 .inputs
                 .iter()
-                .map(|input| files[input.id].clone())
+                .map(|input| bin.files[input.id].file.clone())
                 .collect(),
             outputs: result.outputs.into_iter().map(new_file).collect(),
             tags,

@@ -1,14 +1,17 @@
 //! Runs a compaction in rounds. A round plans as many partitions as the memory allows, and rewrites them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use super::batcher::{CommitBatcher, PlanState};
-use super::bins::{Bin, Plan, make_plan};
+use super::bins::{Plan, make_plan};
 use super::classify::{Classifier, why_not_automatic};
+use super::clustering::{Clustering, SkippingForecast};
 use super::estimate::{Conditions, add_estimate};
 use super::order::wanted_order;
+use super::partition_plan::Bin;
 use super::report::CompactReport;
 use super::rewriting::{Recipe, Rewriter};
 use super::task::Compaction;
@@ -30,6 +33,8 @@ struct RunningCompaction<'a> {
     first_partition: Option<Partition>,
     /// The files that were planned before that partition, and not reached.
     files_left_behind: u64,
+    compacted: BTreeSet<Partition>,
+    forecast: SkippingForecast,
 }
 
 /// What follows a round.
@@ -63,6 +68,8 @@ impl Compaction {
             report,
             first_partition: None,
             files_left_behind: 0,
+            compacted: BTreeSet::new(),
+            forecast: SkippingForecast::default(),
         };
         match deadline.bound(running.rounds(snapshot)).await {
             Ok(prepared) => running.checkpoint(&prepared).await,
@@ -84,6 +91,7 @@ impl RunningCompaction<'_> {
         let mut replans = 0;
         loop {
             let prepared = Prepared::load(self.table, &self.task.layers, snapshot.take()).await?;
+            let prepared = prepared.with_fitted_target(self.table).await?;
             *snapshot = Some(prepared.snapshot.clone());
             self.table.checked_time().await?;
             match self.round(&prepared).await? {
@@ -99,6 +107,10 @@ impl RunningCompaction<'_> {
         let settings = &prepared.settings;
         let order = wanted_order(self.table, prepared)?;
         let classifier = Classifier::new(prepared, order.as_ref());
+        let clustering = order
+            .as_ref()
+            .map(|order| Clustering::new(prepared, order))
+            .transpose()?;
         let mut schema = prepared.snapshot.output_schema(settings)?;
         prepared
             .snapshot
@@ -109,8 +121,10 @@ impl RunningCompaction<'_> {
             self.table,
             prepared,
             &classifier,
+            clustering.as_ref(),
             self.task,
             self.first_partition.as_ref(),
+            &mut self.forecast,
         )
         .await?;
         self.note_plan(prepared, &mut plan);
@@ -132,6 +146,7 @@ impl RunningCompaction<'_> {
             schema: Arc::new(schema),
             layout,
             layout_tag: classifier.layout_tag,
+            geometry: clustering.as_ref().map(|it| it.geometry),
         };
         let commits_before = self.report.commits;
         if self.task.dry_run {
@@ -141,14 +156,27 @@ impl RunningCompaction<'_> {
                 columns: recipe.schema.leaf_count(),
                 memory: self.task.working_memory(),
                 function_memory: self.task.priced_memory(),
+                skipping: clustering
+                    .map(|it| self.forecast.shares(&it))
+                    .unwrap_or_default(),
                 is_remote: self.table.store().capabilities().is_remote,
             };
             add_estimate(&mut self.report, &plan.bins, &conditions);
         } else if self.execute(prepared, recipe, &plan.bins).await? == PlanState::Void {
             return Ok(Next::Replan);
         }
-        if plan.surplus_files > 0 && self.report.commits > commits_before {
+        let has_committed = self.report.commits > commits_before;
+        if plan.surplus_files > 0 && has_committed {
             // The partition has shrunk, so the rest of it may fit now.
+            return Ok(Next::AnotherRound);
+        }
+        let has_reached_all =
+            self.report.files_remaining == self.files_left_behind + plan.deferred_files;
+        if plan.may_leave_overlap
+            && has_committed
+            && has_reached_all
+            && self.report.failures.is_empty()
+        {
             return Ok(Next::AnotherRound);
         }
         Ok(self.move_past(plan))
@@ -236,6 +264,7 @@ impl RunningCompaction<'_> {
             commit,
             deadline: self.deadline,
             report: &mut self.report,
+            compacted: &mut self.compacted,
         };
         let rewriting = abandon_at.bound(async {
             rewriter.rewrite_all(bins).await;

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::classify::{Classifier, files_merged, is_our_output};
+use super::clustering::{Clustering, FileKeys};
 use super::filter::Filter;
 use super::task::Compaction;
 use crate::error::Result;
 use crate::host::Time;
-use crate::plan::{Candidate, Pass};
+use crate::plan::{Candidate, Pass, Placement};
 use crate::settings::parse::ColumnPath;
 use crate::table::{
     DataFile, FileIdentity, Partition, Prepared, ScanScope, ScannedFile, Snapshot, Table,
@@ -18,6 +19,10 @@ use crate::table::{
 pub struct HeldFile {
     pub file: Arc<dyn DataFile>,
     pub candidate: Candidate,
+    /// If not, it is taken only where it overlaps others.
+    pub is_open_to_merging: bool,
+    /// In an ordered table.
+    pub keys: Option<FileKeys>,
 }
 
 /// What the scan has found of one partition.
@@ -51,6 +56,7 @@ pub struct ScanResult {
 pub struct FileScan<'a> {
     task: &'a Compaction,
     classifier: &'a Classifier,
+    clustering: Option<&'a Clustering>,
     filter: Filter<'a>,
     max_files: usize,
     first_partition: Option<&'a Partition>,
@@ -63,12 +69,14 @@ impl<'a> FileScan<'a> {
     pub fn new(
         prepared: &Prepared,
         classifier: &'a Classifier,
+        clustering: Option<&'a Clustering>,
         task: &'a Compaction,
         first_partition: Option<&'a Partition>,
     ) -> Result<Self> {
         Ok(Self {
             task,
             classifier,
+            clustering,
             filter: Filter::new(&task.selection, prepared)?,
             max_files: prepared.settings.max_files,
             first_partition,
@@ -128,20 +136,24 @@ impl<'a> FileScan<'a> {
         if !is_our_output(&*file) {
             held.last_written = held.last_written.max(file.written());
         }
-        if !may_take {
+        let is_clustered = candidate.placement == Placement::Clustered;
+        if !may_take && !is_clustered {
             return;
         }
         if held.files.len() >= self.task.working_memory().planned_files() {
-            held.surplus_files += 1;
+            held.surplus_files += u64::from(may_take);
             return;
         }
         if self.wants_bounds {
             file.collect_bounded_columns(&mut self.found.bounded_columns);
         }
+        let keys = self.clustering.map(|it| it.keys_of(&*file, is_clustered));
         file.slim_down(held.files.first().map(|neighbour| &*neighbour.file));
         held.files.push(HeldFile {
             file: file.into(),
             candidate,
+            is_open_to_merging: may_take,
+            keys,
         });
         self.files_held += 1;
         self.defer_last_partitions();
@@ -158,7 +170,7 @@ impl<'a> FileScan<'a> {
             // Or else a second run would merge more files into one than `max-files` allows.
             Pass::Manual => {
                 files_merged(file) >= Some(self.max_files)
-                    && !Pass::Manual.rewrites_alone(candidate)
+                    && !Pass::Manual.rewrites_alone(candidate, &self.classifier.policy)
             }
             Pass::Threshold | Pass::Cold => false,
         };
@@ -173,7 +185,8 @@ impl<'a> FileScan<'a> {
                 break;
             };
             self.files_held -= held.files.len();
-            self.found.deferred_files += held.files.len() as u64 + held.surplus_files;
+            let open = held.files.iter().filter(|held| held.is_open_to_merging);
+            self.found.deferred_files += open.count() as u64 + held.surplus_files;
             self.found.next_round = Some(partition);
         }
     }

@@ -23,6 +23,13 @@ pub struct Backlog {
     pub bytes: u64,
 }
 
+/// The share of the bytes, from 0 to 1, that a point query on one column of the order needs.
+#[derive(Debug, Serialize)]
+pub struct ColumnShare {
+    pub column: String,
+    pub share: f64,
+}
+
 /// All that the doctor says of one table.
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {
@@ -35,6 +42,7 @@ pub struct Diagnosis {
     pub worst_partitions: Vec<Backlog>,
     pub reclaimable_bytes: u64,
     pub deleted_rows: u64,
+    pub clustering: Vec<ColumnShare>,
     pub log: LogHealth,
     pub settings: BTreeMap<&'static str, Choice>,
     pub findings: Vec<Finding>,

@@ -2,9 +2,11 @@
 
 use futures::StreamExt;
 
-use super::diagnosis::{Checkup, Diagnosis, Visited};
+use super::diagnosis::{Checkup, ColumnShare, Diagnosis, Visited};
 use super::findings::Examination;
+use super::skipping::survey_skipping;
 use super::survey::Survey;
+use crate::compact::Skipping;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::catalog;
 use crate::settings::{Layers, Place, Properties, Rules};
@@ -78,16 +80,21 @@ async fn examine(table: &Table, layers: Layers) -> Result<Diagnosis> {
     let snapshot = table.format.load(table, None).await?;
     // A table with a bad setting, or one that is refused, is examined as far as it can be.
     let resolved = table.settings(&layers, snapshot.properties());
-    let settings = resolved
+    let mut settings = resolved
         .clone()
         .or_else(|_| table.settings(&layers, &Properties::default()))?;
+    let survey = Survey::of(table, &*snapshot, &settings).await?;
+    settings.fit_target_to(survey.bytes());
     let prepare = |definition| Prepared {
         snapshot: snapshot.clone(),
         definition,
         settings: settings.clone(),
     };
     let prepared = snapshot.definition().map(prepare);
-    let survey = Survey::of(table, &*snapshot, &settings).await?;
+    let skipping = match &prepared {
+        Ok(prepared) => survey_skipping(table, prepared).await?,
+        Err(_) => Vec::new(),
+    };
     let health = snapshot.health(table, &settings).await?;
     let can_vacuum = prepared.is_ok() && resolved.is_ok();
     let vacuum = if can_vacuum {
@@ -103,9 +110,14 @@ async fn examine(table: &Table, layers: Layers) -> Result<Diagnosis> {
         prepared: &prepared,
         bad_setting: resolved.err(),
         survey: &survey,
+        skipping: &skipping,
         vacuum: vacuum.as_ref(),
     };
     let findings = examination.findings(health.findings).await;
+    let column_share = |column: Skipping| ColumnShare {
+        column: column.column,
+        share: column.share_before,
+    };
     Ok(Diagnosis {
         table: table.url(),
         version: snapshot.cursor().version,
@@ -116,6 +128,7 @@ async fn examine(table: &Table, layers: Layers) -> Result<Diagnosis> {
         worst_partitions: survey.worst_partitions(),
         reclaimable_bytes: vacuum.map_or(0, |report| report.bytes_deleted),
         deleted_rows: survey.deleted_rows,
+        clustering: skipping.into_iter().map(column_share).collect(),
         log: health.log,
         settings: settings.choices,
         findings,

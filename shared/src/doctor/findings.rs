@@ -1,7 +1,7 @@
 //! What is wrong with a table, each with its remedy.
 
 use super::survey::Survey;
-use crate::compact::wanted_order;
+use crate::compact::{Skipping, wanted_order};
 use crate::error::{Error, Result, Topic};
 use crate::host::DAY;
 use crate::settings::Settings;
@@ -10,9 +10,14 @@ use crate::text::{duration, size};
 use crate::vacuum::VacuumReport;
 
 const MANY_PARTITIONS: usize = 20;
+/// A table is poorly clustered if point queries need this many times the bytes that they could. Automatic runs stay
+/// below it.
+const POOR_SKIPPING: f64 = 2.0;
+/// Nor is less than this share of a table worth a finding.
+const NOTABLE_SHARE: f64 = 0.3;
 
 /// The order in which findings are shown: what stops the work first.
-const CODES_IN_ORDER: [&str; 12] = [
+const CODES_IN_ORDER: [&str; 13] = [
     "refused-feature",
     "bad-setting",
     "risky-writers",
@@ -20,6 +25,7 @@ const CODES_IN_ORDER: [&str; 12] = [
     "over-partitioned",
     "optimize-write",
     "clustering-without-stats",
+    "poorly-clustered",
     "deleted-rows",
     "short-retention",
     "awaiting-vacuum",
@@ -36,6 +42,7 @@ pub struct Examination<'a> {
     pub prepared: &'a Result<Prepared>,
     pub bad_setting: Option<Error>,
     pub survey: &'a Survey,
+    pub skipping: &'a [Skipping],
     /// A dry run.
     pub vacuum: Option<&'a VacuumReport>,
 }
@@ -51,6 +58,7 @@ impl Examination<'_> {
             self.bad_order(),
             self.small_files(),
             self.over_partitioned(),
+            self.poorly_clustered(),
             self.deleted_rows(),
             self.short_retention(),
             self.awaiting_vacuum(),
@@ -126,6 +134,28 @@ impl Examination<'_> {
             "rewrite the table with coarser partitions or none, and Z-order it instead: --zorder {columns}"
         );
         Some(Finding::new("over-partitioned", message, remedy))
+    }
+
+    fn poorly_clustered(&self) -> Option<Finding> {
+        let is_poor = |it: &&Skipping| {
+            it.share_before > NOTABLE_SHARE && it.share_before > POOR_SKIPPING * it.share_after
+        };
+        let worst = self
+            .skipping
+            .iter()
+            .filter(is_poor)
+            .max_by(|a, b| a.share_before.total_cmp(&b.share_before))?;
+        let message = format!(
+            "a point query on {} needs {:.0}% of the bytes, where {:.0}% would do",
+            worst.column,
+            100.0 * worst.share_before,
+            100.0 * worst.share_after
+        );
+        Some(Finding::new(
+            "poorly-clustered",
+            message,
+            "run dredger compact with the same order, or let the stack maintain this table",
+        ))
     }
 
     fn deleted_rows(&self) -> Option<Finding> {

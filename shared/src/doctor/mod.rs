@@ -3,6 +3,7 @@
 mod diagnosis;
 mod examine;
 mod findings;
+mod skipping;
 mod survey;
 
 pub use self::diagnosis::{Checkup, Diagnosis, Visited};

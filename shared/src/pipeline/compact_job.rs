@@ -9,7 +9,7 @@ use super::job::{Job, Reason, Task};
 use super::work::{Assignment, Origin};
 use crate::compact::{CompactOutcome, CompactReport, Compaction, Selection, Trigger};
 use crate::error::{Error, Result};
-use crate::host::Deadline;
+use crate::host::{Deadline, age};
 use crate::plan::Pass;
 use crate::table::{Snapshot, Table};
 use crate::text::size;
@@ -27,6 +27,8 @@ enum Sequel {
     Requeued,
     /// Time ran out or a request failed, and no hop follows.
     Stuck,
+    /// The gap between a writer's MERGEs ended. The next gap brings the next job.
+    GaveWay,
 }
 
 impl Pipeline {
@@ -44,9 +46,11 @@ impl Pipeline {
 
     async fn compact(&self, assignment: Assignment, origin: Origin) -> Result<Value> {
         let Assignment { job, table, .. } = &assignment;
-        let compaction = self.compaction_for(&assignment)?;
+        let mut compaction = self.compaction_for(&assignment)?;
+        let end_of_gap = self.end_of_gap(&compaction, job);
+        compaction.deadline = end_of_gap.unwrap_or(compaction.deadline);
         let mut snapshot = self.take_warm_snapshot(table).await;
-        let report = compaction.run(table, &mut snapshot).await?;
+        let mut report = compaction.run(table, &mut snapshot).await?;
         self.keep_warm(table, snapshot).await;
         if let Some(version) = report.version.filter(|_| report.may_be_overwritten) {
             // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
@@ -59,7 +63,19 @@ impl Pipeline {
         }
 
         let may_stall = origin == Origin::Queue && !compaction.dry_run;
-        let sequel = self.arrange_sequel(job, &report, may_stall).await?;
+        let has_met_the_writer =
+            end_of_gap.is_some() && report.outcome == CompactOutcome::OutOfTime;
+        let sequel = if has_met_the_writer {
+            Sequel::GaveWay
+        } else {
+            self.arrange_sequel(job, &report, may_stall).await?
+        };
+        if sequel == Sequel::GaveWay {
+            report.warnings = vec![
+                "the rest was given up, because the table's next MERGE, UPDATE or DELETE is due"
+                    .into(),
+            ];
+        }
         if sequel == Sequel::Stuck && report.commits == 0 && origin == Origin::Queue {
             // The queue offers the job again, and in the end sends it to the dead-letter queue.
             return Err(Error::transient(why_stuck(&report)).about(table.url()));
@@ -67,6 +83,13 @@ impl Pipeline {
         self.log_compaction(table, job, &report, sequel == Sequel::Requeued);
         self.record_compaction(table, job, &report, sequel).await;
         Ok(serde_json::to_value(report)?)
+    }
+
+    /// `None` unless the job must be committed before this invocation ends.
+    fn end_of_gap(&self, compaction: &Compaction, job: &Job) -> Option<Deadline> {
+        let left = age(self.host.now(), job.commit_by?);
+        let comes_first = compaction.deadline.remaining().is_none_or(|own| left < own);
+        (comes_first && !compaction.dry_run).then(|| Deadline::after(Some(left)))
     }
 
     fn compaction_for(&self, assignment: &Assignment) -> Result<Compaction> {

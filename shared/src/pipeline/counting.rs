@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::ledger::{Forgotten, LEDGER_FORMAT_VERSION, Ledger, PartitionRecord};
-use crate::compact::{Classifier, is_our_output, wanted_order};
+use super::rhythm::Rhythm;
+use crate::compact::{Classifier, Clustering, FileKeys, is_our_output, wanted_order};
 use crate::error::{Error, Result};
 use crate::host::Time;
+use crate::plan::{Placement, Tolerance};
 use crate::settings::Layers;
 use crate::table::{
     Change, ChangeQuery, ChangesRead, CommitSummary, Cursor, DataFile, Partition, Prepared,
-    ScanScope, ScannedFile, Snapshot, Table,
+    RowChange, ScanScope, ScannedFile, Snapshot, Table,
 };
 
 /// A ledger that was made from a snapshot.
@@ -45,17 +47,26 @@ impl Ledger {
         let snapshot = table.format.load(table, None).await?;
         let mut ledger = Self::empty(&*snapshot, basis, table.host.now());
         if let Some(earlier) = &earlier {
-            ledger.last_row_change = ledger.last_row_change.max(earlier.last_row_change);
+            ledger.last_row_change = earlier.last_row_change;
             if earlier.is_of_the_same_table(&ledger) {
                 ledger.own_commits.0.extend(earlier.own_commits.0.clone());
+                ledger.rhythm = earlier.rhythm.clone();
             }
+        }
+        for change in snapshot.row_changes() {
+            ledger.note_row_change(*change);
         }
         let classify = async {
             let prepared = Prepared::from_snapshot(table, layers, snapshot.clone()).await?;
+            let prepared = prepared.with_fitted_target(table).await?;
             let order = wanted_order(table, &prepared)?;
-            Ok::<_, Error>(Classifier::new(&prepared, order.as_ref()))
+            let clustering = order
+                .as_ref()
+                .map(|order| Clustering::new(&prepared, order))
+                .transpose()?;
+            Ok::<_, Error>((Classifier::new(&prepared, order.as_ref()), clustering))
         };
-        let classifier = match classify.await {
+        let (classifier, clustering) = match classify.await {
             Err(error) if error.is_permanent() => {
                 return Ok(Rebuilt {
                     ledger,
@@ -64,13 +75,8 @@ impl Ledger {
             }
             other => other?,
         };
-        let mut count = |scanned| {
-            if let ScannedFile::Live(partition, file) = scanned {
-                ledger.count_live_file(partition, &*file, &classifier);
-            }
-        };
-        snapshot
-            .scan_files(table, ScanScope::LiveFiles, &mut count)
+        ledger
+            .count_live_files(table, &*snapshot, &classifier, clustering.as_ref())
             .await?;
         ledger.classifier = Some(classifier);
         ledger.inherit_job_history(earlier);
@@ -93,7 +99,9 @@ impl Ledger {
             properties: snapshot.properties().clone(),
             classifier: None,
             is_inexact: false,
-            last_row_change: snapshot.last_row_change(),
+            last_row_change: None,
+            rhythm: Rhythm::default(),
+            jobs_are_dry_runs: false,
             wake_at: None,
             own_commits: snapshot.own_commits(),
             forgotten: Forgotten::default(),
@@ -101,11 +109,62 @@ impl Ledger {
         }
     }
 
+    fn note_row_change(&mut self, change: RowChange) {
+        self.last_row_change = self.last_row_change.max(Some(change.time));
+        self.rhythm.note(change);
+    }
+
+    async fn count_live_files(
+        &mut self,
+        table: &Table,
+        snapshot: &dyn Snapshot,
+        classifier: &Classifier,
+        clustering: Option<&Clustering>,
+    ) -> Result<()> {
+        let mut ordered: BTreeMap<Partition, Vec<FileKeys>> = BTreeMap::new();
+        let mut count = |scanned| {
+            let ScannedFile::Live(partition, file) = scanned else {
+                return;
+            };
+            let is_clustered =
+                |_: &&Clustering| classifier.candidate(&*file).placement == Placement::Clustered;
+            if let Some(clustering) = clustering.filter(is_clustered) {
+                ordered
+                    .entry(partition.clone())
+                    .or_default()
+                    .push(clustering.keys_of(&*file, true));
+            }
+            self.count_live_file(partition, &*file, classifier, snapshot.row_changes());
+        };
+        let scope = clustering.map_or(ScanScope::LiveFiles, |it| {
+            ScanScope::WithBounds(it.stats_columns.clone())
+        });
+        snapshot.scan_files(table, scope, &mut count).await?;
+        let Some(clustering) = clustering else {
+            return Ok(());
+        };
+        for (partition, files) in ordered {
+            let tiles = clustering.tiles(&files);
+            let is_passed = |tolerance: &Tolerance| {
+                !clustering
+                    .geometry
+                    .overlapping_groups(&tiles, *tolerance)
+                    .is_empty()
+            };
+            let overlap = [Tolerance::Steady, Tolerance::Final]
+                .into_iter()
+                .find(is_passed);
+            self.partitions.entry(partition).or_default().tally.overlap = overlap;
+        }
+        Ok(())
+    }
+
     fn count_live_file(
         &mut self,
         partition: Partition,
         file: &dyn DataFile,
         classifier: &Classifier,
+        row_changes: &[RowChange],
     ) {
         let record = self.partitions.entry(partition).or_default();
         record
@@ -115,12 +174,22 @@ impl Ledger {
             // A writer's clock may run ahead of ours.
             record.changed = record.changed.max(file.written().min(self.rebuilt));
         }
+        // A snapshot does not say where an operation worked, but its new files and deleted rows show it.
+        let has_marks_of = |change: &&RowChange| {
+            file.deleted_rows().is_some()
+                || (!is_our_output(file) && change.may_have_written_at(file.written()))
+        };
+        let latest = row_changes.iter().rfind(has_marks_of);
+        record.rows_changed = record.rows_changed.max(latest.map(|change| change.time));
     }
 
     fn inherit_job_history(&mut self, earlier: Option<Self>) {
         let was_counted_alike = earlier.as_ref().is_some_and(|earlier| {
             earlier.basis == self.basis && earlier.definition == self.definition
         });
+        let had_dry_runs = earlier
+            .as_ref()
+            .is_some_and(|earlier| earlier.jobs_are_dry_runs);
         let mut earlier_records = earlier
             .map(|earlier| earlier.partitions)
             .unwrap_or_default();
@@ -133,8 +202,13 @@ impl Ledger {
             *record = PartitionRecord {
                 tally,
                 changed: record.changed.max(old.changed),
+                rows_changed: record.rows_changed.max(old.rows_changed),
                 ..old
             };
+            // The mode may have changed, and what only reported must not delay real work.
+            if had_dry_runs && !was_counted_alike {
+                record.last_job = None;
+            }
             if !is_unchanged {
                 record.touch(self.commit);
             }
@@ -199,12 +273,27 @@ impl Ledger {
                 self.is_inexact |= commit.repeats_files && self.classifier.is_some();
                 self.commit = commit.cursor.version;
                 self.etag.clone_from(&commit.cursor.token);
-                if commit.changes_rows {
-                    self.last_row_change = Some(commit.time);
+                if let Some(change) = commit.row_change {
+                    self.count_row_change(change);
                 }
             }
         }
         Counting::Done
+    }
+
+    /// It comes after the commit's files, since a writer may describe a commit at its end.
+    fn count_row_change(&mut self, mut change: RowChange) {
+        let records = self.partitions.values_mut();
+        let mut changed = records
+            .filter(|record| record.changed_in == change.version)
+            .peekable();
+        // Where it changed nothing, there is no telling what it read.
+        let is_unplaced = changed.peek().is_none();
+        for record in changed {
+            record.rows_changed = Some(change.time);
+        }
+        change.reads_every_partition |= is_unplaced;
+        self.note_row_change(change);
     }
 
     fn count_added(&mut self, commit: &CommitSummary, partition: Partition, file: &dyn DataFile) {
@@ -215,10 +304,14 @@ impl Ledger {
         self.is_inexact |=
             !self.forgotten.is_nothing() && !self.partitions.contains_key(&partition);
         let record = self.partitions.entry(partition).or_default();
-        record
-            .tally
-            .add(&classifier.candidate(file), &classifier.policy);
+        let candidate = classifier.candidate(file);
+        record.tally.add(&candidate, &classifier.policy);
         record.note_commit(commit);
+        if commit.is_ours && candidate.placement == Placement::Clustered {
+            // Its job has dealt with the overlap. Whether some is left, or is new, only a snapshot shows.
+            let had_overlap = record.tally.overlap.take().is_some();
+            self.is_inexact |= had_overlap || !classifier.policy.is_waiting(&candidate);
+        }
     }
 
     fn count_removed(&mut self, commit: &CommitSummary, partition: Partition, file: &dyn DataFile) {
@@ -230,7 +323,9 @@ impl Ledger {
         let was_counted = record.tally.remove(&candidate, &classifier.policy);
         record.note_commit(commit);
         // Other writers need not repeat a file's tags or statistics when they remove it.
-        let depends_on_tags = classifier.layout_tag.is_some() || classifier.has_clustering_feature;
+        let depends_on_tags = classifier.layout_tag.is_some()
+            || classifier.has_clustering_feature
+            || classifier.spares_full_files;
         let lacks_row_count = candidate.deleted_rows > 0 && candidate.rows.is_none();
         self.is_inexact |= !was_counted || (depends_on_tags && !commit.is_ours) || lacks_row_count;
     }

@@ -48,6 +48,9 @@ pub struct Job {
     /// Which of the table's groups of messages it runs in.
     pub lane: u64,
     pub started: Option<Time>,
+    /// When the gap between a writer's MERGEs ends. What is not committed by then is given up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit_by: Option<Time>,
     pub hops: u32,
     /// Hops in a row that ran out of time with nothing to commit.
     pub stalls: u32,

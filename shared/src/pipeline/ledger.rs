@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::job::Reason;
+use super::rhythm::Rhythm;
 use crate::compact::Classifier;
 use crate::host::Time;
 use crate::plan::Tally;
@@ -46,6 +47,9 @@ pub struct PartitionRecord {
     /// A job for this reason found nothing that it could do, so there will be no more until it changes.
     pub exhausted: Option<Reason>,
     pub due_since: Option<Time>,
+    /// When a MERGE, UPDATE or DELETE last changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows_changed: Option<Time>,
 }
 
 /// One table's ledger, as the state bucket keeps it.
@@ -69,6 +73,12 @@ pub struct Ledger {
     /// A commit could not be tallied exactly, so the sweep will rebuild this.
     pub is_inexact: bool,
     pub last_row_change: Option<Time>,
+    /// Ledgers of the first release lack it.
+    #[serde(default, skip_serializing_if = "Rhythm::is_empty")]
+    pub rhythm: Rhythm,
+    /// Whether the partitions' last jobs only reported what they would do.
+    #[serde(default)]
+    pub jobs_are_dry_runs: bool,
     /// When the delayed message that is already on the count queue is due.
     pub wake_at: Option<Time>,
     #[serde(default, skip_serializing_if = "OwnCommits::is_empty")]

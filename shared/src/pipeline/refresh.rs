@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::context::Pipeline;
+use super::context::{Mode, Pipeline};
 use super::counting::{CatchUp, Rebuilt};
 use super::job::MESSAGE_FORMAT_VERSION;
 use super::ledger::Ledger;
@@ -160,7 +160,13 @@ impl Refresh<'_> {
             .partitions
             .values()
             .any(|record| record.changed > ledger.rebuilt);
-        self.occasion == Occasion::Sweep && (ledger.is_inexact || (is_a_day_old && has_changed))
+        // The first release counted neither overlap nor the files to purge.
+        let is_outdated = ledger
+            .classifier
+            .as_ref()
+            .is_some_and(|it| it.policy.max_deleted.is_none());
+        self.occasion == Occasion::Sweep
+            && (ledger.is_inexact || is_outdated || (is_a_day_old && has_changed))
     }
 
     async fn rebuild(&self, earlier: Option<Ledger>) -> Result<Current> {
@@ -191,11 +197,14 @@ impl Refresh<'_> {
             return Ok(0);
         };
         let now = self.pipeline.host.now();
+        ledger.jobs_are_dry_runs = self.pipeline.mode == Mode::Observe;
         let decision = decide(&self.table.url(), ledger, &settings, now, self.occasion);
         for planned in &decision.jobs {
+            // Or else the queue could take a real job for a repeat of a dry run.
+            let identity = format!("{}{}", planned.identity, ledger.jobs_are_dry_runs);
             self.pipeline
                 .queues
-                .send(planned.job.to_message(&planned.identity)?)
+                .send(planned.job.to_message(&identity)?)
                 .await?;
         }
         if let Some(time) = earliest(decision.wake_at, settles_at) {

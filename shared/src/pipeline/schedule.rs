@@ -2,19 +2,17 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use chrono::TimeDelta;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::{Job, Reason, Task};
 use super::ledger::{Ledger, PartitionRecord};
+use super::turns::{Turn, Turns};
 use crate::compact::why_not_automatic;
-use crate::host::{DAY, HOUR, Time, age};
-use crate::settings::{Settings, Strength};
+use crate::host::{Time, age};
+use crate::settings::Settings;
 use crate::table::Partition;
 
-const MAX_BACKOFF: Duration = Duration::from_secs(6 * 3_600);
 /// Tiny partitions share a job and a commit, up to what fits easily in a message and an invocation.
 const MAX_PARTITIONS_PER_JOB: usize = 500;
 const MAX_NAME_BYTES_PER_JOB: usize = 100_000;
@@ -59,6 +57,7 @@ struct Ready<'a> {
     partition: &'a Partition,
     record: &'a mut PartitionRecord,
     reason: Reason,
+    commit_by: Option<Time>,
 }
 
 /// Decides, and notes the jobs in the ledger.
@@ -69,7 +68,7 @@ pub fn decide(
     now: Time,
     occasion: Occasion,
 ) -> Decision {
-    let cooldown = cooldown(ledger, settings, now);
+    let turns = Turns::new(ledger, settings, now);
     let Some(classifier) = ledger
         .classifier
         .as_ref()
@@ -77,14 +76,9 @@ pub fn decide(
     else {
         return Decision::default();
     };
-    let is_cooling = |record: &PartitionRecord| {
-        record
-            .last_job
-            .is_some_and(|time| age(time, now) < cooldown)
-    };
     ledger
         .partitions
-        .retain(|_, record| !record.tally.is_empty() || is_cooling(record));
+        .retain(|_, record| !record.tally.is_empty() || turns.must_remember(record));
 
     let mut wake_at = None;
     let mut ready = Vec::new();
@@ -94,36 +88,24 @@ pub fn decide(
         let Some(reason) = reason_for_job(record, settings, now, occasion) else {
             continue;
         };
-        match end_of_wait(record, cooldown, now) {
-            None => ready.push(Ready {
+        match turns.next_for(record) {
+            Turn::Now { commit_by } => ready.push(Ready {
                 partition,
                 record,
                 reason,
+                commit_by,
             }),
-            Some(end) if is_due && record.has_changed_since_job => {
+            Turn::At(end) if is_due && record.has_changed_since_job => {
                 wake_at = earliest(wake_at, Some(end))
             }
             // A later sweep will find it.
-            Some(_) => {}
+            Turn::At(_) => {}
         }
     }
     ready.sort_by_key(|ready| Reverse(ready.record.tally.files()));
     Decision {
         jobs: pack_into_jobs(table, ready, settings, now),
         wake_at,
-    }
-}
-
-/// A commit of ours can fail a running MERGE, UPDATE or DELETE, so by default we keep out of their way.
-fn cooldown(ledger: &Ledger, settings: &Settings, now: Time) -> Duration {
-    let has_row_changes = ledger
-        .last_row_change
-        .is_some_and(|time| age(time, now) < DAY);
-    let is_default = settings.strength("cooldown") == Strength::BuiltIn;
-    if has_row_changes && is_default {
-        HOUR
-    } else {
-        settings.cooldown
     }
 }
 
@@ -150,15 +132,6 @@ fn reason_for_job(
     (Some(reason) > record.exhausted).then_some(reason)
 }
 
-/// When the partition may have its next job, unless that is now. Each fruitless job doubles the wait.
-fn end_of_wait(record: &PartitionRecord, cooldown: Duration, now: Time) -> Option<Time> {
-    let doubled = cooldown.saturating_mul(1 << record.fruitless_jobs.min(20));
-    let wait = doubled.min(MAX_BACKOFF.max(cooldown));
-    let last_job = record.last_job?.min(now);
-    let end = last_job.checked_add_signed(TimeDelta::from_std(wait).ok()?)?;
-    (end > now).then_some(end)
-}
-
 fn pack_into_jobs(
     table: &str,
     ready: Vec<Ready>,
@@ -166,24 +139,26 @@ fn pack_into_jobs(
     now: Time,
 ) -> Vec<PlannedJob> {
     let mut jobs: Vec<PlannedJob> = Vec::new();
-    // The position of the latest job for each reason and lane.
-    let mut open_jobs: BTreeMap<(Reason, u64), usize> = BTreeMap::new();
+    // The position of the latest job for each reason, lane and deadline.
+    let mut open_jobs: BTreeMap<(Reason, u64, Option<Time>), usize> = BTreeMap::new();
     for Ready {
         partition,
         record,
         reason,
+        commit_by,
     } in ready
     {
         let name = serde_json::json!(partition).to_string();
         // A partition always takes the same lane, so it never has two workers.
         let lane = xxh3_64(name.as_bytes()) % settings.max_concurrent as u64;
         let with_room = open_jobs
-            .get(&(reason, lane))
+            .get(&(reason, lane, commit_by))
             .copied()
             .filter(|position| jobs[*position].has_room());
         let position = with_room.unwrap_or_else(|| {
             let job = Job {
                 lane,
+                commit_by,
                 ..Job::new(table.into(), Task::Compact, reason, now)
             };
             jobs.push(PlannedJob {
@@ -193,7 +168,7 @@ fn pack_into_jobs(
             });
             jobs.len() - 1
         });
-        open_jobs.insert((reason, lane), position);
+        open_jobs.insert((reason, lane, commit_by), position);
 
         let planned = &mut jobs[position];
         planned

@@ -1,16 +1,21 @@
 //! Which files of a partition to merge. Pure: no I/O and no clock.
 
+mod overlap;
+mod spans;
 mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 
+pub use self::overlap::{Geometry, Tile, Tolerance, bytes_needed};
+pub use self::spans::{Key, KeyRange, spans};
 pub use self::tally::Tally;
 use self::tally::size_class;
 use crate::settings::Settings;
+use crate::settings::parse::{Share, WHOLE};
 
-/// Automatic runs purge a file once more than one in this many of its rows is deleted.
+/// The last pass purges a file once more than one in this many of its rows is deleted.
 const ROWS_PER_TOLERATED_DELETE: u64 = 20;
 
 /// Whether a file's rows are in the order that the table asks for.
@@ -32,6 +37,8 @@ pub struct Candidate {
     pub rows: Option<u64>,
     pub deleted_rows: u64,
     pub placement: Placement,
+    /// It was not small by the target that it was written for, so a larger target does not make it small.
+    pub was_full: bool,
 }
 
 impl Candidate {
@@ -51,6 +58,9 @@ pub struct Policy {
     pub target_size: u64,
     pub small_size: u64,
     pub min_files: usize,
+    /// Ledgers of the first release lack it, and did not count by it.
+    #[serde(default)]
+    pub max_deleted: Option<Share>,
 }
 
 impl Policy {
@@ -59,6 +69,7 @@ impl Policy {
             target_size: settings.target_size,
             small_size: settings.small_size,
             min_files: settings.min_files,
+            max_deleted: Some(settings.max_deleted),
         }
     }
 
@@ -67,15 +78,27 @@ impl Policy {
         match file.placement {
             Placement::Foreign => false,
             Placement::Unclustered => true,
-            Placement::Unordered | Placement::Clustered => file.size < self.small_size,
+            Placement::Unordered | Placement::Clustered => {
+                file.size < self.small_size && !file.was_full
+            }
         }
+    }
+
+    /// Whether so many of a file's rows are deleted that it is purged without waiting for quiet.
+    pub fn must_purge(&self, file: &Candidate) -> bool {
+        let Some((share, rows)) = self.max_deleted.zip(file.rows) else {
+            return false;
+        };
+        let is_over = u128::from(file.deleted_rows) * u128::from(WHOLE)
+            >= u128::from(rows) * u128::from(share);
+        file.placement != Placement::Foreign && file.deleted_rows > 0 && is_over
     }
 }
 
 /// How thorough a plan is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
-    /// Tiers that have crossed a threshold.
+    /// Tiers that have crossed a threshold, and files with too many deleted rows.
     Threshold,
     /// The last pass over a partition that has gone cold.
     Cold,
@@ -86,18 +109,25 @@ pub enum Pass {
 
 impl Pass {
     /// Whether the file is worth rewriting even with nothing to merge it with.
-    pub fn rewrites_alone(self, file: &Candidate) -> bool {
+    pub fn rewrites_alone(self, file: &Candidate, policy: &Policy) -> bool {
         match (self, file.placement) {
             (_, Placement::Foreign) => false,
             (Self::All, _) | (_, Placement::Unclustered) => true,
             (Self::Manual, _) => file.deleted_rows > 0,
-            (Self::Cold, _) => file.has_many_deleted_rows(),
-            (Self::Threshold, _) => false,
+            (Self::Cold, _) => file.has_many_deleted_rows() || policy.must_purge(file),
+            (Self::Threshold, _) => policy.must_purge(file),
+        }
+    }
+
+    pub fn tolerance(self) -> Tolerance {
+        match self {
+            Self::Threshold => Tolerance::Steady,
+            Self::Cold | Self::Manual | Self::All => Tolerance::Final,
         }
     }
 
     pub fn may_take(self, file: &Candidate, policy: &Policy) -> bool {
-        policy.is_waiting(file) || self.rewrites_alone(file)
+        policy.is_waiting(file) || self.rewrites_alone(file, policy)
     }
 }
 
@@ -107,8 +137,8 @@ pub fn plan(files: &[Candidate], policy: &Policy, pass: Pass) -> Vec<Vec<usize>>
         (0..files.len()).filter(|&at| wanted(&files[at])).collect()
     };
     let mut bins: Vec<Vec<usize>> = match pass {
-        Pass::Threshold => due_tiers(files, 0..files.len(), policy),
-        Pass::All => vec![select(&|file| pass.rewrites_alone(file))],
+        Pass::Threshold => threshold_bins(files, policy),
+        Pass::All => vec![select(&|file| pass.rewrites_alone(file, policy))],
         Pass::Manual => manual_bins(files, policy),
         Pass::Cold => {
             let mut sizes: Vec<u64> = files
@@ -122,11 +152,27 @@ pub fn plan(files: &[Candidate], policy: &Policy, pass: Pass) -> Vec<Vec<usize>>
                 .copied()
                 .unwrap_or(0);
             vec![select(&|file| {
-                pass.rewrites_alone(file) || (policy.is_waiting(file) && file.size <= largest)
+                pass.rewrites_alone(file, policy)
+                    || (policy.is_waiting(file) && file.size <= largest)
             })]
         }
     };
-    bins.retain(|bin| bin.len() > 1 || bin.iter().any(|&at| pass.rewrites_alone(&files[at])));
+    bins.retain(|bin| {
+        bin.len() > 1
+            || bin
+                .iter()
+                .any(|&at| pass.rewrites_alone(&files[at], policy))
+    });
+    bins
+}
+
+/// A bin for each tier that is due, and one for the other files that must be purged.
+fn threshold_bins(files: &[Candidate], policy: &Policy) -> Vec<Vec<usize>> {
+    let mut bins = due_tiers(files, 0..files.len(), policy);
+    let in_tiers: BTreeSet<usize> = bins.iter().flatten().copied().collect();
+    let to_purge =
+        (0..files.len()).filter(|at| policy.must_purge(&files[*at]) && !in_tiers.contains(at));
+    bins.push(to_purge.collect());
     bins
 }
 
@@ -191,6 +237,7 @@ fn tiers_completed_by(
         rows: None,
         deleted_rows: 0,
         placement: Placement::Clustered,
+        was_full: false,
     };
     let with_output = [files, &[output]].concat();
     let output_position = (!bin.is_empty()).then_some(files.len());

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Candidate, Policy, smallest_worth_merging};
+use super::{Candidate, Policy, Tolerance, smallest_worth_merging};
 
 /// A tier spans this many powers of two. Tiers overlap, one starting at every class, so files of nearly equal
 /// size always share one.
@@ -25,6 +25,16 @@ pub struct Tally {
     classes: BTreeMap<u8, Count>,
     /// Files that the last pass rewrites even on their own.
     unfinished: u64,
+    /// Files that are over `max-deleted`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    to_purge: u64,
+    /// The widest tolerance that the overlap of its ordered files passes. Only a snapshot can show it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<Tolerance>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Tally {
@@ -35,6 +45,7 @@ impl Tally {
             *bytes = bytes.saturating_add(file.size);
         }
         self.unfinished = self.unfinished.saturating_add(file.is_unfinished().into());
+        self.to_purge = self.to_purge.saturating_add(policy.must_purge(file).into());
     }
 
     /// Returns false if the file cannot have been counted, which shows that the tally is wrong.
@@ -52,11 +63,13 @@ impl Tally {
         }
         let left = self.unfinished.checked_sub(file.is_unfinished().into());
         self.unfinished = left.unwrap_or_default();
-        left.is_some()
+        let left_to_purge = self.to_purge.checked_sub(policy.must_purge(file).into());
+        self.to_purge = left_to_purge.unwrap_or_default();
+        left.is_some() && left_to_purge.is_some()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.classes.is_empty() && self.unfinished == 0
+        *self == Self::default()
     }
 
     fn total(&self, classes: RangeInclusive<u8>) -> Count {
@@ -90,13 +103,17 @@ impl Tally {
     }
 
     pub fn is_due(&self, policy: &Policy) -> bool {
-        !self.due_tiers(policy).is_empty()
+        self.to_purge > 0
+            || self.overlap == Some(Tolerance::Steady)
+            || !self.due_tiers(policy).is_empty()
     }
 
     pub fn needs_last_pass(&self) -> bool {
         // Two files of one class are within a factor of two, so they are always worth merging.
         let shares_a_class = self.classes.values().any(|count| count.0 > 1);
         let sizes: Vec<u64> = self.classes.values().map(|count| count.1).collect();
-        self.unfinished > 0 || shares_a_class || smallest_worth_merging(&sizes) > 1
+        let has_files_to_rewrite =
+            self.unfinished > 0 || self.to_purge > 0 || self.overlap.is_some();
+        has_files_to_rewrite || shares_a_class || smallest_worth_merging(&sizes) > 1
     }
 }

@@ -5,6 +5,7 @@ const POLICY: Policy = Policy {
     target_size: 256 * MIB,
     small_size: 128 * MIB,
     min_files: 30,
+    max_deleted: Some(2_000),
 };
 
 fn file(size: u64) -> Candidate {
@@ -13,6 +14,7 @@ fn file(size: u64) -> Candidate {
         rows: Some(100),
         deleted_rows: 0,
         placement: Placement::Unordered,
+        was_full: false,
     }
 }
 
@@ -26,7 +28,7 @@ fn random_files(random: &mut fastrand::Rng) -> Vec<Candidate> {
     let (count, kinds) = (random.usize(..80) >> random.u8(..5), random.usize(1..=4));
     let one = |_| Candidate {
         deleted_rows: if random.u8(..30) == 0 {
-            random.u64(..12)
+            random.u64(..40)
         } else {
             0
         },
@@ -100,7 +102,7 @@ fn the_last_pass_leaves_out_a_file_over_twice_the_rest() {
 }
 
 #[test]
-fn automatic_runs_purge_only_above_five_percent() {
+fn automatic_runs_purge_at_max_deleted_and_the_last_pass_above_five_percent() {
     let bins = |deleted_rows, pass| {
         plan(
             &[Candidate {
@@ -116,10 +118,11 @@ fn automatic_runs_purge_only_above_five_percent() {
         [
             bins(5, Pass::Cold),
             bins(6, Pass::Cold),
-            bins(90, Pass::Threshold),
+            bins(19, Pass::Threshold),
+            bins(20, Pass::Threshold),
             bins(1, Pass::Manual)
         ],
-        [0, 1, 0, 1]
+        [0, 1, 0, 1, 1]
     );
 }
 

@@ -35,4 +35,4 @@ pub use self::chunk::ChunkCounts;
 pub use self::job::{Event, Layout, Output, Rewrite, RewriteResult};
 pub use self::output_schema::{OutputSchema, Role};
 pub use self::read::{DeletedRows, Input, metadata_bytes};
-pub use self::sort::{GROUP_BYTES, MAX_ZORDER_COLUMNS};
+pub use self::sort::{GROUP_BYTES, MAX_ZORDER_COLUMNS, group_bytes};

@@ -72,6 +72,23 @@ impl Schema {
         find(&self.columns, name)
     }
 
+    /// The names by which users know the column at a physical `path`.
+    pub fn logical_path(&self, path: &[String]) -> Vec<String> {
+        let mut columns = self.columns.as_slice();
+        let mut names = Vec::new();
+        for physical in path {
+            let column = columns
+                .iter()
+                .find(|column| column.physical_name == *physical);
+            names.push(column.map_or(physical, |column| &column.name).clone());
+            columns = match column.map(|column| &column.kind) {
+                Some(Type::Struct(children)) => children,
+                _ => &[],
+            };
+        }
+        names
+    }
+
     /// The physical path of the column that users know by `path`.
     pub fn physical_path(&self, path: &[String]) -> Option<Vec<String>> {
         let mut columns = self.columns.as_slice();

@@ -1,7 +1,7 @@
 //! Every setting: its name, its default, and how it is read.
 
 use super::parse::{self, Parsed};
-use super::{Codec, Order, OrderKind, Settings};
+use super::{Codec, LEAST_AUTO_TARGET, Order, OrderKind, Settings};
 use crate::error::{Error, Result};
 
 /// One setting, however it is given: as a flag, a rule, a table property or a variable.
@@ -83,6 +83,17 @@ fn set_order(settings: &mut Settings, kind: OrderKind, text: &str) -> Parsed<()>
     Ok(())
 }
 
+fn set_target_size(settings: &mut Settings, text: &str) -> Parsed<()> {
+    settings.target_grows = text.trim().eq_ignore_ascii_case("auto");
+    settings.target_size = if settings.target_grows {
+        LEAST_AUTO_TARGET
+    } else {
+        parse::size(text)
+            .map_err(|_| "a size above zero, such as 256MiB, 256m or 268435456, or auto")?
+    };
+    Ok(())
+}
+
 fn set_compression(settings: &mut Settings, text: &str) -> Parsed<()> {
     settings.compression = match text.trim().to_lowercase().as_str() {
         "zstd" | "zstandard" => Codec::Zstd,
@@ -120,12 +131,13 @@ macro_rules! set {
 }
 
 #[rustfmt::skip]
-pub static SETTINGS: [Setting; 18] = [
+pub static SETTINGS: [Setting; 19] = [
     Setting::new("enabled", "BOOL", "true", "Allow automatic work of any kind", set!(enabled, switch)),
-    Setting::new("target-size", "SIZE", "256MiB", "Size of the files to write", set!(target_size, size)),
+    Setting::new("target-size", "SIZE", "256MiB", "Size of the files to write, or auto to grow with the table", set_target_size),
     Setting::new("small-size", "SIZE", "", "Files below this are small [default: half the target]", set!(small_size, size)),
     Setting::new("min-files", "N", "30", "Small files of similar size that set off an automatic merge", set!(min_files, count)),
     Setting::new("max-files", "N", "10000", "Most files merged into one", set_max_files),
+    Setting::new("max-deleted", "PERCENT", "20%", "Share of a file's rows that are deleted before automatic runs purge it", set!(max_deleted, share)),
     Setting::new("max-concurrent", "N", "4", "Most workers on one table", set!(max_concurrent, count)),
     Setting::new("cooldown", "DURATION", "30s", "Least time between a partition's automatic jobs", set!(cooldown, duration)),
     Setting::new("cold-after", "DURATION", "6h", "Quiet time before a partition's last pass", set!(cold_after, duration)),

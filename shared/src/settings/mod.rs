@@ -13,13 +13,21 @@ use chrono::Timelike;
 use serde::{Deserialize, Serialize};
 
 pub use self::catalog::{SETTINGS, Setting};
-use self::parse::ColumnPath;
+use self::parse::{ColumnPath, Share};
 pub use self::pattern::Place;
 pub use self::properties::{FormatProperties, Properties};
 pub use self::rules::Rules;
 use crate::error::{Error, Result};
 use crate::host::Time;
+use crate::limits::MIB;
 use crate::text;
+
+/// What `target-size=auto` gives a table of up to 10 GB. It doubles with each tenfold growth, up to 1 GiB.
+pub const LEAST_AUTO_TARGET: u64 = 128 * MIB;
+const SMALL_TABLE_BYTES: f64 = 10e9;
+const MOST_DOUBLINGS: f64 = 3.0;
+/// An automatic target moves in steps, so that it seldom changes.
+const AUTO_TARGET_STEP: u64 = 16 * MIB;
 
 /// How outputs are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -162,9 +170,12 @@ pub struct Settings {
     /// The table format's own switch for automatic compaction, for messages.
     pub auto_compact_property: &'static str,
     pub target_size: u64,
+    /// Whether it is `auto`. Until [`Settings::fit_target_to`] is called, it is that of a small table.
+    pub target_grows: bool,
     pub small_size: u64,
     pub min_files: usize,
     pub max_files: usize,
+    pub max_deleted: Share,
     pub max_concurrent: usize,
     pub cooldown: Duration,
     pub cold_after: Duration,
@@ -212,6 +223,21 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Gives an automatic target its value for a table of `table_bytes`.
+    pub fn fit_target_to(&mut self, table_bytes: u64) {
+        if !self.target_grows {
+            return;
+        }
+        let doublings = (table_bytes as f64 / SMALL_TABLE_BYTES)
+            .log10()
+            .clamp(0.0, MOST_DOUBLINGS);
+        let exact = (LEAST_AUTO_TARGET as f64 * doublings.exp2()).round() as u64;
+        self.target_size = exact / AUTO_TARGET_STEP * AUTO_TARGET_STEP;
+        if self.strength("small-size") == Strength::BuiltIn {
+            self.halve_the_target_for_small_size();
+        }
+    }
+
     fn derive_small_size(&mut self) -> Result<()> {
         if self.small_size > self.target_size
             && self.strength("small-size") >= self.strength("target-size")
@@ -229,18 +255,19 @@ impl Settings {
             .with_remedy("lower it"));
         }
         if self.small_size == 0 || self.small_size > self.target_size {
-            self.small_size = self.target_size / 2;
-            let value = text::size(self.small_size);
-            self.choices.insert(
-                "small-size",
-                Choice {
-                    value,
-                    source: "default".into(),
-                    strength: Strength::BuiltIn,
-                },
-            );
+            self.halve_the_target_for_small_size();
         }
         Ok(())
+    }
+
+    fn halve_the_target_for_small_size(&mut self) {
+        self.small_size = self.target_size / 2;
+        let choice = Choice {
+            value: text::size(self.small_size),
+            source: "default".into(),
+            strength: Strength::BuiltIn,
+        };
+        self.choices.insert("small-size", choice);
     }
 
     pub fn strength(&self, name: &str) -> Strength {
@@ -271,6 +298,14 @@ fn strongest(
 ) -> Option<Choice> {
     let of = |overrides: &'_ Overrides| overrides.0.get(setting.name).cloned();
     let fallback = format.fallback_of(setting.name).unwrap_or_default();
+    let is_adaptive = |property: &&str| {
+        // Fabric may store the size that it has chosen there, so anything but a "no" turns it on.
+        setting.name == "target-size"
+            && properties
+                .get(property)
+                .is_some_and(|value| parse::switch(value) != Ok(false))
+    };
+    let adaptive = format.adaptive_target.iter().copied().find(is_adaptive);
     let candidates = [
         (Strength::Flag, "flag".into(), of(&layers.flags)),
         (Strength::Rule, "rule".into(), of(&layers.rule)),
@@ -279,6 +314,11 @@ fn strongest(
             Strength::FormatProperty,
             fallback.into(),
             properties.get(fallback).map(String::from),
+        ),
+        (
+            Strength::FormatProperty,
+            adaptive.unwrap_or_default().into(),
+            adaptive.map(|_| "auto".into()),
         ),
         (
             Strength::StackDefault,

@@ -57,6 +57,26 @@ pub fn count(text: &str) -> Parsed<usize> {
         .ok_or("a whole number above zero")
 }
 
+/// A share, in hundredths of a percent.
+pub type Share = u32;
+pub const WHOLE: Share = 10_000;
+
+/// `20%`, `12.5 %` or `20`; `none` is more than the whole. A bare `0.2` could mean 0.2% or 20%, so it is refused.
+pub fn share(text: &str) -> Parsed<Share> {
+    let text = text.trim().to_lowercase();
+    if ["none", "off"].contains(&text.as_str()) {
+        return Ok(WHOLE + 1);
+    }
+    let number = text.trim_end_matches('%').trim().parse::<f64>().ok();
+    let percent = number
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .ok_or("a percentage from 0% to 100%, such as 20%, or none")?;
+    if !text.ends_with('%') && percent > 0.0 && percent <= 1.0 {
+        return Err("a % sign, because this could be a fraction or a percentage");
+    }
+    Ok((percent * 100.0).round() as Share)
+}
+
 /// A column, as the names that lead to it through structs.
 pub type ColumnPath = Vec<String>;
 
@@ -129,6 +149,17 @@ mod tests {
         }
         for text in ["", "0", "-1", "big", "256 MX"] {
             assert!(size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_share_is_a_percentage_and_never_a_guess() {
+        for text in ["20%", "20", " 20 % ", "20.0%"] {
+            assert_eq!(share(text), Ok(2_000), "{text}");
+        }
+        assert_eq!(share("0.5%"), Ok(50));
+        for text in ["", "%", "0.2", "1", "-5%", "101%", "NaN", "12,5%", "half"] {
+            assert!(share(text).is_err(), "{text}");
         }
     }
 

@@ -11,6 +11,8 @@ use crate::error::{Error, ErrorKind, Result};
 pub struct FormatProperties {
     /// Each setting's name, with the property that it falls back on.
     pub fallbacks: &'static [(&'static str, &'static str)],
+    /// The properties that stand for `target-size=auto`.
+    pub adaptive_target: &'static [&'static str],
     /// The switch by which a table turns off its engine's automatic compaction, and with it ours.
     pub auto_compact: &'static str,
     /// The property that says how long the table's metadata is kept.

@@ -1,11 +1,12 @@
 //! What has been committed since a cursor, for a caller that keeps counts and no snapshot.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::file::{DataFile, Partition};
-use crate::host::Time;
+use crate::host::{Time, age};
 
 /// A place in a table's history.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,14 +51,42 @@ pub struct ChangeQuery<'a> {
     pub own_commits: &'a mut OwnCommits,
 }
 
+/// How many of the latest row changes are remembered.
+pub const RECENT_ROW_CHANGES: usize = 6;
+
+/// An operation that a commit of ours could have made fail, such as a MERGE. Ledgers store it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowChange {
+    pub version: u64,
+    /// When it committed.
+    pub time: Time,
+    /// How long it ran, if it says.
+    pub duration_millis: Option<u32>,
+    /// Whether its condition shows that it also read the partitions that it did not change.
+    pub reads_every_partition: bool,
+}
+
+impl RowChange {
+    /// Whether a file of that date could be its work. The two dates may come from different clocks.
+    pub fn may_have_written_at(&self, written: Time) -> bool {
+        const LEEWAY: Duration = Duration::from_secs(60);
+        age(written, self.time) <= self.duration().unwrap_or_default() + LEEWAY
+            && age(self.time, written) <= LEEWAY
+    }
+
+    pub fn duration(&self) -> Option<Duration> {
+        self.duration_millis
+            .map(|millis| Duration::from_millis(millis.into()))
+    }
+}
+
 /// What is known so far of the commit that a change belongs to.
 #[derive(Clone, Debug)]
 pub struct CommitSummary {
     pub cursor: Cursor,
     pub time: Time,
     pub is_ours: bool,
-    /// Whether it is an operation that a commit of ours could have made fail, such as a MERGE.
-    pub changes_rows: bool,
+    pub row_change: Option<RowChange>,
     /// Whether it only adds files again that were in the table already, to give them statistics or row ids.
     pub repeats_files: bool,
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::handle::Table;
 use crate::error::Result;
 use crate::host::Time;
+use crate::plan::KeyRange;
 use crate::rewrite::Input;
 use crate::settings::parse::ColumnPath;
 
@@ -59,6 +60,9 @@ pub trait DataFile: Any + Send + Sync {
 
     /// Adds to `paths` the columns on which it has bounds.
     fn collect_bounded_columns(&self, paths: &mut BTreeSet<ColumnPath>);
+
+    /// Its bounds on each of `paths`, if the scan asked for them and it has them.
+    fn key_ranges(&self, paths: &[ColumnPath]) -> Vec<Option<KeyRange>>;
 
     /// Frees all that rewriting and removing it will not need. `neighbour` is a file of the same partition.
     fn slim_down(&mut self, neighbour: Option<&dyn DataFile>);

@@ -17,6 +17,7 @@ mod snapshot;
 pub use self::cache::MetadataCache;
 pub use self::changes::{
     Change, ChangeQuery, ChangeVisitor, ChangesRead, CommitSummary, Cursor, OwnCommits,
+    RECENT_ROW_CHANGES, RowChange,
 };
 pub use self::commit::{Commit, CommitResult, Fate, FileReplacement, NewFile, Operation};
 pub use self::file::{DataFile, FileIdentity, Partition, describe_partition};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handle::Table;
-use super::snapshot::{Definition, Snapshot};
+use super::snapshot::{Definition, ScanScope, ScannedFile, Snapshot};
 use crate::error::Result;
 use crate::host::Deadline;
 use crate::settings::{Layers, Settings};
@@ -42,6 +42,24 @@ impl Prepared {
             }
             other => other,
         }
+    }
+
+    /// Gives `target-size=auto` its value, which takes a scan of the files.
+    pub async fn with_fitted_target(mut self, table: &Table) -> Result<Self> {
+        if !self.settings.target_grows {
+            return Ok(self);
+        }
+        let mut bytes = 0u64;
+        let mut add = |scanned| {
+            if let ScannedFile::Live(_, file) = scanned {
+                bytes = bytes.saturating_add(file.size());
+            }
+        };
+        self.snapshot
+            .scan_files(table, ScanScope::LiveFiles, &mut add)
+            .await?;
+        self.settings.fit_target_to(bytes);
+        Ok(self)
     }
 
     pub async fn from_snapshot(

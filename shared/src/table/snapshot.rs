@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::changes::{Cursor, OwnCommits};
+use super::changes::{Cursor, OwnCommits, RowChange};
 use super::commit::{Commit, Operation};
 use super::file::{DataFile, FileIdentity, Partition};
 use super::handle::Table;
 use super::health::Health;
 use super::retention::{Retention, RetentionRequest};
 use crate::error::Result;
-use crate::host::Time;
 use crate::rewrite::OutputSchema;
 use crate::schema::{Schema, StatsColumn};
 use crate::settings::parse::ColumnPath;
@@ -71,8 +70,8 @@ pub trait Snapshot: Any + Send + Sync {
     /// The partition columns, as users know them.
     fn partition_names(&self) -> &[String];
 
-    /// When an operation last committed that a commit of ours could have made fail, such as a MERGE.
-    fn last_row_change(&self) -> Option<Time>;
+    /// The latest few that loading the snapshot came across, oldest first.
+    fn row_changes(&self) -> &[RowChange];
 
     /// How long the table promises to keep removed files.
     fn promised_retention(&self) -> Result<Duration>;

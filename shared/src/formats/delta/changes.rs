@@ -7,6 +7,7 @@ use super::data_file::partition_of;
 use super::features::CLUSTERING_DOMAIN;
 use super::listing::{LogListing, commit_version};
 use super::read::{LogFile, read_commits};
+use super::row_changes::row_change;
 use super::writers::{OVERWRITABLE_FOR, is_our_commit, time_to_settle};
 use crate::error::Result;
 use crate::host::{Time, age};
@@ -107,7 +108,7 @@ impl ChangeReader<'_, '_, '_> {
                 cursor,
                 time: next.modified,
                 is_ours: false,
-                changes_rows: false,
+                row_change: None,
                 repeats_files: false,
             };
             self.open = Some(OpenCommit {
@@ -148,14 +149,19 @@ impl ChangeReader<'_, '_, '_> {
         let Some(commit) = self.open.as_mut().filter(|_| self.settles_at.is_none()) else {
             return;
         };
-        if let Some(change) = commit.translate(action, &self.query.partition_columns) {
+        if let Some(change) = commit.translate(file, action, &self.query.partition_columns) {
             (self.visit)(&commit.summary, change);
         }
     }
 }
 
 impl OpenCommit {
-    fn translate(&mut self, action: Action, partition_columns: &[String]) -> Option<Change> {
+    fn translate(
+        &mut self,
+        file: &Meta,
+        action: Action,
+        partition_columns: &[String],
+    ) -> Option<Change> {
         match action {
             Action::Add(add) => {
                 self.rearranges |= !add.data_change;
@@ -170,7 +176,7 @@ impl OpenCommit {
             }
             Action::CommitInfo(info) => {
                 self.summary.is_ours = info.is_ours();
-                self.summary.changes_rows = info.changes_existing_rows();
+                self.summary.row_change = row_change(file, &info, partition_columns);
                 None
             }
             Action::Metadata(metadata) => Some(Change::Redefined {

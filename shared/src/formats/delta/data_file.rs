@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use super::actions::{Add, StringMap, num_records};
 use super::deletion_vector::TableVector;
+use super::key_ranges::key_ranges;
 use super::paths::{file_alias, key_to_read};
 use super::statistics::collect_columns_with_minimum;
 use crate::columnar::RemoteFile;
 use crate::error::{Error, Result};
 use crate::host::{Time, from_millis};
+use crate::plan::KeyRange;
 use crate::rewrite::Input;
 use crate::schema::position_by_name;
 use crate::settings::parse::ColumnPath;
@@ -87,6 +89,10 @@ impl DataFile for Add {
         if let Some(stats) = &self.stats {
             collect_columns_with_minimum(stats, paths);
         }
+    }
+
+    fn key_ranges(&self, paths: &[ColumnPath]) -> Vec<Option<KeyRange>> {
+        key_ranges(self.stats.as_deref(), paths)
     }
 
     fn slim_down(&mut self, neighbour: Option<&dyn DataFile>) {

@@ -16,6 +16,10 @@ pub static DELTA_PROPERTIES: FormatProperties = FormatProperties {
         ("vorder", "delta.parquet.vorder.enabled"),
         ("retain", RETENTION_PROPERTY),
     ],
+    adaptive_target: &[
+        "delta.targetFileSize.adaptive.enabled",
+        "delta.targetFileSize.adaptive",
+    ],
     auto_compact: "delta.autoOptimize.autoCompact",
     metadata_retention: "delta.logRetentionDuration",
 };

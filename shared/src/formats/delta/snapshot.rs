@@ -9,13 +9,14 @@ use super::checkpoint::{Detail, read_checkpoint};
 use super::listing::{LogListing, commit_version};
 use super::read::{LogFile, read_commits};
 use super::replay::{Entry, Replay};
+use super::row_changes::row_change;
 use super::writers::time_to_settle;
 use crate::budget;
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::limits::MIB;
 use crate::storage::{Encryption, Meta};
-use crate::table::Table;
+use crate::table::{RECENT_ROW_CHANGES, RowChange, Table};
 
 /// Everything in the log but files.
 #[derive(Clone, Debug, Default)]
@@ -52,8 +53,8 @@ pub struct DeltaSnapshot {
     pub head: Meta,
     pub head_info: CommitInfo,
     pub checkpoint_version: Option<u64>,
-    /// When a MERGE, UPDATE or DELETE last committed, of the commits since the checkpoint.
-    pub last_row_change: Option<Time>,
+    /// The latest few, of the commits since the checkpoint.
+    pub row_changes: Vec<RowChange>,
     /// Commits of ours that were young enough, when read, to be overwritten still.
     pub unsettled: Vec<Meta>,
     /// The versions that we committed, of those since the checkpoint.
@@ -123,7 +124,7 @@ impl DeltaSnapshot {
             head: head.ok_or_else(history_changed)?.clone(),
             head_info: CommitInfo::default(),
             checkpoint_version: checkpoint_version.copied(),
-            last_row_change: None,
+            row_changes: Vec::new(),
             unsettled: Vec::new(),
             our_versions: BTreeSet::new(),
             encryption: Encryption::default(),
@@ -256,8 +257,13 @@ impl DeltaSnapshot {
         if info.is_ours() {
             self.our_versions.extend(commit_version(&commit.key));
         }
-        if info.changes_existing_rows() {
-            self.last_row_change = Some(commit.modified);
+        self.row_changes.extend(row_change(
+            commit,
+            &info,
+            &self.state.metadata.partition_columns,
+        ));
+        if self.row_changes.len() > RECENT_ROW_CHANGES {
+            self.row_changes.remove(0);
         }
         if info.is_ours() && time_to_settle(commit, listed_at).is_some() {
             self.unsettled.push(commit.clone());

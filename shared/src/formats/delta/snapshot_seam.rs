@@ -19,13 +19,12 @@ use super::snapshot::DeltaSnapshot;
 use super::vacuum::DeltaRetention;
 use super::writers::refuse_dynamodb_log_store;
 use crate::error::Result;
-use crate::host::Time;
 use crate::rewrite::OutputSchema;
 use crate::schema::StatsColumn;
 use crate::settings::{Properties, Settings};
 use crate::table::{
     Commit, Cursor, DataFile, Definition, Health, Operation, OutputFolder, OwnCommits, Retention,
-    RetentionRequest, ScanScope, ScannedFile, Snapshot, Table,
+    RetentionRequest, RowChange, ScanScope, ScannedFile, Snapshot, Table,
 };
 
 #[async_trait]
@@ -59,8 +58,8 @@ impl Snapshot for DeltaSnapshot {
         &self.state.metadata.partition_columns
     }
 
-    fn last_row_change(&self) -> Option<Time> {
-        self.last_row_change
+    fn row_changes(&self) -> &[RowChange] {
+        &self.row_changes
     }
 
     fn promised_retention(&self) -> Result<Duration> {

@@ -21,6 +21,10 @@ pub const MAX_ZORDER_COLUMNS: usize = hilbert::MAX_DIMENSIONS;
 /// The most input sorted together, unless the target size calls for more. A conflict wastes a whole group.
 pub const GROUP_BYTES: u64 = 4 * GIB;
 
+pub fn group_bytes(target_size: u64) -> u64 {
+    GROUP_BYTES.max(4 * target_size)
+}
+
 /// Sorts as many of `inputs` together as the time, the memory and the disk allow, into one result.
 pub async fn rewrite_sorted_group(
     layout: &Layout,
@@ -30,7 +34,7 @@ pub async fn rewrite_sorted_group(
 ) -> Result<(), Fault> {
     let rewrite = writer.rewrite;
     let mut bytes = 0u64;
-    let limit = GROUP_BYTES.max(4 * rewrite.target_size);
+    let limit = group_bytes(rewrite.target_size);
     let has_space = |input: &&Arc<Input>| {
         let before = bytes;
         bytes = bytes.saturating_add(input.file.size);

@@ -10,4 +10,4 @@ mod sample;
 mod sorter;
 mod vorder;
 
-pub use self::arrange::{GROUP_BYTES, MAX_ZORDER_COLUMNS, rewrite_sorted_group};
+pub use self::arrange::{GROUP_BYTES, MAX_ZORDER_COLUMNS, group_bytes, rewrite_sorted_group};
