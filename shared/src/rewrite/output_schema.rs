@@ -8,12 +8,14 @@ use arrow_array::{ArrayRef, new_empty_array};
 use arrow_schema::{Field, Fields, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, ZstdLevel};
-use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
+use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 
 use super::leaf_source::{Column, LeafSource, leaf_sources};
 use super::nesting::{Nesting, nestings};
 use super::nullability::{allowing_nulls_in, lenient};
-use super::shredding::{agreeing_with, shredded_like};
+use super::shredding::{
+    agreeing_with, has_variant_annotation, shredded_like, with_variant_annotations,
+};
 use crate::columnar::{Footer, Matching, SchemaCache, conform, contain_panics, find_field};
 use crate::error::{Error, Result};
 use crate::schema::{StatsColumn, field_id};
@@ -120,9 +122,23 @@ impl OutputSchema {
         self.with_fields(|field| allowing_nulls_in(field, path))
     }
 
-    /// The same, but with its variants shredded as among the `stored` fields of a file.
-    pub fn shredded_like(&self, stored: &Fields) -> Result<Self> {
-        self.with_fields(|field| shredded_like(field, stored, self.matching))
+    /// The same, but with its variants shredded as in the file that has `footer`.
+    pub fn shredded_like(&self, footer: &Footer) -> Result<Self> {
+        let stored = footer.arrow_schema()?;
+        let shredded =
+            self.with_fields(|field| shredded_like(field, stored.fields(), self.matching))?;
+        if has_variant_annotation(footer.metadata.file_metadata().schema()) {
+            shredded.annotating_variants()
+        } else {
+            Ok(shredded)
+        }
+    }
+
+    fn annotating_variants(mut self) -> Result<Self> {
+        let columns = with_variant_annotations(self.parquet.root_schema(), self.strict.fields())?;
+        let root = Type::group_type_builder(self.parquet.name()).with_fields(columns);
+        self.parquet = Arc::new(SchemaDescriptor::new(Arc::new(root.build()?)));
+        Ok(self)
     }
 
     /// The same, but without any shredding that differs among the `stored` fields of a file.
@@ -133,13 +149,18 @@ impl OutputSchema {
     fn with_fields(&self, change: impl Fn(&Field) -> Field) -> Result<Self> {
         let fields = self.strict.fields().iter().map(|field| change(field));
         let columns = fields.zip(self.roles.iter().copied()).collect();
-        Ok(Self {
+        let changed = Self {
             codec: self.codec,
             uses_v2_pages: self.uses_v2_pages,
             may_shred: self.may_shred,
             stats_columns: self.stats_columns.clone(),
             ..Self::new(columns, self.matching)?
-        })
+        };
+        if has_variant_annotation(self.parquet.root_schema()) {
+            changed.annotating_variants()
+        } else {
+            Ok(changed)
+        }
     }
 
     pub fn leaf_count(&self) -> usize {

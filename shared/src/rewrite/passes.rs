@@ -56,7 +56,7 @@ impl Rewrite {
         let tail = input.file.tail().await;
         let adopted = tail.and_then(|tail| {
             let footer = Footer::parse(&tail, &self.schema.schemas)?;
-            self.schema.shredded_like(footer.arrow_schema()?.fields())
+            self.schema.shredded_like(&footer)
         });
         match adopted {
             Ok(schema) => self.schema = Arc::new(schema),

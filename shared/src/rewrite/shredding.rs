@@ -7,8 +7,11 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
+use parquet::basic::LogicalType;
+use parquet::schema::types::{Type, TypePtr};
 
 use crate::columnar::{Matching, find_field};
+use crate::error::Result;
 use crate::schema::{is_shredded, is_variant, unshredded_variant};
 
 /// `wanted`, with its variants shredded as they are among the fields of a file.
@@ -66,4 +69,40 @@ fn can_write(layout: &DataType) -> bool {
         Binary | Boolean | Date32 | Float32 | Float64 | Utf8 => true,
         other => other.is_signed_integer(),
     }
+}
+
+/// Whether a file marks any group as a variant. Some readers know a shredded one only by that mark, and those that
+/// are older than the mark fail on it, so outputs do as their inputs did.
+pub fn has_variant_annotation(group: &Type) -> bool {
+    let logical = group.get_basic_info().logical_type_ref();
+    let any_child = || {
+        group
+            .get_fields()
+            .iter()
+            .any(|child| has_variant_annotation(child))
+    };
+    matches!(logical, Some(LogicalType::Variant(_))) || (group.is_group() && any_child())
+}
+
+/// The children of `group`, which stores `fields`, with the shredded variants among them marked.
+pub fn with_variant_annotations(group: &Type, fields: &Fields) -> Result<Vec<TypePtr>> {
+    let annotate = |(stored, field): (&TypePtr, &Arc<Field>)| {
+        let DataType::Struct(children) = field.data_type() else {
+            return Ok(stored.clone());
+        };
+        let info = stored.get_basic_info();
+        let is_marked = is_variant(field) && is_shredded(field.data_type());
+        let rebuilt = Type::group_type_builder(info.name())
+            .with_repetition(info.repetition())
+            .with_id(info.has_id().then(|| info.id()))
+            .with_logical_type(is_marked.then(|| LogicalType::variant(Some(1))))
+            .with_fields(with_variant_annotations(stored, children)?);
+        Ok(Arc::new(rebuilt.build()?))
+    };
+    group
+        .get_fields()
+        .iter()
+        .zip(fields)
+        .map(annotate)
+        .collect()
 }
