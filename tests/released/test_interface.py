@@ -146,6 +146,8 @@ def test_a_template_parameter_takes_what_it_took(template, name):
         elif name == "DataBucket" and limit == "AllowedPattern":
             # No stack ever worked on a directory bucket, so refusing one takes nothing away.
             assert current[limit].removeprefix("(?!.*--x-s3$)") == released[limit]
+        elif name == "DefaultTargetSize" and limit == "AllowedPattern":
+            assert current[limit].removesuffix("|auto") == released[limit]
         else:
             assert current[limit] == released[limit]
 

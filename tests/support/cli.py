@@ -66,11 +66,14 @@ class Background:
 
 
 @contextmanager
-def background(*args: object, env: Env = None) -> Iterator[Background]:
+def background(*args: object, env: Env = None, program: Path | None = None) -> Iterator[Background]:
     """Start a long-running command, and kill it on the way out if it is still running."""
     with tempfile.NamedTemporaryFile(suffix=".log") as stderr:
+        words = command(*args)
+        if program:
+            words[0] = str(program)
         process = subprocess.Popen(
-            command(*args), env=environment(env), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=stderr
+            words, env=environment(env), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=stderr
         )
         try:
             yield Background(process, Path(stderr.name))

@@ -23,7 +23,7 @@ pub struct Classifier {
     pub layout_tag: Option<String>,
     pub has_clustering_feature: bool,
     /// Whether a file is small only by the target that it was written for.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub spares_full_files: bool,
 }
 

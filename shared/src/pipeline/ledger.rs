@@ -77,7 +77,7 @@ pub struct Ledger {
     #[serde(default, skip_serializing_if = "Rhythm::is_empty")]
     pub rhythm: Rhythm,
     /// Whether the partitions' last jobs only reported what they would do.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub jobs_are_dry_runs: bool,
     /// When the delayed message that is already on the count queue is due.
     pub wake_at: Option<Time>,

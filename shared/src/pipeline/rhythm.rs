@@ -38,9 +38,9 @@ pub enum Writer {
         since: Time,
         until: Time,
     },
-    /// Its next commit is expected before this.
+    /// It is running, or about to.
     Busy {
-        until: Time,
+        look_again_at: Time,
     },
     /// It leaves no gaps, or is overdue.
     Unpredictable,
@@ -79,18 +79,21 @@ impl Rhythm {
             return Writer::Unpredictable;
         }
         let since = last.time.min(now);
-        let busy_for = |patience: Duration| {
-            let until = last.time + patience.min(DAY);
-            if now < until {
-                Writer::Busy { until }
-            } else {
-                Writer::Unpredictable
+        // `watch` hears no events, so it must look when the commit is expected, and then now and again.
+        let busy = |expected_after: Duration, patience: Duration| {
+            if now >= last.time + patience {
+                return Writer::Unpredictable;
+            }
+            let soon = now + (expected_after / 10).max(Duration::from_secs(1));
+            Writer::Busy {
+                look_again_at: soon.max(last.time + expected_after),
             }
         };
         let pairs = || self.0.iter().zip(&self.0[1..]);
         if pairs().count() < LEAST_GAPS {
             let patience = last.duration().map(|duration| WATCHING_TIME + 3 * duration);
-            return busy_for(patience.unwrap_or_default());
+            let patience = patience.unwrap_or_default();
+            return busy(patience, patience);
         }
         let shortest = pairs().map(|(earlier, later)| gap(earlier, later)).min();
         let usable = shortest.unwrap_or_default().min(DAY).mul_f64(SAFE_SHARE);
@@ -105,7 +108,8 @@ impl Rhythm {
             .map(|(earlier, later)| age(earlier.time, later.time))
             .collect();
         intervals.sort_unstable();
-        busy_for(3 * intervals[(intervals.len() - 1) / 2].min(DAY))
+        let usual_interval = intervals[(intervals.len() - 1) / 2].min(DAY);
+        busy(usual_interval, 3 * usual_interval)
     }
 }
 

@@ -80,7 +80,7 @@ impl Turns {
         match self.writer_in(record) {
             Writer::Absent => self.after(record, self.cooldown, fruitless, None),
             Writer::Unpredictable => self.after(record, HOUR, fruitless, None),
-            Writer::Busy { until } => Turn::At(until),
+            Writer::Busy { look_again_at } => Turn::At(look_again_at),
             // It still starts in a gap, but goes on to its end.
             Writer::Idle { .. } if fruitless >= MAX_FRUITLESS_GAPS => {
                 self.after(record, HOUR, fruitless - MAX_FRUITLESS_GAPS, None)

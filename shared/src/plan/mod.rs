@@ -59,7 +59,7 @@ pub struct Policy {
     pub small_size: u64,
     pub min_files: usize,
     /// Ledgers of the first release lack it, and did not count by it.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_deleted: Option<Share>,
 }
 

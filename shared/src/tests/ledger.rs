@@ -80,7 +80,8 @@ fn a_count_that_keeps_losing_the_ledger_looks_again_without_failing() {
 fn repeated_reordered_and_missing_events_give_the_tally_of_the_log() {
     for seed in 0..20 {
         run(async {
-            let cloud = Cloud::new(seed, json!({"dredger.minFiles": "1000"}));
+            let no_jobs = json!({"dredger.minFiles": "1000", "dredger.maxDeleted": "none"});
+            let cloud = Cloud::new(seed, no_jobs);
             cloud.count(0).await;
             let rebuilt = cloud.ledger().rebuilt;
             for _ in 0..8 {

@@ -13,6 +13,7 @@ mod nested_tables;
 mod other_vacuums;
 mod overwrites;
 mod races;
+mod rhythm;
 mod safeguards;
 mod simulation;
 mod spellings;

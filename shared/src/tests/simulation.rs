@@ -38,12 +38,26 @@ impl Host for FastClock {
 }
 
 fn properties(seed: u64) -> Value {
-    json!({
+    let mut properties = json!({
         "delta.deletedFileRetentionDuration": "interval 1 day", "delta.logRetentionDuration": "interval 1 day",
         "delta.checkpointInterval": "5", "dredger.minFiles": "3", "dredger.cooldown": "2s", "dredger.coldAfter": "1h",
         "dredger.writers": if has_unsafe_writer(seed) { "any" } else { "conditional" },
         "dredger.sort": if seed % 5 == 4 { "id" } else { "none" },
-    })
+        "dredger.targetSize": target_size(seed).to_string(),
+    });
+    if seed.is_multiple_of(3) {
+        // Without a cooldown of its own, a table's jobs follow the rhythm of its writer.
+        properties
+            .as_object_mut()
+            .unwrap()
+            .remove("dredger.cooldown");
+    }
+    properties
+}
+
+/// Some sorted tables fill several files, which can then overlap.
+fn target_size(seed: u64) -> u64 {
+    if seed % 10 == 9 { 600 } else { 256 << 20 }
 }
 
 fn has_unsafe_writer(seed: u64) -> bool {
@@ -102,7 +116,7 @@ async fn storm(cloud: &Cloud, seed: u64) {
 }
 
 /// Once faults stop: small files converge, orphans are collected and the queues fall silent.
-async fn calm(cloud: &Cloud) -> Vec<String> {
+async fn calm(cloud: &Cloud, seed: u64) -> Vec<String> {
     cloud.world.lock().fault_rate = 0.0;
     cloud.drain().await;
     // The operator has mended the writer, and lets the work on a stopped table go on.
@@ -140,6 +154,7 @@ async fn calm(cloud: &Cloud) -> Vec<String> {
                 .filter(|add| add["partitionValues"]["day"] == day)
         };
         let mut sizes: Vec<u64> = files().map(|add| add["size"].as_u64().unwrap()).collect();
+        sizes.retain(|size| *size < target_size(seed) / 2);
         sizes.sort_unstable();
         let is_mostly_whole = |add: &Value| {
             20 * inner.model.deleted_rows(add).len()
@@ -176,7 +191,7 @@ fn simulate(seed: u64) -> Tale {
         let problems = if is_broken {
             Vec::new()
         } else {
-            calm(&cloud).await
+            calm(&cloud, seed).await
         };
         cloud.shut_down();
         let inner = cloud.world.lock();

@@ -31,6 +31,15 @@ pub fn info(operation: &str) -> Value {
     json!({"commitInfo": {"operation": operation, "engineInfo": "test"}})
 }
 
+/// As Spark describes an operation.
+pub fn timed(operation: &str, duration: Duration, predicate: Option<&str>) -> Value {
+    let mut action = info(operation);
+    action["commitInfo"]["operationMetrics"] =
+        json!({"executionTimeMs": duration.as_millis().to_string()});
+    action["commitInfo"]["operationParameters"] = json!({"predicate": predicate});
+    action
+}
+
 impl Inner {
     /// Drops the table, if there is one, and creates it empty.
     pub fn create(&mut self, properties: Value) {
@@ -98,9 +107,11 @@ impl Inner {
 
     fn adding(&mut self, day: &str, rows: &[Row]) -> Value {
         let (path, size) = self.upload(&format!("day={day}"), rows);
+        let ids = || rows.iter().map(|row| row.0);
+        let stats = json!({"numRecords": rows.len(), "minValues": {"id": ids().min()}, "maxValues": {"id": ids().max()}});
         json!({"add": {
             "path": path, "partitionValues": {"day": day}, "size": size, "modificationTime": self.now().timestamp_millis(),
-            "dataChange": true, "stats": json!({"numRecords": rows.len()}).to_string(),
+            "dataChange": true, "stats": stats.to_string(),
         }})
     }
 
@@ -163,7 +174,7 @@ impl Inner {
         let (mut marked, rows) = (Value::clone(&add), self.new_rows(1));
         (marked["deletionVector"], marked["dataChange"]) = (self.vector(deleted), true.into());
         vec![
-            info("UPDATE"),
+            timed("UPDATE", Duration::from_secs(1), None),
             self.removing(&add),
             json!({"add": marked}),
             self.adding(&day, &rows),
