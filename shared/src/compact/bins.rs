@@ -10,7 +10,7 @@ use super::scan::{FileScan, HeldFile, PartitionFiles};
 use super::task::Compaction;
 use crate::error::Result;
 use crate::host::age;
-use crate::plan::Tolerance;
+use crate::plan::{Pass, Tolerance};
 use crate::schema::{StatsColumn, StatsKind};
 use crate::table::{FileIdentity, Partition, Prepared, ScanScope, Table};
 
@@ -31,8 +31,21 @@ pub struct Plan {
     pub deferred_files: u64,
     /// The files that there was no memory for, of a partition too large for a round of its own.
     pub surplus_files: u64,
-    /// Whether its outputs may overlap other files enough to be worth another round.
-    pub may_leave_overlap: bool,
+    /// Where its outputs may overlap other files enough to be worth another round.
+    pub follow_up: FollowUp,
+}
+
+/// The partitions of a round that only sorts what overlaps, each with the pass that it began with. Such a round
+/// takes no new files, or else it would never end beside a busy writer.
+pub type FollowUp = BTreeMap<Partition, Pass>;
+
+/// What a round covers.
+#[derive(Default)]
+pub struct Round {
+    /// `None` stands for the first.
+    pub first_partition: Option<Partition>,
+    /// Empty in an ordinary round.
+    pub follow_up: FollowUp,
 }
 
 pub async fn make_plan(
@@ -41,7 +54,7 @@ pub async fn make_plan(
     classifier: &Classifier,
     clustering: Option<&Clustering>,
     task: &Compaction,
-    first_partition: Option<&Partition>,
+    round: &Round,
     forecast: &mut SkippingForecast,
 ) -> Result<Plan> {
     let mut unindexed = unindexed_columns(prepared)?;
@@ -56,7 +69,13 @@ pub async fn make_plan(
     } else {
         ScanScope::WithBounds(bounded)
     };
-    let scan = FileScan::new(prepared, classifier, clustering, task, first_partition)?;
+    let scan = FileScan::new(
+        prepared,
+        classifier,
+        clustering,
+        task,
+        round.first_partition.as_ref(),
+    )?;
     let found = scan.run(table, &*prepared.snapshot, scope).await?;
     unindexed.retain(|column| found.bounded_columns.contains(&column.path));
     let mut plan = Plan {
@@ -70,6 +89,12 @@ pub async fn make_plan(
     };
 
     let mut partitions = found.partitions;
+    if !round.follow_up.is_empty() {
+        partitions.retain(|partition, _| round.follow_up.contains_key(partition));
+        for held in partitions.values_mut().flat_map(|held| &mut held.files) {
+            held.is_open_to_merging = false;
+        }
+    }
     for held in partitions.values_mut() {
         plan.warnings
             .extend(leave_disputed_files(table, &mut held.files, &found.removed));
@@ -78,9 +103,10 @@ pub async fn make_plan(
         });
     }
     let now = table.host.now();
-    let pass_for = |held: &PartitionFiles| {
-        task.trigger
-            .pass(age(held.last_written, now) >= prepared.settings.cold_after)
+    let pass_for = |partition: &Partition, held: &PartitionFiles| {
+        let is_cold = age(held.last_written, now) >= prepared.settings.cold_after;
+        let earlier = round.follow_up.get(partition).copied();
+        earlier.unwrap_or(task.trigger.pass(is_cold))
     };
     let plan_of = |partition: &Partition, held: &PartitionFiles| {
         PartitionPlan::new(
@@ -88,7 +114,7 @@ pub async fn make_plan(
             &held.files,
             &classifier.policy,
             clustering,
-            pass_for(held),
+            pass_for(partition, held),
         )
     };
     if task.trigger.is_automatic() {
@@ -102,10 +128,12 @@ pub async fn make_plan(
         if let Some(clustering) = clustering.filter(|_| !own.bins.is_empty()) {
             own.add_to(forecast, clustering);
             // A steady job leaves what its plain merges add to the next job.
-            let is_final = pass_for(&held).tolerance() == Tolerance::Final;
+            let pass = pass_for(&partition, &held);
+            let is_final = pass.tolerance() == Tolerance::Final;
             let has_regrouped = own.bins.iter().any(|bin| bin.is_for_overlap);
-            plan.may_leave_overlap |=
-                own.bytes() > clustering.geometry.target_size && (is_final || has_regrouped);
+            if own.bytes() > clustering.geometry.target_size && (is_final || has_regrouped) {
+                plan.follow_up.insert(partition, pass);
+            }
         }
         plan.bins.append(&mut own.bins);
         plan.surplus_files += held.surplus_files;

@@ -87,6 +87,12 @@ impl Classifier {
         }
     }
 
+    /// Whether the file's date counts against its partition being cold. In an ordered table ours do too: they soon
+    /// replace all the writer's, and a last pass that comes too early rewrites the whole partition.
+    pub fn shows_activity(&self, file: &dyn DataFile) -> bool {
+        self.layout_tag.is_some() || !is_our_output(file)
+    }
+
     fn placement(&self, file: &dyn DataFile) -> Placement {
         if self.has_clustering_feature && file.is_clustered_by_another() {
             return Placement::Foreign;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::batcher::{CommitBatcher, PlanState};
-use super::bins::{Plan, make_plan};
+use super::bins::{Plan, Round, make_plan};
 use super::classify::{Classifier, why_not_automatic};
 use super::clustering::{Clustering, SkippingForecast};
 use super::estimate::{Conditions, add_estimate};
@@ -29,9 +29,8 @@ struct RunningCompaction<'a> {
     table: &'a Table,
     deadline: Deadline,
     report: CompactReport,
-    /// The partition at which the next round starts. `None` stands for the first.
-    first_partition: Option<Partition>,
-    /// The files that were planned before that partition, and not reached.
+    next_round: Round,
+    /// The files that were planned before its first partition, and not reached.
     files_left_behind: u64,
     compacted: BTreeSet<Partition>,
     forecast: SkippingForecast,
@@ -66,7 +65,7 @@ impl Compaction {
             table,
             deadline,
             report,
-            first_partition: None,
+            next_round: Round::default(),
             files_left_behind: 0,
             compacted: BTreeSet::new(),
             forecast: SkippingForecast::default(),
@@ -123,10 +122,11 @@ impl RunningCompaction<'_> {
             &classifier,
             clustering.as_ref(),
             self.task,
-            self.first_partition.as_ref(),
+            &self.next_round,
             &mut self.forecast,
         )
         .await?;
+        self.next_round.follow_up.clear();
         self.note_plan(prepared, &mut plan);
         if let Some(reason) =
             why_not_automatic(settings, &classifier).filter(|_| self.task.trigger.is_automatic())
@@ -172,11 +172,12 @@ impl RunningCompaction<'_> {
         }
         let has_reached_all =
             self.report.files_remaining == self.files_left_behind + plan.deferred_files;
-        if plan.may_leave_overlap
+        if !plan.follow_up.is_empty()
             && has_committed
             && has_reached_all
             && self.report.failures.is_empty()
         {
+            self.next_round.follow_up = plan.follow_up;
             return Ok(Next::AnotherRound);
         }
         Ok(self.move_past(plan))
@@ -211,8 +212,8 @@ impl RunningCompaction<'_> {
             .report
             .files_remaining
             .saturating_sub(plan.deferred_files);
-        self.first_partition = plan.next_round;
-        if self.first_partition.is_some() {
+        self.next_round.first_partition = plan.next_round;
+        if self.next_round.first_partition.is_some() {
             Next::AnotherRound
         } else {
             Next::Done

@@ -29,7 +29,7 @@ pub struct HeldFile {
 #[derive(Default)]
 pub struct PartitionFiles {
     is_selected: bool,
-    /// When another writer last wrote a file that is in it.
+    /// When a writer was last at work in it, as far as its files show.
     pub last_written: Time,
     pub files: Vec<HeldFile>,
     /// Files that there was no memory for, though no other partition is held.
@@ -133,7 +133,7 @@ impl<'a> FileScan<'a> {
             return;
         }
         self.found.selected_files += 1;
-        if !is_our_output(&*file) {
+        if self.classifier.shows_activity(&*file) {
             held.last_written = held.last_written.max(file.written());
         }
         let is_clustered = candidate.placement == Placement::Clustered;

@@ -100,7 +100,7 @@ impl Examination<'_> {
             return None;
         }
         let files: u64 = crowded.iter().sum();
-        let small = size(self.settings.small_size);
+        let small = size(self.survey.small_size);
         let message = format!(
             "{files} files under {small} crowd {} of its partitions",
             crowded.len()

@@ -27,6 +27,8 @@ pub struct Survey {
     pub partitions: BTreeMap<String, PartitionSize>,
     /// By the size that their files are below.
     buckets: BTreeMap<u64, SizeBucket>,
+    /// What it counted as small.
+    pub small_size: u64,
     pub deleted_rows: u64,
     /// Deleted ones too, as far as the statistics say.
     pub rows: u64,
@@ -44,7 +46,10 @@ fn bucket_bound(size: u64) -> u64 {
 
 impl Survey {
     pub async fn of(table: &Table, snapshot: &dyn Snapshot, settings: &Settings) -> Result<Self> {
-        let mut survey = Self::default();
+        let mut survey = Self {
+            small_size: settings.small_size,
+            ..Self::default()
+        };
         let mut count = |scanned| {
             if let ScannedFile::Live(partition, file) = scanned {
                 survey.count(

@@ -71,10 +71,12 @@ impl Pipeline {
             self.arrange_sequel(job, &report, may_stall).await?
         };
         if sequel == Sequel::GaveWay {
-            report.warnings = vec![
-                "the rest was given up, because the table's next MERGE, UPDATE or DELETE is due"
-                    .into(),
-            ];
+            report
+                .warnings
+                .retain(|warning| !warning.ends_with("allow more time"));
+            let warning =
+                "the rest was given up, because the table's next MERGE, UPDATE or DELETE is due";
+            report.warnings.push(warning.into());
         }
         if sequel == Sequel::Stuck && report.commits == 0 && origin == Origin::Queue {
             // The queue offers the job again, and in the end sends it to the dead-letter queue.

@@ -170,7 +170,7 @@ impl Ledger {
         record
             .tally
             .add(&classifier.candidate(file), &classifier.policy);
-        if !is_our_output(file) {
+        if classifier.shows_activity(file) {
             // A writer's clock may run ahead of ours.
             record.changed = record.changed.max(file.written().min(self.rebuilt));
         }

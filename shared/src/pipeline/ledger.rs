@@ -47,6 +47,9 @@ pub struct PartitionRecord {
     /// A job for this reason found nothing that it could do, so there will be no more until it changes.
     pub exhausted: Option<Reason>,
     pub due_since: Option<Time>,
+    /// Since when its job has waited for a gap between MERGEs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_up_since: Option<Time>,
     /// When a MERGE, UPDATE or DELETE last changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows_changed: Option<Time>,

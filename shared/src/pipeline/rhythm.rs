@@ -20,7 +20,7 @@ const SAFE_SHARE: f64 = 0.75;
 const SHORTEST_USEFUL_GAP: Duration = Duration::from_secs(2);
 /// A job starts in the first half of a gap, or with at least this much of it left.
 const AMPLE_TIME: Duration = Duration::from_secs(60);
-/// How long, beyond a few times its own length, a first operation is watched for a second.
+/// How long to wait for more operations while there is no rhythm yet, beyond a few times their length or interval.
 const WATCHING_TIME: Duration = Duration::from_secs(30);
 /// A commit that is dated further ahead than this says nothing of when the writer runs.
 const MOST_CLOCK_ERROR: Duration = Duration::from_secs(300);
@@ -91,7 +91,10 @@ impl Rhythm {
         };
         let pairs = || self.0.iter().zip(&self.0[1..]);
         if pairs().count() < LEAST_GAPS {
-            let patience = last.duration().map(|duration| WATCHING_TIME + 3 * duration);
+            let interval = age(self.0[0].time, last.time).min(DAY);
+            let patience = last
+                .duration()
+                .map(|duration| WATCHING_TIME + 3 * duration.max(interval));
             let patience = patience.unwrap_or_default();
             return busy(patience, patience);
         }

@@ -86,6 +86,9 @@ pub fn decide(
         let is_due = record.tally.is_due(&classifier.policy);
         record.due_since = is_due.then(|| record.due_since.unwrap_or(now));
         let Some(reason) = reason_for_job(record, settings, now, occasion) else {
+            if !is_due && !record.tally.needs_last_pass() {
+                record.held_up_since = None;
+            }
             continue;
         };
         match turns.next_for(record) {
@@ -181,6 +184,7 @@ fn pack_into_jobs(
             .push_str(&format!("{name}{:?}", record.last_job));
         planned.bytes = planned.bytes.saturating_add(record.tally.bytes());
         record.last_job = Some(now);
+        record.held_up_since = None;
         record.has_changed_since_job = false;
         record.fruitless_jobs = record.fruitless_jobs.saturating_add(1);
     }

@@ -10,6 +10,8 @@ use crate::settings::{Settings, Strength};
 const MAX_BACKOFF: Duration = Duration::from_secs(6 * 3_600);
 /// After this many jobs in a row that came to nothing, the work is taken to be too long for the gaps.
 const MAX_FRUITLESS_GAPS: u32 = 3;
+/// Gaps can be too short to be noticed in time, and work must not wait for ever.
+const MAX_WAIT_FOR_A_GAP: Duration = HOUR;
 
 /// When a partition's next job may start.
 pub enum Turn {
@@ -75,12 +77,20 @@ impl Turns {
                 .is_some_and(|time| age(time, self.now) < cooldown)
     }
 
-    pub fn next_for(&self, record: &PartitionRecord) -> Turn {
+    /// For a partition that needs a job. It notes in `record` if the writer holds that up.
+    pub fn next_for(&self, record: &mut PartitionRecord) -> Turn {
         let fruitless = record.fruitless_jobs;
         match self.writer_in(record) {
             Writer::Absent => self.after(record, self.cooldown, fruitless, None),
             Writer::Unpredictable => self.after(record, HOUR, fruitless, None),
-            Writer::Busy { look_again_at } => Turn::At(look_again_at),
+            Writer::Busy { look_again_at } => {
+                let since = *record.held_up_since.get_or_insert(self.now);
+                if age(since, self.now) < MAX_WAIT_FOR_A_GAP {
+                    Turn::At(look_again_at)
+                } else {
+                    self.after(record, HOUR, fruitless, None)
+                }
+            }
             // It still starts in a gap, but goes on to its end.
             Writer::Idle { .. } if fruitless >= MAX_FRUITLESS_GAPS => {
                 self.after(record, HOUR, fruitless - MAX_FRUITLESS_GAPS, None)

@@ -145,3 +145,80 @@ fn twenty_thousand_commits_rewrite_each_byte_about_three_times() {
         files.len()
     );
 }
+
+fn widths(ranges: &[(f64, f64)]) -> Vec<f64> {
+    let range = |(min, max): &(f64, f64)| KeyRange {
+        min: Key::Number(*min),
+        max: Key::Number(*max),
+    };
+    let ranges: Vec<KeyRange> = ranges.iter().map(range).collect();
+    let files: Vec<_> = ranges.iter().map(|range| (MIB, Some(range))).collect();
+    spans(&files).into_iter().map(|span| span.width()).collect()
+}
+
+#[test]
+fn a_span_follows_the_data_and_not_the_values() {
+    let skewed = [(0.0, 1.0), (2.0, 99.0), (100.0, 1e9), (2e9, 1e15)];
+    assert!(
+        widths(&skewed)
+            .iter()
+            .all(|width| (width - 0.25).abs() < 0.01)
+    );
+    let alike = [(1.0, 1e6), (7.0, 999_000.0), (30.0, 999_900.0)];
+    assert!(widths(&alike).iter().all(|width| *width > 0.99));
+}
+
+#[test]
+fn odd_bounds_give_spans_within_the_whole() {
+    let odd = [f64::MIN, -1.0, -0.0, 0.0, 5e-324, 0.5, 1.0, 1e18, f64::MAX];
+    for seed in 0..500 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let count = random.usize(..12);
+        let mut any = || random.choice(odd).unwrap();
+        let ranges: Vec<_> = (0..count).map(|_| (any(), any())).collect();
+        let is_sound = |width: &f64| *width > 0.0 && *width <= 1.0;
+        assert!(widths(&ranges).iter().all(is_sound), "seed {seed}");
+    }
+}
+
+#[test]
+fn regrouping_ends_even_where_it_narrows_nothing() {
+    for dimensions in 1..4 {
+        let geometry = Geometry {
+            dimensions,
+            target_size: MIB,
+            group_bytes: 8 * MIB,
+            group_files: 100,
+        };
+        let whole = spans::Span {
+            start: 0.0,
+            end: 1.0,
+        };
+        let mut tiles = vec![
+            Tile {
+                size: MIB,
+                spans: vec![whole; dimensions],
+                expected_width: None
+            };
+            50
+        ];
+        let mut rewrites = 0;
+        loop {
+            let groups = geometry.overlapping_groups(&tiles, Tolerance::Final);
+            if groups.is_empty() {
+                break;
+            }
+            for group in groups {
+                assert!(group.len() <= 8);
+                let inputs: Vec<&Tile> = group.iter().map(|at| &tiles[*at]).collect();
+                let width = geometry.expected_width(&inputs, group.len() as u64 * MIB, true);
+                group
+                    .iter()
+                    .for_each(|at| tiles[*at].expected_width = Some(width));
+                rewrites += group.len();
+            }
+            assert!(rewrites <= 100, "{dimensions} dimensions");
+        }
+        assert!(rewrites >= 48);
+    }
+}

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::cloud::{Cloud, sqs_event};
 use super::run;
 use super::writer::{DAYS, timed};
+use crate::Options;
 use crate::host::HOUR;
 use crate::pipeline::{Function, Mode};
 
@@ -104,6 +105,46 @@ fn work_that_never_fits_a_gap_is_done_after_an_hour() {
         let has_deadline = |job: &Value| job["commit_by"].is_string();
         let deadlines: Vec<bool> = cloud.jobs().iter().map(has_deadline).collect();
         assert_eq!(deadlines, [true, true, true, false]);
+    });
+}
+
+#[test]
+fn no_partition_waits_over_an_hour_for_a_gap() {
+    run(async {
+        let cloud = cloud_with(json!({"dredger.minFiles": "5"}));
+        merge_often(&cloud, 3, 8 * HOUR).await;
+        append(&cloud, DAYS[0]).await;
+        append(&cloud, DAYS[0]).await;
+
+        sleep(HOUR - 60 * SECOND).await;
+        assert_eq!(our_commits(&cloud), 0);
+        sleep(HOUR / 2).await;
+        assert_eq!(our_commits(&cloud), 1);
+    });
+}
+
+#[test]
+fn a_manual_run_ends_beside_a_writer_that_keeps_appending() {
+    run(async {
+        let cloud = Cloud::new(
+            1,
+            json!({"dredger.sort": "id", "dredger.targetSize": "600"}),
+        );
+        let appending = async {
+            loop {
+                cloud.world.lock().append(DAYS[0]);
+                sleep(5 * SECOND).await;
+            }
+        };
+        let compacting = async {
+            sleep(60 * SECOND).await;
+            let table = cloud.world.table();
+            timeout(HOUR / 4, table.compact(&Options::default())).await
+        };
+
+        let report = tokio::select! { biased; report = compacting => report, () = appending => unreachable!(), };
+
+        assert!(report.unwrap().unwrap().commits > 0);
     });
 }
 

@@ -9,6 +9,7 @@ use crate::table::RowChange;
 
 /// As Spark and delta-rs spell it.
 const DURATION_METRICS: [&str; 2] = ["executionTimeMs", "execution_time_ms"];
+const PREDICATE_PARAMETERS: [&str; 2] = ["predicate", "mergePredicate"];
 
 /// `None` for any other operation.
 pub fn row_change(
@@ -20,7 +21,10 @@ pub fn row_change(
         return None;
     }
     let metrics = &info.0["operationMetrics"];
-    let predicate = info.0["operationParameters"]["predicate"].as_str();
+    let parameters = &info.0["operationParameters"];
+    let predicate = PREDICATE_PARAMETERS
+        .iter()
+        .find_map(|name| parameters[name].as_str());
     let is_narrowed = |text: &str| {
         partition_columns
             .iter()
@@ -44,12 +48,46 @@ fn millis(metric: &Value) -> Option<u32> {
     }
 }
 
-/// A guess. A column that is only joined on, as in `t.day = s.day`, is named in pairs, and that skips no partition.
+/// Whether the predicate seems to name single values of `column`. A range would also be read where nothing changes.
 fn is_filtered_on(column: &str, predicate: &str) -> bool {
-    let words = predicate.split(|character: char| !character.is_alphanumeric() && character != '_');
-    words
-        .filter(|word| word.eq_ignore_ascii_case(column))
-        .count()
-        % 2
-        == 1
+    let is_separator = |character: char| character.is_whitespace() || "()[]\",".contains(character);
+    let words: Vec<&str> = predicate
+        .split(is_separator)
+        .filter(|word| !word.is_empty())
+        .collect();
+    // Spark numbers its columns, as in `day#12`, and delta-rs names their table, as in `t.day`.
+    let is_column = |word: &str| {
+        let unnumbered = word.split('#').next().unwrap_or(word);
+        let name = unnumbered.rsplit('.').next().unwrap_or(unnumbered);
+        name.eq_ignore_ascii_case(column)
+    };
+    let is_filter = |phrase: &[&str]| {
+        is_column(phrase[0]) && ["=", "IN"].contains(&phrase[1]) && !is_column(phrase[2])
+    };
+    !words.contains(&"OR") && words.windows(3).any(is_filter)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_filtered_on;
+
+    #[test]
+    fn only_single_values_narrow_an_operation() {
+        for narrow in [
+            "[\"((day#1 = 2026-01-01) AND (id#2L = id#3L))\"]",
+            "[\"day#1 IN (1,2)\"]",
+            "t.day = s.day AND t.day = '2026-01-01'",
+        ] {
+            assert!(is_filtered_on("day", narrow), "{narrow}");
+        }
+        for wide in [
+            "[\"(day#1 = day#4)\"]",
+            "t.day >= '2026-01-01'",
+            "day = 1 OR id = 5",
+            "holiday = 1",
+            "",
+        ] {
+            assert!(!is_filtered_on("day", wide), "{wide}");
+        }
+    }
 }
