@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import assembly, functions, layout, local, partition, remote, scale, stress
+from bench import assembly, clustering, functions, layout, local, partition, remote, scale, stress
 from bench.harness import Bench
 from bench.results import MISSED, Results, Table, markdown
 from bench.tables import CACHE
@@ -23,6 +23,7 @@ SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "memory": local.memory,
     "stress": stress.stress,
     "zorder": layout.zorder,
+    "clustering": clustering.clustering,
     "vorder": layout.vorder,
     "functions": functions.functions,
     "scale": scale.scale,
@@ -32,7 +33,7 @@ SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "partition": partition.partition,
     "spark": local.spark,
 }
-MEASURED_ONCE = "stress", "assembly", "partition"
+MEASURED_ONCE = "stress", "clustering", "assembly", "partition"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -43,7 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         metavar="WORD,...",
-        help="in speed, estimates and stress, run the cases whose names hold one of these, and save no section",
+        help="in speed, estimates, stress and clustering, run the cases whose names hold one of these, "
+        "and save no section",
     )
     parser.add_argument("--function-mb", type=int, help="the function's memory in partition (default: the template's)")
     parser.add_argument("--reuse", action="store_true", help="take delta-rs's and Spark's runs from the saved results")

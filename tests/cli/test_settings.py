@@ -11,6 +11,7 @@ SETTINGS = [
     ("small-size", "smallSize", "1MiB", "-1"),
     ("min-files", "minFiles", "7", "0"),
     ("max-files", "maxFiles", "70", "1.5"),
+    ("max-deleted", "maxDeleted", "35%", "120%"),
     ("max-concurrent", "maxConcurrent", "2", "0"),
     ("cooldown", "cooldown", "5m", "soon"),
     ("cold-after", "coldAfter", "1d", "7"),
