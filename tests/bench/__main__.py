@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import assembly, clustering, functions, layout, local, partition, remote, scale, stress
+from bench import assembly, clustering, functions, layout, local, merges, partition, remote, scale, stress
 from bench.harness import Bench
 from bench.results import MISSED, Results, Table, markdown
 from bench.tables import CACHE
@@ -32,8 +32,9 @@ SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "assembly": assembly.assembly,
     "partition": partition.partition,
     "spark": local.spark,
+    "merges": merges.merges,
 }
-MEASURED_ONCE = "stress", "clustering", "assembly", "partition"
+MEASURED_ONCE = "merges", "stress", "clustering", "assembly", "partition"
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -20,7 +20,7 @@ const CURVE_SLACK: f64 = 1.25;
 /// The gains that are asked of a group. A lower one would skip more, and rewrite more.
 const STEADY_CURVE_GAIN: f64 = 1.65;
 const FINAL_CURVE_GAIN: f64 = 1.15;
-const STEADY_SORT_GAIN: f64 = 3.5;
+const STEADY_SORT_GAIN: f64 = 3.8;
 const FINAL_SORT_GAIN: f64 = 1.7;
 /// In a sorted partition, any runs are merged before a point query needs this share of its bytes.
 const MOST_SORTED_SHARE: f64 = 0.25;
@@ -90,13 +90,12 @@ impl Group {
 }
 
 impl Geometry {
-    fn mean_of(&self, spans: &[Span]) -> f64 {
-        let widths = spans.iter().take(self.dimensions).map(|span| span.width());
-        widths.sum::<f64>() / self.dimensions as f64
+    fn mean_of(&self, widths: impl Iterator<Item = f64>) -> f64 {
+        widths.take(self.dimensions).sum::<f64>() / self.dimensions as f64
     }
 
     fn width(&self, tile: &Tile) -> f64 {
-        self.mean_of(&tile.spans)
+        self.mean_of(tile.spans.iter().map(|span| span.width()))
             .min(tile.expected_width.unwrap_or(1.0))
     }
 
@@ -119,14 +118,27 @@ impl Geometry {
         (slack / files.powf(1.0 / self.dimensions as f64)).min(1.0)
     }
 
-    fn width_after(&self, group: &Group) -> f64 {
-        self.mean_of(&group.region) * self.narrowing(group.bytes)
+    /// For each column, the width of the outputs' spans, when `bytes` that cover `region` are sorted together.
+    fn widths_after(&self, region: &[Span], bytes: f64) -> impl Iterator<Item = f64> {
+        let narrowing = self.narrowing(bytes);
+        region.iter().enumerate().map(move |(column, span)| {
+            let is_divided = column < self.dimensions && !span.is_one_value;
+            if is_divided {
+                span.width() * narrowing
+            } else {
+                span.width()
+            }
+        })
+    }
+
+    fn width_after(&self, region: &[Span], bytes: f64) -> f64 {
+        self.mean_of(self.widths_after(region, bytes))
     }
 
     /// What to expect of outputs of `bytes` in all, made from `inputs`.
     pub fn expected_width(&self, inputs: &[&Tile], bytes: u64, was_for_overlap: bool) -> f64 {
         let group = self.group_of(inputs.iter().copied());
-        let width = self.mean_of(&group.region) * self.narrowing(bytes as f64);
+        let width = self.width_after(&group.region, bytes as f64);
         if was_for_overlap {
             width.min(group.mean_width() / LEAST_GAIN)
         } else {
@@ -137,15 +149,8 @@ impl Geometry {
     /// For each column, the bytes that a point query would need of `inputs` once they are sorted together.
     pub fn bytes_needed_after(&self, inputs: &[&Tile]) -> Vec<f64> {
         let group = self.group_of(inputs.iter().copied());
-        let needed = |(column, span): (usize, &Span)| {
-            let narrowing = if column < self.dimensions {
-                self.narrowing(group.bytes)
-            } else {
-                1.0
-            };
-            group.bytes * span.width() * narrowing
-        };
-        group.region.iter().enumerate().map(needed).collect()
+        let widths = self.widths_after(&group.region, group.bytes);
+        widths.map(|width| width * group.bytes).collect()
     }
 
     /// Disjoint groups that are worth sorting. Each lists positions in `tiles`, nearest to its widest file first,
@@ -232,7 +237,7 @@ impl Geometry {
 
     /// By how much sorting `group` would beat the gain that is asked of it. Not worth it unless positive.
     fn worth(&self, group: &Group, partition_bytes: f64, tolerance: Tolerance) -> f64 {
-        let after = self.width_after(group);
+        let after = self.width_after(&group.region, group.bytes);
         let beyond = |gain: f64| group.widths - gain * after * group.bytes;
         match (self.dimensions, tolerance) {
             (1, Tolerance::Final) => beyond(FINAL_SORT_GAIN),

@@ -32,12 +32,15 @@ pub struct KeyRange {
 pub struct Span {
     pub start: f64,
     pub end: f64,
+    /// No order can narrow it then.
+    pub is_one_value: bool,
 }
 
 impl Span {
-    const WHOLE: Self = Self {
+    pub const WHOLE: Self = Self {
         start: 0.0,
         end: 1.0,
+        is_one_value: false,
     };
 
     pub fn width(self) -> f64 {
@@ -48,6 +51,7 @@ impl Span {
         Self {
             start: self.start.min(other.start),
             end: self.end.max(other.end),
+            is_one_value: self.is_one_value && self == other,
         }
     }
 }
@@ -119,6 +123,7 @@ pub fn spans(files: &[(u64, Option<&KeyRange>)]) -> Vec<Span> {
     let span_of = |cover: &Cover| Span {
         start: starts[cover.first],
         end: starts[cover.last + 1].min(1.0),
+        is_one_value: cover.first == cover.last,
     };
     covers
         .iter()

@@ -190,10 +190,7 @@ fn regrouping_ends_even_where_it_narrows_nothing() {
             group_bytes: 8 * MIB,
             group_files: 100,
         };
-        let whole = spans::Span {
-            start: 0.0,
-            end: 1.0,
-        };
+        let whole = spans::Span::WHOLE;
         let mut tiles = vec![
             Tile {
                 size: MIB,
