@@ -18,7 +18,7 @@ use super::spans::Span;
 /// A stretch of a Hilbert curve is no cube, so the box around it is this much wider than one.
 const CURVE_SLACK: f64 = 1.25;
 /// The gains that are asked of a group. A lower one would skip more, and rewrite more.
-const STEADY_CURVE_GAIN: f64 = 1.65;
+const STEADY_CURVE_GAIN: f64 = 1.7;
 const FINAL_CURVE_GAIN: f64 = 1.15;
 const STEADY_SORT_GAIN: f64 = 3.8;
 const FINAL_SORT_GAIN: f64 = 1.7;
