@@ -210,3 +210,16 @@ def test_the_doctor_and_a_dry_run_tell_what_a_point_query_needs(table, order):
     assert told_after == pytest.approx(after, rel=0.2)
     assert {it["column"]: it["share_before"] for it in forecast} == pytest.approx(before, rel=0.1)
     assert {it["column"]: it["share_after"] for it in forecast} == pytest.approx(after, rel=0.25)
+
+
+def test_sorting_keys_with_a_long_common_start_skips(table):
+    def urls(rng, ids):
+        return [f"https://www.example.com/products/category/item/{item:06}" for item in uniform(rng, ids)]
+
+    stream = Stream(table, {"a": urls})
+    stream.append(10 * TARGET)
+
+    compact(stream, "--sort")
+
+    assert stream.share() < 0.2
+    assert_same_rows(delta_rs_rows(table), comparable(stream.rows()))

@@ -1,6 +1,7 @@
 //! The order of strings and binaries: comparing them quickly, and shortening bounds so that they stay bounds.
 
-/// Enough for the 32 characters that a table's statistics keep, and the one after them.
+/// Enough for the 32 characters of any script that a table's statistics keep, and for the
+/// 128 of an ordered column if they are mostly ASCII.
 pub const PARQUET_BOUND_BYTES: usize = 160;
 
 /// The first eight bytes as a number, which settles most comparisons without a call to `memcmp`.

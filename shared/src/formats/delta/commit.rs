@@ -52,6 +52,7 @@ use super::writers::refuse_dynamodb_log_store;
 use crate::budget;
 use crate::error::{Error, Result};
 use crate::host::Deadline;
+use crate::settings::parse::ColumnPath;
 use crate::settings::{Properties, Settings};
 use crate::storage::{Meta, Put, PutMode};
 use crate::table::{
@@ -73,6 +74,7 @@ pub struct Committer {
     planned_features: Features,
     planned_properties: Properties,
     parameters: OperationParameters,
+    ordered_by: Vec<ColumnPath>,
     /// The files that commits since the plan have added or removed, our own commits included.
     touched: HashSet<FileIdentity>,
     /// The vacuums that other engines have started since the plan.
@@ -184,6 +186,11 @@ impl Committer {
             settings: settings.clone(),
             snapshot: snapshot.clone(),
             parameters: operation_parameters(operation, &planned_features, settings),
+            ordered_by: operation
+                .order
+                .as_ref()
+                .map(|order| order.columns.clone())
+                .unwrap_or_default(),
             planned_features,
             planned_properties: snapshot.state.metadata.configuration.clone(),
             touched: HashSet::new(),
@@ -222,6 +229,7 @@ impl Committer {
         let draft = Draft {
             replacements: &valid,
             parameters: &self.parameters,
+            ordered_by: &self.ordered_by,
             features: &self.planned_features,
             follows: &self.snapshot,
             txn_id: &commit.txn_id,

@@ -11,6 +11,7 @@ use super::features::Features;
 use super::snapshot::DeltaSnapshot;
 use super::statistics::statistics_json;
 use crate::error::{Error, Result};
+use crate::settings::parse::ColumnPath;
 use crate::settings::{Order, OrderKind, Settings};
 use crate::table::{FileReplacement, NewFile, Operation};
 use crate::text::ENGINE;
@@ -49,6 +50,7 @@ pub fn operation_parameters(
 pub struct Draft<'a> {
     pub replacements: &'a [&'a FileReplacement],
     pub parameters: &'a OperationParameters,
+    pub ordered_by: &'a [ColumnPath],
     pub features: &'a Features,
     /// The version just before the one to be written.
     pub follows: &'a DeltaSnapshot,
@@ -102,6 +104,7 @@ impl Draft<'_> {
             stats: Some(statistics_json(
                 contents.rows,
                 &contents.statistics,
+                self.ordered_by,
                 self.features.has("deletionVectors"),
             )?),
             tags: (!tags.is_empty()).then_some(tags),

@@ -10,8 +10,12 @@ use serde_json::value::RawValue;
 
 use crate::error::Result;
 use crate::schema::{Bound, ColumnStatistics, StatsKind};
+use crate::settings::parse::ColumnPath;
 
+/// As Spark has it.
 const STRING_BOUND_CHARACTERS: usize = 32;
+/// Keys such as URLs share a long start, and ordering by them is useless unless the bounds go past it.
+const ORDERED_BOUND_CHARACTERS: usize = 128;
 const MICROS_PER_DAY: i128 = 86_400_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +66,7 @@ struct Written {
 pub fn statistics_json(
     rows: u64,
     columns: &[ColumnStatistics],
+    ordered_by: &[ColumnPath],
     marks_tight_bounds: bool,
 ) -> Result<String> {
     let mut written = Written {
@@ -84,12 +89,17 @@ pub fn statistics_json(
         let StatsKind::Bounds(data_type) = &column.kind else {
             continue;
         };
+        let characters = if ordered_by.contains(&column.path) {
+            ORDERED_BOUND_CHARACTERS
+        } else {
+            STRING_BOUND_CHARACTERS
+        };
         let min = min
             .as_ref()
-            .and_then(|min| render(min, data_type, Side::Min));
+            .and_then(|min| render(min, data_type, Side::Min, characters));
         let max = max
             .as_ref()
-            .and_then(|max| render(max, data_type, Side::Max));
+            .and_then(|max| render(max, data_type, Side::Max, characters));
         if data_type.is_floating() && (min.is_none() || max.is_none()) {
             // JSON has no infinity, and readers take one bound alone for both.
             continue;
@@ -104,8 +114,8 @@ pub fn statistics_json(
     Ok(serde_json::to_string(&written)?)
 }
 
-/// The bound as JSON, if every reader will understand it.
-fn render(bound: &Bound, data_type: &DataType, side: Side) -> Option<String> {
+/// The bound as JSON, if every reader will understand it. A string is cut to `characters`.
+fn render(bound: &Bound, data_type: &DataType, side: Side, characters: usize) -> Option<String> {
     match (bound, data_type) {
         (Bound::Boolean(value), _) => Some(value.to_string()),
         (Bound::Integer(days), DataType::Date32) => {
@@ -123,7 +133,7 @@ fn render(bound: &Bound, data_type: &DataType, side: Side) -> Option<String> {
             serde_json::Number::from_f64(*number).map(|number| number.to_string())
         }
         (Bound::Bytes(bytes), _) => {
-            serde_json::to_string(&shorten(std::str::from_utf8(bytes).ok()?, side)).ok()
+            serde_json::to_string(&shorten(std::str::from_utf8(bytes).ok()?, side, characters)).ok()
         }
     }
 }
@@ -144,8 +154,8 @@ fn render_moment(micros: i128, format: &str) -> Option<String> {
 }
 
 /// A cut maximum gains a character above the first that was cut. If there is none, it stays whole.
-fn shorten(text: &str, side: Side) -> String {
-    let Some((end, first_cut)) = text.char_indices().nth(STRING_BOUND_CHARACTERS) else {
+fn shorten(text: &str, side: Side, characters: usize) -> String {
+    let Some((end, first_cut)) = text.char_indices().nth(characters) else {
         return text.into();
     };
     if side == Side::Min {
