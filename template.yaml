@@ -25,6 +25,12 @@ Parameters:
     Default: "true"
     Description: Whether to count commits as they happen. If false, only the sweep starts compactions.
     AllowedValues: ["true", "false"]
+  CountBatchSeconds:
+    Type: Number
+    Default: 30
+    Description: How long to gather commits before counting them. Longer costs less, and notices work later.
+    MinValue: 1
+    MaxValue: 300
   SweepSchedule:
     Type: String
     Default: rate(1 hour)
@@ -100,10 +106,15 @@ Parameters:
     Default: 28800
     Description: Raise an alarm when a partition has waited this long for compaction.
     MinValue: 60
+  DashboardEnabled:
+    Type: String
+    Default: "true"
+    Description: Whether to create a CloudWatch dashboard, which is most of what an idle stack costs.
+    AllowedValues: ["true", "false"]
   LogRetentionDays:
     Type: Number
     Default: 30
-    Description: How long to keep the functions' logs and the lists of deleted keys.
+    Description: How long to keep the functions' logs, the history of jobs and the lists of deleted keys.
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
 
   # One for each setting. Empty leaves the built-in default, which the description gives.
@@ -143,6 +154,7 @@ Conditions:
   MayCompact: !Not [!Equals [!Ref Mode, observe]]
   MayVacuum: !Equals [!Ref Mode, compact-and-vacuum]
   WantsEvents: !Equals [!Ref EventsEnabled, "true"]
+  WantsDashboard: !Equals [!Ref DashboardEnabled, "true"]
   HasPrefix: !Not [!Equals [!Ref DataPrefix, ""]]
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
@@ -216,7 +228,7 @@ Resources:
             Queue: !GetAtt CountQueue.Arn
             # A table is counted once per batch, however many of its commits the batch holds.
             BatchSize: 100
-            MaximumBatchingWindowInSeconds: 5
+            MaximumBatchingWindowInSeconds: !Ref CountBatchSeconds
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: {MaximumConcurrency: 10}
 
@@ -397,6 +409,11 @@ Resources:
             Prefix: deleted/
             ExpirationInDays: !Ref LogRetentionDays
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: expire-history
+            Status: Enabled
+            Prefix: history/
+            ExpirationInDays: !Ref LogRetentionDays
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
           - Id: expire-log-cache
             Status: Enabled
             Prefix: log-cache/
@@ -517,6 +534,9 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes, sqs:SendMessage]
                 Resource: !GetAtt CompactQueue.Arn
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${StateBucket.Arn}/history/*
               # Only its own outputs, which it deletes when their commit is lost to another writer, and the
               # probe with which it tests conditional PUT on a server that is not AWS's.
               - !If
@@ -556,6 +576,9 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes, sqs:SendMessage]
                 Resource: !GetAtt VacuumQueue.Arn
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${StateBucket.Arn}/history/*
               # Versioning and lifecycle, to warn when deleting frees nothing.
               - Effect: Allow
                 Action: [s3:ListBucketMultipartUploads, s3:GetBucketVersioning, s3:GetLifecycleConfiguration]
@@ -723,6 +746,7 @@ Resources:
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
+    Condition: WantsDashboard
     Properties:
       # Dashboards are named across all regions.
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
@@ -786,4 +810,7 @@ Outputs:
   LogGroup:
     Value: !Ref LogGroup
   Dashboard:
-    Value: !Ref Dashboard
+    Value: !If [WantsDashboard, !Ref Dashboard, none]
+  History:
+    Description: What `dredger history` reads.
+    Value: !Sub s3://${StateBucket}/history/

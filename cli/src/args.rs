@@ -1,10 +1,11 @@
 //! The command line.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
-use dredger_core::internal::{Mode, SETTINGS, Setting, parse, split_condition};
+use dredger_core::internal::parse::Since;
+use dredger_core::internal::{Mode, SETTINGS, Setting, Time, check_condition, parse};
 use dredger_core::{Options, Overrides};
 
 /// Keeps Delta Lake tables fast and small, with no cluster.
@@ -22,6 +23,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Merge a table's small files, without changing a row
+    #[command(visible_alias = "optimize")]
     Compact {
         #[command(flatten)]
         compact: CompactArgs,
@@ -44,18 +46,25 @@ pub enum Command {
         #[command(flatten)]
         run: RunArgs,
     },
+    /// Bring back what vacuum deleted, in a versioned bucket
+    Undelete(UndeleteArgs),
     /// Show a table's health, with advice; changes nothing
-    Doctor {
-        /// A table, or a folder or s3:// prefix with tables under it
-        table: String,
-        /// A rules file to apply
-        #[arg(long, value_name = "FILE")]
-        rules: Option<PathBuf>,
+    Doctor(DoctorArgs),
+    /// Show the state of every table of a stack or a watch, and the reason for it
+    Status(PipelineArgs),
+    /// Show what jobs have done, and what they cost
+    History(HistoryArgs),
+    /// Show, check or replace the rules file
+    Rules {
+        #[command(subcommand)]
+        action: Option<RulesAction>,
         #[command(flatten)]
-        settings: SettingArgs,
+        pipeline: PipelineArgs,
     },
-    /// Show every table of a deployed stack: backlog, last success and last refusal
-    Status(StackArg),
+    /// Stop all automatic work
+    Pause(PipelineArgs),
+    /// Start automatic work again
+    Resume(PipelineArgs),
     /// Run the whole pipeline in one process, polling every table under ROOT
     Watch(WatchArgs),
     /// Turn on a bucket's events, keeping the notifications that it has
@@ -72,21 +81,95 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-// Names a deployed stack.
+// What rules does.
+#[derive(Subcommand)]
+pub enum RulesAction {
+    /// Print the rules that are in force (the default)
+    Show,
+    /// Say which tables each rule matches
+    Check {
+        /// The file to check [default: the rules in force]
+        file: Option<PathBuf>,
+        /// Match the tables under this folder or s3:// prefix, and ask no stack
+        #[arg(long, value_name = "PREFIX")]
+        root: Option<String>,
+    },
+    /// Check a file, and put it in force
+    Put { file: PathBuf },
+}
+
+// Names a deployed stack, or a watch.
 #[derive(Args)]
-pub struct StackArg {
+pub struct PipelineArgs {
     /// The deployed stack's name
     #[arg(
         long,
+        global = true,
         value_name = "NAME",
         env = "DREDGER_STACK",
         default_value = "dredger"
     )]
     pub stack: String,
+    /// In place of a stack, the watch that has this --state
+    #[arg(long, global = true, value_name = "FOLDER")]
+    pub state: Option<PathBuf>,
+}
+
+// What doctor takes.
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// A table, or a folder or s3:// prefix with tables under it
+    pub table: String,
+    /// A rules file to apply
+    #[arg(long, value_name = "FILE")]
+    pub rules: Option<PathBuf>,
+    /// Apply the rules and the default settings of this deployed stack
+    #[arg(long, value_name = "NAME")]
+    pub stack: Option<String>,
+    /// Apply the rules and the settings of the watch that has this --state
+    #[arg(long, value_name = "FOLDER", conflicts_with = "stack")]
+    pub state: Option<PathBuf>,
+    /// Also write a page to look at in a browser
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    #[command(flatten)]
+    pub settings: SettingArgs,
+}
+
+// What history takes.
+#[derive(Args)]
+pub struct HistoryArgs {
+    /// Only this table's jobs
+    pub table: Option<String>,
+    /// How far back to go: a duration, or a date in UTC
+    #[arg(long, value_name = "WHEN", value_parser = since, default_value = "7d")]
+    pub since: Since,
+    /// Only the job with this id
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
+    /// Also write a page with charts
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    #[command(flatten)]
+    pub pipeline: PipelineArgs,
+}
+
+// What undelete takes.
+#[derive(Args)]
+pub struct UndeleteArgs {
+    /// An s3:// URL
+    pub table: String,
+    /// Bring back what was deleted within this time, or since this date in UTC
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    pub since: Since,
+    /// Name the files, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 // What compact, vacuum and maintain all take.
 #[derive(Args)]
+#[command(mut_arg("state", |flag| flag.requires("enqueue")))]
 pub struct RunArgs {
     /// A folder or an s3:// URL
     pub table: String,
@@ -96,11 +179,21 @@ pub struct RunArgs {
     /// Finish what can be finished and stop within this time
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     time_limit: Option<Duration>,
-    /// Hand the work to the deployed stack
+    /// Work on every table under TABLE, and go on past one that fails
+    #[arg(long, short)]
+    pub recursive: bool,
+    /// Obey this rules file: its settings, its exclusions and its pause
+    #[arg(long, value_name = "FILE", conflicts_with = "enqueue")]
+    pub rules: Option<PathBuf>,
+    /// Hand the work to the deployed stack or to a watch, and print the job's id
     #[arg(long, conflicts_with = "time_limit")]
     pub enqueue: bool,
+    /// Follow the enqueued job to its end, and exit with its status; give up after DURATION without news (2h)
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "enqueue")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "2h")]
+    pub wait: Option<Duration>,
     #[command(flatten)]
-    pub stack: StackArg,
+    pub pipeline: PipelineArgs,
     #[command(flatten)]
     settings: SettingArgs,
 }
@@ -114,8 +207,8 @@ pub struct CompactArgs {
     /// Rewrite large files too
     #[arg(long, conflicts_with = "auto")]
     all: bool,
-    /// Only partitions with this value; repeat it for more values or columns
-    #[arg(long = "where", value_name = "COLUMN=VALUE", value_parser = condition)]
+    /// Only the partitions that match: COLUMN=VALUE, or SQL with <, <=, >, >=, !=, IN, IS NULL, AND and OR
+    #[arg(long = "where", value_name = "CONDITION", value_parser = condition)]
     conditions: Vec<String>,
     /// The memory to stay within [default: 2GiB]
     #[arg(long, value_name = "SIZE", value_parser = size)]
@@ -129,8 +222,16 @@ pub struct VacuumArgs {
     #[arg(long)]
     lite: bool,
     /// Carry on from where a vacuum ran out of time
-    #[arg(long, value_name = "CURSOR", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "CURSOR",
+        allow_hyphen_values = true,
+        conflicts_with = "recursive"
+    )]
     resume_from: Option<String>,
+    /// Name each file that is deleted; add --dry-run to delete none
+    #[arg(long, conflicts_with = "enqueue")]
+    list: bool,
 }
 
 // What watch takes.
@@ -144,7 +245,10 @@ pub struct WatchArgs {
     /// observe, compact or compact-and-vacuum
     #[arg(long, default_value = "compact")]
     pub mode: Mode,
-    /// Keep ledgers and the lists of deleted files here [default: a temporary folder]
+    /// Do one full round, and exit
+    #[arg(long)]
+    pub once: bool,
+    /// Keep the state that status and history read here [default: a temporary folder]
     #[arg(long, value_name = "FOLDER")]
     pub state: Option<PathBuf>,
     /// A rules file, which is read again in each round
@@ -161,12 +265,21 @@ fn duration(text: &str) -> Result<Duration, String> {
     parse::duration(text).map_err(|expected| format!("expected {expected}"))
 }
 
+fn since(text: &str) -> Result<Since, String> {
+    match parse::since(text) {
+        Ok(Since::At(time)) if time > Time::from(SystemTime::now()) => {
+            Err("it is in the future".into())
+        }
+        other => other.map_err(|expected| format!("expected {expected}")),
+    }
+}
+
 fn size(text: &str) -> Result<u64, String> {
     parse::size(text).map_err(|expected| format!("expected {expected}"))
 }
 
 fn condition(text: &str) -> dredger_core::Result<String> {
-    split_condition(text).map(|_| text.into())
+    check_condition(text).map(|()| text.into())
 }
 
 impl RunArgs {
@@ -176,7 +289,7 @@ impl RunArgs {
         vacuum: VacuumArgs,
     ) -> dredger_core::Result<Options> {
         let mut options = Options::default();
-        options.settings = self.settings.overrides()?;
+        self.settings.add_to(&mut options.settings)?;
         options.defaults = Overrides::from_env()?;
         options.dry_run = self.dry_run;
         options.time_limit = self.time_limit;
@@ -185,6 +298,7 @@ impl RunArgs {
         options.partitions = compact.conditions;
         options.memory = compact.memory;
         options.lite = vacuum.lite;
+        options.list_files = vacuum.list;
         options.resume_from = vacuum.resume_from;
         Ok(options)
     }
@@ -194,12 +308,10 @@ impl RunArgs {
 pub struct SettingArgs(Vec<(&'static str, String)>);
 
 impl SettingArgs {
-    pub fn overrides(&self) -> dredger_core::Result<Overrides> {
-        let mut overrides = Overrides::default();
+    pub fn add_to(&self, overrides: &mut Overrides) -> dredger_core::Result<()> {
         self.0
             .iter()
-            .try_for_each(|(name, value)| overrides.set(name, value))?;
-        Ok(overrides)
+            .try_for_each(|(name, value)| overrides.set(name, value))
     }
 }
 

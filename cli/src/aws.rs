@@ -1,14 +1,15 @@
-//! The two things that only the command line asks of AWS: a stack's outputs and a bucket's notifications.
+//! The two things that only the command line asks of AWS: a stack's description and a bucket's notifications.
 
 use aws_sdk_s3::types::{EventBridgeConfiguration, NotificationConfiguration};
 use dredger_core::internal::{
-    Stack, aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url,
+    Console, StackDescription, aws_config, check_bucket_name, describe_aws_error, plural,
+    s3_client, split_s3_url,
 };
 use serde_json::json;
 
 use crate::{Outcome, Reply};
 
-pub async fn find_stack(name: &str) -> Outcome<Stack> {
+pub async fn find_stack(name: &str) -> Outcome<Console> {
     let config = aws_config().await;
     let response = aws_sdk_cloudformation::Client::new(&config)
         .describe_stacks()
@@ -25,7 +26,18 @@ pub async fn find_stack(name: &str) -> Outcome<Stack> {
     let outputs = outputs
         .filter_map(|output| output.output_key.clone().zip(output.output_value.clone()))
         .collect();
-    Ok(Stack::from_outputs(&config, &outputs).map_err(|error| format!("stack {name}: {error}"))?)
+    let parameters = response
+        .stacks()
+        .iter()
+        .flat_map(|stack| stack.parameters());
+    let parameters = parameters
+        .filter_map(|it| it.parameter_key.clone().zip(it.parameter_value.clone()))
+        .collect();
+    let stack = StackDescription {
+        outputs,
+        parameters,
+    };
+    Ok(Console::of_stack(&config, &stack).map_err(|error| format!("stack {name}: {error}"))?)
 }
 
 /// S3 replaces a bucket's whole notification configuration, so what it has is read and sent back.
@@ -65,17 +77,14 @@ pub async fn connect(bucket: &str, dry_run: bool) -> Outcome {
             .await
             .map_err(|error| failed("set", describe_aws_error(&error)))?;
     }
+    let others = plural(kept, "other notification");
     let line = match (needs_change, dry_run) {
         (false, _) => format!("{bucket} already sends its events to EventBridge."),
         (true, true) => {
-            format!(
-                "Would send the events of {bucket} to EventBridge, keeping its {kept} other notifications."
-            )
+            format!("Would send the events of {bucket} to EventBridge, keeping its {others}.")
         }
         (true, false) => {
-            format!(
-                "{bucket} now sends its events to EventBridge, and keeps its {kept} other notifications."
-            )
+            format!("{bucket} now sends its events to EventBridge, and keeps its {others}.")
         }
     };
     Reply::new(

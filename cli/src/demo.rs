@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
@@ -33,6 +33,7 @@ pub async fn run() -> Outcome {
         state: scratch.path().join("state"),
         rules: None,
         mode: Mode::Compact,
+        interval: Duration::ZERO,
         layers,
         memory: None,
     };

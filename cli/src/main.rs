@@ -4,12 +4,18 @@ mod args;
 mod aws;
 mod commands;
 mod demo;
+mod enqueue;
+mod help;
+mod html;
+mod operate;
 mod render;
+mod rules;
+mod work;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use dredger_core::ErrorKind;
 use dredger_core::internal::printable;
 use serde_json::json;
@@ -66,7 +72,9 @@ fn keep_quiet_about_contained_panics() {
 
 fn main() -> ExitCode {
     keep_quiet_about_contained_panics();
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
+    let matches = help::command_line().try_get_matches();
+    let cli = matches.and_then(|matches| Cli::from_arg_matches(&matches));
+    let cli = cli.unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
             print(&json!({"error": error.to_string().split("\n\n").next()}).to_string());
         }

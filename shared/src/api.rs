@@ -32,16 +32,24 @@ pub struct Options {
     pub auto: bool,
     /// Compaction: rewrite large files too.
     pub all: bool,
-    /// Compaction: only partitions that match, each written `COLUMN=VALUE`.
+    /// Compaction: only partitions that match, each written `COLUMN=VALUE` or as a condition in SQL.
     pub partitions: Vec<String>,
     /// Compaction: the bytes of memory to stay within; 2 GiB by default.
     pub memory: Option<u64>,
-    /// Compaction: called with the bytes read so far and the bytes to read in all.
+    /// Compaction: called with the bytes of input dealt with so far, and the bytes of input in all.
     pub progress: Option<Progress>,
     /// Vacuum: work from the log alone, without listing the table.
     pub lite: bool,
     /// Vacuum: the cursor of a run that was cut short.
     pub resume_from: Option<String>,
+    /// Vacuum: name every file in the report.
+    pub list_files: bool,
+    pub(crate) rule: Overrides,
+}
+
+/// Gives `options` the settings that the rules file has for the table.
+pub fn apply_rule(options: &mut Options, rule: Overrides) {
+    options.rule = rule;
 }
 
 /// What [`Table::maintain`] did.
@@ -62,7 +70,7 @@ impl Options {
     fn layers(&self) -> Layers {
         Layers {
             flags: self.settings.clone(),
-            rule: Overrides::default(),
+            rule: self.rule.clone(),
             defaults: self.defaults.clone(),
         }
     }
@@ -94,6 +102,7 @@ impl Options {
             dry_run,
             deadline,
             cursor,
+            lists_files: self.list_files,
             ..Vacuum::default()
         }
     }

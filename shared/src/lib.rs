@@ -13,6 +13,7 @@ mod api;
 mod doctor;
 
 mod compact;
+mod fleet;
 mod vacuum;
 
 mod formats;
@@ -51,15 +52,21 @@ pub use vacuum::{Amount, Deleted, VacuumOutcome, VacuumReport};
 /// For Dredger's own binaries. Nothing here is stable.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::api::apply_rule;
     pub use crate::columnar::is_containing_panics;
-    pub use crate::compact::split_condition;
-    pub use crate::doctor::{Checkup, Diagnosis, Visited, doctor};
+    pub use crate::compact::check_condition;
+    pub use crate::doctor::{Checkup, Diagnosis, SizeBucket, Visited, doctor};
+    pub use crate::fleet::{Member, RuleMatches, match_rules, members};
+    pub use crate::host::Time;
     pub use crate::pipeline::{
-        Function, Mode, Pipeline, Stack, TableStatus, WatchOptions, Watcher,
+        Console, Figures, Forecast, Function, History, HistoryQuery, JobRecord, Mode, Pipeline,
+        RulesFile, StackDescription, Status, TableStatus, Ticket, WatchOptions, Watcher, label,
     };
     pub use crate::settings::{Layers, Rules, SETTINGS, Setting, parse};
     pub use crate::storage::{
         aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url,
     };
-    pub use crate::text::{duration, printable, size};
+    pub use crate::table::Finding;
+    pub use crate::text::{decode, dollars, duration, plural, printable, size};
+    pub use crate::vacuum::{UndeleteReport, undelete};
 }

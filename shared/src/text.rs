@@ -1,5 +1,6 @@
 //! Text for people.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 /// How Dredger names itself in a table's history.
@@ -29,6 +30,21 @@ pub fn size(bytes: u64) -> String {
         amount.trim_end_matches(".0"),
         units[power as usize]
     )
+}
+
+/// A number of things, such as `1 file` or `2 files`.
+pub fn plural(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    let ending = if number == "1" { "" } else { "s" };
+    format!("{number} {noun}{ending}")
+}
+
+/// An estimate in dollars, to the cent.
+pub fn dollars(usd: f64) -> String {
+    if usd > 0.0 && usd < 0.01 {
+        return "under $0.01".into();
+    }
+    format!("${usd:.2}")
 }
 
 /// A duration in the largest unit that divides it, such as `7d` or `90s`.

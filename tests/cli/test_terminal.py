@@ -19,6 +19,7 @@ from support.paths import ROOT
 from support.readers import assert_same_rows, delta_rs_rows
 
 COMMANDS = ["compact", "vacuum", "maintain", "doctor", "status", "watch", "connect", "demo", "completions"]
+COMMANDS += ["undelete", "history", "rules", "pause", "resume"]
 HOSTILE = "\x1b]0;title\x07\x1b[2J\r\nforged line\u202e/../../up"
 
 

@@ -219,3 +219,11 @@ def test_a_broken_rules_file_is_explained(root, rules, text, named):
     done = cli.run("doctor", tables.small_files(root / "t"), "--rules", rules, status=None)
     assert done.returncode in (1, 2)
     assert "rules.toml" in done.stderr and named in done.stderr
+
+
+def test_work_that_was_held_back_does_not_wait_for_the_next_poll(root, tmp_path):
+    table, flags = tables.small_files(root / "t"), ["--min-files", "4", "--cooldown", "3s", "--state", tmp_path / "s"]
+    cli.run("watch", root, "--once", *flags)
+    tables.append(table, tables.events(4))
+    with cli.background("watch", root, "--interval", "1h", *flags):
+        compacted(table, times=2)

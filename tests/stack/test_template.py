@@ -45,7 +45,7 @@ def test_each_function_fits_its_queue(name):
     source = function["Events"]["Queue"]["Properties"]
     queue = QUEUES[referent(source["Queue"])]
     dead = QUEUES[referent(queue["RedrivePolicy"]["deadLetterTargetArn"])]
-    window = source.get("MaximumBatchingWindowInSeconds", 0)
+    window = largest(source.get("MaximumBatchingWindowInSeconds", 0))
 
     assert queue["VisibilityTimeout"] > largest(function["Timeout"]) + window
     assert source["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
@@ -110,7 +110,8 @@ def test_nothing_piles_up_in_the_state_bucket():
     assert rules.keys() == set(re.findall(r"\$\{StateBucket\.Arn\}/([\w-]+/)", json.dumps(writes)))
     assert all(rule["NoncurrentVersionExpiration"] == {"NoncurrentDays": 1} for rule in rules.values())
     expiring = {prefix: rule["ExpirationInDays"] for prefix, rule in rules.items() if "ExpirationInDays" in rule}
-    assert expiring == {"log-cache/": 30, "deleted/": {"Ref": "LogRetentionDays"}}
+    with_the_logs = {"Ref": "LogRetentionDays"}
+    assert expiring == {"log-cache/": 30, "deleted/": with_the_logs, "history/": with_the_logs}
 
 
 def test_the_functions_share_one_workspace_build():

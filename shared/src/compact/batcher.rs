@@ -75,12 +75,12 @@ impl CommitBatcher<'_> {
         mut self,
         mut events: UnboundedReceiver<RewriteEvent>,
     ) -> Result<PlanState> {
-        let bytes_to_read = self
+        let bytes_in_all = self
             .bins
             .iter()
             .map(Bin::bytes)
             .fold(0, u64::saturating_add);
-        let mut bytes_read = 0u64;
+        let mut bytes_done = 0u64;
         // The inputs of each bin that no event has accounted for yet.
         let mut unreached_by_bin: Vec<u64> =
             self.bins.iter().map(|bin| bin.files.len() as u64).collect();
@@ -88,10 +88,10 @@ impl CommitBatcher<'_> {
         let mut batch = Batch::new();
         while let Some(event) = events.recv().await {
             match event {
-                RewriteEvent::Read(bytes) => {
-                    bytes_read = bytes_read.saturating_add(bytes).min(bytes_to_read);
+                RewriteEvent::Advanced(bytes) => {
+                    bytes_done = bytes_done.saturating_add(bytes).min(bytes_in_all);
                     if let Some(progress) = self.progress {
-                        progress(bytes_read, bytes_to_read);
+                        progress(bytes_done, bytes_in_all);
                     }
                 }
                 RewriteEvent::Rewritten(result) => {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::classify::Classifier;
 use super::clustering::{Clustering, SkippingForecast};
+use super::filter::Filter;
 use super::partition_plan::{Bin, PartitionPlan};
 use super::scan::{FileScan, HeldFile, PartitionFiles};
 use super::task::Compaction;
@@ -22,6 +23,8 @@ pub struct Plan {
     pub table_files: u64,
     pub table_bytes: u64,
     pub selected_files: u64,
+    /// The small files of the partition that has the most.
+    pub most_small_files: usize,
     /// Columns that the table does not ask statistics for, but on which some of the files have bounds.
     pub also_bounded: Vec<StatsColumn>,
     pub warnings: Vec<String>,
@@ -69,13 +72,15 @@ pub async fn make_plan(
     } else {
         ScanScope::WithBounds(bounded)
     };
+    let filter = Filter::new(&task.selection, table, prepared).await?;
     let scan = FileScan::new(
         prepared,
         classifier,
         clustering,
         task,
+        filter,
         round.first_partition.as_ref(),
-    )?;
+    );
     let found = scan.run(table, &*prepared.snapshot, scope).await?;
     unindexed.retain(|column| found.bounded_columns.contains(&column.path));
     let mut plan = Plan {
@@ -96,6 +101,9 @@ pub async fn make_plan(
         }
     }
     for held in partitions.values_mut() {
+        let is_small = |held: &&HeldFile| held.candidate.size < classifier.policy.small_size;
+        let small_files = held.files.iter().filter(is_small).count();
+        plan.most_small_files = plan.most_small_files.max(small_files);
         plan.warnings
             .extend(leave_disputed_files(table, &mut held.files, &found.removed));
         held.files.sort_unstable_by(|a, b| {

@@ -105,15 +105,43 @@ impl Classifier {
     }
 }
 
-/// Why automatic compaction is off for this table, if it is.
-pub fn why_not_automatic(settings: &Settings, classifier: &Classifier) -> Option<String> {
-    if !settings.auto_compact {
-        return Some(format!(
-            "automatic compaction is turned off by enabled or {}",
-            settings.auto_compact_property
-        ));
+/// A setting that keeps automatic compaction from a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hindrance {
+    Disabled,
+    /// The table has turned off its own engine's automatic compaction.
+    AutoCompactOff,
+    NeedsOptIn,
+}
+
+impl Hindrance {
+    pub fn of(settings: &Settings, classifier: &Classifier) -> Option<Self> {
+        let has_opted_in = settings.strength("enabled") >= Strength::DredgerProperty;
+        if !settings.enabled {
+            Some(Self::Disabled)
+        } else if !settings.auto_compact {
+            Some(Self::AutoCompactOff)
+        } else if classifier.has_clustering_feature && !has_opted_in {
+            Some(Self::NeedsOptIn)
+        } else {
+            None
+        }
     }
-    let has_opted_in = settings.strength("enabled") >= Strength::DredgerProperty;
-    let reason = "Spark skips files that Dredger has clustered, so a clustered table must opt in with dredger.enabled=true";
-    (classifier.has_clustering_feature && !has_opted_in).then(|| reason.into())
+
+    pub fn describe(self, settings: &Settings) -> String {
+        match self {
+            Self::Disabled => {
+                let source = settings.choices.get("enabled").map(|it| it.source.as_str());
+                let source = source.unwrap_or_default();
+                format!("automatic work is turned off: enabled is false (from {source})")
+            }
+            Self::AutoCompactOff => {
+                let property = settings.auto_compact_property;
+                format!("automatic compaction is turned off by {property}=false")
+            }
+            Self::NeedsOptIn => {
+                "clustered: needs dredger.enabled=true, because Spark skips files that Dredger has clustered".into()
+            }
+        }
+    }
 }

@@ -1,7 +1,6 @@
 //! Prices a plan. The speeds are fitted to the benchmark's four flat tables; `docs/benchmarks.md` checks them on others.
 
-use std::collections::BTreeSet;
-
+use super::backlog::backlogs_of;
 use super::clustering::Skipping;
 use super::partition_plan::Bin;
 use super::report::{CompactReport, Estimate};
@@ -10,6 +9,7 @@ use crate::limits::MIB;
 use crate::rewrite::{GROUP_BYTES, Layout};
 use crate::settings::Settings;
 use crate::storage::{prices, thrifty_part_bytes};
+use crate::text::plural;
 
 const FIXED_SECONDS: f64 = 0.02;
 const CORE_SECONDS_PER_FILE: f64 = 60e-6;
@@ -70,18 +70,19 @@ impl Conditions<'_> {
 pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Conditions) {
     add_amounts(report, bins, conditions.settings);
     price(report, conditions);
+    price_backlogs(report, conditions);
     let estimate = report.estimate.get_or_insert_with(Estimate::default);
     estimate.temporary_disk_bytes = estimate
         .temporary_disk_bytes
         .max(conditions.temporary_disk_bytes(bins));
     estimate.skipping.clone_from(&conditions.skipping);
-    let cores = rayon::current_num_threads();
+    let cores = plural(rayon::current_num_threads(), "core");
     let speed = conditions.mib_per_core_second();
     estimate.assumptions = vec![
         "outputs are as large as their inputs (they are usually smaller)".into(),
         "every byte is read and written (files that are joined inside the store cost far less)"
             .into(),
-        format!("time: {cores} cores here, each rewriting {speed} MiB a second"),
+        format!("time: {cores} here, at {speed} MiB a second for a core"),
     ];
     estimate
         .assumptions
@@ -89,9 +90,11 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
 }
 
 fn add_amounts(report: &mut CompactReport, bins: &[Bin], settings: &Settings) {
+    let outputs_of = |bin: &Bin| {
+        let by_size = bin.bytes().div_ceil(settings.target_size);
+        by_size.max(bin.files.len().div_ceil(settings.max_files) as u64)
+    };
     for bin in bins {
-        let outputs_by_size = bin.bytes().div_ceil(settings.target_size);
-        let outputs_by_count = bin.files.len().div_ceil(settings.max_files) as u64;
         let deleted_rows = bin
             .files
             .iter()
@@ -99,13 +102,11 @@ fn add_amounts(report: &mut CompactReport, bins: &[Bin], settings: &Settings) {
         report.deleted_rows_purged =
             deleted_rows.fold(report.deleted_rows_purged, u64::saturating_add);
         report.files_removed += bin.files.len() as u64;
-        report.files_added = report
-            .files_added
-            .saturating_add(outputs_by_size.max(outputs_by_count));
+        report.files_added = report.files_added.saturating_add(outputs_of(bin));
         report.bytes_removed = report.bytes_removed.saturating_add(bin.bytes());
     }
-    let partitions: BTreeSet<_> = bins.iter().map(|bin| &bin.partition).collect();
-    report.partitions += partitions.len() as u64;
+    report.backlogs.extend(backlogs_of(bins, outputs_of));
+    report.partitions = report.backlogs.len() as u64;
     report.bytes_added = report.bytes_removed;
 }
 
@@ -138,4 +139,16 @@ fn price(report: &mut CompactReport, conditions: &Conditions) {
         .saturating_add(report.bytes_added / part_bytes) as f64;
     let requests_usd = files * prices::USD_PER_READ + writes * prices::USD_PER_WRITE;
     report.estimated_usd = Some(prices::function_usd(memory, function_seconds) + requests_usd);
+}
+
+/// Automatic work would have merged these files as they came, in a job for every `min-files` of them.
+fn price_backlogs(report: &mut CompactReport, conditions: &Conditions) {
+    // Partitions that fill together share their jobs.
+    let most_files = report.backlogs.iter().map(|it| it.files).max().unwrap_or(0);
+    let jobs = (most_files / conditions.settings.min_files.max(2) as u64).max(1);
+    let overhead = jobs as f64 * prices::job_overhead_usd(conditions.function_memory.0);
+    let usd = report.estimated_usd.unwrap_or_default() + overhead;
+    for backlog in &mut report.backlogs {
+        backlog.usd = usd * backlog.files as f64 / report.files_removed as f64;
+    }
 }

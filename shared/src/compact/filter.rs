@@ -1,20 +1,22 @@
 //! Which partitions a run may touch.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::{Array, ArrayRef, StringArray};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, SortOptions};
 
+use super::condition::{Comparison, Condition, parse_sql, split_equality};
 use crate::error::{Error, Result};
-use crate::schema::{Type, position_by_name};
-use crate::table::{Partition, Prepared};
+use crate::schema::{Type, parse_partition_values, position_by_name};
+use crate::table::{Partition, Prepared, ScanScope, ScannedFile, Table};
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// The partitions that a run is limited to.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
-    /// `COLUMN=VALUE`. Values of one column are alternatives, and every column must match.
+    /// Each must hold, except that those of the form `COLUMN=VALUE` on one column are alternatives.
     pub conditions: Vec<String>,
     pub partitions: Option<BTreeSet<Partition>>,
 }
@@ -22,99 +24,220 @@ pub struct Selection {
 /// A selection, checked against the table's partition columns.
 pub struct Filter<'a> {
     partitions: Option<&'a BTreeSet<Partition>>,
-    /// By position among the partition columns.
-    wanted: BTreeMap<usize, (DataType, Vec<String>)>,
+    test: Test,
 }
 
-pub fn split_condition(condition: &str) -> Result<(&str, &str)> {
-    let unquote = |text, quote| {
-        str::strip_prefix(text, quote).and_then(|text: &str| text.strip_suffix(quote))
-    };
-    let malformed = || {
-        Error::usage(format!("where \"{condition}\" is not valid"))
-            .with_remedy("expected COLUMN=VALUE")
-    };
-    let (column, value) = condition
-        .split_once('=')
-        .filter(|(column, _)| !column.trim().is_empty())
-        .ok_or_else(malformed)?;
-    let value = if column.ends_with(' ') {
-        value.trim()
-    } else {
-        value
-    };
-    let value = unquote(value, '\'')
-        .or_else(|| unquote(value, '"'))
-        .unwrap_or(value);
-    Ok((column.trim().trim_matches('`'), value))
+/// A condition whose columns have been found, and whose values have their types.
+enum Test {
+    Compare(Column, Comparison, Literal),
+    IsNull(Column),
+    IsNotNull(Column),
+    All(Vec<Test>),
+    Any(Vec<Test>),
 }
 
-fn typed(text: &str, data_type: &DataType) -> Option<ArrayRef> {
-    // Casting would round away further places, and make different values equal.
-    let places = text
-        .split('.')
-        .nth(1)
-        .map_or(0, |digits| digits.trim_end_matches('0').len());
-    let is_exact = !matches!(data_type, DataType::Decimal128(_, scale) if places > *scale as usize);
-    arrow_cast::cast(&StringArray::from(vec![text]), data_type)
-        .ok()
-        .filter(|value| is_exact && value.is_valid(0))
+struct Column {
+    /// Among the partition columns.
+    position: usize,
+    data_type: DataType,
 }
 
-fn is_match(wanted: &str, value: Option<&str>, data_type: &DataType) -> bool {
-    match value.filter(|value| !value.is_empty()) {
-        None => wanted.is_empty() || wanted == HIVE_NULL || wanted.eq_ignore_ascii_case("null"),
-        Some(value) if value == wanted => true,
-        Some(value) => typed(wanted, data_type)
-            .is_some_and(|wanted| typed(value, data_type).is_some_and(|value| *value == *wanted)),
-    }
+struct Literal {
+    text: String,
+    /// `None` if the text is no value of the column's type.
+    typed: Option<ArrayRef>,
 }
 
 impl<'a> Filter<'a> {
-    pub fn new(selection: &'a Selection, prepared: &Prepared) -> Result<Self> {
-        let names = prepared.snapshot.partition_names();
-        let mut wanted = BTreeMap::new();
-        for condition in &selection.conditions {
-            let (name, value) = split_condition(condition)?;
-            let position =
-                position_by_name(names.iter().map(String::as_str), name).ok_or_else(|| {
-                    let choices = if names.is_empty() {
-                        "the table has none".into()
-                    } else {
-                        format!("choose from {}", names.join(", "))
-                    };
-                    Error::refused(format!("where: {name} is not a partition column"))
-                        .with_remedy(choices)
-                })?;
-            let data_type = match prepared
-                .definition
-                .schema
-                .column(name)
-                .map(|column| &column.kind)
-            {
-                Some(Type::Primitive(data_type)) => data_type.clone(),
-                _ => DataType::Utf8,
-            };
-            wanted
-                .entry(position)
-                .or_insert((data_type, Vec::new()))
-                .1
-                .push(value.to_owned());
+    pub async fn new(selection: &'a Selection, table: &Table, prepared: &Prepared) -> Result<Self> {
+        let mut tests = Vec::new();
+        let mut alternatives: BTreeMap<usize, Vec<Test>> = BTreeMap::new();
+        for text in &selection.conditions {
+            let test = interpret(text, table, prepared).await?;
+            if let Test::Compare(column, Comparison::Equal, _) = &test {
+                alternatives.entry(column.position).or_default().push(test);
+            } else {
+                tests.push(test);
+            }
         }
+        tests.extend(alternatives.into_values().map(Test::Any));
         Ok(Self {
             partitions: selection.partitions.as_ref(),
-            wanted,
+            test: Test::All(tests),
         })
     }
 
     pub fn admits(&self, partition: &Partition) -> bool {
-        let holds = |(position, (data_type, values)): (&usize, &(DataType, Vec<String>))| {
-            values
-                .iter()
-                .any(|wanted| is_match(wanted, partition[*position].as_deref(), data_type))
+        let is_named = self
+            .partitions
+            .is_none_or(|named| named.contains(partition));
+        is_named && self.test.holds(partition)
+    }
+}
+
+/// `a=1 AND b=2` is two conditions, unless some partition's `a` is the very text `1 AND b=2`.
+async fn interpret(text: &str, table: &Table, prepared: &Prepared) -> Result<Test> {
+    let sql = parse_sql(text);
+    let Some((name, value)) = split_equality(text) else {
+        return Test::new(&sql?, prepared);
+    };
+    let column = match Column::named(name, prepared) {
+        Ok(column) => column,
+        // What comes before the `=` of `a >= 1` is no column.
+        Err(unknown) if sql.is_err() && !name.contains([' ', '<', '>', '!', '(']) => {
+            return Err(unknown);
+        }
+        Err(_) => return Test::new(&sql?, prepared),
+    };
+    let literal = Literal::new(value, &column.data_type);
+    let equality = Test::Compare(column, Comparison::Equal, literal);
+    let says_the_same = |condition: &Condition| matches!(condition, Condition::Compare { value: parsed, .. } if parsed == value);
+    match sql {
+        Ok(condition) if !says_the_same(&condition) => {
+            if holds_anywhere(&equality, table, prepared).await? {
+                Ok(equality)
+            } else {
+                Test::new(&condition, prepared)
+            }
+        }
+        _ => Ok(equality),
+    }
+}
+
+async fn holds_anywhere(test: &Test, table: &Table, prepared: &Prepared) -> Result<bool> {
+    let mut partitions = BTreeSet::new();
+    let mut note = |scanned| {
+        if let ScannedFile::Live(partition, _) = scanned {
+            partitions.insert(partition);
+        }
+    };
+    prepared
+        .snapshot
+        .scan_files(table, ScanScope::LiveFiles, &mut note)
+        .await?;
+    Ok(partitions.iter().any(|partition| test.holds(partition)))
+}
+
+impl Test {
+    fn new(condition: &Condition, prepared: &Prepared) -> Result<Self> {
+        let each = |conditions: &[Condition]| {
+            let tests = conditions.iter().map(|it| Self::new(it, prepared));
+            tests.collect::<Result<Vec<_>>>()
         };
-        self.partitions
-            .is_none_or(|named| named.contains(partition))
-            && self.wanted.iter().all(holds)
+        Ok(match condition {
+            Condition::All(conditions) => Self::All(each(conditions)?),
+            Condition::Any(conditions) => Self::Any(each(conditions)?),
+            Condition::IsNull(name) => Self::IsNull(Column::named(name, prepared)?),
+            Condition::IsNotNull(name) => Self::IsNotNull(Column::named(name, prepared)?),
+            Condition::Compare {
+                column: name,
+                comparison,
+                value,
+            } => {
+                let column = Column::named(name, prepared)?;
+                let literal = Literal::new(value, &column.data_type);
+                // An equality that cannot hold only matches nothing, of which the run warns.
+                let needs_type = match comparison {
+                    Comparison::Equal => false,
+                    Comparison::NotEqual => !literal.means_null(),
+                    _ => true,
+                };
+                if needs_type && literal.typed.is_none() {
+                    let data_type = &column.data_type;
+                    let cause = format!(
+                        "where: \"{value}\" is no value of {name}, whose type is {data_type}"
+                    );
+                    return Err(
+                        Error::refused(cause).with_remedy("write it as the partitions' folders do")
+                    );
+                }
+                Self::Compare(column, *comparison, literal)
+            }
+        })
+    }
+
+    fn holds(&self, partition: &Partition) -> bool {
+        match self {
+            Self::All(tests) => tests.iter().all(|test| test.holds(partition)),
+            Self::Any(tests) => tests.iter().any(|test| test.holds(partition)),
+            Self::IsNull(column) => column.value_in(partition).is_none(),
+            Self::IsNotNull(column) => column.value_in(partition).is_some(),
+            Self::Compare(column, comparison, literal) => {
+                let Some(value) = column.value_in(partition) else {
+                    return *comparison == Comparison::Equal && literal.means_null();
+                };
+                let order = literal.order_of(value, &column.data_type);
+                match comparison {
+                    Comparison::Equal => order.is_some_and(Ordering::is_eq),
+                    Comparison::NotEqual => order.is_none_or(Ordering::is_ne),
+                    Comparison::Less => order.is_some_and(Ordering::is_lt),
+                    Comparison::AtMost => order.is_some_and(Ordering::is_le),
+                    Comparison::Greater => order.is_some_and(Ordering::is_gt),
+                    Comparison::AtLeast => order.is_some_and(Ordering::is_ge),
+                }
+            }
+        }
+    }
+}
+
+impl Column {
+    fn named(name: &str, prepared: &Prepared) -> Result<Self> {
+        let names = prepared.snapshot.partition_names();
+        let Some(position) = position_by_name(names.iter().map(String::as_str), name) else {
+            let choices = if names.is_empty() {
+                "the table has none".into()
+            } else {
+                format!("choose from {}", names.join(", "))
+            };
+            let cause = format!("where: {name} is not a partition column");
+            return Err(Error::refused(cause).with_remedy(choices));
+        };
+        let column = prepared.definition.schema.column(name);
+        let data_type = match column.map(|column| &column.kind) {
+            Some(Type::Primitive(data_type)) => data_type.clone(),
+            _ => DataType::Utf8,
+        };
+        Ok(Self {
+            position,
+            data_type,
+        })
+    }
+
+    /// An empty text is a null, whatever the type.
+    fn value_in<'p>(&self, partition: &'p Partition) -> Option<&'p str> {
+        let value = partition[self.position].as_deref();
+        value.filter(|value| !value.is_empty())
+    }
+}
+
+impl Literal {
+    fn new(text: &str, data_type: &DataType) -> Self {
+        // Casting would round away further places, and make different values equal.
+        let places = text
+            .split('.')
+            .nth(1)
+            .map_or(0, |digits| digits.trim_end_matches('0').len());
+        let is_exact =
+            !matches!(data_type, DataType::Decimal128(_, scale) if places > *scale as usize);
+        let typed = arrow_cast::cast(&StringArray::from(vec![text]), data_type).ok();
+        Self {
+            text: text.into(),
+            typed: typed.filter(|value| is_exact && value.is_valid(0)),
+        }
+    }
+
+    fn means_null(&self) -> bool {
+        self.text.is_empty() || self.text == HIVE_NULL || self.text.eq_ignore_ascii_case("null")
+    }
+
+    /// How a partition's `value` compares with this one, if they can be compared.
+    fn order_of(&self, value: &str, data_type: &DataType) -> Option<Ordering> {
+        if value == self.text {
+            return Some(Ordering::Equal);
+        }
+        let value = parse_partition_values([Some(value)].into_iter(), data_type).ok()?;
+        let compare =
+            arrow_ord::ord::make_comparator(&value, self.typed.as_ref()?, SortOptions::default());
+        Some(compare.ok()?(0, 0))
     }
 }

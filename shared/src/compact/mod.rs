@@ -1,9 +1,11 @@
 //! Compaction of one table: plan from a snapshot, rewrite, commit.
 
+mod backlog;
 mod batcher;
 mod bins;
 mod classify;
 mod clustering;
+mod condition;
 mod estimate;
 mod filter;
 mod order;
@@ -14,9 +16,11 @@ mod run;
 mod scan;
 mod task;
 
-pub use self::classify::{Classifier, is_our_output, why_not_automatic};
+pub use self::backlog::Backlog;
+pub use self::classify::{Classifier, Hindrance, is_our_output};
 pub use self::clustering::{Clustering, FileKeys, Skipping, SkippingForecast};
-pub use self::filter::{Selection, split_condition};
+pub use self::condition::check_condition;
+pub use self::filter::Selection;
 pub use self::order::wanted_order;
 pub use self::report::{CompactOutcome, CompactReport, Estimate};
 pub use self::task::{Compaction, Progress, Trigger};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::backlog::Backlog;
 use super::clustering::Skipping;
 use super::rewriting::Rewritten;
 use crate::error::Failure;
@@ -38,6 +39,8 @@ pub struct CompactReport {
     pub table: String,
     /// How it ended.
     pub outcome: CompactOutcome,
+    /// Why there was nothing to do, if so.
+    pub reason: Option<String>,
     /// The version of its last commit.
     pub version: Option<u64>,
     /// How many commits it made.
@@ -85,6 +88,9 @@ pub struct CompactReport {
     pub estimated_usd: Option<f64>,
     /// In a dry run, what the estimates rest on.
     pub estimate: Option<Estimate>,
+    /// In a dry run, the work by partition.
+    #[serde(skip)]
+    pub(crate) backlogs: Vec<Backlog>,
     /// The version that it planned from.
     #[serde(skip)]
     pub(crate) read_version: u64,
@@ -156,6 +162,9 @@ impl CompactReport {
             .saturating_sub(self.bytes_removed)
             .saturating_add(self.bytes_added);
         self.outcome = self.judge_outcome(dry_run);
+        if self.outcome != CompactOutcome::NothingToDo {
+            self.reason = None;
+        }
         if self.is_committing {
             let warning =
                 "time ran out during a commit, which may have landed; see the table's history";

@@ -41,8 +41,8 @@ pub struct Rewritten {
 
 /// What the rewriting tells the committing. `bin` is a position in the plan.
 pub enum RewriteEvent {
-    /// This many more bytes of input have been read.
-    Read(u64),
+    /// This many more bytes of input have been dealt with.
+    Advanced(u64),
     Rewritten(Rewritten),
     /// A file has nothing to be merged with.
     Unchanged {
@@ -143,7 +143,7 @@ impl Rewriter<'_> {
         };
         let relay = |event| {
             self.tell(match event {
-                Event::Read(bytes) => RewriteEvent::Read(bytes),
+                Event::Advanced(bytes) => RewriteEvent::Advanced(bytes),
                 Event::Unchanged => RewriteEvent::Unchanged { bin: position },
                 Event::Skipped(id, error) => RewriteEvent::Skipped {
                     bin: position,

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::batcher::{CommitBatcher, PlanState};
 use super::bins::{Plan, Round, make_plan};
-use super::classify::{Classifier, why_not_automatic};
+use super::classify::{Classifier, Hindrance};
 use super::clustering::{Clustering, SkippingForecast};
 use super::estimate::{Conditions, add_estimate};
 use super::order::wanted_order;
@@ -19,7 +19,9 @@ use crate::budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Deadline;
 use crate::rewrite::Layout;
+use crate::settings::Settings;
 use crate::table::{Operation, Partition, Prepared, Snapshot, Table};
+use crate::text::{duration, plural, size};
 
 const MAX_REPLANS: usize = 2;
 
@@ -128,10 +130,11 @@ impl RunningCompaction<'_> {
         .await?;
         self.next_round.follow_up.clear();
         self.note_plan(prepared, &mut plan);
-        if let Some(reason) =
-            why_not_automatic(settings, &classifier).filter(|_| self.task.trigger.is_automatic())
-        {
-            self.report.warnings.push(reason);
+        self.report.reason = Some(self.why_idle(&plan, settings));
+        let hindrance = Hindrance::of(settings, &classifier);
+        if let Some(hindrance) = hindrance.filter(|_| self.task.trigger.is_automatic()) {
+            self.report.reason = Some(hindrance.describe(settings));
+            self.report.warnings.push(hindrance.describe(settings));
             plan = Plan::default();
         }
         self.report.files_remaining =
@@ -201,11 +204,40 @@ impl RunningCompaction<'_> {
         report.warnings.append(&mut plan.warnings);
     }
 
+    /// What the report says if the run comes to nothing.
+    fn why_idle(&self, plan: &Plan, settings: &Settings) -> String {
+        if plan.table_files == 0 {
+            return "the table has no files".into();
+        }
+        if plan.selected_files == 0 {
+            return "no partition matches".into();
+        }
+        if !plan.bins.is_empty() {
+            return "merging its small files would gain nothing".into();
+        }
+        let small = size(settings.small_size);
+        let fullest = plural(plan.most_small_files, "file");
+        if settings.order.is_some() && !self.task.trigger.is_automatic() {
+            return "its files are in order, and sorting them again would gain little; --all does it anyway".into();
+        }
+        if !self.task.trigger.is_automatic() || plan.most_small_files < 2 {
+            return format!(
+                "no partition has files under {small} that are worth merging, or enough deleted rows or overlap"
+            );
+        }
+        format!(
+            "no partition is due: the fullest has {fullest} under {small}, and a merge waits for {} of \
+             similar size (min-files) or for {} without a write (cold-after)",
+            settings.min_files.max(2),
+            duration(settings.cold_after)
+        )
+    }
+
     fn move_past(&mut self, plan: Plan) -> Next {
         if plan.surplus_files > 0 {
-            let files = plan.surplus_files;
+            let files = plural(plan.surplus_files, "more file");
             self.report.warnings.push(format!(
-                "{files} more files of one partition did not fit in the memory for a plan"
+                "{files} of one partition did not fit in the memory for a plan"
             ));
         }
         self.files_left_behind = self

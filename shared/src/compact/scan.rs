@@ -71,19 +71,20 @@ impl<'a> FileScan<'a> {
         classifier: &'a Classifier,
         clustering: Option<&'a Clustering>,
         task: &'a Compaction,
+        filter: Filter<'a>,
         first_partition: Option<&'a Partition>,
-    ) -> Result<Self> {
-        Ok(Self {
+    ) -> Self {
+        Self {
             task,
             classifier,
             clustering,
-            filter: Filter::new(&task.selection, prepared)?,
+            filter,
             max_files: prepared.settings.max_files,
             first_partition,
             wants_bounds: false,
             files_held: 0,
             found: ScanResult::default(),
-        })
+        }
     }
 
     pub async fn run(

@@ -9,7 +9,7 @@ use crate::host::{Deadline, Time};
 use crate::plan::Pass;
 use crate::settings::Layers;
 
-/// Told the bytes read so far, and the bytes to read in all.
+/// Told the bytes of input dealt with so far, and the bytes of input in all.
 pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
 /// What set off a compaction, which decides the files that it takes.

@@ -30,6 +30,17 @@ pub struct ColumnShare {
     pub share: f64,
 }
 
+/// What a stack or `watch` would do to a table, as far as its mode allows.
+#[derive(Debug, Default, Serialize)]
+pub struct Automatic {
+    pub compacts: bool,
+    pub vacuums: bool,
+    /// Why it would not compact.
+    pub reason: Option<String>,
+    /// How long its vacuum keeps removed files. `None` if that would be refused.
+    pub retention_seconds: Option<u64>,
+}
+
 /// All that the doctor says of one table.
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {
@@ -38,11 +49,16 @@ pub struct Diagnosis {
     pub files: u64,
     pub bytes: u64,
     pub partitions: u64,
+    /// In the partitions that have more than one.
+    pub small_files: u64,
     pub histogram: Vec<SizeBucket>,
     pub worst_partitions: Vec<Backlog>,
     pub reclaimable_bytes: u64,
     pub deleted_rows: u64,
     pub clustering: Vec<ColumnShare>,
+    /// `None` unless the table has a clustering of its own.
+    pub clustering_columns: Option<Vec<String>>,
+    pub automatic: Automatic,
     pub log: LogHealth,
     pub settings: BTreeMap<&'static str, Choice>,
     pub findings: Vec<Finding>,
@@ -61,5 +77,11 @@ pub enum Visited {
 #[serde(untagged)]
 pub enum Checkup {
     Table(Box<Diagnosis>),
-    Fleet { root: String, tables: Vec<Visited> },
+    Fleet {
+        root: String,
+        /// Those that concern the bucket or the rules, and not one table.
+        findings: Vec<Finding>,
+        /// Worst first.
+        tables: Vec<Visited>,
+    },
 }

@@ -1,82 +1,80 @@
 //! Examines one table, or every table under a folder.
 
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 
+use super::automatic::{automatic_work, hindrances};
 use super::diagnosis::{Checkup, ColumnShare, Diagnosis, Visited};
 use super::findings::Examination;
+use super::ranking::rank;
 use super::skipping::survey_skipping;
 use super::survey::Survey;
 use crate::compact::Skipping;
-use crate::error::{Error, ErrorKind, Result};
-use crate::formats::catalog;
+use crate::error::{ErrorKind, Result};
+use crate::fleet::{Member, cautious_place_of, members, place_of};
 use crate::settings::{Layers, Place, Properties, Rules};
-use crate::storage::Folder;
-use crate::table::{Found, Prepared, Search, Table, Visit};
+use crate::table::{Prepared, Table};
 use crate::vacuum::{Vacuum, VacuumReport};
 
 const TABLES_AT_ONCE: usize = 4;
 
-/// Examines the table at `place`, or else every table under it.
-pub async fn doctor(place: &Table, layers: &Layers, rules: &Rules) -> Result<Checkup> {
-    let not_a_table = match diagnose(place, &place.root, layers, rules).await {
+/// Examines the table at `place`, or else every table under it. The rules' paths start at `rules_root`, if it is known.
+pub async fn doctor(
+    place: &Table,
+    layers: &Layers,
+    rules: &Rules,
+    rules_root: Option<&Table>,
+) -> Result<Checkup> {
+    let diagnose = async |table: &Table| {
+        let place = match rules_root {
+            Some(root) => place_of(&table.root, &root.root),
+            None => cautious_place_of(&table.root, &place.root, rules),
+        };
+        examine(table, &place, layers, rules)
+            .await
+            .map_err(|error| error.about(table.url()))
+    };
+    let not_a_table = match diagnose(place).await {
         Ok(diagnosis) => return Ok(Checkup::Table(Box::new(diagnosis))),
         Err(error) if error.kind() == ErrorKind::NotATable => error,
         Err(error) => return Err(error),
     };
-    let tables_under = &catalog(place.root.clone(), place.scope.clone(), place.host.clone());
-    let failed = |prefix: String, error: Error| Visited::Failed {
-        table: place.root.at(prefix).url(),
-        error: error.to_string(),
+    let visit = async |member: Member| {
+        let table = member.url();
+        let result = match member {
+            Member::Included(table, _) => diagnose(&table).await,
+            Member::Unreadable { error, .. } => Err(error),
+            Member::Excluded { .. } | Member::Paused { .. } => return None,
+        };
+        Some(match result {
+            Ok(diagnosis) => Visited::Examined(Box::new(diagnosis)),
+            Err(error) => Visited::Failed {
+                table,
+                error: error.to_string(),
+            },
+        })
     };
-    let visit = |visit: Visit| async move {
-        match visit.found {
-            Found::Nothing | Found::Barren(_) => None,
-            Found::Problem(prefix, error) => Some(failed(prefix, error)),
-            Found::Table(prefix) => {
-                match diagnose(&tables_under.open(&prefix), &place.root, layers, rules).await {
-                    Ok(diagnosis) => Some(Visited::Examined(Box::new(diagnosis))),
-                    Err(error) => Some(failed(prefix, error)),
-                }
-            }
-        }
-    };
-    let visits: Vec<_> = tables_under
-        .search(Search::everything())
+    // The search takes no rules, because excluded tables are examined too.
+    let members = members(place, &Rules::default())
+        .await
+        .map_err(|_| not_a_table)?;
+    let visits: Vec<_> = stream::iter(members)
         .map(visit)
         .buffered(TABLES_AT_ONCE)
         .collect()
         .await;
-    let tables: Vec<Visited> = visits.into_iter().flatten().collect();
-    if tables.is_empty() {
-        return Err(not_a_table);
-    }
-    Ok(Checkup::Fleet {
-        root: place.url(),
-        tables,
-    })
+    Ok(rank(place.url(), visits.into_iter().flatten().collect()))
 }
 
-async fn diagnose(
+async fn examine(
     table: &Table,
-    root: &Folder,
+    place: &Place<'_>,
     layers: &Layers,
     rules: &Rules,
 ) -> Result<Diagnosis> {
-    let mut place = Place::of(&table.root, root);
-    if place.path.is_empty() {
-        // A local table that was named directly is matched by its folder's name.
-        place.path = place.full_path.rsplit('/').next().unwrap_or_default();
-    }
     let layers = Layers {
-        rule: rules.settings_for(&place),
+        rule: rules.settings_for(place),
         ..layers.clone()
     };
-    examine(table, layers)
-        .await
-        .map_err(|error| error.about(table.url()))
-}
-
-async fn examine(table: &Table, layers: Layers) -> Result<Diagnosis> {
     let snapshot = table.format.load(table, None).await?;
     // A table with a bad setting, or one that is refused, is examined as far as it can be.
     let resolved = table.settings(&layers, snapshot.properties());
@@ -103,6 +101,11 @@ async fn examine(table: &Table, layers: Layers) -> Result<Diagnosis> {
         None
     };
 
+    let accepted = resolved.clone().and(prepared.clone());
+    let mut findings = hindrances(place, rules, accepted.as_ref().ok());
+    let automatic = automatic_work(&findings, &accepted);
+    findings.extend(health.findings);
+
     let examination = Examination {
         table,
         snapshot: &*snapshot,
@@ -112,8 +115,9 @@ async fn examine(table: &Table, layers: Layers) -> Result<Diagnosis> {
         survey: &survey,
         skipping: &skipping,
         vacuum: vacuum.as_ref(),
+        automatic: &automatic,
     };
-    let findings = examination.findings(health.findings).await;
+    let findings = examination.findings(findings).await;
     let column_share = |column: Skipping| ColumnShare {
         column: column.column,
         share: column.share_before,
@@ -124,15 +128,28 @@ async fn examine(table: &Table, layers: Layers) -> Result<Diagnosis> {
         files: survey.files(),
         bytes: survey.bytes(),
         partitions: survey.partitions.len() as u64,
+        small_files: survey.small_files(),
         histogram: survey.histogram(),
         worst_partitions: survey.worst_partitions(),
         reclaimable_bytes: vacuum.map_or(0, |report| report.bytes_deleted),
         deleted_rows: survey.deleted_rows,
         clustering: skipping.into_iter().map(column_share).collect(),
+        clustering_columns: prepared.as_ref().ok().and_then(clustering_columns),
+        automatic,
         log: health.log,
         settings: settings.choices,
         findings,
     })
+}
+
+fn clustering_columns(prepared: &Prepared) -> Option<Vec<String>> {
+    let definition = &prepared.definition;
+    let paths = definition.clustering_columns.as_ref()?.iter();
+    Some(
+        paths
+            .map(|path| definition.schema.logical_path(path).join("."))
+            .collect(),
+    )
 }
 
 async fn rehearse_vacuum(table: &Table, mut layers: Layers) -> Result<VacuumReport> {

@@ -1,12 +1,15 @@
 //! What is wrong with a table, each with its remedy.
 
+use std::time::Duration;
+
+use super::diagnosis::Automatic;
 use super::survey::Survey;
 use crate::compact::{Skipping, wanted_order};
 use crate::error::{Error, Result, Topic};
 use crate::host::DAY;
 use crate::settings::Settings;
 use crate::table::{Finding, Prepared, Snapshot, Table};
-use crate::text::{duration, size};
+use crate::text::{duration, plural, size};
 use crate::vacuum::VacuumReport;
 
 const MANY_PARTITIONS: usize = 20;
@@ -17,10 +20,16 @@ const POOR_SKIPPING: f64 = 2.0;
 const NOTABLE_SHARE: f64 = 0.3;
 
 /// The order in which findings are shown: what stops the work first.
-const CODES_IN_ORDER: [&str; 13] = [
+const CODES_IN_ORDER: [&str; 19] = [
+    "missing-files",
     "refused-feature",
     "bad-setting",
+    "misspelt-property",
     "risky-writers",
+    "excluded",
+    "paused",
+    "disabled",
+    "needs-opt-in",
     "small-files",
     "over-partitioned",
     "optimize-write",
@@ -45,6 +54,7 @@ pub struct Examination<'a> {
     pub skipping: &'a [Skipping],
     /// A dry run.
     pub vacuum: Option<&'a VacuumReport>,
+    pub automatic: &'a Automatic,
 }
 
 impl Examination<'_> {
@@ -65,6 +75,7 @@ impl Examination<'_> {
             self.versioned_bucket().await,
         ];
         findings.extend(ours.into_iter().flatten());
+        findings.extend(self.misspelt_properties());
         findings
             .sort_by_key(|finding| CODES_IN_ORDER.iter().position(|code| *code == finding.code));
         findings
@@ -76,6 +87,22 @@ impl Examination<'_> {
             Err(error) => error.clone(),
         };
         Some(Finding::from_error("refused-feature", &error))
+    }
+
+    fn misspelt_properties(&self) -> impl Iterator<Item = Finding> {
+        self.snapshot.properties().iter().filter_map(|(name, _)| {
+            let meant = self.table.format.properties().meant_by(name)?;
+            let message = format!("the table property {name} has no effect");
+            Some(Finding::new(
+                "misspelt-property",
+                message,
+                format!("did you mean {meant}?"),
+            ))
+        })
+    }
+
+    fn automatic_retention(&self) -> Option<Duration> {
+        self.automatic.retention_seconds.map(Duration::from_secs)
     }
 
     fn bad_order(&self) -> Option<Finding> {
@@ -105,11 +132,12 @@ impl Examination<'_> {
             "{files} files under {small} crowd {} of its partitions",
             crowded.len()
         );
-        Some(Finding::new(
-            "small-files",
-            message,
-            "run dredger compact, or let the stack maintain this table",
-        ))
+        let remedy = if self.automatic.compacts {
+            "run dredger compact, or let the stack maintain this table"
+        } else {
+            "deal with the findings above, which keep automatic work away"
+        };
+        Some(Finding::new("small-files", message, remedy))
     }
 
     fn over_partitioned(&self) -> Option<Finding> {
@@ -184,10 +212,20 @@ impl Examination<'_> {
             return None;
         }
         let property = self.table.format.properties().fallback_of("retain")?;
-        let message = format!(
-            "removed files are kept only {}, which limits time travel and long queries",
-            duration(retention)
-        );
+        let short = duration(retention);
+        let limits = "which limits time travel and long queries";
+        let message = match self.automatic_retention() {
+            Some(kept) if kept == retention => {
+                format!("removed files are kept only {short}, {limits}")
+            }
+            Some(kept) => format!(
+                "automatic runs keep removed files {}, but another vacuum may keep them only {short}, {limits}",
+                duration(kept)
+            ),
+            None => format!(
+                "a retention of {short} is too short for automatic runs, which will not vacuum without allow-short-retention"
+            ),
+        };
         let remedy = format!("raise retain and {property} to 7 days, unless this is meant");
         Some(Finding::new("short-retention", message, remedy))
     }
@@ -195,15 +233,17 @@ impl Examination<'_> {
     fn awaiting_vacuum(&self) -> Option<Finding> {
         let report = self.vacuum.filter(|report| report.files_deleted > 0)?;
         let message = format!(
-            "{} in {} expired files is still paid for",
+            "{} in {} is still paid for",
             size(report.bytes_deleted),
-            report.files_deleted
+            plural(report.files_deleted, "expired file")
         );
-        Some(Finding::new(
-            "awaiting-vacuum",
-            message,
-            "run dredger vacuum, or deploy with Mode=compact-and-vacuum",
-        ))
+        let is_same_retention = self.automatic.retention_seconds == Some(report.retention_seconds);
+        let remedy = if self.automatic.vacuums && is_same_retention {
+            "run dredger vacuum, or deploy with Mode=compact-and-vacuum"
+        } else {
+            "run dredger vacuum, since automatic runs would keep them"
+        };
+        Some(Finding::new("awaiting-vacuum", message, remedy))
     }
 
     async fn versioned_bucket(&self) -> Option<Finding> {

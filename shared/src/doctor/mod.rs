@@ -1,10 +1,12 @@
 //! A table's health, with advice. It changes nothing.
 
+mod automatic;
 mod diagnosis;
 mod examine;
 mod findings;
+mod ranking;
 mod skipping;
 mod survey;
 
-pub use self::diagnosis::{Checkup, Diagnosis, Visited};
+pub use self::diagnosis::{Checkup, Diagnosis, SizeBucket, Visited};
 pub use self::examine::doctor;

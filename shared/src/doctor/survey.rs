@@ -95,6 +95,12 @@ impl Survey {
             .fold(0, u64::saturating_add)
     }
 
+    /// One small file alone in its partition is nothing to mend.
+    pub fn small_files(&self) -> u64 {
+        let counts = self.partitions.values().map(|it| it.small_files);
+        counts.filter(|count| *count > 1).sum()
+    }
+
     pub fn histogram(&self) -> Vec<SizeBucket> {
         self.buckets.values().cloned().collect()
     }

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::context::{Mode, Pipeline, WarmSnapshot};
+use super::context::{Pipeline, WarmSnapshot};
+use super::history::Entry;
 use super::job::{Job, Reason, Task};
-use super::work::{Assignment, Origin};
+use super::work::{Assignment, Hop, Origin};
 use crate::compact::{CompactOutcome, CompactReport, Compaction, Selection, Trigger};
 use crate::error::{Error, Result};
 use crate::host::{Deadline, age};
 use crate::plan::Pass;
 use crate::table::{Snapshot, Table};
-use crate::text::size;
+use crate::text::{plural, size};
 
 const WARM_SNAPSHOTS: usize = 2;
 /// A short invocation can spend all of its time waiting for the previous hop's commit to settle.
@@ -38,13 +39,13 @@ impl Pipeline {
         origin: Origin,
         deadline: Deadline,
     ) -> Result<Value> {
-        self.perform(Task::Compact, body, deadline, |assignment| {
+        self.perform(Task::Compact, body, origin, deadline, |assignment| {
             self.compact(assignment, origin)
         })
         .await
     }
 
-    async fn compact(&self, assignment: Assignment, origin: Origin) -> Result<Value> {
+    async fn compact(&self, assignment: Assignment, origin: Origin) -> Result<Hop> {
         let Assignment { job, table, .. } = &assignment;
         let mut compaction = self.compaction_for(&assignment)?;
         let end_of_gap = self.end_of_gap(&compaction, job);
@@ -62,7 +63,7 @@ impl Pipeline {
                 .await;
         }
 
-        let may_stall = origin == Origin::Queue && !compaction.dry_run;
+        let may_stall = origin != Origin::Direct && !compaction.dry_run;
         let has_met_the_writer =
             end_of_gap.is_some() && report.outcome == CompactOutcome::OutOfTime;
         let sequel = if has_met_the_writer {
@@ -78,13 +79,25 @@ impl Pipeline {
                 "the rest was given up, because the table's next MERGE, UPDATE or DELETE is due";
             report.warnings.push(warning.into());
         }
-        if sequel == Sequel::Stuck && report.commits == 0 && origin == Origin::Queue {
+        if sequel == Sequel::Stuck && report.commits == 0 && origin != Origin::Direct {
             // The queue offers the job again, and in the end sends it to the dead-letter queue.
             return Err(Error::transient(why_stuck(&report)).about(table.url()));
         }
         self.log_compaction(table, job, &report, sequel == Sequel::Requeued);
         self.record_compaction(table, job, &report, sequel).await;
-        Ok(serde_json::to_value(report)?)
+        if sequel == Sequel::Finished && report.failures.is_empty() {
+            self.state
+                .clear_refusal_after(table, job, compaction.dry_run)
+                .await;
+        }
+        let entry = Entry {
+            is_last: sequel != Sequel::Requeued,
+            ..Entry::of_compaction(job, &report, compaction.dry_run)
+        };
+        Ok(Hop {
+            reply: serde_json::to_value(report)?,
+            entry,
+        })
     }
 
     /// `None` unless the job must be committed before this invocation ends.
@@ -110,7 +123,7 @@ impl Pipeline {
                 partitions,
             },
             layers: assignment.layers.clone(),
-            dry_run: job.dry_run || self.mode == Mode::Observe,
+            dry_run: job.dry_run || !self.mode.allows(Task::Compact),
             deadline: assignment.deadline,
             memory: self.memory,
             started: job.started.unwrap_or_default(),
@@ -164,8 +177,8 @@ impl Pipeline {
         }
         if report.commits > 0 {
             let detail = format!(
-                "{} files ({}) became {}",
-                report.files_removed,
+                "{} ({}) became {}",
+                plural(report.files_removed, "file"),
                 size(report.bytes_removed),
                 report.files_added
             );
@@ -175,7 +188,7 @@ impl Pipeline {
                 .await;
         }
         if let Some(failure) = report.failures.first() {
-            self.record_failure(table, "compact", failure).await;
+            self.record_failure(table, job, failure).await;
         }
     }
 

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::barren::UNTIL_AFTER_THE_NEXT_NIGHT;
+use super::job::Task;
 use super::queue::Queues;
 use super::state::State;
 use super::telemetry::Metrics;
@@ -18,12 +20,24 @@ use crate::settings::{Layers, Place, Rules};
 use crate::storage::{Folder, Store, StoreId, normalize};
 use crate::table::{Catalog, Snapshot, Table, TableId};
 
+pub const RULES_NAME: &str = "rules.toml";
+
 /// How much the pipeline may do. What it may not do, it reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Mode {
     Observe,
     Compact,
     CompactAndVacuum,
+}
+
+impl Mode {
+    pub(super) fn allows(self, task: Task) -> bool {
+        match task {
+            Task::Compact => self != Self::Observe,
+            Task::Vacuum => self == Self::CompactAndVacuum,
+        }
+    }
 }
 
 impl std::str::FromStr for Mode {
@@ -78,7 +92,7 @@ impl Pipeline {
         Self {
             catalog: catalog(data.clone(), data.prefix.clone(), host.clone()),
             rules_store: state.store.clone(),
-            rules_key: state.key("rules.toml"),
+            rules_key: state.key(RULES_NAME),
             state: State::new(state, data.store.id().clone()),
             data,
             queues,

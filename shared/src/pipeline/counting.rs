@@ -68,6 +68,7 @@ impl Ledger {
         };
         let (classifier, clustering) = match classify.await {
             Err(error) if error.is_permanent() => {
+                ledger.refusal = Some(error.to_string());
                 return Ok(Rebuilt {
                     ledger,
                     refusal: Some(error),
@@ -98,6 +99,7 @@ impl Ledger {
             creation_id: Some(snapshot.creation_id().into()),
             properties: snapshot.properties().clone(),
             classifier: None,
+            refusal: None,
             is_inexact: false,
             last_row_change: None,
             rhythm: Rhythm::default(),

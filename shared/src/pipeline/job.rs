@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::queue::{Function, Lane, Message};
@@ -85,6 +86,20 @@ impl Job {
             started: Some(started),
             ..Self::default()
         }
+    }
+
+    /// The same in every hop. It is worked out and not sent, because the first release rejects a field that it does not know.
+    pub fn id(&self) -> String {
+        let first_partition = self.partitions.as_ref().and_then(|it| it.first());
+        let identity = json!([
+            self.table,
+            self.task,
+            self.reason,
+            self.started,
+            first_partition
+        ]);
+        let hash = xxh3_64(identity.to_string().as_bytes());
+        format!("{:012x}", hash >> 16)
     }
 
     /// Messages with the same `identity` are repeats of one another.

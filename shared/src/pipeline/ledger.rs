@@ -73,6 +73,9 @@ pub struct Ledger {
     pub properties: Properties,
     /// `None` if the table is refused.
     pub classifier: Option<Classifier>,
+    /// Why it is refused. Ledgers of the first release lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     /// A commit could not be tallied exactly, so the sweep will rebuild this.
     pub is_inexact: bool,
     pub last_row_change: Option<Time>,

@@ -4,13 +4,16 @@
 mod aws;
 mod barren;
 mod compact_job;
+mod console;
 mod context;
 mod count;
 mod counting;
+mod history;
 mod job;
 mod ledger;
 mod overwrites;
 mod queue;
+mod records;
 mod refresh;
 mod rhythm;
 mod schedule;
@@ -20,12 +23,16 @@ mod telemetry;
 mod turns;
 mod vacuum_job;
 mod watch;
+mod watch_state;
 mod work;
 
 #[cfg(test)]
 pub use self::{ledger::Ledger, queue::Message, queue::Queues};
 
-pub use self::aws::{Stack, TableStatus};
+pub use self::aws::StackDescription;
+pub use self::console::{Console, HistoryQuery, RulesFile, Status, TableStatus, Ticket};
 pub use self::context::{Mode, Pipeline};
+pub use self::history::{Figures, Forecast, History, JobRecord};
 pub use self::queue::Function;
+pub use self::telemetry::label;
 pub use self::watch::{WatchOptions, Watcher};

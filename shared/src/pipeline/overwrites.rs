@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::context::Pipeline;
+use super::records::Scope;
 use super::state::MAX_SAVE_ATTEMPTS;
 use crate::error::{Error, Result};
 use crate::storage::Put;
@@ -54,7 +55,9 @@ impl Pipeline {
             .with_remedy("make every writer use conditional PUT")
             .about(table.url());
         self.log_problem(task, Some(table), &error);
-        self.state.record_refusal(table, task, &error).await;
+        self.state
+            .record_refusal(table, task, &error, Scope::Incident)
+            .await;
         Ok(())
     }
 

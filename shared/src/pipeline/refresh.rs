@@ -10,6 +10,7 @@ use super::counting::{CatchUp, Rebuilt};
 use super::job::MESSAGE_FORMAT_VERSION;
 use super::ledger::Ledger;
 use super::queue::{Function, MAX_DELAY, Message};
+use super::records::Scope;
 use super::schedule::{Occasion, decide, earliest};
 use super::state::MAX_SAVE_ATTEMPTS;
 use crate::error::{ErrorKind, Result};
@@ -81,7 +82,7 @@ impl Refresh<'_> {
                     if error.is_permanent() && error.kind() != ErrorKind::NotATable {
                         self.pipeline
                             .state
-                            .record_refusal(self.table, self.occasion.task(), &error)
+                            .record_refusal(self.table, self.occasion.task(), &error, Scope::Table)
                             .await;
                     }
                     return Err(error);
@@ -170,6 +171,7 @@ impl Refresh<'_> {
     }
 
     async fn rebuild(&self, earlier: Option<Ledger>) -> Result<Current> {
+        let may_have_been_refused = earlier.as_ref().is_none_or(|it| it.classifier.is_none());
         let Rebuilt { ledger, refusal } =
             Ledger::rebuild(self.table, &self.layers, self.basis(), earlier).await?;
         if let Some(error) = refusal {
@@ -177,7 +179,12 @@ impl Refresh<'_> {
                 .log_problem(self.occasion.task(), Some(self.table), &error);
             self.pipeline
                 .state
-                .record_refusal(self.table, self.occasion.task(), &error)
+                .record_refusal(self.table, self.occasion.task(), &error, Scope::Table)
+                .await;
+        } else if may_have_been_refused {
+            let state = &self.pipeline.state;
+            state
+                .clear_refusal_if(self.table, |it| it.scope == Scope::Table)
                 .await;
         }
         Ok(Current {

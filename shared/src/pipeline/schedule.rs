@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::job::{Job, Reason, Task};
 use super::ledger::{Ledger, PartitionRecord};
 use super::turns::{Turn, Turns};
-use crate::compact::why_not_automatic;
+use crate::compact::Hindrance;
 use crate::host::{Time, age};
 use crate::settings::Settings;
 use crate::table::Partition;
@@ -72,7 +72,7 @@ pub fn decide(
     let Some(classifier) = ledger
         .classifier
         .as_ref()
-        .filter(|it| why_not_automatic(settings, it).is_none())
+        .filter(|it| Hindrance::of(settings, it).is_none())
     else {
         return Decision::default();
     };
@@ -112,7 +112,7 @@ pub fn decide(
     }
 }
 
-fn reason_for_job(
+pub fn reason_for_job(
     record: &PartitionRecord,
     settings: &Settings,
     now: Time,

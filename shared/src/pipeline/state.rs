@@ -1,27 +1,15 @@
-//! The state bucket: ledgers, each table's latest success and refusal, the journal of deleted keys, and caches.
+//! The state bucket: where ledgers, records, the history, the journal of deleted keys and caches are kept.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::ledger::{LEDGER_FORMAT_VERSION, Ledger};
-use crate::error::{Error, Result};
-use crate::host::Time;
+use crate::error::Result;
 use crate::limits;
 use crate::storage::{Folder, Listing, Put, PutMode, StoreId};
-use crate::table::{Table, TableId};
+use crate::table::TableId;
 
-const STATUS_FORMAT_VERSION: u32 = 1;
 pub const MAX_SAVE_ATTEMPTS: usize = 5;
-
-/// A table's latest success, or its latest refusal.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
-    #[serde(default, skip_serializing)]
-    version: u32,
-    pub at: Time,
-    pub task: String,
-    pub detail: String,
-}
 
 /// What was found under a key.
 pub struct Stored<T> {
@@ -54,7 +42,7 @@ impl State {
     }
 
     /// The folder that holds one kind of state for one table.
-    fn folder_of(&self, kind: &str, table: &TableId) -> Folder {
+    pub fn folder_of(&self, kind: &str, table: &TableId) -> Folder {
         let store = if table.store == self.first_store {
             String::new()
         } else {
@@ -153,37 +141,6 @@ impl State {
             }
         }
         Ok(())
-    }
-
-    /// A record is a convenience, so failing to write one fails nothing.
-    async fn record(&self, table: &Table, name: &str, task: &str, detail: String) {
-        let at = table.host.now();
-        let body = serde_json::json!({"version": STATUS_FORMAT_VERSION, "at": at, "task": task, "detail": detail});
-        if let Err(error) = self
-            .save(
-                &self.record_key(&table.id(), name),
-                &body,
-                PutMode::Overwrite,
-            )
-            .await
-        {
-            tracing::warn!(%error, "status not recorded");
-        }
-    }
-
-    pub async fn record_success(&self, table: &Table, task: &str, detail: String) {
-        self.record(table, "success", task, detail).await;
-    }
-
-    pub async fn record_refusal(&self, table: &Table, task: &str, error: &Error) {
-        self.record(table, "refusal", task, error.to_string()).await;
-    }
-
-    pub async fn last_record(&self, table: &TableId, name: &str) -> Result<Option<Record>> {
-        let stored = self.load::<Record>(&self.record_key(table, name)).await?;
-        Ok(stored
-            .value
-            .filter(|record| record.version == STATUS_FORMAT_VERSION))
     }
 
     /// Every table of the first store that has a ledger or a record.

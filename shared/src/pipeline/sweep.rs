@@ -108,7 +108,10 @@ impl Pipeline {
         };
         let reach = |prefix: &str| {
             let folder = self.data.at(prefix);
-            if rules.excludes_all_under(&Place::of(&folder, &self.data)) {
+            if rules
+                .all_under_excluded_by(&Place::of(&folder, &self.data))
+                .is_some()
+            {
                 Reach::None
             } else if barren
                 .as_ref()

@@ -22,7 +22,7 @@ pub fn label(value: impl Serialize) -> String {
     json!(value).as_str().unwrap_or_default().into()
 }
 
-fn first_problem(failures: &[Failure], warnings: &[String]) -> Option<String> {
+pub fn first_problem(failures: &[Failure], warnings: &[String]) -> Option<String> {
     failures
         .first()
         .map(|failure| format!("{}: {}", failure.file, failure.error))
@@ -102,9 +102,16 @@ impl Pipeline {
         match error {
             Some(error) => {
                 let outcome = self.count_problem(Some(table), error);
-                tracing::error!(task, table = job.table, reason, outcome, %error, "job");
+                tracing::error!(task, id = job.id(), table = job.table, reason, outcome, %error, "job");
             }
-            None => tracing::info!(task, table = job.table, reason, outcome = "excluded", "job"),
+            None => tracing::info!(
+                task,
+                id = job.id(),
+                table = job.table,
+                reason,
+                outcome = "excluded",
+                "job"
+            ),
         }
     }
 
@@ -118,6 +125,7 @@ impl Pipeline {
         log_job!(
             report,
             task = "compact",
+            id = job.id(),
             table = job.table,
             reason = label(job.reason),
             outcome = label(report.outcome),
@@ -161,6 +169,7 @@ impl Pipeline {
         log_job!(
             report,
             task = "vacuum",
+            id = job.id(),
             table = job.table,
             reason = label(job.reason),
             outcome = label(report.outcome),

@@ -102,6 +102,20 @@ impl Turns {
         }
     }
 
+    /// Words to follow "waiting until 14:05", for a partition whose turn has not come.
+    pub fn cause_of_wait(&self, record: &PartitionRecord) -> &'static str {
+        match self.writer_in(record) {
+            Writer::Busy { .. } => "for a gap in the MERGEs",
+            Writer::Unpredictable => {
+                "because its MERGEs leave no gaps, and so it gets one job an hour"
+            }
+            _ if record.fruitless_jobs > 0 => {
+                "because its last job committed nothing; dredger history says why"
+            }
+            _ => "for its cooldown to end",
+        }
+    }
+
     /// A turn that comes `cooldown` after the last job. Each fruitless job doubles the wait.
     fn after(
         &self,

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::context::{Mode, Pipeline};
+use super::context::Pipeline;
+use super::history::Entry;
 use super::job::{Job, Reason, Task};
-use super::work::Assignment;
+use super::work::{Assignment, Hop, Origin};
 use crate::error::Result;
 use crate::host::Deadline;
 use crate::table::{MetadataCache, Table};
-use crate::text::size;
+use crate::text::{plural, size};
 use crate::vacuum::{Vacuum, VacuumReport};
 
 /// How far one hop got.
@@ -25,14 +26,19 @@ enum Headway {
 }
 
 impl Pipeline {
-    pub(super) async fn vacuum_job(&self, body: Value, deadline: Deadline) -> Result<Value> {
-        self.perform(Task::Vacuum, body, deadline, |assignment| {
+    pub(super) async fn vacuum_job(
+        &self,
+        body: Value,
+        origin: Origin,
+        deadline: Deadline,
+    ) -> Result<Value> {
+        self.perform(Task::Vacuum, body, origin, deadline, |assignment| {
             self.vacuum(assignment)
         })
         .await
     }
 
-    async fn vacuum(&self, assignment: Assignment) -> Result<Value> {
+    async fn vacuum(&self, assignment: Assignment) -> Result<Hop> {
         let Assignment {
             job,
             mut table,
@@ -42,12 +48,13 @@ impl Pipeline {
         let vacuum = Vacuum {
             layers,
             lite: job.lite,
-            dry_run: job.dry_run || self.mode != Mode::CompactAndVacuum,
+            dry_run: job.dry_run || !self.mode.allows(Task::Vacuum),
             is_automatic: job.reason != Reason::Manual,
             with_log_upkeep: true,
             deadline,
             cursor: job.cursor.clone(),
             journal: Some(self.state.journal(&table.id())),
+            lists_files: false,
         };
         // Local metadata is read as quickly as a cache of it would be.
         if table.store().capabilities().is_remote {
@@ -78,18 +85,31 @@ impl Pipeline {
         };
         self.log_vacuum(&table, &job, &report, vacuum.dry_run, is_requeued);
         if let Some(failure) = report.failures.first() {
-            self.record_failure(&table, "vacuum", failure).await;
+            self.record_failure(&table, &job, failure).await;
         } else if is_stuck {
             self.report_stall(&table, "vacuum").await;
         } else if !vacuum.dry_run && report.oldest_readable_version.is_some() {
             let detail = format!(
-                "{} files ({}) deleted",
-                report.files_deleted,
+                "{} ({}) deleted",
+                plural(report.files_deleted, "file"),
                 size(report.bytes_deleted)
             );
             self.state.record_success(&table, "vacuum", detail).await;
         }
-        Ok(serde_json::to_value(report)?)
+
+        if headway == Headway::Finished && report.failures.is_empty() {
+            self.state
+                .clear_refusal_after(&table, &job, vacuum.dry_run)
+                .await;
+        }
+        let entry = Entry {
+            is_last: !is_requeued,
+            ..Entry::of_vacuum(&job, &report, vacuum.dry_run)
+        };
+        Ok(Hop {
+            reply: serde_json::to_value(report)?,
+            entry,
+        })
     }
 }
 

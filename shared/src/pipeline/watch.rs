@@ -1,6 +1,7 @@
 //! The whole pipeline in one process, over queues in memory.
 
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -12,23 +13,36 @@ use tokio::time::Instant;
 
 use super::context::{Mode, Pipeline};
 use super::count::Notice;
+use super::job::Task;
 use super::queue::{Function, Message, Queues, parse_body};
+use super::telemetry::label;
+use super::watch_state::{Inbox, WATCH_FORMAT_VERSION, WatchRecord, claim_state, local_folder};
 use super::work::Origin;
 use crate::budget::Memory;
 use crate::error::{Error, Result};
 use crate::host::{DAY, Deadline, HOUR, SystemHost};
 use crate::settings::Layers;
-use crate::storage::{Folder, LocalStore};
+use crate::storage::Folder;
 
 /// As long as a deployed function has, so that a long job gives the other tables a turn.
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 /// How long the job in hand may take to finish after a signal. Abandoning it is safe, but wastes its work.
 const GRACE: Duration = Duration::from_secs(10);
 
+const SIGN_OF_LIFE_INTERVAL: Duration = Duration::from_secs(60);
+/// As long as a stack keeps it by default.
+const HISTORY_KEPT_FOR: Duration = DAY.saturating_mul(30);
+
 #[derive(Default)]
 struct LocalQueues {
     waiting: Mutex<Vec<(Instant, Message)>>,
     jobs_sent: AtomicU64,
+}
+
+impl LocalQueues {
+    async fn next_due(&self) -> Option<Instant> {
+        self.waiting.lock().await.iter().map(|(due, _)| *due).min()
+    }
 }
 
 #[async_trait]
@@ -49,6 +63,8 @@ pub struct WatchOptions {
     pub state: PathBuf,
     pub rules: Option<PathBuf>,
     pub mode: Mode,
+    /// Between sweeps.
+    pub interval: Duration,
     pub layers: Layers,
     pub memory: Option<u64>,
 }
@@ -56,13 +72,12 @@ pub struct WatchOptions {
 /// A pipeline that polls for commits, and delivers its own messages.
 pub struct Watcher {
     pipeline: Pipeline,
+    interval: Duration,
     queues: Arc<LocalQueues>,
-}
-
-fn local_folder(path: &Path) -> Result<Folder> {
-    let path =
-        std::path::absolute(path).map_err(|error| Error::usage(error).about(path.display()))?;
-    Ok(Folder::new(Arc::new(LocalStore), &path.to_string_lossy()))
+    record: WatchRecord,
+    /// `None` if another watch has the state. That one alone keeps the record and takes manual jobs.
+    claim: Option<File>,
+    failures: AtomicU64,
 }
 
 impl Watcher {
@@ -86,22 +101,50 @@ impl Watcher {
         };
         pipeline.memory = options.memory.map(Memory);
         if let Some(path) = &options.rules {
-            if !path.is_file() {
-                return Err(Error::refused("there is no such rules file")
-                    .with_remedy("check the path")
-                    .about(path.display()));
-            }
-            let file = local_folder(path)?.prefix;
-            pipeline.rules_store = Arc::new(LocalStore);
-            pipeline.rules_key = file.trim_end_matches('/').into();
+            pipeline.read_rules_from(path)?;
         }
         // Fails now, rather than in every round, if the bucket cannot be reached.
-        pipeline
-            .data
-            .store
-            .has_objects_under(&pipeline.data.prefix)
-            .await?;
-        Ok(Self { pipeline, queues })
+        let data = &pipeline.data;
+        if !data.store.has_objects_under(&data.prefix).await? {
+            tracing::warn!(
+                root = data.url(),
+                "there is nothing here yet; check the path"
+            );
+        }
+        pipeline.check_change_of_rules().await?;
+        let record = WatchRecord {
+            version: WATCH_FORMAT_VERSION,
+            root: pipeline.data.url(),
+            mode: options.mode,
+            rules: options
+                .rules
+                .map(|_| pipeline.rules_store.url(&pipeline.rules_key).into()),
+            layers: pipeline.layers.clone(),
+            interval_seconds: options.interval.as_secs(),
+            seen: pipeline.host.now(),
+            is_running: true,
+        };
+        let claim = claim_state(&options.state)?;
+        if claim.is_some() {
+            record.save(&pipeline.state.folder).await?;
+        } else {
+            tracing::warn!(
+                "another watch has this --state; status and manual jobs follow that one"
+            );
+        }
+        Ok(Self {
+            claim,
+            pipeline,
+            interval: options.interval,
+            queues,
+            record,
+            failures: AtomicU64::new(0),
+        })
+    }
+
+    /// How many sweeps, counts and jobs have failed, in whole or in part.
+    pub fn failures(&self) -> u64 {
+        self.failures.load(Ordering::Relaxed)
     }
 
     pub fn jobs_enqueued(&self) -> u64 {
@@ -118,13 +161,40 @@ impl Watcher {
         self.pipeline
             .count(vec![notice], Deadline::after(Some(TIME_LIMIT)))
             .await?;
-        while self.deliver_one(Instant::now()).await {}
+        self.deliver_all().await;
         Ok(())
     }
 
-    /// Sweeps every `interval` and vacuums every day, until `stop` completes.
-    pub async fn run(&self, interval: Duration, stop: impl Future<Output = ()>) {
+    /// One full round: manual jobs, a sweep, a vacuum of each table, and all the jobs that follow at once.
+    pub async fn run_once(&self, stop: impl Future<Output = ()>) {
+        let round = async {
+            self.sweep(Task::Compact).await;
+            self.deliver_all().await;
+            self.daily_work().await;
+            self.deliver_all().await;
+            if self.jobs_enqueued() > 0 {
+                // This counts the jobs' own commits, so that the ledgers are left current.
+                self.sweep(Task::Compact).await;
+                self.deliver_all().await;
+            }
+        };
+        // A job that is abandoned leaves the table as it was.
+        tokio::select! {
+            () = stop => {}
+            () = round => {}
+        }
+        self.note_sign_of_life(false).await;
+    }
+
+    /// Sweeps after each interval and vacuums every day, until `stop` completes.
+    pub async fn run(&self, stop: impl Future<Output = ()>) {
+        self.poll_until(stop).await;
+        self.note_sign_of_life(false).await;
+    }
+
+    async fn poll_until(&self, stop: impl Future<Output = ()>) {
         let mut stop = std::pin::pin!(stop);
+        let mut next_sign_of_life = Instant::now() + SIGN_OF_LIFE_INTERVAL;
         let mut next_sweep = Instant::now();
         let mut next_vacuum = Instant::now();
         // Sweeps and jobs take turns, so that neither can starve the other however long it takes.
@@ -132,6 +202,10 @@ impl Watcher {
         loop {
             let step = async {
                 let now = Instant::now();
+                if next_sign_of_life <= now {
+                    self.note_sign_of_life(true).await;
+                    next_sign_of_life = now + SIGN_OF_LIFE_INTERVAL;
+                }
                 if self
                     .deliver_one(if next_sweep <= now { last_sweep } else { now })
                     .await
@@ -141,15 +215,13 @@ impl Watcher {
                 if next_sweep > now {
                     return false;
                 }
-                self.invoke(Function::Sweep, json!({"task": "compact"}))
-                    .await;
-                if next_vacuum <= now && self.pipeline.mode == Mode::CompactAndVacuum {
-                    self.invoke(Function::Sweep, json!({"task": "vacuum"}))
-                        .await;
+                self.sweep(Task::Compact).await;
+                if next_vacuum <= now {
+                    self.daily_work().await;
                     next_vacuum += DAY;
                 }
                 last_sweep = Instant::now();
-                next_sweep = last_sweep + interval;
+                next_sweep = last_sweep + self.interval;
                 true
             };
             let was_busy = {
@@ -160,10 +232,76 @@ impl Watcher {
                     was_busy = &mut step => was_busy,
                 }
             };
-            if !was_busy && tokio::time::timeout_at(next_sweep, &mut stop).await.is_ok() {
+            // A wake-up is timed for a gap in the MERGEs, which would be over by the next sweep.
+            let wake_at = self
+                .queues
+                .next_due()
+                .await
+                .map_or(next_sweep, |due| due.min(next_sweep));
+            if !was_busy && tokio::time::timeout_at(wake_at, &mut stop).await.is_ok() {
                 return;
             }
         }
+    }
+
+    async fn sweep(&self, task: Task) {
+        if task == Task::Compact
+            && self.claim.is_some()
+            && let Err(error) = self.do_manual_jobs().await
+        {
+            self.note_failure("inbox", &error);
+        }
+        self.invoke(Function::Sweep, json!({"task": task})).await;
+    }
+
+    async fn do_manual_jobs(&self) -> Result<()> {
+        let inbox = Inbox(self.pipeline.state.folder.clone());
+        while let Some((key, text)) = inbox.oldest().await? {
+            self.queues.jobs_sent.fetch_add(1, Ordering::Relaxed);
+            match parse_body(&text) {
+                Ok(job) if job["task"] == label(Task::Vacuum) => {
+                    self.invoke(Function::Vacuum, job).await
+                }
+                Ok(job) => self.invoke(Function::Compact, job).await,
+                Err(error) => self.note_failure("inbox", &error.about(&key)),
+            }
+            inbox.remove(key).await?;
+        }
+        Ok(())
+    }
+
+    async fn daily_work(&self) {
+        // In observe mode it is a dry run, so that the history shows what it would delete.
+        if self.pipeline.mode != Mode::Compact {
+            self.sweep(Task::Vacuum).await;
+        }
+        let before = self.pipeline.host.now() - HISTORY_KEPT_FOR;
+        if let Err(error) = self.pipeline.state.expire_history(before).await {
+            self.note_failure("history", &error);
+        }
+    }
+
+    async fn note_sign_of_life(&self, is_running: bool) {
+        if self.claim.is_none() {
+            return;
+        }
+        let record = WatchRecord {
+            seen: self.pipeline.host.now(),
+            is_running,
+            ..self.record.clone()
+        };
+        if let Err(error) = record.save(&self.pipeline.state.folder).await {
+            self.note_failure("watch", &error);
+        }
+    }
+
+    fn note_failure(&self, task: &str, error: &Error) {
+        self.pipeline.log_problem(task, None, error);
+        self.failures.fetch_add(1, Ordering::Relaxed);
+    }
+
+    async fn deliver_all(&self) {
+        while self.deliver_one(Instant::now()).await {}
     }
 
     /// Delivers the oldest message that was due by `time`, and returns whether there was one.
@@ -188,19 +326,25 @@ impl Watcher {
     async fn invoke(&self, function: Function, body: Value) {
         let pipeline = &self.pipeline;
         let deadline = Deadline::after(Some(TIME_LIMIT));
-        let _ = match function {
+        let origin = Origin::Queue { will_retry: false };
+        let reply = match function {
             Function::Count => self.wake(&body, deadline).await,
-            Function::Sweep => pipeline.sweep(body, deadline).await.map(drop),
-            Function::Compact => pipeline
-                .compact_job(body, Origin::Queue, deadline)
-                .await
-                .map(drop),
-            Function::Vacuum => pipeline.vacuum_job(body, deadline).await.map(drop),
+            Function::Sweep => pipeline.sweep(body, deadline).await,
+            Function::Compact => pipeline.compact_job(body, origin, deadline).await,
+            Function::Vacuum => pipeline.vacuum_job(body, origin, deadline).await,
         };
+        let has_failed = reply.map_or(true, |reply| {
+            reply["outcome"] == "failed" || reply["failures"].as_u64() > Some(0)
+        });
+        self.failures
+            .fetch_add(has_failed.into(), Ordering::Relaxed);
     }
 
-    async fn wake(&self, body: &Value, deadline: Deadline) -> Result<()> {
+    async fn wake(&self, body: &Value, deadline: Deadline) -> Result<Value> {
         let notices = Vec::from_iter(Notice::from_wake(body)?);
-        self.pipeline.count(notices, deadline).await.map(drop)
+        self.pipeline
+            .count(notices, deadline)
+            .await
+            .map(Value::from)
     }
 }

@@ -1,24 +1,28 @@
 //! What the `compact` and `vacuum` handlers share: accepting a job, the checks before it, and what follows it.
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::context::Pipeline;
+use super::history::Entry;
 use super::job::{Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Reason, Task, check_version};
 use super::ledger::Ledger;
 use super::queue::decode_message;
+use super::records::Scope;
 use super::telemetry::label;
-use crate::budget;
-use crate::compact::{Trigger, split_condition};
-use crate::error::{Error, Failure, Result};
+use crate::budget::{self, Memory};
+use crate::compact::{Trigger, check_condition};
+use crate::error::{Error, ErrorKind, Failure, Result};
 use crate::host::Deadline;
 use crate::settings::{Layers, Overrides};
+use crate::storage::{prices, thrifty_part_bytes};
 use crate::table::Table;
 
 /// How a job reached its handler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// If it fails, its queue offers it again.
-    Queue,
+    /// Nobody is waiting for the reply. If it fails, its queue may offer it again.
+    Queue { will_retry: bool },
     /// Somebody invoked the handler, and is waiting for the reply.
     Direct,
 }
@@ -31,58 +35,126 @@ pub struct Assignment {
     pub deadline: Deadline,
 }
 
+/// What one hop of a job came to.
+pub struct Hop {
+    /// The handler's reply.
+    pub reply: Value,
+    pub entry: Entry,
+}
+
 impl Pipeline {
-    /// Checks the job in `body`, and has `work` do it. Returns the handler's reply.
+    /// Checks the job in `body`, has `work` do it, and adds it to the history. Returns the handler's reply.
     pub(super) async fn perform<F>(
         &self,
         task: Task,
         body: Value,
+        origin: Origin,
         deadline: Deadline,
         work: impl FnOnce(Assignment) -> F,
     ) -> Result<Value>
     where
-        F: Future<Output = Result<Value>>,
+        F: Future<Output = Result<Hop>>,
     {
+        let clock = Instant::now();
         let mut job = self.accept(body, task)?;
         let table = self.table_named(&job.table)?;
         job.table = table.url();
         let work_deadline = deadline.leaving(budget::FOR_REQUEUEING);
-        let attempt = async {
-            let rules = self.rules().await?;
-            if job.reason != Reason::Manual && !self.includes(&table, &rules) {
-                self.log_unfinished_job(&table, &job, None);
-                return Ok(json!({"table": job.table, "outcome": "excluded"}));
+        let attempt = self.attempt(&job, &table, work_deadline, work);
+        let (reply, mut entry) = match deadline.bound(attempt).await {
+            Ok(hop) => (Ok(hop.reply), hop.entry),
+            Err(error) => {
+                self.log_unfinished_job(&table, &job, Some(&error));
+                let will_retry = origin == Origin::Queue { will_retry: true };
+                let entry = Entry::of_error(&job, &error, will_retry);
+                (Err(error), entry)
             }
-            if !job.dry_run
-                && let Err(error) = self.check_overwrites(&table).await
-            {
-                self.state
-                    .record_refusal(&table, &label(task), &error)
-                    .await;
-                return Err(error);
-            }
-            let mut layers = self.layers_for(&table, &rules);
-            if job.settings != Overrides::default() {
-                // Settings that a job carries win over all others.
-                layers.flags = job.settings.clone();
-            }
-            let result = work(Assignment {
-                job: job.clone(),
-                table: table.clone(),
-                layers,
-                deadline: work_deadline,
-            })
-            .await;
-            if let Err(error) = &result
-                && error.is_permanent()
-            {
-                self.state.record_refusal(&table, &label(task), error).await;
-                self.mark_exhausted(&table, &job, None).await;
-            }
-            result
         };
-        let result = deadline.bound(attempt).await;
-        result.inspect_err(|error| self.log_unfinished_job(&table, &job, Some(error)))
+        entry.ended = self.host.now();
+        entry.figures.seconds = clock.elapsed().as_secs_f64();
+        entry.figures.usd = self.price(&entry);
+        let recording = self.state.add_to_history(&table, entry);
+        if let Err(error) = deadline.bound(recording).await {
+            // The work stands, and must not be repeated for the sake of its record.
+            tracing::warn!(id = job.id(), table = job.table, %error, "history not recorded");
+        }
+        reply
+    }
+
+    async fn attempt<F>(
+        &self,
+        job: &Job,
+        table: &Table,
+        deadline: Deadline,
+        work: impl FnOnce(Assignment) -> F,
+    ) -> Result<Hop>
+    where
+        F: Future<Output = Result<Hop>>,
+    {
+        let task = label(job.task);
+        let rules = self.rules().await?;
+        if job.reason != Reason::Manual && !self.includes(table, &rules) {
+            self.log_unfinished_job(table, job, None);
+            let detail = if rules.paused {
+                "work was paused"
+            } else {
+                "a rule excludes the table"
+            };
+            return Ok(Hop {
+                reply: json!({"table": job.table, "outcome": "excluded"}),
+                entry: Entry::new(job, "excluded", Some(detail.into())),
+            });
+        }
+        if !job.dry_run
+            && let Err(error) = self.check_overwrites(table).await
+        {
+            self.state
+                .record_refusal(table, &task, &error, Scope::Incident)
+                .await;
+            return Err(error);
+        }
+        let mut layers = self.layers_for(table, &rules);
+        if job.settings != Overrides::default() {
+            // Settings that a job carries win over all others.
+            layers.flags = job.settings.clone();
+        }
+        let assignment = Assignment {
+            job: job.clone(),
+            table: table.clone(),
+            layers,
+            deadline,
+        };
+        let result = work(assignment).await;
+        if let Err(error) = &result
+            && error.is_permanent()
+        {
+            // A record would put a mistyped path among the tables.
+            if error.kind() != ErrorKind::NotATable {
+                self.state
+                    .record_refusal(table, &task, error, Scope::of_refused(job))
+                    .await;
+            }
+            self.mark_exhausted(table, job, None).await;
+        }
+        result
+    }
+
+    /// What the hop cost in a deployed stack, or would have.
+    fn price(&self, entry: &Entry) -> f64 {
+        let memory = self
+            .memory
+            .map_or(budget::FUNCTION_MEMORY, |memory| memory.0);
+        let figures = entry.figures;
+        if entry.dry_run {
+            return prices::job_usd(memory, figures.seconds, 0, 0);
+        }
+        let parts = figures.bytes_added / thrifty_part_bytes(Memory(memory).uploads()) as u64;
+        prices::job_usd(
+            memory,
+            figures.seconds,
+            figures.files_removed,
+            figures.files_added + parts,
+        )
     }
 
     fn accept(&self, body: Value, task: Task) -> Result<Job> {
@@ -98,7 +170,7 @@ impl Pipeline {
         }
         Trigger::from_flags(job.auto, job.all)?;
         for condition in &job.conditions {
-            split_condition(condition)?;
+            check_condition(condition)?;
         }
         job.started.get_or_insert(self.host.now());
         Ok(job)
@@ -123,12 +195,16 @@ impl Pipeline {
     pub(super) async fn report_stall(&self, table: &Table, task: &str) {
         let error = Error::out_of_time().about(table.url());
         self.log_problem(task, Some(table), &error);
-        self.state.record_refusal(table, task, &error).await;
+        self.state
+            .record_refusal(table, task, &error, Scope::Incident)
+            .await;
     }
 
-    pub(super) async fn record_failure(&self, table: &Table, task: &str, failure: &Failure) {
+    pub(super) async fn record_failure(&self, table: &Table, job: &Job, failure: &Failure) {
         let error = Error::damaged(&failure.error).about(&failure.file);
-        self.state.record_refusal(table, task, &error).await;
+        self.state
+            .record_refusal(table, &label(job.task), &error, Scope::of_part(job))
+            .await;
     }
 
     /// Stops further jobs for the partitions in which this one found nothing that it could do, unless they have changed

@@ -56,8 +56,8 @@ pub struct RewriteResult {
 
 /// What a rewrite reports as it goes. Inputs are named by their ids.
 pub enum Event {
-    /// This many more bytes of input have been read.
-    Read(u64),
+    /// This many more bytes of input have been dealt with.
+    Advanced(u64),
     Finished(RewriteResult),
     /// The input has nothing to be merged with.
     Unchanged,

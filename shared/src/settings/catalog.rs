@@ -40,20 +40,17 @@ impl Setting {
     }
 
     /// Finds a setting by its name in any case, with or without hyphens or underscores.
-    pub(super) fn named(name: &str) -> Result<&'static Self> {
+    /// A suggestion for a wrong name is spelt by `spell`.
+    pub(super) fn named(name: &str, spell: fn(&Self) -> String) -> Result<&'static Self> {
         let plain = |name: &str| name.trim().to_lowercase().replace(['-', '_'], "");
         let wanted = plain(name);
         let distance = |setting: &&Self| strsim::damerau_levenshtein(&plain(setting.name), &wanted);
         match SETTINGS.iter().min_by_key(distance) {
             Some(setting) if distance(&setting) == 0 => Ok(setting),
             Some(setting) if distance(&setting) <= 3 => Err(Error::usage("no such setting")
-                .with_remedy(format!(
-                    "did you mean {} ({})?",
-                    setting.name,
-                    setting.property()
-                ))),
+                .with_remedy(format!("did you mean {}?", spell(setting)))),
             _ => {
-                let names: Vec<_> = SETTINGS.iter().map(|setting| setting.name).collect();
+                let names: Vec<_> = SETTINGS.iter().map(spell).collect();
                 Err(Error::usage("no such setting")
                     .with_remedy(format!("expected one of {}", names.join(", "))))
             }

@@ -16,7 +16,7 @@ pub use self::catalog::{SETTINGS, Setting};
 use self::parse::{ColumnPath, Share};
 pub use self::pattern::Place;
 pub use self::properties::{FormatProperties, Properties};
-pub use self::rules::Rules;
+pub use self::rules::{Rule, Rules, with_pause};
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::limits::MIB;
@@ -63,7 +63,10 @@ pub struct Overrides(BTreeMap<String, String>);
 impl Overrides {
     /// Sets one setting as the command line would, such as `set("target-size", "128MiB")`.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        self.set_as(name, value).map_err(|error| error.about(name))
+        let setting = Setting::named(name, |setting| setting.name.into());
+        setting
+            .and_then(|setting| self.insert(setting, value))
+            .map_err(|error| error.about(name))
     }
 
     /// The `DREDGER_*` variables of this process. An empty one counts as unset.
@@ -76,15 +79,14 @@ impl Overrides {
                 .filter(|value| !value.trim().is_empty())
             {
                 overrides
-                    .set_as(setting.name, &value)
+                    .insert(setting, &value)
                     .map_err(|error| error.about(variable))?;
             }
         }
         Ok(overrides)
     }
 
-    fn set_as(&mut self, name: &str, value: &str) -> Result<()> {
-        let setting = Setting::named(name)?;
+    fn insert(&mut self, setting: &Setting, value: &str) -> Result<()> {
         (setting.apply)(&mut Settings::default(), value)
             .map_err(|expected| properties::not_valid(value, expected))?;
         self.0.insert(setting.name.into(), value.trim().into());
@@ -103,8 +105,8 @@ impl Overrides {
         let mut overrides = Self::default();
         for (key, value) in properties.iter() {
             if let Some(name) = key.to_lowercase().strip_prefix("dredger.") {
-                overrides
-                    .set_as(name, value)
+                Setting::named(name, Setting::property)
+                    .and_then(|setting| overrides.insert(setting, value))
                     .map_err(|error| properties::invalid(key, error))?;
             }
         }
@@ -135,7 +137,7 @@ impl TryFrom<BTreeMap<String, serde_json::Value>> for Overrides {
 }
 
 /// The sources of settings that lie outside the table.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layers {
     pub flags: Overrides,
     pub rule: Overrides,

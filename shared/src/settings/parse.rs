@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::host::DAY;
+use crate::host::{DAY, Time};
 
 /// A value, or words for what was expected.
 pub type Parsed<T> = Result<T, &'static str>;
@@ -37,6 +37,34 @@ pub fn duration(text: &str) -> Parsed<Duration> {
     parsed
         .map(|duration| duration.min(DAY * 3_650_000))
         .ok_or("a duration with its unit, such as 30s, 168h or 7d")
+}
+
+/// The start of a period that ends now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Since {
+    Ago(Duration),
+    At(Time),
+}
+
+impl Since {
+    pub fn before(self, now: Time) -> Time {
+        match self {
+            Self::Ago(period) => (now - period).max(Time::UNIX_EPOCH),
+            Self::At(time) => time,
+        }
+    }
+}
+
+/// `7d`, `2026-01-31` (UTC) or `2026-01-31T09:00:00+01:00`.
+pub fn since(text: &str) -> Parsed<Since> {
+    let text = text.trim();
+    let midnight = format!("{text}T00:00:00Z");
+    if let Ok(time) = text.parse().or_else(|_| midnight.parse()) {
+        return Ok(Since::At(time));
+    }
+    duration(text.trim_end_matches("ago"))
+        .map(Since::Ago)
+        .map_err(|_| "a duration such as 7d, a date such as 2026-01-31, or a time with its zone such as 2026-01-31T09:00:00Z")
 }
 
 pub fn switch(text: &str) -> Parsed<bool> {
@@ -80,8 +108,13 @@ pub fn share(text: &str) -> Parsed<Share> {
 /// A column, as the names that lead to it through structs.
 pub type ColumnPath = Vec<String>;
 
-/// `a, b.c` or `` `odd.name` ``; `none` is the empty list.
+/// `a, b.c` or `` `odd.name` ``, in brackets or not; `none` is the empty list.
 pub fn columns(text: &str) -> Parsed<Vec<ColumnPath>> {
+    let in_brackets = text
+        .trim()
+        .strip_prefix('(')
+        .and_then(|it| it.strip_suffix(')'));
+    let text = in_brackets.unwrap_or(text);
     if text.trim().eq_ignore_ascii_case("none") {
         return Ok(Vec::new());
     }

@@ -8,6 +8,7 @@ use crate::storage::{Folder, StoreId};
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Where a table or a folder lies, as rules see it.
+#[derive(Clone, Copy)]
 pub struct Place<'a> {
     /// `None` for a local folder.
     pub bucket: Option<&'a str>,

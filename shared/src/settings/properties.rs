@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::catalog::{SETTINGS, Setting};
 use super::parse::{self, Parsed};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -23,6 +24,25 @@ impl FormatProperties {
     pub fn fallback_of(&self, setting: &str) -> Option<&'static str> {
         let found = self.fallbacks.iter().find(|(name, _)| *name == setting);
         found.map(|(_, property)| *property)
+    }
+
+    /// The property that Dredger reads and that `name` nearly is, unless Dredger reads `name` too.
+    pub fn meant_by(&self, name: &str) -> Option<String> {
+        const MOST_SLIPS: usize = 2;
+        let name = name.to_lowercase();
+        // A wrong name with this prefix is refused, and so reported, elsewhere.
+        if name.starts_with("dredger.") {
+            return None;
+        }
+        let fallbacks = self.fallbacks.iter().map(|(_, property)| *property);
+        let others = [self.auto_compact, self.metadata_retention];
+        let formats = fallbacks.chain(others).map(String::from);
+        let known = formats.chain(SETTINGS.iter().map(Setting::property));
+        let slips = |known: &String| strsim::damerau_levenshtein(&known.to_lowercase(), &name);
+        let nearest = known.min_by_key(slips)?;
+        (1..=MOST_SLIPS)
+            .contains(&slips(&nearest))
+            .then_some(nearest)
     }
 }
 

@@ -1,16 +1,16 @@
 //! The rules file: which tables get automatic work, and with what settings.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Deserialize;
-
+use toml_edit::{DocumentMut, Item, TomlError};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Overrides;
 use super::pattern::{Pattern, Place};
 use crate::error::{Error, Result};
-
-use crate::text;
+use crate::{limits, text};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -32,11 +32,12 @@ struct RuleEntry {
     settings: BTreeMap<String, serde_json::Value>,
 }
 
+/// One `[[rule]]`.
 #[derive(Debug)]
-struct Rule {
+pub struct Rule {
     pattern: Pattern,
-    exclude: Option<bool>,
-    settings: Overrides,
+    pub exclude: Option<bool>,
+    pub settings: Overrides,
 }
 
 /// The rules file, parsed.
@@ -48,19 +49,9 @@ pub struct Rules {
 
 impl Rules {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let text = text::decode(bytes)
-            .ok_or_else(|| Error::usage("it is not text").with_remedy("save it as UTF-8"))?;
-        let file: RulesFile = toml::from_str(&text).map_err(|error| {
-            let before = error
-                .span()
-                .and_then(|span| text.get(..span.start))
-                .unwrap_or_default();
-            Error::usage(format!(
-                "line {}: {}",
-                before.matches('\n').count() + 1,
-                error.message().trim()
-            ))
-        })?;
+        let text = text_of(bytes)?;
+        let file: RulesFile = toml::from_str(&text)
+            .map_err(|error| syntax_error(&text, error.span(), error.message()))?;
         if let Some(version) = file.version.filter(|version| *version != FORMAT_VERSION) {
             return Err(Error::usage(format!("version {version} is unknown"))
                 .with_remedy(format!("expected {FORMAT_VERSION}")));
@@ -75,32 +66,35 @@ impl Rules {
         })
     }
 
-    /// Whether the table at `place` may get automatic work. The last rule that says so decides.
-    pub fn includes(&self, place: &Place) -> bool {
-        let verdict = |rule: &Rule| {
-            let excludes = rule.exclude?;
-            let applies = if excludes {
-                rule.pattern.excludes(place)
-            } else {
-                rule.pattern.matches(place)
-            };
-            applies.then_some(!excludes)
-        };
-        !self.paused && self.rules.iter().rev().find_map(verdict).unwrap_or(true)
+    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter()
     }
 
-    /// Whether the folder at `place` and all under it are excluded, so that it need not be searched.
-    pub fn excludes_all_under(&self, place: &Place) -> bool {
-        let verdict = |rule: &Rule| {
-            let excludes = rule.exclude?;
-            let applies = if excludes {
+    /// Whether the table at `place` may get automatic work.
+    pub fn includes(&self, place: &Place) -> bool {
+        !self.paused && self.excluded_by(place).is_none()
+    }
+
+    /// The path of the rule that excludes the table at `place`. The last rule that says yes or no decides.
+    pub fn excluded_by(&self, place: &Place) -> Option<&str> {
+        self.last_exclusion(|rule| rule.applies_to(place))
+    }
+
+    /// The same of the folder at `place` and all under it, which then need not be searched.
+    pub fn all_under_excluded_by(&self, place: &Place) -> Option<&str> {
+        self.last_exclusion(|rule| {
+            if rule.exclude == Some(true) {
                 rule.pattern.covers(place)
             } else {
                 rule.pattern.may_match_within(place)
-            };
-            applies.then_some(excludes)
-        };
-        self.rules.iter().rev().find_map(verdict).unwrap_or(false)
+            }
+        })
+    }
+
+    fn last_exclusion(&self, applies: impl Fn(&Rule) -> bool) -> Option<&str> {
+        let decides = |rule: &&Rule| rule.exclude.is_some() && applies(rule);
+        let last = self.rules.iter().rfind(decides)?;
+        (last.exclude == Some(true)).then(|| last.path())
     }
 
     /// A number that changes when the exclusions do.
@@ -130,7 +124,53 @@ impl Rules {
     }
 }
 
+/// The same rules file with `paused` set, and its comments and layout kept.
+pub fn with_pause(bytes: &[u8], paused: bool) -> Result<String> {
+    let text = text_of(bytes)?;
+    let mut document: DocumentMut = text
+        .parse()
+        .map_err(|error: TomlError| syntax_error(&text, error.span(), error.message()))?;
+    let mut value = toml_edit::Value::from(paused);
+    if let Some(old) = document.get("paused").and_then(Item::as_value) {
+        *value.decor_mut() = old.decor().clone();
+    }
+    document["paused"] = Item::Value(value);
+    let edited = document.to_string().replace("\r\n", "\n");
+    // The parser forgets which line ending the file had.
+    Ok(if text.contains("\r\n") {
+        edited.replace('\n', "\r\n")
+    } else {
+        edited
+    })
+}
+
+fn text_of(bytes: &[u8]) -> Result<String> {
+    limits::check("it", bytes.len() as u64, limits::RULES_BYTES)?;
+    text::decode(bytes)
+        .ok_or_else(|| Error::usage("it is not text").with_remedy("save it as UTF-8"))
+}
+
+fn syntax_error(text: &str, span: Option<Range<usize>>, message: &str) -> Error {
+    let before = span
+        .and_then(|span| text.get(..span.start))
+        .unwrap_or_default();
+    let line = before.matches('\n').count() + 1;
+    Error::usage(format!("line {line}: {}", message.trim()))
+}
+
 impl Rule {
+    pub fn path(&self) -> &str {
+        self.pattern.text()
+    }
+
+    pub fn applies_to(&self, place: &Place) -> bool {
+        if self.exclude == Some(true) {
+            self.pattern.excludes(place)
+        } else {
+            self.pattern.matches(place)
+        }
+    }
+
     fn new(entry: RuleEntry) -> Result<Self> {
         Ok(Self {
             pattern: Pattern::new(&entry.path)?,

@@ -200,6 +200,30 @@ pub trait Store: Send + Sync {
     async fn keeps_deleted_objects(&self, _prefix: &str) -> Result<bool> {
         Ok(false)
     }
+
+    /// The keys under `prefix` that have been deleted, in byte order. Fails where deleting leaves no trace.
+    async fn deleted_objects(&self, _prefix: &str) -> Result<Vec<DeletedObject>> {
+        Err(
+            Error::refused("only a versioned bucket keeps what is deleted")
+                .with_remedy("restore the files from a backup"),
+        )
+    }
+
+    /// Undoes a delete. It never removes data, and leaves alone whatever has been written since.
+    async fn restore(&self, _object: &DeletedObject) -> Result<()> {
+        Err(Error::refused("the store cannot undo a delete"))
+    }
+}
+
+/// A key that was deleted in a store that keeps versions.
+#[derive(Clone, Debug)]
+pub struct DeletedObject {
+    pub key: String,
+    pub deleted: Time,
+    /// `None` if its data has been discarded since.
+    pub size: Option<u64>,
+    /// The ids of the markers that hide its data.
+    markers: Vec<String>,
 }
 
 /// An object being written in parts, which may be sent concurrently.

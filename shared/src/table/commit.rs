@@ -10,6 +10,9 @@ use crate::host::{Deadline, Time};
 use crate::rewrite::Output;
 use crate::settings::Order;
 
+/// Ends the name of the scratch file that `Commit::check_store` writes and deletes.
+pub const PROBE_SUFFIX: &str = ".probe.parquet";
+
 /// What a compaction was asked to do, for the table's history.
 pub struct Operation {
     /// The conditions that chose its partitions.

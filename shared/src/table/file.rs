@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::handle::Table;
 use crate::error::Result;
 use crate::host::Time;
@@ -24,6 +26,11 @@ pub fn describe_partition(names: &[String], partition: &Partition) -> String {
     };
     let pairs: Vec<String> = names.iter().zip(partition).map(describe).collect();
     pairs.join("/")
+}
+
+/// Stands for a partition in records that need not name it. Stored records depend on it.
+pub fn partition_hash(partition: &Partition) -> u64 {
+    xxh3_64(serde_json::json!(partition).to_string().as_bytes())
 }
 
 /// A hash that is equal for all spellings of one file's path.

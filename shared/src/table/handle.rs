@@ -60,6 +60,12 @@ impl Table {
             .map(|slash| &key[..=slash])
     }
 
+    /// Whether the folder holds any of a table's metadata.
+    pub(crate) async fn exists(&self) -> Result<bool> {
+        let metadata = self.root.key(self.format.metadata_folder());
+        self.store().has_objects_under(&metadata).await
+    }
+
     pub(crate) fn settings(&self, layers: &Layers, properties: &Properties) -> Result<Settings> {
         Settings::resolve(layers, properties, self.format.properties())
     }

@@ -13,7 +13,19 @@ pub struct Finding {
     pub remedy: String,
 }
 
+/// What breaks readers or stops all work, the gravest first.
+pub const GRAVE_CODES: [&str; 4] = [
+    "missing-files",
+    "refused-feature",
+    "bad-setting",
+    "risky-writers",
+];
+
 impl Finding {
+    pub fn is_grave(&self) -> bool {
+        GRAVE_CODES.contains(&self.code)
+    }
+
     pub fn new(code: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self {
             code,

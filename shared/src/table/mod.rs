@@ -19,11 +19,13 @@ pub use self::changes::{
     Change, ChangeQuery, ChangeVisitor, ChangesRead, CommitSummary, Cursor, OwnCommits,
     RECENT_ROW_CHANGES, RowChange,
 };
-pub use self::commit::{Commit, CommitResult, Fate, FileReplacement, NewFile, Operation};
-pub use self::file::{DataFile, FileIdentity, Partition, describe_partition};
+pub use self::commit::{
+    Commit, CommitResult, Fate, FileReplacement, NewFile, Operation, PROBE_SUFFIX,
+};
+pub use self::file::{DataFile, FileIdentity, Partition, describe_partition, partition_hash};
 pub use self::format::{Catalog, TableFormat, TableMarker};
 pub use self::handle::{Table, TableId};
-pub use self::health::{Finding, Health, LogHealth};
+pub use self::health::{Finding, GRAVE_CODES, Health, LogHealth};
 pub use self::prepared::Prepared;
 pub use self::referenced::ReferencedFiles;
 pub use self::retention::{

@@ -30,7 +30,7 @@ pub struct RetentionRequest {
     pub is_automatic: bool,
 }
 
-/// What a deleted file was.
+/// What a deleted file was, or what it was the checksum of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FileKind {
@@ -38,7 +38,7 @@ pub enum FileKind {
     Removed,
     DeletionVector,
     ChangeData,
-    /// An untracked data file, or the checksum of any file.
+    /// An untracked data file.
     Orphan,
 }
 

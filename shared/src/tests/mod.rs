@@ -12,6 +12,7 @@ mod model;
 mod nested_tables;
 mod other_vacuums;
 mod overwrites;
+mod progress;
 mod races;
 mod rhythm;
 mod safeguards;

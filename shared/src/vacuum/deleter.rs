@@ -97,7 +97,7 @@ impl<'a> Deleter<'a> {
             files = self.delete(files).await?;
         }
         for file in &files {
-            self.report.count(file);
+            self.report.count(file, self.table.relative(&file.key));
         }
         self.report.cursor = Some(self.table.relative(through).into());
         Ok(())

@@ -12,6 +12,8 @@
 //!    for safety is at the top of `policy`.
 //! 3. `deleter` deletes the chosen files in *rounds* of a few thousand, with last checks before
 //!    each. `nested` and `aliases` each make one of them.
+//!
+//! `undelete` undoes a vacuum, in a store that keeps what is deleted.
 
 mod aliases;
 mod deleter;
@@ -21,7 +23,9 @@ mod report;
 mod retention;
 mod run;
 mod search;
+mod undelete;
 
 pub use self::report::{Amount, Deleted, VacuumOutcome, VacuumReport};
 pub use self::retention::retention_period;
 pub use self::run::Vacuum;
+pub use self::undelete::{UndeleteReport, undelete};

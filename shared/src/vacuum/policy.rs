@@ -88,10 +88,8 @@ impl DeletionPolicy {
         let Some(checksummed) = checksummed_key(&file.key) else {
             return self.judge(&file.key, file.modified, retention);
         };
-        // A checksum shares the fate of its file.
+        // A checksum shares the fate of its file, and is counted with it.
         match self.judge(&checksummed, file.modified, retention) {
-            Verdict::Expired(_) => Verdict::Expired(FileKind::Orphan),
-            Verdict::Untracked(_) => Verdict::Untracked(FileKind::Orphan),
             Verdict::Foreign => Verdict::Keep,
             other => other,
         }

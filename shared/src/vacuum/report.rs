@@ -32,7 +32,7 @@ pub struct Amount {
     pub bytes: u64,
 }
 
-/// Deleted files by kind.
+/// Deleted files by kind. A checksum file counts as the same kind as the file that it checks.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Deleted {
@@ -62,6 +62,9 @@ pub struct VacuumReport {
     pub bytes_deleted: u64,
     /// The same by kind.
     pub deleted: Deleted,
+    /// Their paths under the table, if [`Options::list_files`](crate::Options::list_files) asked for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<Vec<String>>,
     /// Files that are not of the table's format, and were kept.
     pub foreign_files: u64,
     /// The first of them.
@@ -103,7 +106,10 @@ impl VacuumReport {
         }
     }
 
-    pub(super) fn count(&mut self, file: &ExpiredFile) {
+    pub(super) fn count(&mut self, file: &ExpiredFile, path: &str) {
+        if let Some(files) = &mut self.files {
+            files.push(path.into());
+        }
         let amount = match file.kind {
             FileKind::Removed => &mut self.deleted.removed,
             FileKind::DeletionVector => &mut self.deleted.deletion_vectors,

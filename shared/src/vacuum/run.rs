@@ -35,6 +35,8 @@ pub struct Vacuum {
     pub cursor: Option<String>,
     /// Where to record the keys before deleting them.
     pub journal: Option<Folder>,
+    /// Whether the report names every file.
+    pub lists_files: bool,
 }
 
 impl Vacuum {
@@ -44,6 +46,7 @@ impl Vacuum {
         let mut report = VacuumReport {
             table: table.url(),
             cursor: self.cursor.clone(),
+            files: self.lists_files.then(Vec::new),
             ..VacuumReport::default()
         };
         let deadline = self.deadline.leaving(budget::FOR_THE_REPORT);

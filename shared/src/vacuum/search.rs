@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::host::Deadline;
 use crate::storage::{KEYS_PER_REQUEST, Listing, Meta};
 use crate::table::ExpiredFile;
+use crate::text::plural;
 
 // A batch is the keys of one delete request.
 const MIN_BATCHES_PER_ROUND: usize = 2;
@@ -153,8 +154,8 @@ impl ExpirySearch {
         }
         if listed.unproven_files > 0 {
             deleter.report.warnings.push(format!(
-                "{} untracked files were kept, because the log does not reach back to the start of the retention; raise {}",
-                listed.unproven_files,
+                "kept {}, because the log does not reach back to the start of the retention; raise {}",
+ plural(listed.unproven_files, "untracked file"),
                 table.format.properties().metadata_retention
             ));
         }

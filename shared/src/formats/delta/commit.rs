@@ -56,7 +56,8 @@ use crate::settings::parse::ColumnPath;
 use crate::settings::{Properties, Settings};
 use crate::storage::{Meta, Put, PutMode};
 use crate::table::{
-    Commit, CommitResult, Fate, FileIdentity, FileReplacement, NewFile, Operation, Table,
+    Commit, CommitResult, Fate, FileIdentity, FileReplacement, NewFile, Operation, PROBE_SUFFIX,
+    Table,
 };
 
 /// Attempts at one commit, however they end.
@@ -118,7 +119,7 @@ impl Commit for Committer {
     async fn check_store(&self) -> Result<()> {
         // The probe is named like our outputs, which a function may write and delete, and which
         // vacuum collects.
-        let name = format!("dredger-{}.probe.parquet", self.table.host.new_id());
+        let name = format!("dredger-{}{PROBE_SUFFIX}", self.table.host.new_id());
         let scratch_key = self.table.root.key(&name);
         self.table
             .store()

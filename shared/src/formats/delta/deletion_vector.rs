@@ -99,7 +99,7 @@ impl DeletionVector {
         let rows = rows.ok_or_else(|| corrupt("cannot be decoded"))?;
         if rows.len() != self.cardinality {
             return Err(corrupt(&format!(
-                "deletes {} rows where the log says {}",
+                "its count of deleted rows is {} where the log says {}",
                 rows.len(),
                 self.cardinality
             )));

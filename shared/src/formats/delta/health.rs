@@ -8,11 +8,13 @@ use super::indexed::{STATS_COLUMNS_PROPERTY, indexed_columns};
 use super::listing::LogListing;
 use super::read::{LogFile, read_commits};
 use super::snapshot::DeltaSnapshot;
+use super::vacuum::missing_live_files;
 use super::writers::refuse_dynamodb_log_store;
 use crate::error::{ErrorKind, Result};
 use crate::settings::Settings;
 use crate::settings::parse::ColumnPath;
 use crate::table::{Finding, Health, LogHealth, Table};
+use crate::text::plural;
 
 const RECENT_COMMITS: usize = 20;
 const MANY_FILES_PER_WRITE: u64 = 4;
@@ -36,6 +38,7 @@ pub async fn examine_log(
     };
     let by_spark = recent_commits_by_spark(table, listing, settings).await?;
     let findings = [
+        missing_files(table, snapshot).await?,
         risky_writers(table, settings, &by_spark).await?,
         optimize_write(snapshot, &by_spark),
         clustering_without_stats(snapshot),
@@ -79,6 +82,26 @@ async fn recent_commits_by_spark(
         commit.engine.contains("Spark") || commit.engine.contains("Databricks")
     };
     Ok(commits.into_values().filter(is_by_spark).collect())
+}
+
+async fn missing_files(table: &Table, snapshot: &DeltaSnapshot) -> Result<Option<Finding>> {
+    let missing = match missing_live_files(table, snapshot).await {
+        // A path that leads nowhere is as bad for a reader as a file that is not there.
+        Err(error) if error.is_permanent() => {
+            return Ok(Some(Finding::from_error("missing-files", &error)));
+        }
+        other => other?,
+    };
+    let Some(first) = missing.first() else {
+        return Ok(None);
+    };
+    let message = format!(
+        "queries fail for lack of {}, such as {}",
+        plural(missing.len(), "live file"),
+        table.relative(first)
+    );
+    let remedy = "in a versioned bucket, run dredger undelete; else restore from a backup";
+    Ok(Some(Finding::new("missing-files", message, remedy)))
 }
 
 async fn risky_writers(

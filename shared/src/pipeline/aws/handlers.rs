@@ -19,6 +19,8 @@ use crate::table::Table;
 /// A failed message comes back after this long for each time that it has been received.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 const MAX_RETRY_STEPS: u32 = 10;
+/// The queues' `maxReceiveCount` in `template.yaml`.
+const MAX_RECEIVES: u32 = 5;
 
 fn deadline_for(time_limit: Duration) -> Deadline {
     Deadline::after(Some(time_limit)).leaving(budget::FOR_THE_REPLY)
@@ -30,6 +32,11 @@ fn body_of(message: &SqsMessage) -> Result<Value> {
 
 fn receipt_of(message: &SqsMessage) -> &str {
     message.receipt_handle.as_deref().unwrap_or_default()
+}
+
+fn receives_of(message: &SqsMessage) -> u32 {
+    let count = message.attributes.get("ApproximateReceiveCount");
+    count.and_then(|count| count.parse().ok()).unwrap_or(1)
 }
 
 impl Pipeline {
@@ -65,8 +72,8 @@ impl Pipeline {
     /// The `vacuum` function.
     pub async fn handle_vacuum(&self, event: Value, time_limit: Duration) -> Result<Value> {
         let deadline = deadline_for(time_limit);
-        self.one_at_a_time(Function::Vacuum, event, |job, _| {
-            self.vacuum_job(job, deadline)
+        self.one_at_a_time(Function::Vacuum, event, |job, origin| {
+            self.vacuum_job(job, origin, deadline)
         })
         .await
     }
@@ -126,7 +133,10 @@ impl Pipeline {
         let mut failed = Vec::new();
         for (position, message) in messages.iter().enumerate() {
             let result = match body_of(message) {
-                Ok(body) => handle(body, Origin::Queue).await,
+                Ok(body) => {
+                    let will_retry = receives_of(message) < MAX_RECEIVES;
+                    handle(body, Origin::Queue { will_retry }).await
+                }
                 Err(error) => Err(error),
             };
             match result {
@@ -160,11 +170,7 @@ impl Pipeline {
     async fn retry_soon(&self, queue: Function, messages: &[&SqsMessage]) {
         let mut releases = Vec::new();
         for message in messages {
-            let receives = message
-                .attributes
-                .get("ApproximateReceiveCount")
-                .and_then(|count| count.parse().ok());
-            let after = RETRY_AFTER * receives.unwrap_or(1u32).clamp(1, MAX_RETRY_STEPS);
+            let after = RETRY_AFTER * receives_of(message).clamp(1, MAX_RETRY_STEPS);
             releases.push(self.queues.release(queue, receipt_of(message), after));
         }
         join_all(releases).await;

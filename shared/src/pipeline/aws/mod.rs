@@ -6,4 +6,4 @@ mod metrics;
 mod sqs;
 mod stack;
 
-pub use self::stack::{Stack, TableStatus};
+pub use self::stack::StackDescription;

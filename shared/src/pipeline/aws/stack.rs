@@ -4,23 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
-use futures::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
 
 use super::metrics::EmbeddedMetrics;
 use super::sqs::SqsQueues;
-use crate::api::Options;
 use crate::budget::Memory;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::host::SystemHost;
 use crate::limits::MIB;
+use crate::pipeline::console::Console;
 use crate::pipeline::context::{Mode, Pipeline};
-use crate::pipeline::job::{Job, Reason, Task};
 use crate::pipeline::queue::Function;
-use crate::pipeline::state::Record;
 use crate::settings::Overrides;
 use crate::storage::{Folder, S3Store, aws_config};
-use crate::table::TableId;
 
 fn on_aws(
     config: &SdkConfig,
@@ -87,27 +82,16 @@ impl Pipeline {
     }
 }
 
-/// What `dredger status` shows of one table.
-#[derive(Debug, Serialize)]
-pub struct TableStatus {
-    pub table: String,
-    /// The last commit counted.
-    pub version: Option<u64>,
-    pub small_files: u64,
-    pub small_bytes: u64,
-    pub partitions_due: usize,
-    pub last_success: Option<Record>,
-    pub last_refusal: Option<Record>,
+/// What CloudFormation says of a deployed stack, by name.
+pub struct StackDescription {
+    pub outputs: BTreeMap<String, String>,
+    pub parameters: BTreeMap<String, String>,
 }
 
-/// A deployed stack, as the command line reaches it.
-pub struct Stack(Pipeline);
-
-impl Stack {
-    /// From the stack's CloudFormation outputs.
-    pub fn from_outputs(config: &SdkConfig, outputs: &BTreeMap<String, String>) -> Result<Self> {
+impl Console {
+    pub fn of_stack(config: &SdkConfig, stack: &StackDescription) -> Result<Self> {
         let output = |name: &str| {
-            outputs.get(name).ok_or_else(|| {
+            stack.outputs.get(name).ok_or_else(|| {
                 Error::refused(format!("it has no output {name}"))
                     .with_remedy("name a Dredger stack")
             })
@@ -116,80 +100,28 @@ impl Stack {
             (Function::Compact, output("CompactQueueUrl")?.clone()),
             (Function::Vacuum, output("VacuumQueueUrl")?.clone()),
         ];
-        let prefix = outputs.get("DataPrefix").map_or("", String::as_str);
-        Ok(Self(on_aws(
-            config,
-            [output("DataBucket")?, prefix, output("StateBucket")?],
-            urls.into(),
-            Mode::Observe,
-        )?))
-    }
-
-    pub async fn status(&self) -> Result<Vec<TableStatus>> {
-        let tables = self.0.state.tables().await?;
-        stream::iter(tables)
-            .map(|table| self.status_of(table))
-            .buffered(16)
-            .try_collect()
-            .await
-    }
-
-    async fn status_of(&self, table: TableId) -> Result<TableStatus> {
-        let state = &self.0.state;
-        let ledger = state.load_ledger(&table).await?.value;
-        let records = || ledger.iter().flat_map(|ledger| ledger.partitions.values());
-        let forgotten = ledger
-            .as_ref()
-            .map(|ledger| ledger.forgotten)
-            .unwrap_or_default();
-        Ok(TableStatus {
-            table: table.store.url(table.prefix.trim_end_matches('/')),
-            version: ledger.as_ref().map(|ledger| ledger.commit),
-            small_files: records()
-                .map(|record| record.tally.files())
-                .fold(forgotten.files, u64::saturating_add),
-            small_bytes: records()
-                .map(|record| record.tally.bytes())
-                .fold(forgotten.bytes, u64::saturating_add),
-            partitions_due: records()
-                .filter(|record| record.due_since.is_some())
-                .count(),
-            last_success: state.last_record(&table, "success").await?,
-            last_refusal: state.last_record(&table, "refusal").await?,
+        let prefix = stack.outputs.get("DataPrefix").map_or("", String::as_str);
+        let buckets = [output("DataBucket")?, prefix, output("StateBucket")?];
+        let mode = stack
+            .parameters
+            .get("Mode")
+            .and_then(|mode| mode.parse().ok());
+        let mut pipeline = on_aws(config, buckets, urls.into(), mode.unwrap_or(Mode::Observe))?;
+        for (name, value) in stack
+            .parameters
+            .iter()
+            .filter(|(_, value)| !value.is_empty())
+        {
+            if let Some(setting) = name.strip_prefix("Default") {
+                // A later release has more settings, and the functions report a value that is wrong.
+                let _ = pipeline.layers.defaults.set(setting, value);
+            }
+        }
+        Ok(Self {
+            pipeline,
+            mode,
+            keeps_history: stack.outputs.contains_key("History"),
+            why_stopped: None,
         })
-    }
-
-    /// Hands manual work to the `compact` or the `vacuum` function. Returns the table's URL.
-    pub async fn enqueue(
-        &self,
-        function: Function,
-        table: &str,
-        options: &Options,
-    ) -> Result<String> {
-        let table = self
-            .0
-            .table_named(table)
-            .map_err(|error| error.with_kind(ErrorKind::Refused))?;
-        let host = &self.0.host;
-        let task = if function == Function::Vacuum {
-            Task::Vacuum
-        } else {
-            Task::Compact
-        };
-        let job = Job {
-            dry_run: options.dry_run,
-            auto: options.auto,
-            all: options.all,
-            lite: options.lite,
-            conditions: options.partitions.clone(),
-            cursor: options.resume_from.clone(),
-            settings: options.settings.clone(),
-            ..Job::new(table.url(), task, Reason::Manual, host.now())
-        };
-        self.0
-            .queues
-            .send(job.to_message(&host.new_id().to_string())?)
-            .await
-            .map(|()| job.table)
     }
 }

@@ -48,6 +48,8 @@ pub struct ResultWriter<'a> {
     emit: Emit<'a>,
     result: RewriteResult,
     rows_expected: u64,
+    /// The bytes of input that will count as progress when their sorted rows are written.
+    unwritten_bytes: u64,
     /// Whether the result is expected to be larger than its inputs.
     may_grow: bool,
     limits: FileLimits,
@@ -63,6 +65,7 @@ impl<'a> ResultWriter<'a> {
             emit,
             result: RewriteResult::default(),
             rows_expected: 0,
+            unwritten_bytes: 0,
             may_grow: false,
             limits: FileLimits::of(rewrite),
             file: None,
@@ -110,14 +113,22 @@ impl<'a> ResultWriter<'a> {
         self.may_grow |=
             self.rewrite.layout.is_some() || has_stronger_codec(file, &self.rewrite.schema);
         self.result.inputs.push(file.input.clone());
-        (self.emit)(Event::Read(file.input.file.size));
+        let size = file.input.file.size;
+        // A sort writes nothing until it has read everything, so reading is only half of it.
+        let still_to_write = if self.rewrite.layout.is_some() {
+            size / 2
+        } else {
+            0
+        };
+        self.unwritten_bytes += still_to_write;
+        (self.emit)(Event::Advanced(size - still_to_write));
     }
 
     /// Counts an input whose `rows` have all been copied inside the store.
     pub fn include_copied(&mut self, input: &Arc<Input>, rows: u64) {
         self.rows_expected += rows;
         self.result.inputs.push(input.clone());
-        (self.emit)(Event::Read(input.file.size));
+        (self.emit)(Event::Advanced(input.file.size));
     }
 
     /// Takes in an output that is already whole in the store.
@@ -217,10 +228,18 @@ impl<'a> ResultWriter<'a> {
                 break;
             }
             bytes_per_row = group.stored_bytes() as f64 / group.rows as f64;
+            let share_of_the_rest = group.rows as f64 / rows_left as f64;
             rows_left -= group.rows;
             self.append(group).await?;
+            self.report_written(share_of_the_rest);
         }
         Ok(())
+    }
+
+    fn report_written(&mut self, share_of_the_rest: f64) {
+        let bytes = (self.unwritten_bytes as f64 * share_of_the_rest) as u64;
+        self.unwritten_bytes = self.unwritten_bytes.saturating_sub(bytes);
+        (self.emit)(Event::Advanced(bytes));
     }
 
     pub async fn close_file(&mut self) -> Result<()> {

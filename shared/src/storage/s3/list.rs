@@ -38,16 +38,18 @@ impl S3Store {
     }
 }
 
+pub fn decode_key(key: Option<&str>, encoding: Option<&EncodingType>) -> String {
+    let key = key.unwrap_or_default();
+    match encoding {
+        Some(EncodingType::Url) => percent_decode_str(&key.replace('+', " "))
+            .decode_utf8_lossy()
+            .into_owned(),
+        _ => key.to_owned(),
+    }
+}
+
 fn page_of(response: &ListObjectsV2Output) -> Page {
-    let decode = |key: Option<&str>| {
-        let key = key.unwrap_or_default();
-        match response.encoding_type() {
-            Some(EncodingType::Url) => percent_decode_str(&key.replace('+', " "))
-                .decode_utf8_lossy()
-                .into_owned(),
-            _ => key.to_owned(),
-        }
-    };
+    let decode = |key: Option<&str>| decode_key(key, response.encoding_type());
     let objects = response.contents().iter().map(|object| {
         let storage_class = object
             .storage_class()

@@ -4,6 +4,7 @@ mod delete;
 mod list;
 mod read;
 mod server;
+mod undelete;
 mod upload;
 mod versioning;
 mod write;
@@ -17,14 +18,14 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::config::{Builder, RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::primitives::DateTime;
-use aws_sdk_s3::types::ChecksumAlgorithm;
+use aws_sdk_s3::types::{BucketVersioningStatus, ChecksumAlgorithm};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
 use self::server::Server;
 use self::upload::MultipartUpload;
 use super::{
-    Capabilities, Encryption, Listing, Object, Page, Put, PutMode, Store, StoreId,
+    Capabilities, DeletedObject, Encryption, Listing, Object, Page, Put, PutMode, Store, StoreId,
     UnfinishedUpload, Upload, describe_aws_error,
 };
 use crate::error::{Error, Failure, Result};
@@ -234,6 +235,15 @@ impl Store for S3Store {
     }
 
     async fn keeps_deleted_objects(&self, prefix: &str) -> Result<bool> {
-        Ok(self.is_versioned().await? && !self.expires_old_versions(prefix).await?)
+        let is_versioned = self.versioning().await? == Some(BucketVersioningStatus::Enabled);
+        Ok(is_versioned && !self.expires_old_versions(prefix).await?)
+    }
+
+    async fn deleted_objects(&self, prefix: &str) -> Result<Vec<DeletedObject>> {
+        self.list_deleted(prefix).await
+    }
+
+    async fn restore(&self, object: &DeletedObject) -> Result<()> {
+        self.remove_markers(object).await
     }
 }

@@ -18,12 +18,13 @@ fn expires_old_versions(rule: &LifecycleRule, prefix: &str) -> bool {
 }
 
 impl S3Store {
-    pub(super) async fn is_versioned(&self) -> Result<bool> {
+    /// `None` if it has never been turned on.
+    pub(super) async fn versioning(&self) -> Result<Option<BucketVersioningStatus>> {
         let request = self.client.get_bucket_versioning().bucket(&self.bucket);
         let response = send_patiently(Traffic::Read, || request.clone().send()).await;
         let versioning =
             response.map_err(|error| self.failed("read the versioning of", "", &error))?;
-        Ok(versioning.status() == Some(&BucketVersioningStatus::Enabled))
+        Ok(versioning.status)
     }
 
     pub(super) async fn expires_old_versions(&self, prefix: &str) -> Result<bool> {

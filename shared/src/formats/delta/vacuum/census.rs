@@ -16,12 +16,11 @@ use crate::table::Table;
 /// once.
 const KEYS_PER_STEP: usize = 64_000;
 
-/// The key of a live file or deletion vector under the table's folder that is not there, if there
-/// is any.
-pub async fn first_missing_live_file(
+/// The keys of the live files and deletion vectors under the table's folder that are not there.
+pub async fn missing_live_files(
     table: &Table,
     snapshot: &DeltaSnapshot,
-) -> Result<Option<String>> {
+) -> Result<BTreeSet<String>> {
     let mut keys = Vec::new();
     let mut respelled = Vec::new();
     let note = |add: Add| {
@@ -63,7 +62,7 @@ pub async fn first_missing_live_file(
             missing.remove(&key);
         }
     }
-    Ok(missing.pop_first())
+    Ok(missing)
 }
 
 /// The other keys under which vacuum keeps the file: without `.` and `..`, and as if the path were

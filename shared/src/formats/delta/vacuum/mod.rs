@@ -6,4 +6,5 @@ mod progress;
 mod references;
 mod retention;
 
+pub use self::census::missing_live_files;
 pub use self::retention::DeltaRetention;

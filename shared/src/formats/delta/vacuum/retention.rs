@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::census::first_missing_live_file;
+use super::census::missing_live_files;
 use super::cleanup::clean_log;
 use super::progress::{covered_before, hand_over, record_end};
 use super::references::References;
@@ -154,7 +154,9 @@ impl Retention for DeltaRetention {
     }
 
     async fn first_missing_file(&self) -> Result<Option<String>> {
-        first_missing_live_file(&self.table, &self.latest).await
+        Ok(missing_live_files(&self.table, &self.latest)
+            .await?
+            .pop_first())
     }
 
     async fn record_progress(&self, coverage: Coverage<'_>) -> Result<()> {

@@ -1,0 +1,83 @@
+//! `--enqueue` and `--wait`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use dredger_core::Options;
+use dredger_core::internal::{Console, Ticket, label, printable};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::work::Operation;
+use crate::{Outcome, Reply, render};
+
+/// The jobs that were enqueued for one table.
+pub struct Jobs {
+    table: String,
+    tickets: Vec<Ticket>,
+}
+
+pub async fn send(
+    console: &Console,
+    operation: Operation,
+    table: &str,
+    options: &Options,
+) -> Outcome<Jobs> {
+    let mut tickets = Vec::new();
+    for function in operation.functions() {
+        tickets.push(console.enqueue(*function, table, options).await?);
+    }
+    Ok(Jobs {
+        table: table.into(),
+        tickets,
+    })
+}
+
+impl Jobs {
+    fn announcement(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for Ticket {
+            id,
+            table,
+            task,
+            warnings,
+            ..
+        } in &self.tickets
+        {
+            lines.push(format!("Enqueued {} job {id} for {table}", label(task)));
+            lines.extend(warnings.iter().map(|warning| format!("  note: {warning}")));
+        }
+        lines
+    }
+
+    fn report(&self, jobs: &impl Serialize) -> Value {
+        let tasks: Vec<_> = self.tickets.iter().map(|ticket| ticket.task).collect();
+        let id = self.tickets.first().map(|ticket| &ticket.id);
+        json!({"table": self.table, "enqueued": tasks, "id": id, "jobs": jobs})
+    }
+
+    pub fn reply(&self) -> Outcome {
+        let mut lines = self.announcement();
+        lines.push("  dredger history --job ID shows how a job ends".into());
+        Reply::new(&self.report(&self.tickets), lines, false)
+    }
+
+    pub async fn wait(&self, console: &Console, patience: Duration) -> Outcome {
+        // Now and not at the end, so that whoever interrupts the wait has the ids.
+        for line in self.announcement() {
+            let _ = writeln!(std::io::stderr(), "{}", printable(&line));
+        }
+        let mut jobs = Vec::new();
+        for ticket in &self.tickets {
+            jobs.push(console.wait_for(ticket, patience).await?);
+        }
+        let failed = jobs.iter().find(|job| job.has_failed());
+        let mut report = self.report(&jobs);
+        report["outcome"] = json!(failed.or(jobs.first()).map(|job| &job.outcome));
+        Reply::new(
+            &report,
+            jobs.iter().flat_map(render::job).collect(),
+            failed.is_some(),
+        )
+    }
+}

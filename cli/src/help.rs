@@ -1,0 +1,75 @@
+//! What each command's help adds to its flags: its own settings first, and examples.
+
+use clap::{Command, CommandFactory};
+use dredger_core::internal::SETTINGS;
+
+use crate::args::Cli;
+
+/// Every command accepts every setting, so that one list of flags can serve several.
+const OTHER_SETTINGS: &str = "Settings of other commands";
+const NOT_FOR_COMPACT: &[&str] = &[
+    "max-concurrent",
+    "cooldown",
+    "peak-hours",
+    "retain",
+    "allow-short-retention",
+];
+const NOT_FOR_MAINTAIN: &[&str] = &["max-concurrent", "cooldown", "peak-hours"];
+const FOR_VACUUM: &[&str] = &["retain", "allow-short-retention", "writers"];
+
+#[rustfmt::skip]
+const EXAMPLES: &[(&str, &[&str])] = &[
+    ("compact", &[
+        "s3://my-lake/tables/events --dry-run",
+        "s3://my-lake/tables/events --where \"day >= 2026-01-01\" --zorder user,page",
+        "s3://my-lake/tables/events --enqueue --wait",
+        "s3://my-lake/tables --recursive --auto --rules rules.toml",
+    ]),
+    ("vacuum", &["s3://my-lake/tables/events --dry-run --list", "s3://my-lake/tables --recursive --retain 14d"]),
+    ("maintain", &["s3://my-lake/tables/events --time-limit 10m", "s3://my-lake/tables --recursive --rules rules.toml"]),
+    ("undelete", &["s3://my-lake/tables/events --since 2d --dry-run"]),
+    ("doctor", &["s3://my-lake/tables/events --stack dredger", "s3://my-lake/tables --html health.html"]),
+    ("status", &["--stack dredger", "--state /var/lib/dredger"]),
+    ("history", &["--since 30d --html history.html", "s3://my-lake/tables/events --since 24h", "--job 3f9a1c07b2de"]),
+    ("rules", &["show", "check rules.toml", "put rules.toml"]),
+    ("pause", &["--stack dredger"]),
+    ("resume", &["--state /var/lib/dredger"]),
+    ("watch", &["s3://my-lake/tables --state /var/lib/dredger", "/data/lake --once --mode compact-and-vacuum"]),
+    ("connect", &["my-lake --dry-run"]),
+    ("completions", &["bash > ~/.local/share/bash-completion/completions/dredger"]),
+];
+
+pub fn command_line() -> Command {
+    let mut cli = Cli::command();
+    for (name, examples) in EXAMPLES {
+        let lines: Vec<String> = examples
+            .iter()
+            .map(|it| format!("  dredger {name} {it}"))
+            .collect();
+        let text = format!("Examples:\n{}", lines.join("\n"));
+        cli = cli.mut_subcommand(name, |command| {
+            with_own_settings_first(command.after_help(text))
+        });
+    }
+    // Changing a subcommand moves it to the end of the list.
+    for (position, original) in Cli::command().get_subcommands().enumerate() {
+        cli = cli.mut_subcommand(original.get_name(), |it| it.display_order(position));
+    }
+    cli
+}
+
+fn with_own_settings_first(mut command: Command) -> Command {
+    for setting in &SETTINGS {
+        let is_for_others = match command.get_name() {
+            "compact" => NOT_FOR_COMPACT.contains(&setting.name),
+            "maintain" => NOT_FOR_MAINTAIN.contains(&setting.name),
+            "vacuum" => !FOR_VACUUM.contains(&setting.name),
+            _ => false,
+        };
+        if is_for_others {
+            // This also moves the flag to the end, and headings come in the order of their first flags.
+            command = command.mut_arg(setting.name, |flag| flag.help_heading(OTHER_SETTINGS));
+        }
+    }
+    command
+}

@@ -1,0 +1,99 @@
+//! The commands that look at a pipeline or at tables: `status`, `history`, `doctor` and `undelete`.
+
+use std::io::Write;
+use std::path::Path;
+
+use dredger_core::internal::{Checkup, Console, HistoryQuery, Layers, Rules, RulesFile, Visited};
+use dredger_core::{Overrides, Table, internal};
+
+use crate::args::{DoctorArgs, HistoryArgs, PipelineArgs, UndeleteArgs};
+use crate::{Outcome, Reply, aws, html, render};
+
+pub async fn console(pipeline: &PipelineArgs) -> Outcome<Console> {
+    match &pipeline.state {
+        Some(folder) => Ok(Console::of_watch(folder).await?),
+        None => aws::find_stack(&pipeline.stack).await,
+    }
+}
+
+pub async fn status(pipeline: &PipelineArgs) -> Outcome {
+    let status = console(pipeline).await?.status().await?;
+    Reply::new(&status, render::status(&status), false)
+}
+
+pub async fn history(arguments: HistoryArgs) -> Outcome {
+    let query = HistoryQuery {
+        table: arguments.table,
+        job: arguments.job,
+        since: arguments.since,
+    };
+    let history = console(&arguments.pipeline).await?.history(&query).await?;
+    let mut lines = match query.job {
+        Some(_) => history.jobs.iter().flat_map(render::job).collect(),
+        None => render::history(&history),
+    };
+    if let Some(path) = &arguments.html {
+        lines.push(write_page(path, &html::history(&history))?);
+    }
+    Reply::new(&history, lines, false)
+}
+
+pub async fn doctor(arguments: DoctorArgs) -> Outcome {
+    let console = match (&arguments.state, &arguments.stack) {
+        (Some(folder), _) => Some(Console::of_watch(folder).await?),
+        (None, Some(name)) => Some(aws::find_stack(name).await?),
+        (None, None) => None,
+    };
+    let mut layers = match &console {
+        Some(console) => console.layers().clone(),
+        None => Layers {
+            defaults: Overrides::from_env()?,
+            ..Layers::default()
+        },
+    };
+    arguments.settings.add_to(&mut layers.flags)?;
+    let rules_file = match &arguments.rules {
+        Some(path) => Some(RulesFile::local(path)?),
+        None => console.as_ref().map(Console::rules_file),
+    };
+    let rules = match &rules_file {
+        Some(file) => file.load().await?,
+        None => Rules::default(),
+    };
+
+    let place = Table::open(&arguments.table).await?;
+    let rules_root = console.as_ref().map(Console::root);
+    let checkup = internal::doctor(&place, &layers, &rules, rules_root.as_ref()).await?;
+    let mut lines = render::checkup(&checkup);
+    if rules_file.is_none() {
+        lines.push(String::new());
+        lines.push(
+            "No rules were read. To see exclusions and pauses, give --rules, --stack or --state."
+                .into(),
+        );
+    }
+    if let Some(path) = &arguments.html {
+        lines.push(write_page(path, &html::checkup(&checkup))?);
+    }
+    let is_failure = |visited: &Visited| matches!(visited, Visited::Failed { .. });
+    let has_failed =
+        matches!(&checkup, Checkup::Fleet { tables, .. } if tables.iter().any(is_failure));
+    Reply::new(&checkup, lines, has_failed)
+}
+
+pub async fn undelete(arguments: UndeleteArgs) -> Outcome {
+    let table = Table::open(&arguments.table).await?;
+    let report = internal::undelete(&table, arguments.since, arguments.dry_run).await?;
+    Reply::new(
+        &report,
+        render::undelete(&report),
+        !report.failures.is_empty(),
+    )
+}
+
+/// Returns the line that says so.
+fn write_page(path: &Path, page: &str) -> Outcome<String> {
+    let written = std::fs::File::create(path).and_then(|mut file| file.write_all(page.as_bytes()));
+    written.map_err(|error| format!("cannot write {}: {error}; check --html", path.display()))?;
+    Ok(format!("Wrote {}", path.display()))
+}

@@ -1,0 +1,161 @@
+//! `dredger doctor`.
+
+use std::time::Duration;
+
+use dredger_core::internal::{Checkup, Diagnosis, Finding, Visited, duration, plural, size};
+
+const BAR_WIDTH: u64 = 30;
+
+pub fn checkup(checkup: &Checkup) -> Vec<String> {
+    let (root, shared, tables) = match checkup {
+        Checkup::Table(table) => return diagnosis(table),
+        Checkup::Fleet {
+            root,
+            findings,
+            tables,
+        } => (root, findings, tables),
+    };
+    let mut lines = vec![format!(
+        "{} under {root}, worst first",
+        plural(tables.len(), "table")
+    )];
+    lines.extend(findings(shared));
+    lines.push(String::new());
+    for visited in tables {
+        match visited {
+            Visited::Examined(table) => {
+                lines.push(headline(table));
+                lines.extend(findings(&table.findings));
+            }
+            Visited::Failed { error, .. } => lines.push(format!("failed: {error}")),
+        }
+    }
+    lines
+}
+
+fn headline(diagnosis: &Diagnosis) -> String {
+    let Diagnosis { table, version, .. } = diagnosis;
+    let files = plural(diagnosis.files, "file");
+    let partitions = plural(diagnosis.partitions, "partition");
+    format!(
+        "{table}: version {version}, {files}, {}, {partitions}",
+        size(diagnosis.bytes)
+    )
+}
+
+fn findings(findings: &[Finding]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for finding in findings {
+        lines.push(format!("  {}: {}", finding.code, finding.message));
+        lines.push(format!("    remedy: {}", finding.remedy));
+    }
+    lines
+}
+
+fn diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
+    let shares = diagnosis.clustering.iter();
+    let shares = shares.map(|it| format!("  {:>5.1}%  {}", 100.0 * it.share, it.column));
+    let settings = diagnosis.settings.iter();
+    let settings = settings
+        .map(|(name, choice)| format!("  {name:<22} {:<12} {}", choice.value, choice.source));
+    let automatic = automatic_work(diagnosis)
+        .into_iter()
+        .map(|line| format!("  {line}"));
+    let mut found = findings(&diagnosis.findings);
+    if found.is_empty() {
+        found.push("  none".into());
+    }
+    let sections = [
+        ("File sizes", histogram(diagnosis)),
+        ("Worst partitions", worst_partitions(diagnosis)),
+        ("Bytes that a point query needs", shares.collect()),
+        ("Upkeep", upkeep(diagnosis)),
+        (
+            "Automatic work, where the mode allows it",
+            automatic.collect(),
+        ),
+        ("Settings, and where each came from", settings.collect()),
+        ("Findings", found),
+    ];
+    let mut lines = vec![headline(diagnosis)];
+    for (title, rows) in sections.into_iter().filter(|(_, rows)| !rows.is_empty()) {
+        lines.extend([String::new(), title.into()]);
+        lines.extend(rows);
+    }
+    lines
+}
+
+fn histogram(diagnosis: &Diagnosis) -> Vec<String> {
+    let buckets = diagnosis.histogram.iter();
+    let most = buckets
+        .clone()
+        .map(|bucket| bucket.files)
+        .max()
+        .unwrap_or(1);
+    let bars = buckets.map(|bucket| {
+        let bar = "█".repeat((bucket.files * BAR_WIDTH).div_ceil(most) as usize);
+        format!(
+            "  under {:>8} {:>8}  {bar}",
+            size(bucket.below_bytes),
+            bucket.files
+        )
+    });
+    bars.collect()
+}
+
+fn worst_partitions(diagnosis: &Diagnosis) -> Vec<String> {
+    let named = diagnosis
+        .worst_partitions
+        .iter()
+        .filter(|it| !it.partition.is_empty());
+    let rows = named.map(|it| {
+        format!(
+            "  {:>8} small files, {:>9}  {}",
+            it.small_files,
+            size(it.bytes),
+            it.partition
+        )
+    });
+    rows.collect()
+}
+
+fn upkeep(diagnosis: &Diagnosis) -> Vec<String> {
+    let log = &diagnosis.log;
+    vec![
+        format!(
+            "  {} is reclaimable by vacuum",
+            size(diagnosis.reclaimable_bytes)
+        ),
+        format!(
+            "  {} still stored",
+            plural(diagnosis.deleted_rows, "deleted row")
+        ),
+        format!(
+            "  {}, with {} since the last checkpoint",
+            plural(log.files, "log file"),
+            plural(log.commits_since_checkpoint, "commit")
+        ),
+    ]
+}
+
+pub fn automatic_work(diagnosis: &Diagnosis) -> Vec<String> {
+    let automatic = &diagnosis.automatic;
+    let compaction = match &automatic.reason {
+        None => "Compaction: on".into(),
+        Some(reason) => format!("Compaction: off ({reason})"),
+    };
+    let switch = if automatic.vacuums { "on" } else { "off" };
+    let vacuum = match automatic.retention_seconds.map(Duration::from_secs) {
+        Some(kept) => format!("Vacuum: {switch}, keeping removed files {}", duration(kept)),
+        None => format!("Vacuum: {switch}"),
+    };
+    let clustering =
+        diagnosis
+            .clustering_columns
+            .as_ref()
+            .map(|columns| match columns.as_slice() {
+                [] => "Clustered by no column".into(),
+                columns => format!("Clustered by {}", columns.join(", ")),
+            });
+    [compaction, vacuum].into_iter().chain(clustering).collect()
+}

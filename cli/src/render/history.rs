@@ -1,0 +1,195 @@
+//! `dredger history`, and the end of a job that was waited for.
+
+use dredger_core::internal::{Forecast, History, JobRecord, dollars, label, plural, size};
+
+use super::{columns, moment};
+
+const HEADINGS: [&str; 11] = [
+    "ENQUEUED (UTC)",
+    "JOB",
+    "TABLE",
+    "TASK",
+    "REASON",
+    "OUTCOME",
+    ">FILES",
+    ">BYTES",
+    ">SECONDS",
+    ">COST",
+    "NOTE",
+];
+const DAY_SECONDS: u64 = 86_400;
+const HELD_BY_MODE: &str = "a dry run because of the mode";
+
+pub fn history(history: &History) -> Vec<String> {
+    let mut lines = vec![
+        format!(
+            "Jobs from {} to {}",
+            moment(history.since),
+            moment(history.as_of)
+        ),
+        String::new(),
+    ];
+    if history.jobs.is_empty() {
+        lines.push("There were none.".into());
+    } else {
+        lines.extend(columns(&HEADINGS, history.jobs.iter().map(row)));
+        lines.push(String::new());
+        lines.extend(totals(history));
+    }
+    if let Some(held_back) = &history.would_have {
+        lines.push(String::new());
+        lines.extend(forecast(held_back));
+    }
+    lines.extend(
+        history
+            .warnings
+            .iter()
+            .map(|warning| format!("Note: {warning}")),
+    );
+    lines
+}
+
+/// What went in and came out, as `[files, bytes]`.
+fn amounts(job: &JobRecord) -> [String; 2] {
+    let figures = &job.figures;
+    if figures.files_freed > 0 {
+        return [
+            format!("-{}", figures.files_freed),
+            format!("-{}", size(figures.bytes_freed)),
+        ];
+    }
+    if figures.files_removed == 0 {
+        return ["-".into(), "-".into()];
+    }
+    [
+        format!("{} -> {}", figures.files_removed, figures.files_added),
+        format!(
+            "{} -> {}",
+            size(figures.bytes_removed),
+            size(figures.bytes_added)
+        ),
+    ]
+}
+
+fn notes(job: &JobRecord) -> Vec<&str> {
+    let by_mode = job.held_by_mode.then_some(HELD_BY_MODE);
+    by_mode.into_iter().chain(job.detail.as_deref()).collect()
+}
+
+fn row(job: &JobRecord) -> Vec<String> {
+    let [files, bytes] = amounts(job);
+    vec![
+        job.started.format("%F %T").to_string(),
+        job.id.clone(),
+        job.table.clone(),
+        label(job.task),
+        label(job.reason),
+        job.outcome.clone(),
+        files,
+        bytes,
+        format!("{:.1}", job.figures.seconds),
+        dollars(job.figures.usd),
+        notes(job).join("; "),
+    ]
+}
+
+pub fn job(job: &JobRecord) -> Vec<String> {
+    let JobRecord {
+        id,
+        table,
+        outcome,
+        figures,
+        ..
+    } = job;
+    let mut lines = vec![format!(
+        "Job {id}, {} of {table}: {outcome}",
+        label(job.task)
+    )];
+    let would = if job.dry_run { "would have " } else { "" };
+    if figures.files_removed > 0 {
+        let inputs = format!(
+            "{} ({})",
+            plural(figures.files_removed, "file"),
+            size(figures.bytes_removed)
+        );
+        lines.push(format!(
+            "  {would}merged {inputs} into {}",
+            figures.files_added
+        ));
+    }
+    if figures.files_freed > 0 {
+        let files = plural(figures.files_freed, "file");
+        lines.push(format!(
+            "  {would}deleted {files} ({})",
+            size(figures.bytes_freed)
+        ));
+    }
+    if job.invocations > 0 {
+        let invocations = plural(job.invocations, "invocation");
+        lines.push(format!(
+            "  took {:.1} s in {invocations}, for {}",
+            figures.seconds,
+            dollars(figures.usd)
+        ));
+    }
+    lines.extend(notes(job).iter().map(|note| format!("  note: {note}")));
+    lines
+}
+
+fn totals(history: &History) -> Vec<String> {
+    let totals = &history.totals;
+    let figures = &totals.figures;
+    let change = if totals.bytes_saved < 0 {
+        "larger"
+    } else {
+        "smaller"
+    };
+    vec![
+        format!(
+            "{}, of which {} failed, took {:.0} s. Estimated cost: {}.",
+            plural(totals.jobs, "job"),
+            totals.failed_jobs,
+            figures.seconds,
+            dollars(figures.usd)
+        ),
+        format!(
+            "Compaction merged {} into {}, which are {} {change}. Vacuum deleted {} ({}).",
+            plural(figures.files_removed, "file"),
+            figures.files_added,
+            size(totals.bytes_saved.unsigned_abs()),
+            plural(figures.files_freed, "file"),
+            size(figures.bytes_freed)
+        ),
+    ]
+}
+
+pub fn forecast(forecast: &Forecast) -> Vec<String> {
+    let mut lines = Vec::new();
+    if forecast.files_removed > 0 {
+        lines.push(format!(
+            "Had the mode allowed it, compaction would have merged {} ({}) into {}, for {}.",
+            plural(forecast.files_removed, "file"),
+            size(forecast.bytes_removed),
+            forecast.files_added,
+            dollars(forecast.usd)
+        ));
+        lines.push(format!(
+            "If files keep coming at that rate, it would cost {} a month.",
+            dollars(forecast.monthly_usd)
+        ));
+        if forecast.observed_seconds < DAY_SECONDS {
+            lines.push(
+                "That is a rough guess, from under a day of writes. Observe for longer to be sure."
+                    .into(),
+            );
+        }
+    }
+    if forecast.files_freed > 0 {
+        lines.push(format!(
+            "Had the mode allowed it, vacuum would have deleted {} ({}).",
+            plural(forecast.files_freed, "file"),
+            size(forecast.bytes_freed)
+        ));
+    }
+    lines
+}

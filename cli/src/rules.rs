@@ -1,0 +1,224 @@
+//! `rules`, `pause` and `resume`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use dredger_core::Table;
+use dredger_core::internal::{Console, RuleMatches, Rules, RulesFile, decode, match_rules, plural};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::args::{PipelineArgs, RulesAction};
+use crate::{Outcome, Reply, operate};
+
+const TABLES_TO_NAME: usize = 20;
+
+/// A pipeline's rules file, and the folder whose tables it is about.
+struct Target {
+    file: RulesFile,
+    /// `None` before the first `watch`.
+    root: Option<Table>,
+}
+
+impl Target {
+    async fn of(pipeline: &PipelineArgs) -> Outcome<Self> {
+        if let Some(folder) = &pipeline.state {
+            if !folder.is_dir() {
+                let folder = folder.display();
+                return Err(format!(
+                    "{folder}: there is no such folder; check --state, or create it"
+                )
+                .into());
+            }
+            if let Some(file) = RulesFile::before_first_watch(folder).await? {
+                return Ok(Self { file, root: None });
+            }
+        }
+        let console: Console = operate::console(pipeline).await?;
+        Ok(Self {
+            file: console.rules_file(),
+            root: Some(console.root()),
+        })
+    }
+}
+
+/// What checking a file found.
+#[derive(Default, Serialize)]
+struct Check {
+    file: String,
+    paused: bool,
+    rules: Vec<RuleMatches>,
+    warnings: Vec<String>,
+}
+
+pub async fn run(action: Option<RulesAction>, pipeline: &PipelineArgs) -> Outcome {
+    match action.unwrap_or(RulesAction::Show) {
+        RulesAction::Show => show(&Target::of(pipeline).await?.file).await,
+        RulesAction::Check { file, root } => {
+            check(file.as_deref(), root.as_deref(), pipeline).await
+        }
+        RulesAction::Put { file } => put(&file, pipeline).await,
+    }
+}
+
+async fn show(file: &RulesFile) -> Outcome {
+    let url = file.url();
+    let Some(bytes) = file.read().await? else {
+        let line = format!("# There is no {url}, so every table is maintained.");
+        return Reply::new(
+            &json!({"file": url, "text": null, "paused": false}),
+            vec![line],
+            false,
+        );
+    };
+    let text = decode(&bytes).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into_owned());
+    let rules = file.parse(&bytes);
+    let error = rules.as_ref().err().map(ToString::to_string);
+    // Comments, so that the output can be saved, edited and put back.
+    let mut lines: Vec<String> = text
+        .lines()
+        .map(|line| line.replace('\t', "    "))
+        .collect();
+    lines.extend(error.iter().map(|error| format!("# error: {error}")));
+    let paused = rules.is_ok_and(|rules| rules.paused);
+    let report = json!({"file": url, "text": text, "paused": paused, "error": error});
+    Reply::new(&report, lines, error.is_some())
+}
+
+async fn check(path: Option<&Path>, root: Option<&str>, pipeline: &PipelineArgs) -> Outcome {
+    let file = match path {
+        Some(path) => RulesFile::local(path)?,
+        None => Target::of(pipeline).await?.file,
+    };
+    let rules = file.load().await?;
+    let root = match root {
+        Some(root) => Some(Table::open(root).await?),
+        None => {
+            let target = Target::of(pipeline).await;
+            target
+                .map_err(|error| format!("{error}; or name the tables' folder with --root"))?
+                .root
+        }
+    };
+    let check = Check::of(&file, &rules, root.as_ref()).await?;
+    Reply::new(&check, check.lines(), false)
+}
+
+async fn put(path: &Path, pipeline: &PipelineArgs) -> Outcome {
+    let source = RulesFile::local(path)?;
+    let bytes = source.read().await?.unwrap_or_default();
+    let rules = source.parse(&bytes)?;
+    let target = Target::of(pipeline).await?;
+    let mut check = Check::of(&source, &rules, target.root.as_ref()).await?;
+    let old = target.file.load().await.unwrap_or_default();
+    for path in exclusions(&old).difference(&exclusions(&rules)) {
+        check
+            .warnings
+            .push(format!("the exclusion of \"{path}\" has been removed"));
+    }
+    target.file.put(&bytes).await?;
+    if target.file.load().await?.paused && !check.paused {
+        check.paused = true;
+        check
+            .warnings
+            .push("work was paused, and stays so until dredger resume".into());
+    }
+    let mut lines = check.lines();
+    check.file = target.file.url();
+    lines.push(format!("Wrote {}", check.file));
+    Reply::new(&check, lines, false)
+}
+
+fn exclusions(rules: &Rules) -> BTreeSet<&str> {
+    let excluding = rules.iter().filter(|rule| rule.exclude == Some(true));
+    excluding.map(|rule| rule.path()).collect()
+}
+
+pub async fn set_paused(paused: bool, pipeline: &PipelineArgs) -> Outcome {
+    let Target { file, root } = Target::of(pipeline).await?;
+    let changed = file.set_paused(paused).await?;
+    let mut lines = vec![match (paused, changed) {
+        (true, true) => {
+            "Paused. Automatic jobs that have begun will finish, and manual jobs still run.".into()
+        }
+        (true, false) => "Automatic work was paused already.".into(),
+        (false, true) => "Resumed. The next commit or sweep catches up.".into(),
+        (false, false) => "Automatic work was not paused.".to_owned(),
+    }];
+    if changed {
+        lines.push(format!("Wrote {}", file.url()));
+    }
+    let mut warnings = Vec::new();
+    if root.is_none() {
+        warnings.push("no watch has used this --state yet; check the path".into());
+    }
+    if let Err(error) = file.load().await {
+        warnings.push(format!("{error}; no work is done until it is corrected"));
+    }
+    lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
+    let report =
+        json!({"file": file.url(), "paused": paused, "changed": changed, "warnings": warnings});
+    Reply::new(&report, lines, false)
+}
+
+impl Check {
+    async fn of(file: &RulesFile, rules: &Rules, root: Option<&Table>) -> Outcome<Self> {
+        let mut check = Self {
+            file: file.url(),
+            paused: rules.paused,
+            ..Self::default()
+        };
+        let Some(root) = root else {
+            let warning = "no watch has used this --state yet, so no tables were matched; try dredger rules check --root";
+            check.warnings.push(warning.into());
+            return Ok(check);
+        };
+        check.rules = match_rules(root, rules).await?;
+        for rule in check.rules.iter().filter(|rule| rule.tables.is_empty()) {
+            let (path, root) = (&rule.path, root.url());
+            check.warnings.push(format!(
+                "the rule for \"{path}\" matches no table under {root}"
+            ));
+        }
+        Ok(check)
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let pause = if self.paused {
+            ", and pauses all automatic work"
+        } else {
+            ""
+        };
+        let mut lines = vec![format!("{} is valid{pause}.", self.file)];
+        for rule in &self.rules {
+            let verb = match rule.exclude {
+                Some(true) => "excludes",
+                Some(false) => "includes",
+                None => "has settings for",
+            };
+            lines.push(format!(
+                "\"{}\" {verb} {}",
+                rule.path,
+                plural(rule.tables.len(), "table")
+            ));
+            lines.extend(
+                rule.tables
+                    .iter()
+                    .take(TABLES_TO_NAME)
+                    .map(|table| format!("  {table}")),
+            );
+            if rule.tables.len() > TABLES_TO_NAME {
+                lines.push(format!(
+                    "  and {} more, which --json names",
+                    rule.tables.len() - TABLES_TO_NAME
+                ));
+            }
+        }
+        lines.extend(
+            self.warnings
+                .iter()
+                .map(|warning| format!("warning: {warning}")),
+        );
+        lines
+    }
+}

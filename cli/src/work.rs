@@ -1,0 +1,207 @@
+//! `compact`, `vacuum` and `maintain`: on one table or on all under a folder, here or in a pipeline.
+
+use std::sync::Arc;
+
+use dredger_core::internal::{
+    Console, Function, Member, Rules, RulesFile, apply_rule, members, plural,
+};
+use dredger_core::{Options, Table};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::args::RunArgs;
+use crate::{Outcome, Reply, enqueue, operate, render};
+
+/// What to do to each table.
+#[derive(Clone, Copy)]
+pub enum Operation {
+    Compact,
+    Vacuum,
+    Maintain,
+}
+
+impl Operation {
+    pub fn functions(self) -> &'static [Function] {
+        match self {
+            Self::Compact => &[Function::Compact],
+            Self::Vacuum => &[Function::Vacuum],
+            Self::Maintain => &[Function::Compact, Function::Vacuum],
+        }
+    }
+}
+
+pub async fn run(operation: Operation, run: &RunArgs, options: Options) -> Outcome {
+    let console = match run.enqueue {
+        true => Some(operate::console(&run.pipeline).await?),
+        false => None,
+    };
+    if run.wait.is_some()
+        && let Some(console) = &console
+    {
+        console.require_history()?;
+    }
+    let rules = match (&run.rules, &console) {
+        (Some(path), _) => RulesFile::local(path)?.load().await?,
+        // Nobody who names a whole prefix means the tables that the pipeline was told to leave alone.
+        (None, Some(console)) if run.recursive => console.rules_file().load().await?,
+        (None, _) => Rules::default(),
+    };
+    let work = Work {
+        operation,
+        run,
+        options,
+        console,
+        started: Instant::now(),
+    };
+    let place = Table::open(&run.table).await?;
+    if run.recursive {
+        return work.on_all(&place, members(&place, &rules).await?).await;
+    }
+    let begun = work.begin(Member::alone(place, &rules)).await?;
+    work.finish(begun).await
+}
+
+struct Work<'a> {
+    operation: Operation,
+    run: &'a RunArgs,
+    options: Options,
+    /// With `--enqueue`.
+    console: Option<Console>,
+    started: Instant,
+}
+
+/// The work on one table.
+enum Begun {
+    Done(Reply),
+    Enqueued(enqueue::Jobs),
+}
+
+impl Work<'_> {
+    async fn on_all(&self, place: &Table, members: Vec<Member>) -> Outcome {
+        // All the jobs are enqueued before any is waited for, so that they run together.
+        let mut begun = Vec::new();
+        for member in members {
+            begun.push((member.url(), self.begin(member).await));
+        }
+        let mut reports: Vec<Value> = Vec::new();
+        let mut lines = Vec::new();
+        let mut failed = 0;
+        for (table, begun) in begun {
+            let reply = match begun {
+                Ok(begun) => self.finish(begun).await,
+                Err(error) => Err(error),
+            };
+            let reply = reply.or_else(|error| {
+                let report =
+                    json!({"table": table, "outcome": "failed", "error": error.to_string()});
+                Reply::new(&report, vec![format!("Failed: {error}")], true)
+            })?;
+            reports.push(serde_json::from_str(&reply.json)?);
+            lines.extend(reply.lines);
+            failed += usize::from(reply.has_failed);
+        }
+        lines.push(format!(
+            "{} under {}: {failed} failed",
+            plural(reports.len(), "table"),
+            place.url()
+        ));
+        let report = json!({"root": place.url(), "tables": reports, "failed": failed});
+        Reply::new(&report, lines, failed > 0)
+    }
+
+    async fn begin(&self, member: Member) -> Outcome<Begun> {
+        let url = member.url();
+        let skipped = |outcome: &str, reason: String| {
+            let report = json!({"table": url, "outcome": outcome, "reason": reason});
+            Reply::new(&report, vec![format!("Skipped {url}: {reason}")], false).map(Begun::Done)
+        };
+        let (table, rule) = match member {
+            Member::Included(table, rule) => (table, rule),
+            Member::Excluded { rule, .. } => {
+                return skipped("excluded", format!("excluded by the rule for \"{rule}\""));
+            }
+            Member::Paused { .. } => {
+                return skipped("paused", "the rules have paused all work".into());
+            }
+            Member::Unreadable { error, .. } => return Err(error.into()),
+        };
+        let mut options = self.options.clone();
+        if let Some(console) = &self.console {
+            let jobs = enqueue::send(console, self.operation, &url, &options).await?;
+            return Ok(Begun::Enqueued(jobs));
+        }
+        if self.run.recursive {
+            options.time_limit = options
+                .time_limit
+                .map(|all| all.saturating_sub(self.started.elapsed()));
+            if options.time_limit.is_some_and(|left| left.is_zero()) {
+                return skipped(
+                    "out-of-time",
+                    "time ran out before its turn; allow more time".into(),
+                );
+            }
+        }
+        apply_rule(&mut options, rule);
+        self.here(&table, options).await.map(Begun::Done)
+    }
+
+    async fn finish(&self, begun: Begun) -> Outcome {
+        match (begun, self.console.as_ref().zip(self.run.wait)) {
+            (Begun::Done(reply), _) => Ok(reply),
+            (Begun::Enqueued(jobs), Some((console, patience))) => {
+                jobs.wait(console, patience).await
+            }
+            (Begun::Enqueued(jobs), None) => jobs.reply(),
+        }
+    }
+
+    async fn here(&self, table: &Table, mut options: Options) -> Outcome {
+        let _bar = show_progress(&mut options)?;
+        match self.operation {
+            Operation::Compact => {
+                let report = table.compact(&options).await?;
+                Reply::new(
+                    &report,
+                    render::compaction(&report),
+                    !report.failures.is_empty(),
+                )
+            }
+            Operation::Vacuum => {
+                let report = table.vacuum(&options).await?;
+                Reply::new(
+                    &report,
+                    render::vacuum(&report, options.dry_run),
+                    !report.failures.is_empty(),
+                )
+            }
+            Operation::Maintain => {
+                let report = table.maintain(&options).await?;
+                let has_failed =
+                    !report.compact.failures.is_empty() || !report.vacuum.failures.is_empty();
+                Reply::new(
+                    &report,
+                    render::maintenance(&report, options.dry_run),
+                    has_failed,
+                )
+            }
+        }
+    }
+}
+
+/// Draws on standard error, and only if that is a terminal.
+fn show_progress(options: &mut Options) -> Outcome<ProgressBar> {
+    let style =
+        ProgressStyle::with_template("{wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left")?;
+    let bar = ProgressBar::no_length()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
+    let shared = bar.clone();
+    options.progress = Some(Arc::new(move |done, total| {
+        if shared.length() != Some(total) {
+            shared.set_length(total);
+        }
+        shared.set_position(done);
+    }));
+    Ok(bar)
+}

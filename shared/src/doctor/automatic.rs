@@ -1,0 +1,58 @@
+//! Whether a stack or `watch` would work on a table, and if not, why.
+
+use super::diagnosis::Automatic;
+use crate::compact::{Classifier, Hindrance};
+use crate::error::Result;
+use crate::settings::{Place, Rules};
+use crate::table::{Finding, Prepared};
+use crate::vacuum::retention_period;
+
+pub const PAUSED: &str = "paused";
+
+/// All that keeps automatic work from a table, the most decisive first.
+pub fn hindrances(place: &Place, rules: &Rules, prepared: Option<&Prepared>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(rule) = rules.excluded_by(place) {
+        let message = format!("the rule for \"{rule}\" excludes it from automatic work");
+        let remedy = "add a later rule with exclude = false, unless this is meant";
+        findings.push(Finding::new("excluded", message, remedy));
+    }
+    if rules.paused {
+        let message = "the rules have paused all automatic work";
+        findings.push(Finding::new(PAUSED, message, "run dredger resume"));
+    }
+    let Some(prepared) = prepared else {
+        return findings;
+    };
+    let settings = &prepared.settings;
+    if let Some(hindrance) = Hindrance::of(settings, &Classifier::new(prepared, None)) {
+        let code = match hindrance {
+            Hindrance::Disabled | Hindrance::AutoCompactOff => "disabled",
+            Hindrance::NeedsOptIn => "needs-opt-in",
+        };
+        let remedy = "set dredger.enabled=true, or enabled = true in a rule, unless this is meant";
+        findings.push(Finding::new(code, hindrance.describe(settings), remedy));
+    }
+    findings
+}
+
+/// `prepared` is an error if the table is refused, or has a bad setting.
+pub fn automatic_work(hindrances: &[Finding], prepared: &Result<Prepared>) -> Automatic {
+    let refusal = prepared
+        .as_ref()
+        .err()
+        .map(|error| format!("it is refused: {}", error.problem()));
+    let reason = hindrances.first().map(|it| it.message.clone()).or(refusal);
+    let is_ruled_out = hindrances
+        .iter()
+        .any(|it| ["excluded", PAUSED].contains(&it.code));
+    let prepared = prepared.as_ref().ok();
+    let retention = prepared.and_then(|prepared| retention_period(prepared, true).ok());
+    let is_enabled = prepared.is_some_and(|prepared| prepared.settings.enabled);
+    Automatic {
+        compacts: reason.is_none(),
+        vacuums: is_enabled && !is_ruled_out && retention.is_some(),
+        reason,
+        retention_seconds: retention.map(|period| period.as_secs()),
+    }
+}

@@ -1,0 +1,87 @@
+//! A pipeline as its operator reaches it from the command line: a deployed stack, or the state of a `watch`.
+
+mod jobs;
+mod rules_file;
+mod status;
+mod verdict;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use self::jobs::{HistoryQuery, Ticket};
+pub use self::rules_file::RulesFile;
+pub use self::status::{Status, TableStatus};
+use super::context::{Mode, Pipeline};
+use super::watch_state::{Inbox, WatchRecord, local_folder};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::SystemHost;
+use crate::settings::Layers;
+use crate::storage::{Folder, StoreId};
+use crate::table::Table;
+
+/// Reads a pipeline's state, and hands it jobs.
+pub struct Console {
+    pub(super) pipeline: Pipeline,
+    /// `None` if the stack does not say.
+    pub(super) mode: Option<Mode>,
+    /// A stack of the first release keeps none.
+    pub(super) keeps_history: bool,
+    /// Why nothing is being counted or compacted, if the `watch` is not running.
+    pub(super) why_stopped: Option<String>,
+}
+
+impl Console {
+    /// For the `watch` that was given `--state` with this folder.
+    pub async fn of_watch(folder: &Path) -> Result<Self> {
+        let state = local_folder(folder)?;
+        let Some(watch) = WatchRecord::load(&state).await? else {
+            return Err(
+                Error::refused("no watch of this release has kept its state here")
+                    .with_remedy("check the path, or run dredger watch with this --state")
+                    .about(folder.display()),
+            );
+        };
+        let data = Folder::open(&watch.root).await?;
+        let inbox = Arc::new(Inbox(state.clone()));
+        let mut pipeline = Pipeline::new(data, state, inbox, Arc::new(SystemHost), watch.mode);
+        pipeline.layers = watch.layers.clone();
+        if let Some(path) = &watch.rules {
+            pipeline.read_rules_from(path)?;
+        }
+        Ok(Self {
+            mode: Some(watch.mode),
+            keeps_history: true,
+            why_stopped: watch.why_stopped(pipeline.host.now()),
+            pipeline,
+        })
+    }
+
+    /// The folder that holds the tables.
+    pub fn root(&self) -> Table {
+        self.pipeline.catalog.open(&self.pipeline.data.prefix)
+    }
+
+    /// The settings that the pipeline was started with.
+    pub fn layers(&self) -> &Layers {
+        &self.pipeline.layers
+    }
+
+    pub fn rules_file(&self) -> RulesFile {
+        RulesFile {
+            store: self.pipeline.rules_store.clone(),
+            key: self.pipeline.rules_key.clone(),
+        }
+    }
+
+    /// The table that a user means by `location`, which must be one of the pipeline's. It need not exist.
+    async fn table_at(&self, location: &str) -> Result<Table> {
+        let url = if StoreId::split_url(location.trim()).is_some() {
+            location.trim().to_owned()
+        } else {
+            let folder = Folder::open(location).await;
+            folder.or_else(|_| local_folder(Path::new(location)))?.url()
+        };
+        let table = self.pipeline.table_named(&url);
+        table.map_err(|error| error.with_kind(ErrorKind::Refused))
+    }
+}
