@@ -12,6 +12,7 @@ pub const RULES_BYTES: u64 = MIB;
 pub const LEDGER_BYTES: u64 = 64 * MIB;
 pub const COMMIT_BYTES: u64 = 2 * GIB;
 pub const ACTION_BYTES: u64 = 32 * MIB;
+pub const MANIFEST_BYTES: u64 = 256 * MIB;
 pub const FOOTER_BYTES: u64 = 64 * MIB;
 pub const PAGE_BYTES: u64 = 256 * MIB;
 pub const DELETION_VECTOR_BYTES: u64 = 128 * MIB;

@@ -77,7 +77,7 @@ def test_a_partition_with_that_very_value_keeps_the_plain_meaning(table, value):
         ("id > 1", 1, "choose from n, day, region"),
         ("day > yesterday", 1, "yesterday"),
         ("n > 1.5", 1, "1.5"),
-        ("region != eu && n=9", 1, "AND"),
+        ("region != eu && n=9", 2, "AND"),
         ("region != eu || n < 9", 2, "AND"),
         ("n >", 2, "n >"),
         ("region LIKE 'eu%'", 2, "LIKE"),

@@ -15,7 +15,6 @@ from support.readers import assert_same_rows
 READERS = {f"{release} {way}": getattr(release, way) for release in RELEASES for way in ("query", "scan")}
 # Its INT96 timestamps of the year 9999 overflow in these readers, which return other dates and no error.
 MISREAD = "table_with_edge_timestamps"
-UPKEEP_ONLY = ("--auto", "--min-files", "1000", "--cold-after", "36500d")
 
 
 @functools.cache
@@ -91,7 +90,7 @@ def test_our_checkpoint_of_the_files_as_we_found_them(name, tmp_path):
     table = writable_copy(name, tmp_path)
     log.make_checkpoint_due(table)
 
-    done = cli.report("maintain", table, *UPKEEP_ONLY, *cli.NO_RETENTION)
+    done = cli.report("maintain", table, *cli.UPKEEP_ONLY, *cli.NO_RETENTION)
 
     assert (done["compact"]["commits"], done["log"]["checkpoint"]) == (0, log.latest_version(table))
     log.drop_log_before(table, log.latest_version(table))

@@ -54,7 +54,7 @@ def test_readers_load_our_checkpoint_of_the_files_as_we_found_them(name, tmp_pat
     before = read(table)
     log.make_checkpoint_due(table)
 
-    done = cli.report("maintain", table, "--auto", "--min-files", "1000", "--cold-after", "36500d", *cli.NO_RETENTION)
+    done = cli.report("maintain", table, *cli.UPKEEP_ONLY, *cli.NO_RETENTION)
 
     assert (done["compact"]["commits"], done["log"]["checkpoint"]) == (0, log.latest_version(table))
     log.drop_log_before(table, log.latest_version(table))

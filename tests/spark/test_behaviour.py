@@ -169,3 +169,18 @@ def test_what_cannot_be_done_safely_is_refused(spark, tmp_path, properties, name
         assert named in cli.report(*command, table, status=1)["error"].lower()
 
     assert log.contents(table) == untouched
+
+
+def test_vacuum_keeps_the_files_of_manifests_that_spark_generated(spark, tmp_path):
+    name = name_of(table := tmp_path / "t")
+    spark.sql(f"create table {name} (id int, p string) using delta partitioned by (p)")
+    for number in range(2):
+        spark.sql(f"insert into {name} values ({number}, 'a b:c/d%25+=#'), ({number}, null)")
+    spark.sql(f"generate symlink_format_manifest for table {name}")
+    cli.run("compact", table)
+
+    assert cli.report("vacuum", table, *cli.NO_RETENTION)["files_deleted"] == 0
+
+    spark.sql(f"generate symlink_format_manifest for table {name}")
+    done = cli.report("vacuum", table, *cli.NO_RETENTION)
+    assert (len(list(table.rglob("*.parquet"))), done["warnings"]) == (2, [])

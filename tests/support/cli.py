@@ -19,6 +19,8 @@ Env = Mapping[str, str] | None
 
 # Lets vacuum delete whatever has been removed from the table, however recently.
 NO_RETENTION = ("--retain", "0h", "--allow-short-retention")
+# Makes `maintain` rewrite no file.
+UPKEEP_ONLY = ("--auto", "--min-files", "1000", "--cold-after", "36500d", "--max-deleted", "none")
 
 
 def environment(extra: Env = None) -> dict[str, str]:

@@ -100,8 +100,8 @@ pub trait Retention: Send + Sync {
     /// Every version from this one on can still be read after the vacuum.
     fn oldest_readable_version(&self) -> u64;
 
-    /// What the user must be told, if the cutoff relies on a commit that may still be overwritten.
-    fn overwrite_warning(&self) -> Option<String>;
+    /// What the user must be told, as when the cutoff relies on a commit that may still be overwritten.
+    fn warnings(&self) -> Vec<String>;
 
     /// What the untracked file at `key` seems to be.
     fn appearance(&self, key: &str) -> Appearance;

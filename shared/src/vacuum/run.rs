@@ -96,7 +96,7 @@ impl Vacuum {
             .retention(table, &prepared.settings, request)
             .await?;
         report.oldest_readable_version = Some(retention.oldest_readable_version());
-        report.warnings.extend(retention.overwrite_warning());
+        report.warnings.extend(retention.warnings());
 
         let ending = self
             .delete_files(table, &mut *retention, cutoffs, report, deadline)

@@ -2,6 +2,7 @@
 
 mod census;
 mod cleanup;
+mod manifests;
 mod progress;
 mod references;
 mod retention;

@@ -10,12 +10,13 @@
 //! 2. all that any recent commit mentions, change data too. Every such commit is read, and a gap is
 //!    an error.
 //!
-//! Two more kinds are kept as a precaution:
+//! Three more kinds are kept as a precaution:
 //!
 //! 3. those that an old commit removed with a `deletionTimestamp` after the cutoff, because other
 //!    engines go by that date;
 //! 4. those live in the latest snapshot, because readers go by the latest checkpoint even if it
-//!    rests on a commit that has since been overwritten.
+//!    rests on a commit that has since been overwritten;
+//! 5. those that a symlink manifest names, because its readers know nothing of the log.
 //!
 //! A *tombstone* is a `remove` action that a snapshot still holds. Checkpoints drop them after a
 //! while, so 1 and 2 do not depend on them. If the log no longer reaches the cutoff, the oldest
@@ -31,6 +32,7 @@
 
 use std::ops::Range;
 
+use super::manifests::keep_named_files;
 use super::progress::read_last_vacuumed;
 use crate::error::{Error, Result};
 use crate::formats::delta::actions::{Action, DeletionVector, Remove};
@@ -61,6 +63,8 @@ pub struct References {
     pub last_vacuumed: Option<u64>,
     /// The first old commit that may still be overwritten. Only a manual vacuum can have one.
     pub overwritable_old_version: Option<u64>,
+    /// The key of a symlink manifest that keeps a file which no retained version needs.
+    pub stale_manifest: Option<String>,
 }
 
 /// The version after `version`, where `None` comes before the first.
@@ -119,6 +123,7 @@ impl References {
             last_vacuumed,
             overwritable_old_version: first_overwritable
                 .filter(|version| Some(*version) <= version_at_cutoff),
+            stale_manifest: None,
         };
         let first_recent = version_after(version_at_cutoff);
 
@@ -146,6 +151,12 @@ impl References {
         references
             .read_old_commits(&commits_in(&history, first_unvacuumed..first_recent))
             .await?;
+
+        references.stale_manifest = keep_named_files(table, &mut references.files).await?;
+        if references.stale_manifest.is_some() {
+            // A later lite vacuum must find those files again.
+            references.expired_through = None;
+        }
         Ok(references)
     }
 

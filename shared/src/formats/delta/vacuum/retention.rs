@@ -63,6 +63,25 @@ impl DeltaRetention {
         })
     }
 
+    fn overwrite_warning(&self) -> Option<String> {
+        let version = self.references.overwritable_old_version?;
+        Some(format!(
+            "the retention does not keep the files that Dredger's commit {version} replaced, so their rows are lost if \
+             a writer without conditional PUT overwrites that commit; retain two days, or if there is no such writer, \
+             set writers=conditional"
+        ))
+    }
+
+    fn manifest_warning(&self) -> Option<String> {
+        let manifest = self
+            .table
+            .relative(self.references.stale_manifest.as_ref()?);
+        Some(format!(
+            "{manifest} is out of date, and the files that it names are kept for its readers; generate the \
+             manifests again, or delete them"
+        ))
+    }
+
     /// As in Spark, a name that starts with `_` or `.` hides a file or a whole folder.
     fn is_hidden(&self, relative: &str) -> bool {
         let is_visible = |name: &str| {
@@ -110,13 +129,9 @@ impl Retention for DeltaRetention {
         self.references.oldest_readable_version
     }
 
-    fn overwrite_warning(&self) -> Option<String> {
-        let version = self.references.overwritable_old_version?;
-        Some(format!(
-            "the retention does not keep the files that Dredger's commit {version} replaced, so their rows are lost if \
-             a writer without conditional PUT overwrites that commit; retain two days, or if there is no such writer, \
-             set writers=conditional"
-        ))
+    fn warnings(&self) -> Vec<String> {
+        let warnings = [self.overwrite_warning(), self.manifest_warning()];
+        warnings.into_iter().flatten().collect()
     }
 
     fn appearance(&self, key: &str) -> Appearance {
