@@ -53,3 +53,15 @@ def test_a_bare_fraction_is_refused_with_the_cause(table):
     message = cli.run("compact", with_deleted_rows(table, 500), *AUTOMATIC, "--max-deleted", "0.2", status=2).stderr
     assert "max-deleted" in message and "0.2" in message and "a fraction or a percentage" in message
     assert log.our_versions(table) == []
+
+
+@pytest.mark.parametrize(("files", "has_deleted_row", "files_left"), [(22, True, 44), (23, True, 2), (23, False, 46)])
+def test_tiers_that_merges_fill_together_do_not_wait_until_each_is_full(table, files, has_deleted_row, files_left):
+    tables.small_files(table, files, features=["deletionVectors"])
+    larger = tables.append(table, tables.events(files, rows=2_000, first_id=1_000))
+    if has_deleted_row:
+        tables.delete_rows(table, larger[0], [0])
+
+    cli.run("compact", table, "--auto")
+
+    assert len(log.live_files(table)) == files_left

@@ -1,4 +1,4 @@
-//! Prices a plan. The speeds are fitted to the benchmark's four flat tables; `docs/benchmarks.md` checks them on others.
+//! Prices a plan. The speeds are fitted to the benchmark's tables; `docs/benchmarks.md` shows how well.
 
 use super::backlog::backlogs_of;
 use super::clustering::Skipping;
@@ -14,7 +14,7 @@ use crate::text::plural;
 const FIXED_SECONDS: f64 = 0.02;
 const CORE_SECONDS_PER_FILE: f64 = 60e-6;
 const CORE_SECONDS_PER_COLUMN_CHUNK: f64 = 3e-6;
-const MERGE_MIB_PER_CORE_SECOND: f64 = 110.0;
+const MERGE_MIB_PER_CORE_SECOND: f64 = 70.0;
 const SORT_MIB_PER_CORE_SECOND: f64 = 25.0;
 const VORDER_MIB_PER_CORE_SECOND: f64 = 15.0;
 /// Sorted runs are spilled decoded.

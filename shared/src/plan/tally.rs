@@ -28,6 +28,9 @@ pub struct Tally {
     /// Files that are over `max-deleted`.
     #[serde(default, skip_serializing_if = "is_zero")]
     to_purge: u64,
+    /// Waiting files that have deleted rows, which shows that rows are being changed here.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    changed: u64,
     /// The widest tolerance that the overlap of its ordered files passes. Only a snapshot can show it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overlap: Option<Tolerance>,
@@ -43,6 +46,7 @@ impl Tally {
             let Count(files, bytes) = self.classes.entry(size_class(file.size)).or_default();
             *files = files.saturating_add(1);
             *bytes = bytes.saturating_add(file.size);
+            self.changed = self.changed.saturating_add((file.deleted_rows > 0).into());
         }
         self.unfinished = self.unfinished.saturating_add(file.is_unfinished().into());
         self.to_purge = self.to_purge.saturating_add(policy.must_purge(file).into());
@@ -60,6 +64,7 @@ impl Tally {
                 }
                 _ => return false,
             }
+            self.changed = self.changed.saturating_sub((file.deleted_rows > 0).into());
         }
         let left = self.unfinished.checked_sub(file.is_unfinished().into());
         self.unfinished = left.unwrap_or_default();
@@ -87,15 +92,29 @@ impl Tally {
         self.total(0..=u8::MAX).1
     }
 
-    /// The tiers that hold `min_files` files or enough bytes for a full file, smallest first and disjoint.
+    /// How many files make a tier due. A MERGE writes files of several sizes, and so fills several tiers at
+    /// once. The partition must not have to hold `min_files` of each. A stream of appends fills its tiers in
+    /// turn, and merging those early would rewrite more.
+    fn files_for_a_merge(&self, policy: &Policy) -> u64 {
+        let usual = policy.min_files as u64;
+        let half = usual.div_ceil(2);
+        let is_crowded = self.changed > 0 && self.files() >= usual.saturating_add(half);
+        if is_crowded {
+            half.max(2)
+        } else {
+            usual.max(2)
+        }
+    }
+
+    /// The tiers that hold enough files, or enough bytes for a full file, smallest first and disjoint.
     pub fn due_tiers(&self, policy: &Policy) -> Vec<RangeInclusive<u8>> {
+        let enough_files = self.files_for_a_merge(policy);
         let mut due: Vec<RangeInclusive<u8>> = Vec::new();
         for &class in self.classes.keys() {
             let tier = class..=class.saturating_add(CLASSES_PER_TIER - 1);
             let Count(files, bytes) = self.total(tier.clone());
             let is_taken = due.last().is_some_and(|last| last.contains(&class));
-            if !is_taken && (files >= policy.min_files.max(2) as u64 || bytes >= policy.target_size)
-            {
+            if !is_taken && (files >= enough_files || bytes >= policy.target_size) {
                 due.push(tier);
             }
         }
