@@ -265,6 +265,7 @@ fn duration(text: &str) -> Result<Duration, String> {
     parse::duration(text).map_err(|expected| format!("expected {expected}"))
 }
 
+#[expect(clippy::disallowed_methods, reason = "no simulation parses flags")]
 fn since(text: &str) -> Result<Since, String> {
     match parse::since(text) {
         Ok(Since::At(time)) if time > Time::from(SystemTime::now()) => {
