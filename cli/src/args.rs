@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
 use dredger_core::internal::parse::Since;
-use dredger_core::internal::{Mode, SETTINGS, Setting, Time, check_condition, parse};
+use dredger_core::internal::{Layers, Mode, SETTINGS, Setting, Time, check_condition, parse};
 use dredger_core::{Options, Overrides};
 
 /// Keeps Delta Lake tables fast and small, with no cluster.
@@ -309,6 +309,17 @@ impl RunArgs {
 pub struct SettingArgs(Vec<(&'static str, String)>);
 
 impl SettingArgs {
+    /// These flags, over the defaults that the environment gives.
+    pub fn layers(&self) -> dredger_core::Result<Layers> {
+        let mut layers = Layers {
+            defaults: Overrides::from_env()?,
+            ..Layers::default()
+        };
+        self.add_to(&mut layers.flags)?;
+        Ok(layers)
+    }
+
+    /// Sets each flag that was given.
     pub fn add_to(&self, overrides: &mut Overrides) -> dredger_core::Result<()> {
         self.0
             .iter()

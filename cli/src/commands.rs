@@ -1,7 +1,6 @@
 //! From a parsed command to the core.
 
-use dredger_core::Overrides;
-use dredger_core::internal::{Layers, WatchOptions, Watcher, plural};
+use dredger_core::internal::{WatchOptions, Watcher, plural};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::prelude::*;
@@ -69,11 +68,7 @@ async fn watch(arguments: WatchArgs) -> Outcome {
     tracing_subscriber::registry().with(lines).with(ours).init();
 
     let scratch = tempfile::tempdir()?;
-    let mut layers = Layers {
-        defaults: Overrides::from_env()?,
-        ..Layers::default()
-    };
-    arguments.settings.add_to(&mut layers.flags)?;
+    let layers = arguments.settings.layers()?;
     let options = WatchOptions {
         state: arguments.state.unwrap_or_else(|| scratch.path().into()),
         rules: arguments.rules,

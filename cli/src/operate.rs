@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::Path;
 
-use dredger_core::internal::{Checkup, Console, HistoryQuery, Layers, Rules, RulesFile, Visited};
-use dredger_core::{Overrides, Table, internal};
+use dredger_core::internal::{Checkup, Console, HistoryQuery, Rules, RulesFile, Visited};
+use dredger_core::{Table, internal};
 
 use crate::args::{DoctorArgs, HistoryArgs, PipelineArgs, UndeleteArgs};
 use crate::{Outcome, Reply, aws, html, render};
@@ -44,14 +44,14 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
         (None, Some(name)) => Some(aws::find_stack(name).await?),
         (None, None) => None,
     };
-    let mut layers = match &console {
-        Some(console) => console.layers().clone(),
-        None => Layers {
-            defaults: Overrides::from_env()?,
-            ..Layers::default()
-        },
+    let layers = match &console {
+        Some(console) => {
+            let mut layers = console.layers().clone();
+            arguments.settings.add_to(&mut layers.flags)?;
+            layers
+        }
+        None => arguments.settings.layers()?,
     };
-    arguments.settings.add_to(&mut layers.flags)?;
     let rules_file = match &arguments.rules {
         Some(path) => Some(RulesFile::local(path)?),
         None => console.as_ref().map(Console::rules_file),

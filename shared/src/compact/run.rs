@@ -133,8 +133,9 @@ impl RunningCompaction<'_> {
         self.report.reason = Some(self.why_idle(&plan, settings));
         let hindrance = Hindrance::of(settings, &classifier);
         if let Some(hindrance) = hindrance.filter(|_| self.task.trigger.is_automatic()) {
-            self.report.reason = Some(hindrance.describe(settings));
-            self.report.warnings.push(hindrance.describe(settings));
+            let reason = hindrance.describe(settings);
+            self.report.warnings.push(reason.clone());
+            self.report.reason = Some(reason);
             plan = Plan::default();
         }
         self.report.files_remaining =

@@ -155,7 +155,7 @@ impl ExpirySearch {
         if listed.unproven_files > 0 {
             deleter.report.warnings.push(format!(
                 "kept {}, because the log does not reach back to the start of the retention; raise {}",
- plural(listed.unproven_files, "untracked file"),
+                plural(listed.unproven_files, "untracked file"),
                 table.format.properties().metadata_retention
             ));
         }
