@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: Dredger compacts and vacuums the Delta Lake tables in an existing S3 bucket.
+Description: Dredger compacts and vacuums the Delta Lake tables in existing S3 buckets.
 
 Parameters:
   DataBucket:
@@ -19,6 +19,20 @@ Parameters:
     Type: String
     Description: What Dredger may do. In observe mode it only reports, and has no permission to write to the bucket.
     AllowedValues: [observe, compact, compact-and-vacuum]
+
+  # Up to four more buckets, each as DataBucket, DataPrefix and KmsKeyArn describe the first.
+  DataBucket2: {Type: String, Default: "", AllowedPattern: '((?!.*--x-s3$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?', Description: Another bucket's name.}
+  DataPrefix2: {Type: String, Default: "", AllowedPattern: '([\w.-]+(=[\w.-]+)?(/|$))*', Description: The folder of DataBucket2 that holds the tables.}
+  KmsKeyArn2: {Type: String, Default: "", AllowedPattern: '(arn:[^:]+:kms:.+:key/.+)?', Description: The key that DataBucket2 encrypts with.}
+  DataBucket3: {Type: String, Default: "", AllowedPattern: '((?!.*--x-s3$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?', Description: Another bucket's name.}
+  DataPrefix3: {Type: String, Default: "", AllowedPattern: '([\w.-]+(=[\w.-]+)?(/|$))*', Description: The folder of DataBucket3 that holds the tables.}
+  KmsKeyArn3: {Type: String, Default: "", AllowedPattern: '(arn:[^:]+:kms:.+:key/.+)?', Description: The key that DataBucket3 encrypts with.}
+  DataBucket4: {Type: String, Default: "", AllowedPattern: '((?!.*--x-s3$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?', Description: Another bucket's name.}
+  DataPrefix4: {Type: String, Default: "", AllowedPattern: '([\w.-]+(=[\w.-]+)?(/|$))*', Description: The folder of DataBucket4 that holds the tables.}
+  KmsKeyArn4: {Type: String, Default: "", AllowedPattern: '(arn:[^:]+:kms:.+:key/.+)?', Description: The key that DataBucket4 encrypts with.}
+  DataBucket5: {Type: String, Default: "", AllowedPattern: '((?!.*--x-s3$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?', Description: Another bucket's name.}
+  DataPrefix5: {Type: String, Default: "", AllowedPattern: '([\w.-]+(=[\w.-]+)?(/|$))*', Description: The folder of DataBucket5 that holds the tables.}
+  KmsKeyArn5: {Type: String, Default: "", AllowedPattern: '(arn:[^:]+:kms:.+:key/.+)?', Description: The key that DataBucket5 encrypts with.}
 
   EventsEnabled:
     Type: String
@@ -82,10 +96,15 @@ Parameters:
     Description: The customer managed key that the bucket encrypts with, if any.
     AllowedPattern: '(arn:[^:]+:kms:.+:key/.+)?'
     ConstraintDescription: must be a key's ARN, not an alias
+  LockEnabled:
+    Type: String
+    Default: "false"
+    Description: Whether to grant the use of the DynamoDB table in DefaultLockTable, for tables that set writers=dynamodb.
+    AllowedValues: ["true", "false"]
   SubnetIds:
     Type: String
     Default: ""
-    Description: Subnets to run in, between commas. They need a route to S3 and SQS.
+    Description: Subnets to run in, between commas. They need a route to S3 and SQS, and for a lock to DynamoDB.
     AllowedPattern: '(subnet-\w+(,subnet-\w+)*)?'
   SecurityGroupIds:
     Type: String
@@ -136,7 +155,11 @@ Parameters:
   DefaultRetain: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: How long vacuum keeps removed files (7d).}
   DefaultAllowShortRetention: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Consent to a retention that can break readers (false).}
   DefaultLogUpkeep: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Write checkpoints and trim the Delta log (true).}
-  DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i)(any|conditional)?', Description: Set to conditional if every writer uses conditional PUT (any).}
+  DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i:any|conditional)?|dynamodb', Description: Set to conditional if every writer uses conditional PUT or to dynamodb to join their lock (any).}
+  DefaultLockTable: {Type: String, Default: "", AllowedPattern: '([\w.-]{3,255})?', Description: The name of the writers' DynamoDB table (delta_log).}
+  DefaultLockRegion: {Type: String, Default: "", AllowedPattern: '([a-z]+(-[a-z0-9]+)+)?', Description: The region of that table (the stack's).}
+  DefaultLockScheme: {Type: String, Default: "", AllowedPattern: '(?i)(s3|s3a|s3n)?', Description: The scheme of a table's URL in the lock (s3).}
+  DefaultCrossCheck: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Have a second reader confirm what is deleted (true).}
 
 Rules:
   SubnetsNeedSecurityGroups:
@@ -149,6 +172,18 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref SubnetIds, ""]]
         AssertDescription: SecurityGroupIds needs SubnetIds.
+  Prefix2NeedsItsBucket:
+    RuleCondition: !Not [!Equals [!Ref DataPrefix2, ""]]
+    Assertions: [{Assert: !Not [!Equals [!Ref DataBucket2, ""]], AssertDescription: DataPrefix2 needs DataBucket2.}]
+  Prefix3NeedsItsBucket:
+    RuleCondition: !Not [!Equals [!Ref DataPrefix3, ""]]
+    Assertions: [{Assert: !Not [!Equals [!Ref DataBucket3, ""]], AssertDescription: DataPrefix3 needs DataBucket3.}]
+  Prefix4NeedsItsBucket:
+    RuleCondition: !Not [!Equals [!Ref DataPrefix4, ""]]
+    Assertions: [{Assert: !Not [!Equals [!Ref DataBucket4, ""]], AssertDescription: DataPrefix4 needs DataBucket4.}]
+  Prefix5NeedsItsBucket:
+    RuleCondition: !Not [!Equals [!Ref DataPrefix5, ""]]
+    Assertions: [{Assert: !Not [!Equals [!Ref DataBucket5, ""]], AssertDescription: DataPrefix5 needs DataBucket5.}]
 
 Conditions:
   MayCompact: !Not [!Equals [!Ref Mode, observe]]
@@ -160,6 +195,24 @@ Conditions:
   HasVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasLock: !Or [!Equals [!Ref LockEnabled, "true"], !Equals [!Ref DefaultWriters, dynamodb]]
+  MayCompactWithLock: !And [!Condition MayCompact, !Condition HasLock]
+  MayVacuumWithLock: !And [!Condition MayVacuum, !Condition HasLock]
+  HasLockTable: !Not [!Equals [!Ref DefaultLockTable, ""]]
+  HasLockRegion: !Not [!Equals [!Ref DefaultLockRegion, ""]]
+  HasBucket2: !Not [!Equals [!Ref DataBucket2, ""]]
+  HasPrefix2: !Not [!Equals [!Ref DataPrefix2, ""]]
+  HasKey2: !Not [!Equals [!Ref KmsKeyArn2, ""]]
+  HasBucket3: !Not [!Equals [!Ref DataBucket3, ""]]
+  HasPrefix3: !Not [!Equals [!Ref DataPrefix3, ""]]
+  HasKey3: !Not [!Equals [!Ref KmsKeyArn3, ""]]
+  HasBucket4: !Not [!Equals [!Ref DataBucket4, ""]]
+  HasPrefix4: !Not [!Equals [!Ref DataPrefix4, ""]]
+  HasKey4: !Not [!Equals [!Ref KmsKeyArn4, ""]]
+  HasBucket5: !Not [!Equals [!Ref DataBucket5, ""]]
+  HasPrefix5: !Not [!Equals [!Ref DataPrefix5, ""]]
+  HasKey5: !Not [!Equals [!Ref KmsKeyArn5, ""]]
+  HasAnyKey: !Or [!Condition HasKey, !Condition HasKey2, !Condition HasKey3, !Condition HasKey4, !Condition HasKey5]
 
 Globals:
   Function:
@@ -185,6 +238,18 @@ Globals:
         DREDGER_PREFIX: !Ref DataPrefix
         DREDGER_STATE_BUCKET: !Ref StateBucket
         DREDGER_KMS_KEY: !Ref KmsKeyArn
+        DREDGER_BUCKET_2: !Ref DataBucket2
+        DREDGER_PREFIX_2: !Ref DataPrefix2
+        DREDGER_KMS_KEY_2: !Ref KmsKeyArn2
+        DREDGER_BUCKET_3: !Ref DataBucket3
+        DREDGER_PREFIX_3: !Ref DataPrefix3
+        DREDGER_KMS_KEY_3: !Ref KmsKeyArn3
+        DREDGER_BUCKET_4: !Ref DataBucket4
+        DREDGER_PREFIX_4: !Ref DataPrefix4
+        DREDGER_KMS_KEY_4: !Ref KmsKeyArn4
+        DREDGER_BUCKET_5: !Ref DataBucket5
+        DREDGER_PREFIX_5: !Ref DataPrefix5
+        DREDGER_KMS_KEY_5: !Ref KmsKeyArn5
         DREDGER_COUNT_QUEUE_URL: !Ref CountQueue
         DREDGER_SWEEP_QUEUE_URL: !Ref SweepQueue
         DREDGER_COMPACT_QUEUE_URL: !Ref CompactQueue
@@ -208,6 +273,10 @@ Globals:
         DREDGER_ALLOW_SHORT_RETENTION: !Ref DefaultAllowShortRetention
         DREDGER_LOG_UPKEEP: !Ref DefaultLogUpkeep
         DREDGER_WRITERS: !Ref DefaultWriters
+        DREDGER_LOCK_TABLE: !Ref DefaultLockTable
+        DREDGER_LOCK_REGION: !Ref DefaultLockRegion
+        DREDGER_LOCK_SCHEME: !Ref DefaultLockScheme
+        DREDGER_CROSS_CHECK: !Ref DefaultCrossCheck
 
 Resources:
   # Functions. Each is built from the root of the workspace, so the four share one build of the dependencies.
@@ -314,6 +383,66 @@ Resources:
       Targets:
         - {Id: count, Arn: !GetAtt CountQueue.Arn}
 
+  CommitRule2:
+    Type: AWS::Events::Rule
+    Condition: HasBucket2
+    Properties:
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket2]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix2, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix2}/*_delta_log/0*.json"]]]], "*_delta_log/0*.json"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
+  CommitRule3:
+    Type: AWS::Events::Rule
+    Condition: HasBucket3
+    Properties:
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket3]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix3, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix3}/*_delta_log/0*.json"]]]], "*_delta_log/0*.json"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
+  CommitRule4:
+    Type: AWS::Events::Rule
+    Condition: HasBucket4
+    Properties:
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket4]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix4, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix4}/*_delta_log/0*.json"]]]], "*_delta_log/0*.json"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
+  CommitRule5:
+    Type: AWS::Events::Rule
+    Condition: HasBucket5
+    Properties:
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket5]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix5, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix5}/*_delta_log/0*.json"]]]], "*_delta_log/0*.json"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
   CountQueuePolicy:
     Type: AWS::SQS::QueuePolicy
     Properties:
@@ -326,14 +455,26 @@ Resources:
             Action: sqs:SendMessage
             Resource: !GetAtt CountQueue.Arn
             Condition:
-              ArnEquals: {aws:SourceArn: !GetAtt CommitRule.Arn}
+              ArnEquals:
+                aws:SourceArn:
+                  - !GetAtt CommitRule.Arn
+                  - !If [HasBucket2, !GetAtt CommitRule2.Arn, !Ref AWS::NoValue]
+                  - !If [HasBucket3, !GetAtt CommitRule3.Arn, !Ref AWS::NoValue]
+                  - !If [HasBucket4, !GetAtt CommitRule4.Arn, !Ref AWS::NoValue]
+                  - !If [HasBucket5, !GetAtt CommitRule5.Arn, !Ref AWS::NoValue]
           # For a bucket that notifies the queue itself.
           - Effect: Allow
             Principal: {Service: s3.amazonaws.com}
             Action: sqs:SendMessage
             Resource: !GetAtt CountQueue.Arn
             Condition:
-              ArnEquals: {aws:SourceArn: !Sub "arn:${AWS::Partition}:s3:::${DataBucket}"}
+              ArnEquals:
+                aws:SourceArn:
+                  - !Sub "arn:${AWS::Partition}:s3:::${DataBucket}"
+                  - !If [HasBucket2, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}", !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}", !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}", !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}", !Ref AWS::NoValue]
               StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
 
   # Queues. A visibility timeout must cover the function's. Those of the long functions are barely longer,
@@ -429,7 +570,7 @@ Resources:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}
       RetentionInDays: !Ref LogRetentionDays
 
-  # Roles
+  # Roles. Each grant on data has a line for each bucket.
 
   SharedPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -441,11 +582,21 @@ Resources:
           # Not narrowed to the prefix: a missing key answers 403 instead of 404 unless the caller may list the bucket.
           - Effect: Allow
             Action: s3:ListBucket
-            Resource: [!Sub "arn:${AWS::Partition}:s3:::${DataBucket}", !GetAtt StateBucket.Arn]
+            Resource:
+              - !GetAtt StateBucket.Arn
+              - !Sub "arn:${AWS::Partition}:s3:::${DataBucket}"
+              - !If [HasBucket2, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}", !Ref AWS::NoValue]
+              - !If [HasBucket3, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}", !Ref AWS::NoValue]
+              - !If [HasBucket4, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}", !Ref AWS::NoValue]
+              - !If [HasBucket5, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}", !Ref AWS::NoValue]
           - Effect: Allow
             Action: s3:GetObject
             Resource:
               - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*"]]
+              - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*"]], !Ref AWS::NoValue]
+              - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*"]], !Ref AWS::NoValue]
+              - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*"]], !Ref AWS::NoValue]
+              - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*"]], !Ref AWS::NoValue]
               - !Sub ${StateBucket.Arn}/*
           - Effect: Allow
             Action: s3:PutObject
@@ -454,10 +605,15 @@ Resources:
             Action: [logs:CreateLogStream, logs:PutLogEvents]
             Resource: !GetAtt LogGroup.Arn
           - !If
-            - HasKey
+            - HasAnyKey
             - Effect: Allow
               Action: !If [MayCompact, [kms:Decrypt, kms:GenerateDataKey], [kms:Decrypt]]
-              Resource: !Ref KmsKeyArn
+              Resource:
+                - !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+                - !If [HasKey2, !Ref KmsKeyArn2, !Ref AWS::NoValue]
+                - !If [HasKey3, !Ref KmsKeyArn3, !Ref AWS::NoValue]
+                - !If [HasKey4, !Ref KmsKeyArn4, !Ref AWS::NoValue]
+                - !If [HasKey5, !Ref KmsKeyArn5, !Ref AWS::NoValue]
               Condition:
                 StringLike: {kms:ViaService: !Sub "s3.${AWS::Region}.amazonaws.com*"}
             - !Ref AWS::NoValue
@@ -474,6 +630,85 @@ Resources:
                 - ec2:UnassignPrivateIpAddresses
               Resource: "*"
             - !Ref AWS::NoValue
+
+  LockReadPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Reading the writers' lock, which is also how one that was not declared is found.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: !Sub
+              - arn:${AWS::Partition}:dynamodb:${Region}:${AWS::AccountId}:table/${Name}
+              - Region: !If [HasLockRegion, !Ref DefaultLockRegion, !Ref AWS::Region]
+                Name: !If [HasLockTable, !Ref DefaultLockTable, delta_log]
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys:
+                  - !Sub "s3*://${DataBucket}*"
+                  - !If [HasBucket2, !Sub "s3*://${DataBucket2}*", !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Sub "s3*://${DataBucket3}*", !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Sub "s3*://${DataBucket4}*", !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Sub "s3*://${DataBucket5}*", !Ref AWS::NoValue]
+
+  LockWritePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: MayCompactWithLock
+    Properties:
+      Description: Committing through the writers' lock, and finishing their pending commits.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:PutItem]
+            Resource: !Sub
+              - arn:${AWS::Partition}:dynamodb:${Region}:${AWS::AccountId}:table/${Name}
+              - Region: !If [HasLockRegion, !Ref DefaultLockRegion, !Ref AWS::Region]
+                Name: !If [HasLockTable, !Ref DefaultLockTable, delta_log]
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys:
+                  - !Sub "s3*://${DataBucket}*"
+                  - !If [HasBucket2, !Sub "s3*://${DataBucket2}*", !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Sub "s3*://${DataBucket3}*", !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Sub "s3*://${DataBucket4}*", !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Sub "s3*://${DataBucket5}*", !Ref AWS::NoValue]
+          # The temporary files of commits.
+          - Effect: Allow
+            Action: [s3:PutObject, s3:DeleteObject]
+            Resource:
+              - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/.tmp/0*"]]
+              - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*_delta_log/.tmp/0*"]], !Ref AWS::NoValue]
+              - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*_delta_log/.tmp/0*"]], !Ref AWS::NoValue]
+              - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*_delta_log/.tmp/0*"]], !Ref AWS::NoValue]
+              - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*_delta_log/.tmp/0*"]], !Ref AWS::NoValue]
+          - Effect: Allow
+            Action: s3:DeleteObject
+            Resource:
+              - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/_commit_*.json.tmp"]]
+              - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*_delta_log/_commit_*.json.tmp"]], !Ref AWS::NoValue]
+              - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*_delta_log/_commit_*.json.tmp"]], !Ref AWS::NoValue]
+              - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*_delta_log/_commit_*.json.tmp"]], !Ref AWS::NoValue]
+              - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*_delta_log/_commit_*.json.tmp"]], !Ref AWS::NoValue]
+
+  ManifestPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: MayCompact
+    Properties:
+      Description: Keeping symlink manifests current.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [s3:PutObject, s3:DeleteObject]
+            Resource:
+              - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_symlink_format_manifest/*manifest"]]
+              - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*_symlink_format_manifest/*manifest"]], !Ref AWS::NoValue]
+              - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*_symlink_format_manifest/*manifest"]], !Ref AWS::NoValue]
+              - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*_symlink_format_manifest/*manifest"]], !Ref AWS::NoValue]
+              - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*_symlink_format_manifest/*manifest"]], !Ref AWS::NoValue]
 
   CountRole:
     Type: AWS::IAM::Role
@@ -525,7 +760,11 @@ Resources:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
-      ManagedPolicyArns: [!Ref SharedPolicy]
+      ManagedPolicyArns:
+        - !Ref SharedPolicy
+        - !Ref LockReadPolicy
+        - !If [MayCompactWithLock, !Ref LockWritePolicy, !Ref AWS::NoValue]
+        - !If [MayCompact, !Ref ManifestPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: compact
           PolicyDocument:
@@ -543,7 +782,12 @@ Resources:
                 - MayCompact
                 - Effect: Allow
                   Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
-                  Resource: !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*dredger-*.parquet"]]
+                  Resource:
+                    - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*dredger-*.parquet"]]
+                    - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*dredger-*.parquet"]], !Ref AWS::NoValue]
+                    - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*dredger-*.parquet"]], !Ref AWS::NoValue]
+                    - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*dredger-*.parquet"]], !Ref AWS::NoValue]
+                    - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*dredger-*.parquet"]], !Ref AWS::NoValue]
                 - !Ref AWS::NoValue
               - !If
                 - MayCompact
@@ -551,13 +795,26 @@ Resources:
                   Action: s3:PutObject
                   Resource:
                     - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/0*.json"]]
+                    - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*_delta_log/0*.json"]], !Ref AWS::NoValue]
+                    - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*_delta_log/0*.json"]], !Ref AWS::NoValue]
+                    - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*_delta_log/0*.json"]], !Ref AWS::NoValue]
+                    - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*_delta_log/0*.json"]], !Ref AWS::NoValue]
                     - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/_last_checkpoint"]]
+                    - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*_delta_log/_last_checkpoint"]], !Ref AWS::NoValue]
+                    - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*_delta_log/_last_checkpoint"]], !Ref AWS::NoValue]
+                    - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*_delta_log/_last_checkpoint"]], !Ref AWS::NoValue]
+                    - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*_delta_log/_last_checkpoint"]], !Ref AWS::NoValue]
                 - !Ref AWS::NoValue
               - !If
                 - MayCompact
                 - Effect: Allow
                   Action: [s3:PutObject, s3:AbortMultipartUpload]
-                  Resource: !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/0*.checkpoint.parquet"]]
+                  Resource:
+                    - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/0*.checkpoint.parquet"]]
+                    - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*_delta_log/0*.checkpoint.parquet"]], !Ref AWS::NoValue]
+                    - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*_delta_log/0*.checkpoint.parquet"]], !Ref AWS::NoValue]
+                    - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*_delta_log/0*.checkpoint.parquet"]], !Ref AWS::NoValue]
+                    - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*_delta_log/0*.checkpoint.parquet"]], !Ref AWS::NoValue]
                 - !Ref AWS::NoValue
 
   VacuumRole:
@@ -567,7 +824,11 @@ Resources:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
-      ManagedPolicyArns: [!Ref SharedPolicy]
+      ManagedPolicyArns:
+        - !Ref SharedPolicy
+        - !Ref LockReadPolicy
+        - !If [MayVacuumWithLock, !Ref LockWritePolicy, !Ref AWS::NoValue]
+        - !If [MayVacuum, !Ref ManifestPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: vacuum
           PolicyDocument:
@@ -582,7 +843,12 @@ Resources:
               # Versioning and lifecycle, to warn when deleting frees nothing.
               - Effect: Allow
                 Action: [s3:ListBucketMultipartUploads, s3:GetBucketVersioning, s3:GetLifecycleConfiguration]
-                Resource: !Sub arn:${AWS::Partition}:s3:::${DataBucket}
+                Resource:
+                  - !Sub "arn:${AWS::Partition}:s3:::${DataBucket}"
+                  - !If [HasBucket2, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}", !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}", !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}", !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}", !Ref AWS::NoValue]
               # In every mode, since a dry run reads the log too.
               - Effect: Allow
                 Action: [s3:PutObject, s3:DeleteObject]
@@ -592,7 +858,12 @@ Resources:
                 - MayVacuum
                 - Effect: Allow
                   Action: [s3:DeleteObject, s3:AbortMultipartUpload]
-                  Resource: !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*"]]
+                  Resource:
+                    - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*"]]
+                    - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*"]], !Ref AWS::NoValue]
+                    - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*"]], !Ref AWS::NoValue]
+                    - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*"]], !Ref AWS::NoValue]
+                    - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*"]], !Ref AWS::NoValue]
                 - !Ref AWS::NoValue
               - !If
                 - MayVacuum
@@ -600,6 +871,10 @@ Resources:
                   Action: s3:PutObject
                   Resource:
                     - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*_delta_log/*"]]
+                    - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*_delta_log/*"]], !Ref AWS::NoValue]
+                    - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*_delta_log/*"]], !Ref AWS::NoValue]
+                    - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*_delta_log/*"]], !Ref AWS::NoValue]
+                    - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*_delta_log/*"]], !Ref AWS::NoValue]
                     - !Sub ${StateBucket.Arn}/deleted/*
                 - !Ref AWS::NoValue
 

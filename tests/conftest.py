@@ -1,6 +1,6 @@
 import pytest
 
-from support.net import isolate_from_aws
+from support.net import isolate_from_clouds
 
 pytest.register_assert_rewrite("support.statistics")
-isolate_from_aws()
+isolate_from_clouds()

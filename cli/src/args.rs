@@ -90,7 +90,7 @@ pub enum RulesAction {
     Check {
         /// The file to check [default: the rules in force]
         file: Option<PathBuf>,
-        /// Match the tables under this folder or s3:// prefix, and ask no stack
+        /// Match the tables under this folder or URL, and ask no stack
         #[arg(long, value_name = "PREFIX")]
         root: Option<String>,
     },
@@ -118,7 +118,7 @@ pub struct PipelineArgs {
 // What doctor takes.
 #[derive(Args)]
 pub struct DoctorArgs {
-    /// A table, or a folder or s3:// prefix with tables under it
+    /// A table, or a folder or URL with tables under it
     pub table: String,
     /// A rules file to apply
     #[arg(long, value_name = "FILE")]
@@ -171,7 +171,7 @@ pub struct UndeleteArgs {
 #[derive(Args)]
 #[command(mut_arg("state", |flag| flag.requires("enqueue")))]
 pub struct RunArgs {
-    /// A folder or an s3:// URL
+    /// A folder, or an s3://, az://, abfss:// or gs:// URL
     pub table: String,
     /// Show what would be done, and change nothing
     #[arg(long)]
@@ -237,7 +237,7 @@ pub struct VacuumArgs {
 // What watch takes.
 #[derive(Args)]
 pub struct WatchArgs {
-    /// A folder or an s3:// prefix
+    /// A folder, or an s3://, az://, abfss:// or gs:// prefix
     pub root: String,
     /// How often to look for new commits
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "5s")]

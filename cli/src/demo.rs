@@ -1,6 +1,5 @@
-//! `dredger demo`: a streaming writer, the real handlers, and a check of the rows by a reader of its own.
+//! `dredger demo`: a streaming writer, the real handlers, and a check of the rows by the `deltalake` crate.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
@@ -54,7 +53,7 @@ pub async fn run() -> Outcome {
         watcher.notify(&commit(&table, &actions)?).await?;
     }
 
-    let (files_after, mut read) = read_table(&table)?;
+    let (files_after, mut read) = read_table(&table).await?;
     read.sort_unstable();
     let files_before = COMMITS as usize * REGIONS.len();
     let jobs = watcher.jobs_enqueued();
@@ -67,7 +66,7 @@ pub async fn run() -> Outcome {
         format!("The handlers counted each commit, and enqueued and ran {jobs} compaction jobs."),
         format!("  files  {files_before} before, {files_after} after"),
         format!(
-            "  rows   {} written, {} read back, {}",
+            "  rows   {} written, {} read back through deltalake, {}",
             written.len(),
             read.len(),
             if is_intact { "all equal" } else { "DIFFERENT" }
@@ -156,23 +155,14 @@ fn write_file(table: &Path, region: &str, first_id: i64, written: &mut Vec<Row>)
     }}))
 }
 
-/// The number of live files, and their rows.
-fn read_table(table: &Path) -> Outcome<(usize, Vec<Row>)> {
-    let mut live = BTreeSet::new();
-    for (key, _) in commit_keys(table).take_while(|(_, exists)| *exists) {
-        for line in fs::read_to_string(table.join(key))?.lines() {
-            let action: Value = serde_json::from_str(line)?;
-            let file = |kind: &str| {
-                Some((
-                    action[kind]["path"].as_str()?.to_owned(),
-                    action[kind]["partitionValues"]["region"]
-                        .as_str()?
-                        .to_owned(),
-                ))
-            };
-            live.extend(file("add"));
-            file("remove").map(|file| live.remove(&file));
-        }
+/// The number of live files, and their rows. `deltalake` says which files those are.
+async fn read_table(table: &Path) -> Outcome<(usize, Vec<Row>)> {
+    let url = deltalake::ensure_table_uri(table.to_string_lossy())?;
+    let opened = deltalake::open_table(url).await?;
+    let mut live = Vec::new();
+    for file in opened.snapshot()?.log_data() {
+        let region = file.partition_values_map().remove("region").flatten();
+        live.push((file.path().into_owned(), region.unwrap_or_default()));
     }
     let mut rows = Vec::new();
     for (path, region) in &live {

@@ -62,8 +62,9 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
     };
 
     let place = Table::open(&arguments.table).await?;
-    let rules_root = console.as_ref().map(Console::root);
-    let checkup = internal::doctor(&place, &layers, &rules, rules_root.as_ref()).await?;
+    let rules_root = console.as_ref().map(Console::roots).unwrap_or_default();
+    // It matters only for local folders, of which a pipeline has one.
+    let checkup = internal::doctor(&place, &layers, &rules, rules_root.first()).await?;
     let mut lines = render::checkup(&checkup);
     if rules_file.is_none() {
         lines.push(String::new());

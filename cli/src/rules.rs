@@ -13,11 +13,11 @@ use crate::{Outcome, Reply, operate};
 
 const TABLES_TO_NAME: usize = 20;
 
-/// A pipeline's rules file, and the folder whose tables it is about.
+/// A pipeline's rules file, and the folders whose tables it is about.
 struct Target {
     file: RulesFile,
-    /// `None` before the first `watch`.
-    root: Option<Table>,
+    /// Empty before the first `watch`.
+    roots: Vec<Table>,
 }
 
 impl Target {
@@ -31,13 +31,16 @@ impl Target {
                 .into());
             }
             if let Some(file) = RulesFile::before_first_watch(folder).await? {
-                return Ok(Self { file, root: None });
+                return Ok(Self {
+                    file,
+                    roots: Vec::new(),
+                });
             }
         }
         let console: Console = operate::console(pipeline).await?;
         Ok(Self {
             file: console.rules_file(),
-            root: Some(console.root()),
+            roots: console.roots(),
         })
     }
 }
@@ -91,16 +94,16 @@ async fn check(path: Option<&Path>, root: Option<&str>, pipeline: &PipelineArgs)
         None => Target::of(pipeline).await?.file,
     };
     let rules = file.load().await?;
-    let root = match root {
-        Some(root) => Some(Table::open(root).await?),
+    let roots = match root {
+        Some(root) => vec![Table::open(root).await?],
         None => {
             let target = Target::of(pipeline).await;
             target
                 .map_err(|error| format!("{error}; or name the tables' folder with --root"))?
-                .root
+                .roots
         }
     };
-    let check = Check::of(&file, &rules, root.as_ref()).await?;
+    let check = Check::of(&file, &rules, &roots).await?;
     Reply::new(&check, check.lines(), false)
 }
 
@@ -109,7 +112,7 @@ async fn put(path: &Path, pipeline: &PipelineArgs) -> Outcome {
     let bytes = source.read().await?.unwrap_or_default();
     let rules = source.parse(&bytes)?;
     let target = Target::of(pipeline).await?;
-    let mut check = Check::of(&source, &rules, target.root.as_ref()).await?;
+    let mut check = Check::of(&source, &rules, &target.roots).await?;
     let old = target.file.load().await.unwrap_or_default();
     for path in exclusions(&old).difference(&exclusions(&rules)) {
         check
@@ -135,7 +138,7 @@ fn exclusions(rules: &Rules) -> BTreeSet<&str> {
 }
 
 pub async fn set_paused(paused: bool, pipeline: &PipelineArgs) -> Outcome {
-    let Target { file, root } = Target::of(pipeline).await?;
+    let Target { file, roots } = Target::of(pipeline).await?;
     let changed = file.set_paused(paused).await?;
     let mut lines = vec![match (paused, changed) {
         (true, true) => {
@@ -149,7 +152,7 @@ pub async fn set_paused(paused: bool, pipeline: &PipelineArgs) -> Outcome {
         lines.push(format!("Wrote {}", file.url()));
     }
     let mut warnings = Vec::new();
-    if root.is_none() {
+    if roots.is_empty() {
         warnings.push("no watch has used this --state yet; check the path".into());
     }
     if let Err(error) = file.load().await {
@@ -162,20 +165,21 @@ pub async fn set_paused(paused: bool, pipeline: &PipelineArgs) -> Outcome {
 }
 
 impl Check {
-    async fn of(file: &RulesFile, rules: &Rules, root: Option<&Table>) -> Outcome<Self> {
+    async fn of(file: &RulesFile, rules: &Rules, roots: &[Table]) -> Outcome<Self> {
         let mut check = Self {
             file: file.url(),
             paused: rules.paused,
             ..Self::default()
         };
-        let Some(root) = root else {
+        if roots.is_empty() {
             let warning = "no watch has used this --state yet, so no tables were matched; try dredger rules check --root";
             check.warnings.push(warning.into());
             return Ok(check);
-        };
-        check.rules = match_rules(root, rules).await?;
+        }
+        check.rules = match_rules(roots, rules).await?;
+        let urls: Vec<String> = roots.iter().map(Table::url).collect();
         for rule in check.rules.iter().filter(|rule| rule.tables.is_empty()) {
-            let (path, root) = (&rule.path, root.url());
+            let (path, root) = (&rule.path, urls.join(" or "));
             check.warnings.push(format!(
                 "the rule for \"{path}\" matches no table under {root}"
             ));

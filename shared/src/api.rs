@@ -109,8 +109,9 @@ impl Options {
 }
 
 impl Table {
-    /// Points at a folder, a `file://` URL or an `s3://` URL. S3 is configured by the usual `AWS_*` variables and
-    /// profiles. The log is not read until an operation needs it.
+    /// Points at a folder, or at a `file://`, `s3://`, `az://`, `abfss://` or `gs://` URL. Each cloud is configured by
+    /// its usual variables: `AWS_*` and profiles, `AZURE_*` or `GOOGLE_*`.
+    /// The log is not read until an operation needs it.
     pub async fn open(location: &str) -> Result<Self> {
         let root = Folder::open(location).await?;
         Ok(catalog(root.clone(), String::new(), Arc::new(SystemHost)).open(&root.prefix))

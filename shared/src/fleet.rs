@@ -144,28 +144,30 @@ pub struct RuleMatches {
     pub tables: Vec<String>,
 }
 
-/// Searches all of `place`, excluded folders too.
-pub async fn match_rules(place: &Table, rules: &Rules) -> Result<Vec<RuleMatches>> {
-    let root = &place.root;
-    let tables_under = catalog(root.clone(), place.scope.clone(), place.host.clone());
+/// Searches all of `places`, excluded folders too.
+pub async fn match_rules(places: &[Table], rules: &Rules) -> Result<Vec<RuleMatches>> {
     let mut tables = Vec::new();
-    let mut visits = tables_under.search(Search::everything());
-    while let Some(visit) = visits.next().await {
-        match visit.found {
-            Found::Nothing | Found::Barren(_) => {}
-            Found::Table(prefix) => tables.push(root.at(prefix)),
-            Found::Problem(_, error) => return Err(error),
+    for place in places {
+        let root = &place.root;
+        let tables_under = catalog(root.clone(), place.scope.clone(), place.host.clone());
+        let mut visits = tables_under.search(Search::everything());
+        while let Some(visit) = visits.next().await {
+            match visit.found {
+                Found::Nothing | Found::Barren(_) => {}
+                Found::Table(prefix) => tables.push((root.at(prefix), root)),
+                Found::Problem(_, error) => return Err(error),
+            }
         }
     }
     let matches = rules.iter().map(|rule| {
         let matched = tables
             .iter()
-            .filter(|table| rule.applies_to(&place_of(table, root)));
+            .filter(|(table, root)| rule.applies_to(&place_of(table, root)));
         RuleMatches {
             path: rule.path().into(),
             exclude: rule.exclude,
             settings: rule.settings.clone(),
-            tables: matched.map(Folder::url).collect(),
+            tables: matched.map(|(table, _)| table.url()).collect(),
         }
     });
     Ok(matches.collect())

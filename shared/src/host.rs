@@ -22,6 +22,11 @@ pub const DAY: Duration = Duration::from_secs(86_400);
 pub trait Host: Send + Sync {
     fn now(&self) -> Time;
     fn new_id(&self) -> Uuid;
+
+    /// Whether a library may run threads of its own, which a simulation could not control.
+    fn allows_other_threads(&self) -> bool {
+        true
+    }
 }
 
 /// The real clock and real randomness.

@@ -1,4 +1,4 @@
-//! Compaction, vacuum and log upkeep for Delta Lake tables, in local folders and on S3.
+//! Compaction, vacuum and log upkeep for Delta Lake tables, in local folders and on S3, Azure, OneLake and GCS.
 //!
 //! Open a [`Table`], and call [`Table::compact`], [`Table::vacuum`] or [`Table::maintain`] inside a Tokio runtime:
 //!

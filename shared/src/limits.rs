@@ -11,6 +11,8 @@ pub const MESSAGE_BYTES: u64 = MIB;
 pub const RULES_BYTES: u64 = MIB;
 pub const LEDGER_BYTES: u64 = 64 * MIB;
 pub const COMMIT_BYTES: u64 = 2 * GIB;
+/// A commit that is recovered from a lock is held whole.
+pub const PENDING_COMMIT_BYTES: u64 = 256 * MIB;
 pub const ACTION_BYTES: u64 = 32 * MIB;
 pub const MANIFEST_BYTES: u64 = 256 * MIB;
 pub const FOOTER_BYTES: u64 = 64 * MIB;

@@ -12,7 +12,7 @@ from bench import assembly, clustering, functions, layout, local, merges, partit
 from bench.harness import Bench
 from bench.results import MISSED, Results, Table, markdown
 from bench.tables import CACHE
-from support.net import isolate_from_aws
+from support.net import isolate_from_clouds
 from support.paths import ROOT
 
 PAGE = ROOT / "docs" / "benchmarks.md"
@@ -84,7 +84,7 @@ def run_section(bench: Bench, name: str) -> bool:
 
 
 def main() -> int:
-    isolate_from_aws()
+    isolate_from_clouds()
     arguments = parse_arguments()
     results = Results(arguments.results)
     if arguments.write_docs:

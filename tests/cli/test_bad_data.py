@@ -175,7 +175,6 @@ def test_unknown_actions_and_fields_are_ignored(table):
         ({"protocol": {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["novel"]}}, "novel"),
         ({"protocol": {"minReaderVersion": 4, "minWriterVersion": 8}}, "protocol"),
         ({"delta.universalFormat.enabledFormats": "hudi"}, "UniForm"),
-        ({"delta.compatibility.symlinkFormatManifest.enabled": "TRUE"}, "symlinkFormatManifest"),
     ],
 )
 def test_a_refused_table_is_untouched_by_every_command(table, change, named):

@@ -25,6 +25,10 @@ SETTINGS = [
     ("allow-short-retention", "allowShortRetention", "true", "ok"),
     ("log-upkeep", "logUpkeep", "false", "never"),
     ("writers", "writers", "conditional", "some"),
+    ("lock-table", "lockTable", "our-locks", "arn:aws:dynamodb:eu-west-1:1:table/locks"),
+    ("lock-region", "lockRegion", "eu-west-1", "eu west"),
+    ("lock-scheme", "lockScheme", "s3a", "gs"),
+    ("cross-check", "crossCheck", "false", "twice"),
 ]
 every_setting = pytest.mark.parametrize(("flag", "key", "good", "bad"), SETTINGS, ids=[row[0] for row in SETTINGS])
 

@@ -72,7 +72,7 @@ def test_bash_completes_a_flag():
         ["compact", "t", "--fast"],
         ["compact", "t", "--time-limit", "soon"],
         ["compact", "t", "--memory", "lots"],
-        ["compact", "gs://bucket/t"],
+        ["compact", "wasbs://lake@acme.blob.core.windows.net/t"],
         ["watch", ".", "--mode", "eager"],
         ["completions", "cmd"],
     ],

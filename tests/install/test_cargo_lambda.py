@@ -9,9 +9,9 @@ from contextlib import suppress
 import pytest
 
 from support.cli import environment
-from support.ministack import is_listening
 from support.net import free_port, wait_until
 from support.paths import ROOT
+from support.servers import is_listening
 from support.stack_table import DAY, Table
 from support.stack_template import FUNCTIONS
 

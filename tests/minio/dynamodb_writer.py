@@ -1,6 +1,6 @@
 """Append one row for each id, under delta-rs's DynamoDB lock: `python dynamodb_writer.py TABLE ID...`.
 
-It runs in an environment of its own, which holds an old delta-rs and no pyarrow.
+It prints each id that delta-rs has acknowledged. It runs in an environment of its own, which holds an old delta-rs.
 """
 
 import os
@@ -16,3 +16,4 @@ if __name__ == "__main__":
     for row in ids:
         rows = Table.from_pydict({"id": Array([int(row)], DataType.int64())})
         write_deltalake(table, rows, mode="append", storage_options=options)
+        print(row, flush=True)

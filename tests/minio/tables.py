@@ -12,12 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import write_deltalake
 
+from support.azurite import Container
+from support.gcs import GcsFolder
 from support.log import DAY, Action, is_ours, now_millis
 from support.minio import Folder, Prefix, commit_name
 from support.readers import delta_rs_arrow
 from support.tables import delta_type, protocol_with
 
 ROWS_PER_FILE = 10
+
+# A folder that delta-rs can reach.
+ServedFolder = Prefix | Container | GcsFolder
 
 
 def batch(number: int, day: str = "monday") -> pa.Table:
@@ -37,7 +42,7 @@ def write_table(folder: Path, files: int = 6, days: Sequence[str] = ()) -> Path:
     return folder
 
 
-def read_ids(table: Prefix, version: int | None = None) -> list[int]:
+def read_ids(table: ServedFolder, version: int | None = None) -> list[int]:
     """As delta-rs sees them."""
     return sorted(delta_rs_arrow(str(table), version, table.server.variables())["id"].to_pylist())
 

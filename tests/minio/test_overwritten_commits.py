@@ -34,15 +34,7 @@ def append_under_lock(server, tmp_path):
     """Appends rows with delta-rs 1.5.0 and its DynamoDB lock."""
     python = tool_venv("delta-rs-dynamodb") / "python"
     with start_ministack(tmp_path) as ministack:
-        ministack.session.client("dynamodb", endpoint_url=ministack.url).create_table(
-            TableName="delta_log",
-            AttributeDefinitions=[{"AttributeName": name, "AttributeType": "S"} for name in ("tablePath", "fileName")],
-            KeySchema=[
-                {"AttributeName": "tablePath", "KeyType": "HASH"},
-                {"AttributeName": "fileName", "KeyType": "RANGE"},
-            ],
-            BillingMode="PAY_PER_REQUEST",
-        )
+        ministack.create_lock_table()
         dynamodb = {
             "AWS_ENDPOINT_URL_DYNAMODB": ministack.url,
             "AWS_REGION_DYNAMODB": ministack.variables["AWS_REGION"],

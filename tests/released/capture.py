@@ -18,7 +18,7 @@ import yaml
 from released import calls, history, interface
 from released.cloud import FIXTURES, empty_cloud, released_cloud
 from support import cli
-from support.net import isolate_from_aws
+from support.net import isolate_from_clouds
 from support.paths import ROOT
 from support.stack_template import _Loader
 
@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("binaries", type=Path, help="a folder with dredger, count, compact, sweep and vacuum")
     parser.add_argument("commit", help="the commit that they were built from")
     arguments = parser.parse_args()
-    isolate_from_aws()
+    isolate_from_clouds()
     os.environ["DREDGER_BIN_DIR"] = str(arguments.binaries)
     # Fail on a wrong argument before anything is deleted.
     cli.run("--version")

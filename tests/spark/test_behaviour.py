@@ -155,7 +155,6 @@ def test_iceberg_compatible_files_have_the_fields_and_ids_that_spark_writes(writ
 @pytest.mark.parametrize(
     ("properties", "named"),
     [
-        ({"delta.compatibility.symlinkFormatManifest.enabled": "true"}, "symlink"),
         ({"delta.enableIcebergCompatV2": "true", "delta.universalFormat.enabledFormats": "iceberg"}, "uniform"),
         ({"delta.feature.geospatial": "supported"}, "geospatial"),
         ({"delta.feature.coordinatedCommits-preview": "supported"}, "coordinatedcommits"),

@@ -7,24 +7,11 @@ import uuid
 import pytest
 from botocore.exceptions import ClientError
 
+from stack.grants import ACCOUNT, allowed, who_may
 from support.paths import ROOT
 from support.stack import InvocationError, Stack
 from support.stack_table import DAY
 from support.stack_template import FUNCTIONS
-
-ACCOUNT = "000000000000"
-
-
-def allowed(stack, function, action, resource):
-    role = stack.configuration(function)["Role"]
-    answer = stack.server.iam.simulate_principal_policy(
-        PolicySourceArn=role, ActionNames=[action], ResourceArns=[resource]
-    )
-    return answer["EvaluationResults"][0]["EvalDecision"] == "allowed"
-
-
-def who_may(stack, action, key, bucket=None):
-    return {name for name in FUNCTIONS if allowed(stack, name, action, f"arn:aws:s3:::{bucket or stack.bucket}/{key}")}
 
 
 def test_sam_deploys_widens_and_deletes_the_stack(server, built_template):

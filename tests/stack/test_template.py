@@ -77,7 +77,8 @@ def test_the_commit_rule_may_send_to_its_target():
 
     assert policy["Queues"] == [{"Ref": referent(target["Arn"])}]
     assert (allowed["Resource"], allowed["Action"]) == (target["Arn"], "sqs:SendMessage")
-    assert referent(allowed["Condition"]["ArnEquals"]["aws:SourceArn"]) == "CommitRule"
+    sources = re.findall(r"CommitRule\d?", json.dumps(allowed["Condition"]["ArnEquals"]["aws:SourceArn"]))
+    assert sources == list(resources(TEMPLATE, "AWS::Events::Rule"))
     # EventBridge cannot use the AWS managed KMS key.
     assert "KmsMasterKeyId" not in QUEUES[referent(target["Arn"])]
 
@@ -99,6 +100,17 @@ def test_the_vpc_and_the_boundary_cover_each_function(name):
 
     assert function["VpcConfig"]["Fn::If"][:2] == ["HasVpc", lists]
     assert role["PermissionsBoundary"]["Fn::If"][:2] == ["HasBoundary", {"Ref": "PermissionsBoundaryArn"}]
+
+
+@pytest.mark.parametrize("number", "2345")
+def test_every_bucket_has_the_grants_of_the_first(number):
+    def grants(suffix):
+        texts = [(actions(each), json.dumps(each)) for each in statements(TEMPLATE["Resources"])]
+        pattern = rf'"[^"]*\$\{{DataBucket{suffix}\}}[^"]*"'
+        return [(names, [it.replace(suffix + "}", "}") for it in re.findall(pattern, text)]) for names, text in texts]
+
+    assert grants(number) == grants("")
+    assert sum(len(found) for _, found in grants("")) > 10
 
 
 def test_nothing_piles_up_in_the_state_bucket():

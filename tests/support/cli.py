@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support.net import aws_variables
+from support.net import CLOUD_VARIABLES, unreachable_clouds
 from support.paths import binary
 
 Json = dict[str, Any]
@@ -24,9 +24,10 @@ UPKEEP_ONLY = ("--auto", "--min-files", "1000", "--cold-after", "36500d", "--max
 
 
 def environment(extra: Env = None) -> dict[str, str]:
-    """This process's environment without the user's AWS and Dredger settings, plus `extra`."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "DREDGER_"))}
-    return {**inherited, **aws_variables(), **(extra or {})}
+    """This process's environment without the user's cloud and Dredger settings, plus `extra`."""
+    dropped = (*CLOUD_VARIABLES, "DREDGER_")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    return {**inherited, **unreachable_clouds(), **(extra or {})}
 
 
 def command(*args: object) -> list[str]:

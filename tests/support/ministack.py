@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import boto3
 from support.cli import environment
 from support.net import aws_variables, free_port, wait_until
 from support.paths import ROOT
+from support.servers import is_listening
 from support.tools import tool_venv
 
 
@@ -40,17 +40,13 @@ def sam(*args: object, scratch: Path, endpoint: str | None = None, cwd: Path = R
     return done.stdout
 
 
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 class MiniStack:
     def __init__(self, port: int, scratch: Path) -> None:
         self.port, self.url, self.scratch = port, f"http://127.0.0.1:{port}", scratch
         self.variables = aws_variables(self.url)
         self.session = boto3.Session("test", "test", region_name="us-east-1")
         self.cloudformation = self.session.client("cloudformation", endpoint_url=self.url)
+        self.dynamodb = self.session.client("dynamodb", endpoint_url=self.url)
         self.events = self.session.client("events", endpoint_url=self.url)
         self.functions = self.session.client("lambda", endpoint_url=self.url)
         self.iam = self.session.client("iam", endpoint_url=self.url)
@@ -60,6 +56,21 @@ class MiniStack:
 
     def sam(self, *args: object, cwd: Path = ROOT) -> str:
         return sam(*args, scratch=self.scratch, endpoint=self.url, cwd=cwd)
+
+    def create_lock_table(self, name: str = "delta_log") -> None:
+        """As Spark and delta-rs ask for it."""
+        self.dynamodb.create_table(
+            TableName=name,
+            AttributeDefinitions=[
+                {"AttributeName": "tablePath", "AttributeType": "S"},
+                {"AttributeName": "fileName", "AttributeType": "S"},
+            ],
+            KeySchema=[
+                {"AttributeName": "tablePath", "KeyType": "HASH"},
+                {"AttributeName": "fileName", "KeyType": "RANGE"},
+            ],
+            BillingMode="PAY_PER_REQUEST",
+        )
 
     def keys(self, bucket: str, prefix: str = "") -> dict[str, str]:
         """Every object's ETag, by key."""
@@ -71,12 +82,12 @@ class MiniStack:
 
 
 @contextmanager
-def start_ministack(scratch: Path) -> Iterator[MiniStack]:
+def start_ministack(scratch: Path, enforces_iam: bool = True) -> Iterator[MiniStack]:
     server, log = MiniStack(free_port(), scratch), scratch / "ministack.log"
     settings = {
         # The functions inherit this environment, which is what keeps them from calling the real AWS.
         **server.variables,
-        "AUTH": "true",
+        "AUTH": str(enforces_iam).lower(),
         "BIND_HOST": "127.0.0.1",
         "MINISTACK_HOST": "127.0.0.1",
         "GATEWAY_PORT": str(server.port),

@@ -1,32 +1,52 @@
-"""Shows that the simulation can fail, by removing one safety check at a time from a copy of the source."""
+"""Shows that the simulation and the cross-check can fail, by making one mistake at a time in a copy of the source."""
 
 import os
 import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from support.paths import ROOT, TARGET
+from support.tools import tool_venv
 
 SOURCES = ["Cargo.toml", "Cargo.lock", "cli", "functions", "shared"]
 MUTANTS = {
     "conflict check": ("formats/delta/commit.rs", "self.touched.contains(&input.identity(&self.table))", "false"),
     "txnId check": ("formats/delta/commit.rs", 'info.text("txnId") == txn_id', "false"),
     "retention check": ("vacuum/retention.rs", "versions: now - period,", "versions: now,"),
+    "lock's verdict": ("formats/delta/lock/protocol.rs", "!matches!(created, Ok(Put::Written))", "false"),
 }
+# The log is replayed oldest commit first, so a file that a RESTORE brought back counts as removed.
+WRONG_REPLAY = ("formats/delta/snapshot.rs", "self.commits.iter().rev().cloned()", "self.commits.iter().cloned()")
+CARGO_VARIABLES = {"DREDGER_SEEDS": "100", **os.environ, "CARGO_TARGET_DIR": str(TARGET)}
+
+
+@contextmanager
+def mutated(copy: Path, file: str, right: str, wrong: str) -> Iterator[None]:
+    path = copy / "shared/src" / file
+    original = path.read_text()
+    if original.count(right) != 1:
+        raise SystemExit(f"{file} no longer has exactly one `{right}`; update {__file__}")
+    path.write_text(original.replace(right, wrong))
+    yield
+    path.write_text(original)
+
+
+def cross_check_stops_a_wrong_replay(copy: Path) -> bool:
+    with mutated(copy, *WRONG_REPLAY):
+        subprocess.run(["cargo", "build", "--workspace", "--locked"], cwd=copy, env=CARGO_VARIABLES, check=True)
+    command = [str(tool_venv("venv") / "python"), "-m", "support.wrong_replay", str(copy / "table")]
+    variables = {**os.environ, "DREDGER_BIN_DIR": str(TARGET / "debug")}
+    return subprocess.run(command, cwd=ROOT / "tests", env=variables).returncode == 0
 
 
 def failing_seeds(copy: Path, file: str, check: str, replacement: str) -> int:
-    path = copy / "shared/src" / file
-    original = path.read_text()
-    if original.count(check) != 1:
-        raise SystemExit(f"{file} no longer has exactly one `{check}`; update {__file__}")
-    path.write_text(original.replace(check, replacement))
-    env = {"DREDGER_SEEDS": "100", **os.environ, "CARGO_TARGET_DIR": str(TARGET)}
     command = ["cargo", "test", "--workspace", "--locked", "--lib", "simulation::nothing_is_lost"]
-    result = subprocess.run(command, cwd=copy, env=env, capture_output=True, text=True)
-    path.write_text(original)
+    with mutated(copy, file, check, replacement):
+        result = subprocess.run(command, cwd=copy, env=CARGO_VARIABLES, capture_output=True, text=True)
     summary = re.search(r"\d+ seeds, (\d+) failed", result.stdout)
     if summary is None and result.returncode != 0:
         raise SystemExit(result.stdout + result.stderr)
@@ -40,9 +60,10 @@ def all_are_caught() -> bool:
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, copy / name)
         try:
             failures = {name: failing_seeds(copy, *mutant) for name, mutant in MUTANTS.items()}
+            is_replay_caught = cross_check_stops_a_wrong_replay(copy)
         finally:
             # Cargo judges by dates, and would take the last mutant for a build of the real source.
             subprocess.run(["cargo", "clean", "--package", "dredger-core"], cwd=ROOT, check=True)
     for name, count in failures.items():
         print(f"without the {name}, {count} seeds fail")
-    return all(failures.values())
+    return all(failures.values()) and is_replay_caught

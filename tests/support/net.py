@@ -1,6 +1,7 @@
-"""Loopback ports, and an AWS environment that cannot reach AWS. Standard library only."""
+"""Loopback ports, and an environment that can reach no cloud. Standard library only."""
 
 import functools
+import json
 import os
 import socket
 import time
@@ -8,6 +9,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
+# How the variables begin from which the clients take endpoints and credentials.
+CLOUD_VARIABLES = ("AWS_", "AZURE_", "AZURITE_", "GOOGLE_", "SERVICE_ACCOUNT", "IDENTITY_ENDPOINT")
 
 
 def free_port() -> int:
@@ -41,11 +44,27 @@ def aws_variables(endpoint: str | None = None, key: str = "test", secret: str = 
     }
 
 
-def isolate_from_aws() -> None:
-    """Replace the user's AWS configuration, in this process and all that it starts."""
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
+def azure_variables(endpoint: str | None = None) -> dict[str, str]:
+    """With the emulator's well-known key, so that no client asks a metadata address for one."""
+    return {"AZURE_STORAGE_USE_EMULATOR": "true", "AZURITE_BLOB_STORAGE_URL": endpoint or closed_endpoint()}
+
+
+def gcs_variables(endpoint: str | None = None) -> dict[str, str]:
+    """With a service account that needs no token."""
+    account = {"client_email": "", "private_key": "", "private_key_id": ""}
+    key = {**account, "gcs_base_url": endpoint or closed_endpoint(), "disable_oauth": True}
+    return {"GOOGLE_SERVICE_ACCOUNT_KEY": json.dumps(key)}
+
+
+def unreachable_clouds() -> dict[str, str]:
+    return {**aws_variables(), **azure_variables(), **gcs_variables()}
+
+
+def isolate_from_clouds() -> None:
+    """Replace the user's cloud configuration, in this process and all that it starts."""
+    for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
         del os.environ[name]
-    os.environ.update(aws_variables())
+    os.environ.update(unreachable_clouds())
 
 
 def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 60, interval: float = 0.1) -> T:

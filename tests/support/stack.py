@@ -39,9 +39,12 @@ class Stack:
 
     @classmethod
     def create(cls, server: MiniStack, name: str, template: str, parameters: Mapping[str, object]) -> "Stack":
+        # It is too long to be sent in the request.
+        server.s3.create_bucket(Bucket="templates")
+        server.s3.put_object(Bucket="templates", Key=name, Body=template.encode())
         server.cloudformation.create_stack(
             StackName=name,
-            TemplateBody=template,
+            TemplateURL=f"{server.url}/templates/{name}",
             Parameters=[{"ParameterKey": key, "ParameterValue": str(value)} for key, value in parameters.items()],
             Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
         )

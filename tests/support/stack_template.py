@@ -11,6 +11,7 @@ from support.cli import Json
 from support.paths import ROOT, binary
 
 FUNCTIONS = ("count", "compact", "sweep", "vacuum")
+TEMPLATE = ROOT / "template.yaml"
 
 
 class _Loader(yaml.SafeLoader):
@@ -29,8 +30,8 @@ def _long_form(loader: _Loader, name: str, node: yaml.Node) -> Json:
 yaml.add_multi_constructor("!", _long_form, _Loader)
 
 
-def load_template() -> Json:
-    return dict(yaml.load((ROOT / "template.yaml").read_text(), _Loader))
+def load_template(source: Path = TEMPLATE) -> Json:
+    return dict(yaml.load(source.read_text(), _Loader))
 
 
 def resources(template: Json, kind: str) -> dict[str, Json]:
@@ -38,13 +39,14 @@ def resources(template: Json, kind: str) -> dict[str, Json]:
     return {name: item["Properties"] for name, item in template["Resources"].items() if item["Type"] == kind}
 
 
-def template_with_binaries(folder: Path) -> Path:
+def template_with_binaries(folder: Path, source: Path = TEMPLATE) -> Path:
     """What `sam build` would leave, without the build: only each function's CodeUri differs from template.yaml."""
-    template = load_template()
+    template = load_template(source)
     for function in (item for item in template["Resources"].values() if item["Type"] == "AWS::Serverless::Function"):
         name = function["Metadata"]["BuildProperties"]["Binary"]
-        with zipfile.ZipFile(folder / f"{name}.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.write(binary(name), "bootstrap")
+        if not (folder / f"{name}.zip").exists():
+            with zipfile.ZipFile(folder / f"{name}.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                archive.write(binary(name), "bootstrap")
         function["Properties"]["CodeUri"] = f"{name}.zip"
     path = folder / "template.json"
     path.write_text(json.dumps(template))

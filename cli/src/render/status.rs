@@ -23,7 +23,11 @@ pub fn status(status: &Status) -> Vec<String> {
         "not paused"
     };
     let mut lines = vec![
-        format!("{}, as of {}", status.root, moment(status.as_of)),
+        format!(
+            "{}, as of {}",
+            status.roots.join(", "),
+            moment(status.as_of)
+        ),
         format!("Mode {mode}, {switch}"),
     ];
     lines.extend(

@@ -15,9 +15,12 @@ use super::partition_plan::Bin;
 use super::report::CompactReport;
 use super::rewriting::{RewriteEvent, Rewritten};
 use super::task::Progress;
+use crate::budget;
 use crate::error::{Error, ErrorKind, Failure, Result};
 use crate::host::{Deadline, age};
-use crate::table::{Commit, Fate, FileReplacement, Partition, Table, describe_partition};
+use crate::table::{
+    Commit, EXPORTS, Fate, FileReplacement, Partition, Snapshot, Table, describe_partition,
+};
 
 /// Commits are seldom, because each can make a writer's MERGE fail, and the next may have to wait
 /// for it to settle.
@@ -40,7 +43,8 @@ pub struct CommitBatcher<'a> {
     pub table: &'a Table,
     pub progress: Option<&'a Progress>,
     pub bins: &'a [Bin],
-    pub partition_names: &'a [String],
+    /// The one that the plan was made from.
+    pub snapshot: &'a dyn Snapshot,
     pub commit: Box<dyn Commit>,
     pub deadline: Deadline,
     pub report: &'a mut CompactReport,
@@ -158,7 +162,8 @@ impl CommitBatcher<'_> {
     }
 
     fn note_failed_bin(&mut self, bin: usize, error: &Error) {
-        let partition = describe_partition(self.partition_names, &self.bins[bin].partition);
+        let partition =
+            describe_partition(self.snapshot.partition_names(), &self.bins[bin].partition);
         let subject = if partition.is_empty() {
             self.table.url()
         } else {
@@ -172,10 +177,7 @@ impl CommitBatcher<'_> {
     fn warn_of_vacuum(&mut self) {
         let warning = "a merge was dropped, because another engine's vacuum deleted its new files before their \
                        commit, or was about to; give that vacuum a retention of a day or more, and compact again";
-        let warning = warning.to_owned();
-        if !self.report.warnings.contains(&warning) {
-            self.report.warnings.push(warning);
-        }
+        self.report.warn_once(warning.into());
     }
 
     /// Commits `results`, and deletes the outputs of those that are too old or lost.
@@ -189,6 +191,7 @@ impl CommitBatcher<'_> {
         };
         let (fresh, mut dropped): (Vec<_>, Vec<_>) = results.into_iter().partition(is_fresh);
         let fates = self.commit_fresh(&fresh).await?;
+        let mut changed = BTreeSet::new();
         for (result, fate) in fresh.into_iter().zip(fates) {
             let inputs = result.replacement.inputs.len() as u64;
             self.report.files_remaining = self.report.files_remaining.saturating_sub(inputs);
@@ -200,9 +203,9 @@ impl CommitBatcher<'_> {
                 dropped.push(result);
                 continue;
             }
-            let is_new_partition = self
-                .compacted
-                .insert(self.bins[result.bin].partition.clone());
+            let partition = &self.bins[result.bin].partition;
+            changed.insert(partition.clone());
+            let is_new_partition = self.compacted.insert(partition.clone());
             self.report.partitions += u64::from(is_new_partition);
             self.report.count(&result);
         }
@@ -211,7 +214,21 @@ impl CommitBatcher<'_> {
             .flat_map(|result| result.replacement.outputs);
         let keys: Vec<String> = outputs.map(|output| output.key).collect();
         self.table.store().discard(&keys).await;
+        self.refresh_exports(Vec::from_iter(changed)).await;
         Ok(())
+    }
+
+    /// The commit stands whether this succeeds or not. A stale export names files with the same rows.
+    async fn refresh_exports(&mut self, partitions: Vec<Partition>) {
+        if partitions.is_empty() {
+            return;
+        }
+        let refreshing = self.snapshot.refresh_exports(self.table, Some(&partitions));
+        let deadline = self.deadline.leaving(budget::FOR_THE_REPORT);
+        if let Err(error) = deadline.bound(refreshing).await {
+            let error = error.with_remedy("the commit stands, and the next vacuum tries again");
+            self.report.failures.push(Failure::new(EXPORTS, error));
+        }
     }
 
     /// Returns the fate of each result, in order.

@@ -23,6 +23,7 @@ pub struct Plan {
     pub table_files: u64,
     pub table_bytes: u64,
     pub selected_files: u64,
+    pub has_fabric_vorder: bool,
     /// The small files of the partition that has the most.
     pub most_small_files: usize,
     /// Columns that the table does not ask statistics for, but on which some of the files have bounds.
@@ -87,6 +88,7 @@ pub async fn make_plan(
         table_files: found.table_files,
         table_bytes: found.table_bytes,
         selected_files: found.selected_files,
+        has_fabric_vorder: found.has_fabric_vorder,
         also_bounded: unindexed,
         next_round: found.next_round,
         deferred_files: found.deferred_files,

@@ -25,6 +25,15 @@ pub struct Classifier {
     /// Whether a file is small only by the target that it was written for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub spares_full_files: bool,
+    /// Whether any file has been seen to have Fabric's V-Order. Only a look at the files can set it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_fabric_vorder: bool,
+}
+
+/// Microsoft Fabric tags the files that it has laid out in its own way, which no other engine can reproduce.
+pub fn has_fabric_vorder(file: &dyn DataFile) -> bool {
+    file.tag("VORDER")
+        .is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 pub fn is_our_output(file: &dyn DataFile) -> bool {
@@ -72,6 +81,7 @@ impl Classifier {
             has_clustering_feature: prepared.definition.clustering_columns.is_some(),
             spares_full_files: prepared.settings.target_grows
                 && prepared.settings.strength("small-size") == Strength::BuiltIn,
+            has_fabric_vorder: false,
         }
     }
 
@@ -112,6 +122,8 @@ pub enum Hindrance {
     /// The table has turned off its own engine's automatic compaction.
     AutoCompactOff,
     NeedsOptIn,
+    /// It needs the same consent, because a rewrite would drop the V-Order.
+    HasFabricVOrder,
 }
 
 impl Hindrance {
@@ -123,6 +135,8 @@ impl Hindrance {
             Some(Self::AutoCompactOff)
         } else if classifier.has_clustering_feature && !has_opted_in {
             Some(Self::NeedsOptIn)
+        } else if classifier.has_fabric_vorder && !has_opted_in {
+            Some(Self::HasFabricVOrder)
         } else {
             None
         }
@@ -141,6 +155,9 @@ impl Hindrance {
             }
             Self::NeedsOptIn => {
                 "clustered: needs dredger.enabled=true, because Spark skips files that Dredger has clustered".into()
+            }
+            Self::HasFabricVOrder => {
+                "V-Ordered: needs dredger.enabled=true, because a rewrite drops Fabric's V-Order".into()
             }
         }
     }

@@ -17,7 +17,7 @@ mod scan;
 mod task;
 
 pub use self::backlog::Backlog;
-pub use self::classify::{Classifier, Hindrance, is_our_output};
+pub use self::classify::{Classifier, Hindrance, has_fabric_vorder, is_our_output};
 pub use self::clustering::{Clustering, FileKeys, Skipping, SkippingForecast};
 pub use self::condition::check_condition;
 pub use self::filter::Selection;

@@ -121,6 +121,12 @@ pub struct Estimate {
 }
 
 impl CompactReport {
+    pub(super) fn warn_once(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
     pub(super) fn count(&mut self, result: &Rewritten) {
         for input in &result.replacement.inputs {
             self.files_removed += 1;

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::batcher::{CommitBatcher, PlanState};
 use super::bins::{Plan, Round, make_plan};
-use super::classify::{Classifier, Hindrance};
+use super::classify::{Classifier, Hindrance, has_fabric_vorder};
 use super::clustering::{Clustering, SkippingForecast};
 use super::estimate::{Conditions, add_estimate};
 use super::order::wanted_order;
@@ -24,6 +24,8 @@ use crate::table::{Operation, Partition, Prepared, Snapshot, Table};
 use crate::text::{duration, plural, size};
 
 const MAX_REPLANS: usize = 2;
+const VORDER_WARNING: &str = "rewriting drops Fabric's V-Order, which can slow Power BI's Direct Lake; OPTIMIZE ... VORDER in \
+                              Fabric brings it back";
 
 /// A compaction that is under way.
 struct RunningCompaction<'a> {
@@ -91,7 +93,14 @@ impl RunningCompaction<'_> {
     async fn rounds(&mut self, snapshot: &mut Option<Arc<dyn Snapshot>>) -> Result<Prepared> {
         let mut replans = 0;
         loop {
-            let prepared = Prepared::load(self.table, &self.task.layers, snapshot.take()).await?;
+            let layers = &self.task.layers;
+            let mut prepared = Prepared::load(self.table, layers, snapshot.take()).await?;
+            let warnings = prepared
+                .check_writers(self.table, layers, self.task.dry_run)
+                .await?;
+            warnings
+                .into_iter()
+                .for_each(|warning| self.report.warn_once(warning));
             let prepared = prepared.with_fitted_target(self.table).await?;
             *snapshot = Some(prepared.snapshot.clone());
             self.table.checked_time().await?;
@@ -107,16 +116,12 @@ impl RunningCompaction<'_> {
     async fn round(&mut self, prepared: &Prepared) -> Result<Next> {
         let settings = &prepared.settings;
         let order = wanted_order(self.table, prepared)?;
-        let classifier = Classifier::new(prepared, order.as_ref());
+        let mut classifier = Classifier::new(prepared, order.as_ref());
         let clustering = order
             .as_ref()
             .map(|order| Clustering::new(prepared, order))
             .transpose()?;
         let mut schema = prepared.snapshot.output_schema(settings)?;
-        prepared
-            .snapshot
-            .check_writers(self.table, settings)
-            .await?;
 
         let mut plan = make_plan(
             self.table,
@@ -131,12 +136,17 @@ impl RunningCompaction<'_> {
         self.next_round.follow_up.clear();
         self.note_plan(prepared, &mut plan);
         self.report.reason = Some(self.why_idle(&plan, settings));
+        classifier.has_fabric_vorder = plan.has_fabric_vorder;
         let hindrance = Hindrance::of(settings, &classifier);
         if let Some(hindrance) = hindrance.filter(|_| self.task.trigger.is_automatic()) {
             let reason = hindrance.describe(settings);
             self.report.warnings.push(reason.clone());
             self.report.reason = Some(reason);
             plan = Plan::default();
+        }
+        let mut inputs = plan.bins.iter().flat_map(|bin| &bin.files);
+        if inputs.any(|input| has_fabric_vorder(&*input.file)) {
+            self.report.warn_once(VORDER_WARNING.into());
         }
         self.report.files_remaining =
             self.files_left_behind + plan.deferred_files + plan.surplus_files;
@@ -294,7 +304,7 @@ impl RunningCompaction<'_> {
             table: self.table,
             progress: self.task.progress.as_ref(),
             bins,
-            partition_names: prepared.snapshot.partition_names(),
+            snapshot: &*prepared.snapshot,
             commit,
             deadline: self.deadline,
             report: &mut self.report,

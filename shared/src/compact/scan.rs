@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::classify::{Classifier, files_merged, is_our_output};
+use super::classify::{Classifier, files_merged, has_fabric_vorder, is_our_output};
 use super::clustering::{Clustering, FileKeys};
 use super::filter::Filter;
 use super::task::Compaction;
@@ -42,6 +42,7 @@ pub struct ScanResult {
     pub table_files: u64,
     pub table_bytes: u64,
     pub selected_files: u64,
+    pub has_fabric_vorder: bool,
     pub partitions: BTreeMap<Partition, PartitionFiles>,
     pub removed: HashSet<FileIdentity>,
     /// The columns on which any held file has bounds, if those were asked for.
@@ -106,6 +107,7 @@ impl<'a> FileScan<'a> {
 
     fn take(&mut self, partition: Partition, mut file: Box<dyn DataFile>) {
         self.found.table_files += 1;
+        self.found.has_fabric_vorder |= has_fabric_vorder(&*file);
         self.found.table_bytes = self.found.table_bytes.saturating_add(file.size());
         if Some(&partition) < self.first_partition {
             return;

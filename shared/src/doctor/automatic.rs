@@ -1,6 +1,7 @@
 //! Whether a stack or `watch` would work on a table, and if not, why.
 
 use super::diagnosis::Automatic;
+use super::survey::Survey;
 use crate::compact::{Classifier, Hindrance};
 use crate::error::Result;
 use crate::settings::{Place, Rules};
@@ -10,7 +11,12 @@ use crate::vacuum::retention_period;
 pub const PAUSED: &str = "paused";
 
 /// All that keeps automatic work from a table, the most decisive first.
-pub fn hindrances(place: &Place, rules: &Rules, prepared: Option<&Prepared>) -> Vec<Finding> {
+pub fn hindrances(
+    place: &Place,
+    rules: &Rules,
+    prepared: Option<&Prepared>,
+    survey: &Survey,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some(rule) = rules.excluded_by(place) {
         let message = format!("the rule for \"{rule}\" excludes it from automatic work");
@@ -25,10 +31,14 @@ pub fn hindrances(place: &Place, rules: &Rules, prepared: Option<&Prepared>) -> 
         return findings;
     };
     let settings = &prepared.settings;
-    if let Some(hindrance) = Hindrance::of(settings, &Classifier::new(prepared, None)) {
+    let classifier = Classifier {
+        has_fabric_vorder: survey.has_fabric_vorder,
+        ..Classifier::new(prepared, None)
+    };
+    if let Some(hindrance) = Hindrance::of(settings, &classifier) {
         let code = match hindrance {
             Hindrance::Disabled | Hindrance::AutoCompactOff => "disabled",
-            Hindrance::NeedsOptIn => "needs-opt-in",
+            Hindrance::NeedsOptIn | Hindrance::HasFabricVOrder => "needs-opt-in",
         };
         let remedy = "set dredger.enabled=true, or enabled = true in a rule, unless this is meant";
         findings.push(Finding::new(code, hindrance.describe(settings), remedy));

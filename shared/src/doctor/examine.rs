@@ -102,7 +102,7 @@ async fn examine(
     };
 
     let accepted = resolved.clone().and(prepared.clone());
-    let mut findings = hindrances(place, rules, accepted.as_ref().ok());
+    let mut findings = hindrances(place, rules, accepted.as_ref().ok(), &survey);
     let automatic = automatic_work(&findings, &accepted);
     findings.extend(health.findings);
 
@@ -153,8 +153,9 @@ fn clustering_columns(prepared: &Prepared) -> Option<Vec<String>> {
 }
 
 async fn rehearse_vacuum(table: &Table, mut layers: Layers) -> Result<VacuumReport> {
-    // A dry run builds on nothing, so it need not wait for commits to settle.
+    // A dry run builds on nothing, so it need not wait for commits to settle, nor for a second opinion.
     layers.flags.set("writers", "conditional")?;
+    layers.flags.set("cross-check", "false")?;
     layers.flags.set("allow-short-retention", "true")?;
     Vacuum {
         layers,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::diagnosis::{Backlog, SizeBucket};
+use crate::compact::has_fabric_vorder;
 use crate::error::Result;
 use crate::limits::KIB;
 use crate::settings::Settings;
@@ -32,6 +33,7 @@ pub struct Survey {
     pub deleted_rows: u64,
     /// Deleted ones too, as far as the statistics say.
     pub rows: u64,
+    pub has_fabric_vorder: bool,
 }
 
 fn grow(total: &mut u64, by: u64) {
@@ -80,6 +82,7 @@ impl Survey {
         });
         bucket.files += 1;
         grow(&mut bucket.bytes, file.size());
+        self.has_fabric_vorder |= has_fabric_vorder(file);
         grow(&mut self.rows, file.rows().unwrap_or(0));
         grow(&mut self.deleted_rows, file.deleted_rows().unwrap_or(0));
     }

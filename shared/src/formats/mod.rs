@@ -6,11 +6,24 @@ mod markers;
 use std::sync::Arc;
 
 use self::delta::FolderCatalog;
-use crate::host::Host;
+use crate::host::{Deadline, Host};
 use crate::storage::Folder;
-use crate::table::Catalog;
+use crate::table::{Catalog, SecondReader};
 
 /// The tables in and under `root`. No path in their metadata is followed outside the prefix `scope`.
 pub fn catalog(root: Folder, scope: String, host: Arc<dyn Host>) -> Arc<dyn Catalog> {
     Arc::new(FolderCatalog { root, scope, host })
+}
+
+/// A second reader of the tables, which gives up in good time before `deadline`. `None` if this build has none.
+///
+/// It is no method of a format, so that only the programs that delete link it.
+#[cfg(feature = "cross-check")]
+pub fn second_reader(deadline: Deadline) -> Option<Box<dyn SecondReader>> {
+    Some(Box::new(delta::Deltalake { deadline }))
+}
+
+#[cfg(not(feature = "cross-check"))]
+pub fn second_reader(_: Deadline) -> Option<Box<dyn SecondReader>> {
+    None
 }

@@ -10,10 +10,9 @@ use super::state::{MAX_SAVE_ATTEMPTS, Stored};
 use crate::error::Result;
 use crate::host::{Time, age};
 use crate::settings::Rules;
-use crate::storage::{Put, PutMode};
-use crate::table::{Found, Visit};
+use crate::storage::{Folder, Put, PutMode};
+use crate::table::{Found, TableId, Visit};
 
-const KEY: &str = "sweep/barren.json";
 const FORMAT_VERSION: u32 = 1;
 
 /// The nightly sweep searches everything, and marks the barren folders anew.
@@ -58,7 +57,17 @@ impl BarrenFolders {
 }
 
 impl Pipeline {
-    async fn load_barren(&self, rules: &Rules) -> Result<(BarrenFolders, PutMode)> {
+    fn barren_key(&self, root: &Folder) -> String {
+        let whole_store = TableId {
+            store: root.store.id().clone(),
+            prefix: String::new(),
+        };
+        self.state
+            .folder_of("sweep", &whole_store)
+            .key("barren.json")
+    }
+
+    async fn load_barren(&self, root: &Folder, rules: &Rules) -> Result<(BarrenFolders, PutMode)> {
         let none = BarrenFolders {
             version: FORMAT_VERSION,
             exclusions: rules.exclusions_hash(),
@@ -69,7 +78,7 @@ impl Pipeline {
             replacing: mode,
         } = self
             .state
-            .load::<BarrenFolders>(&self.state.folder.key(KEY))
+            .load::<BarrenFolders>(&self.barren_key(root))
             .await?;
         let is_valid = |stored: &BarrenFolders| {
             stored.version == none.version && stored.exclusions == none.exclusions
@@ -83,26 +92,33 @@ impl Pipeline {
     }
 
     /// The folders that this sweep may pass over.
-    pub(super) async fn barren_folders(&self, rules: &Rules) -> Result<BarrenFolders> {
-        let (mut barren, _) = self.load_barren(rules).await?;
+    pub(super) async fn barren_folders(
+        &self,
+        root: &Folder,
+        rules: &Rules,
+    ) -> Result<BarrenFolders> {
+        let (mut barren, _) = self.load_barren(root, rules).await?;
         if !barren.folders.is_empty() {
             // An event may have announced a table in one of them since.
-            self.state
-                .tables()
-                .await?
-                .iter()
-                .for_each(|table| barren.note_table(&table.prefix));
+            for table in self.state.tables_in(root.store.id()).await? {
+                barren.note_table(&table);
+            }
         }
         Ok(barren)
     }
 
     /// Stores what a search has shown.
-    pub(super) async fn update_barren(&self, rules: &Rules, visits: &[Visit]) -> Result<()> {
+    pub(super) async fn update_barren(
+        &self,
+        root: &Folder,
+        rules: &Rules,
+        visits: &[Visit],
+    ) -> Result<()> {
         if self.barren_for.is_zero() {
             return Ok(());
         }
         for _ in 0..MAX_SAVE_ATTEMPTS {
-            let (stored, mode) = self.load_barren(rules).await?;
+            let (stored, mode) = self.load_barren(root, rules).await?;
             let mut barren = stored.clone();
             for visit in visits {
                 match &visit.found {
@@ -114,7 +130,7 @@ impl Pipeline {
             if barren == stored
                 || self
                     .state
-                    .save(&self.state.folder.key(KEY), &barren, mode)
+                    .save(&self.barren_key(root), &barren, mode)
                     .await?
                     == Put::Written
             {

@@ -62,9 +62,9 @@ pub struct WarmSnapshot {
 
 /// The handlers, with all that they need.
 pub struct Pipeline {
-    /// Nothing outside this folder is touched.
+    /// The first *root*: a folder whose tables are maintained. Nothing outside the roots is touched.
     pub(crate) data: Folder,
-    pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) more_roots: Vec<Folder>,
     pub(crate) state: State,
     /// The store and the key of the rules file, which may be absent.
     pub(crate) rules_store: Arc<dyn Store>,
@@ -90,7 +90,7 @@ impl Pipeline {
         mode: Mode,
     ) -> Self {
         Self {
-            catalog: catalog(data.clone(), data.prefix.clone(), host.clone()),
+            more_roots: Vec::new(),
             rules_store: state.store.clone(),
             rules_key: state.key(RULES_NAME),
             state: State::new(state, data.store.id().clone()),
@@ -104,6 +104,24 @@ impl Pipeline {
             barren_for: UNTIL_AFTER_THE_NEXT_NIGHT,
             warm_snapshots: Mutex::default(),
         }
+    }
+
+    pub(crate) fn add_root(&mut self, root: Folder) -> Result<()> {
+        let overlaps = |other: &&Folder| other.holds(&root) || root.holds(other);
+        if let Some(other) = self.roots().find(overlaps) {
+            let cause = format!("{} and {} overlap", other.url(), root.url());
+            return Err(Error::usage(cause).with_remedy("give only the outer one"));
+        }
+        self.more_roots.push(root);
+        Ok(())
+    }
+
+    pub(super) fn roots(&self) -> impl Iterator<Item = &Folder> {
+        std::iter::once(&self.data).chain(&self.more_roots)
+    }
+
+    pub(super) fn catalog_of(&self, root: &Folder) -> Arc<dyn Catalog> {
+        catalog(root.clone(), root.prefix.clone(), self.host.clone())
     }
 
     pub(super) async fn rules(&self) -> Result<Rules> {
@@ -133,19 +151,22 @@ impl Pipeline {
         rules.includes(&Place::of(&table.root, &self.data))
     }
 
-    /// The table at `key` of `store`, which must lie in the pipeline's own folder.
+    /// The table at `key` of `store`, which must lie in one of the roots.
     pub(super) fn table_at(&self, store: &StoreId, key: &str) -> Result<Table> {
-        let root = Folder::new(self.data.store.clone(), key);
         let is_plain = normalize(key) == key.trim_matches('/');
-        if store == self.data.store.id() && is_plain && root.prefix.starts_with(&self.data.prefix) {
-            return Ok(self.catalog.open(&root.prefix));
+        for root in self.roots().filter(|root| root.store.id() == store) {
+            let folder = Folder::new(root.store.clone(), key);
+            if is_plain && root.holds(&folder) {
+                return Ok(self.catalog_of(root).open(&folder.prefix));
+            }
         }
         let named = if *store == StoreId::Local {
             key.into()
         } else {
             store.url(key)
         };
-        let given = self.data.url();
+        let given: Vec<String> = self.roots().map(Folder::url).collect();
+        let given = given.join(" and ");
         Err(Error::usage(format!(
             "{named} is refused: it is outside {given}, which is all that Dredger was given"
         )))

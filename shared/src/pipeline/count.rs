@@ -20,7 +20,11 @@ const TABLES_AT_ONCE: usize = 8;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Notice {
     /// An object was written.
-    Object { store: StoreId, key: String },
+    Object {
+        store: StoreId,
+        key: String,
+        is_copy: bool,
+    },
     /// From `count` to itself, when a cooldown or a settling time ends.
     Wake { table: String },
 }
@@ -53,11 +57,20 @@ impl Pipeline {
     }
 
     pub(super) fn tables_to_count(&self, notices: Vec<Notice>) -> Vec<Table> {
+        let catalog = self.catalog_of(&self.data);
         let table_of = |notice: Notice| {
             let table = match &notice {
                 Notice::Wake { table } => self.table_named(table),
-                Notice::Object { store, key } => {
-                    self.table_at(store, self.catalog.table_changed_by(key)?)
+                Notice::Object {
+                    store,
+                    key,
+                    is_copy,
+                } => {
+                    let prefix = catalog.table_changed_by(key)?;
+                    self.table_at(store, prefix).map(|table| Table {
+                        copied_commit: is_copy.then(|| key.clone()),
+                        ..table
+                    })
                 }
             };
             table
@@ -70,22 +83,28 @@ impl Pipeline {
     /// Fails as a whole only if the rules cannot be read.
     pub(super) async fn count_tables(
         &self,
-        tables: Vec<Table>,
+        mut tables: Vec<Table>,
         deadline: Deadline,
     ) -> Result<CountResults> {
         if tables.is_empty() {
             return Ok(CountResults::new());
         }
         let rules = &deadline.bound(self.rules()).await?;
+        // Of several notices about one table, the last is kept, so those of copies go last.
+        tables.sort_by(|a, b| a.copied_commit.cmp(&b.copied_commit));
         let distinct: BTreeMap<TableId, Table> = tables
             .into_iter()
             .map(|table| (table.id(), table))
             .collect();
         let count = |(id, table): (TableId, Table)| async move {
-            match self
-                .refresh_ledger(&table, rules, Occasion::Event, deadline)
-                .await
-            {
+            let counting = async {
+                deadline
+                    .bound(self.state.record_copied_commit(&table))
+                    .await?;
+                self.refresh_ledger(&table, rules, Occasion::Event, deadline)
+                    .await
+            };
+            match counting.await {
                 Err(error) if error.kind() != ErrorKind::NotATable => (id, Err(error)),
                 _ => (id, Ok(())),
             }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::ledger::{Forgotten, LEDGER_FORMAT_VERSION, Ledger, PartitionRecord};
 use super::rhythm::Rhythm;
-use crate::compact::{Classifier, Clustering, FileKeys, is_our_output, wanted_order};
+use crate::compact::{
+    Classifier, Clustering, FileKeys, has_fabric_vorder, is_our_output, wanted_order,
+};
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::plan::{Placement, Tolerance};
@@ -66,7 +68,7 @@ impl Ledger {
                 .transpose()?;
             Ok::<_, Error>((Classifier::new(&prepared, order.as_ref()), clustering))
         };
-        let (classifier, clustering) = match classify.await {
+        let (mut classifier, clustering) = match classify.await {
             Err(error) if error.is_permanent() => {
                 ledger.refusal = Some(error.to_string());
                 return Ok(Rebuilt {
@@ -77,7 +79,7 @@ impl Ledger {
             other => other?,
         };
         ledger
-            .count_live_files(table, &*snapshot, &classifier, clustering.as_ref())
+            .count_live_files(table, &*snapshot, &mut classifier, clustering.as_ref())
             .await?;
         ledger.classifier = Some(classifier);
         ledger.inherit_job_history(earlier);
@@ -120,7 +122,7 @@ impl Ledger {
         &mut self,
         table: &Table,
         snapshot: &dyn Snapshot,
-        classifier: &Classifier,
+        classifier: &mut Classifier,
         clustering: Option<&Clustering>,
     ) -> Result<()> {
         let mut ordered: BTreeMap<Partition, Vec<FileKeys>> = BTreeMap::new();
@@ -128,6 +130,7 @@ impl Ledger {
             let ScannedFile::Live(partition, file) = scanned else {
                 return;
             };
+            classifier.has_fabric_vorder |= has_fabric_vorder(&*file);
             let is_clustered =
                 |_: &&Clustering| classifier.candidate(&*file).placement == Placement::Clustered;
             if let Some(clustering) = clustering.filter(is_clustered) {
@@ -299,9 +302,10 @@ impl Ledger {
     }
 
     fn count_added(&mut self, commit: &CommitSummary, partition: Partition, file: &dyn DataFile) {
-        let Some(classifier) = &self.classifier else {
+        let Some(classifier) = &mut self.classifier else {
             return;
         };
+        classifier.has_fabric_vorder |= has_fabric_vorder(file);
         // It may be a dropped partition, whose other files only a rebuild can find.
         self.is_inexact |=
             !self.forgotten.is_nothing() && !self.partitions.contains_key(&partition);

@@ -6,6 +6,7 @@ mod barren;
 mod compact_job;
 mod console;
 mod context;
+mod copies;
 mod count;
 mod counting;
 mod history;

@@ -1,5 +1,7 @@
 //! The state bucket: where ledgers, records, the history, the journal of deleted keys and caches are kept.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -10,6 +12,7 @@ use crate::storage::{Folder, Listing, Put, PutMode, StoreId};
 use crate::table::TableId;
 
 pub const MAX_SAVE_ATTEMPTS: usize = 5;
+const OTHER_STORES: &str = "_dredger-stores/";
 
 /// What was found under a key.
 pub struct Stored<T> {
@@ -43,13 +46,16 @@ impl State {
 
     /// The folder that holds one kind of state for one table.
     pub fn folder_of(&self, kind: &str, table: &TableId) -> Folder {
-        let store = if table.store == self.first_store {
-            String::new()
-        } else {
-            format!("stores/{}", table.store.as_folder())
-        };
-        self.folder
-            .at(self.folder.key(&format!("{store}{kind}/{}", table.prefix)))
+        let path = format!("{kind}/{}", self.path_of(table));
+        self.folder.at(self.folder.key(&path))
+    }
+
+    /// Where a table's state lies within each kind. The kind comes first, since grants and expiry go by it.
+    pub fn path_of(&self, table: &TableId) -> String {
+        if table.store == self.first_store {
+            return table.prefix.clone();
+        }
+        format!("{OTHER_STORES}{}{}", table.store.as_folder(), table.prefix)
     }
 
     fn ledger_key(&self, table: &TableId) -> String {
@@ -143,27 +149,23 @@ impl State {
         Ok(())
     }
 
-    /// Every table of the first store that has a ledger or a record.
-    pub async fn tables(&self) -> Result<Vec<TableId>> {
-        let mut tables = Vec::new();
-        for folder in ["ledgers/", "status/"].map(|folder| self.folder.key(folder)) {
-            for file in self
-                .folder
-                .store
-                .list_all(Listing::everything(&folder))
-                .await?
-                .objects
-            {
+    /// The prefix of every table of `store` that has a ledger or a record.
+    pub async fn tables_in(&self, store: &StoreId) -> Result<BTreeSet<String>> {
+        let whole_store = TableId {
+            store: store.clone(),
+            prefix: String::new(),
+        };
+        let mut prefixes = BTreeSet::new();
+        for kind in ["ledgers", "status"] {
+            let folder = self.folder_of(kind, &whole_store).prefix;
+            let listing = Listing::everything(&folder);
+            for file in self.folder.store.list_all(listing).await?.objects {
                 let prefix = file.key[folder.len()..].trim_end_matches(|c| c != '/');
-                tables.push(TableId {
-                    store: self.first_store.clone(),
-                    prefix: prefix.into(),
-                });
+                prefixes.insert(prefix.to_owned());
             }
         }
-        tables.sort_unstable();
-        tables.dedup();
-        Ok(tables)
+        prefixes.retain(|prefix| !prefix.starts_with(OTHER_STORES));
+        Ok(prefixes)
     }
 }
 
@@ -188,7 +190,10 @@ mod tests {
         });
         assert_eq!(
             keys,
-            ["ledgers/t/ledger.json", "stores/s3/b/ledgers/t/ledger.json"]
+            [
+                "ledgers/t/ledger.json",
+                "ledgers/_dredger-stores/s3/b/t/ledger.json"
+            ]
         );
     }
 }

@@ -15,6 +15,7 @@ use crate::budget;
 use crate::error::{Error, Result};
 use crate::host::Deadline;
 use crate::settings::{Place, Rules};
+use crate::storage::Folder;
 use crate::table::{Found, Reach, Search, Visit};
 
 const TABLES_AT_ONCE: usize = 8;
@@ -25,6 +26,9 @@ const TABLES_AT_ONCE: usize = 8;
 struct Sweep {
     version: Option<u32>,
     task: Task,
+    /// The URL of the root to search. `None` stands for the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    root: Option<String>,
     /// The cursor of the search, where earlier hops left it.
     after: Option<String>,
     /// The last table that earlier hops found.
@@ -49,10 +53,15 @@ impl Pipeline {
         check_version(sweep.version)?;
         let log = |error: &Error| self.log_problem("sweep", None, error);
         let rules = deadline.bound(self.rules()).await.inspect_err(log)?;
+        let root = self.root_to_sweep(&sweep).inspect_err(log)?;
         let mut hop = Hop::default();
         if !rules.paused {
+            deadline
+                .bound(self.start_other_roots(&sweep))
+                .await
+                .inspect_err(log)?;
             hop = self
-                .visit_tables(&sweep, &rules, deadline)
+                .visit_tables(root, &sweep, &rules, deadline)
                 .await
                 .inspect_err(log)?;
         }
@@ -67,7 +76,7 @@ impl Pipeline {
         }
         if !rules.paused
             && deadline
-                .bound(self.update_barren(&rules, &hop.visits))
+                .bound(self.update_barren(root, &rules, &hop.visits))
                 .await
                 .inspect_err(log)
                 .is_err()
@@ -89,6 +98,7 @@ impl Pipeline {
         } = hop;
         tracing::info!(
             task = label(sweep.task),
+            root = root.url(),
             outcome,
             tables,
             jobs,
@@ -101,15 +111,62 @@ impl Pipeline {
         )
     }
 
-    async fn visit_tables(&self, sweep: &Sweep, rules: &Rules, deadline: Deadline) -> Result<Hop> {
+    fn root_to_sweep(&self, sweep: &Sweep) -> Result<&Folder> {
+        let Some(url) = &sweep.root else {
+            return Ok(&self.data);
+        };
+        let is_named =
+            |root: &&Folder| root.url().trim_end_matches('/') == url.trim_end_matches('/');
+        self.roots().find(is_named).ok_or_else(|| {
+            Error::refused(format!(
+                "{url} is not one of the folders that Dredger was given"
+            ))
+            .with_remedy("name one of them, or none")
+        })
+    }
+
+    /// Each root has a sweep of its own, so that one that is large or unreadable holds up no other.
+    async fn start_other_roots(&self, sweep: &Sweep) -> Result<()> {
+        if sweep.root.is_some() || sweep.hops > 0 {
+            return Ok(());
+        }
+        for root in &self.more_roots {
+            let other = Sweep {
+                version: Some(MESSAGE_FORMAT_VERSION),
+                task: sweep.task,
+                root: Some(root.url()),
+                ..Sweep::default()
+            };
+            self.send_sweep(&other).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_sweep(&self, sweep: &Sweep) -> Result<()> {
+        let message = Message {
+            to: Function::Sweep,
+            body: serde_json::to_string(sweep)?,
+            delay: Duration::ZERO,
+            lane: None,
+        };
+        self.queues.send(message).await
+    }
+
+    async fn visit_tables(
+        &self,
+        root: &Folder,
+        sweep: &Sweep,
+        rules: &Rules,
+        deadline: Deadline,
+    ) -> Result<Hop> {
         let barren = match sweep.task {
-            Task::Compact => Some(deadline.bound(self.barren_folders(rules)).await?),
+            Task::Compact => Some(deadline.bound(self.barren_folders(root, rules)).await?),
             Task::Vacuum => None,
         };
         let reach = |prefix: &str| {
-            let folder = self.data.at(prefix);
+            let folder = root.at(prefix);
             if rules
-                .all_under_excluded_by(&Place::of(&folder, &self.data))
+                .all_under_excluded_by(&Place::of(&folder, root))
                 .is_some()
             {
                 Reach::None
@@ -135,11 +192,13 @@ impl Pipeline {
             hop.is_cut_short = true;
         };
         let visit = |visit: Visit| async move {
-            let jobs = self.visit(&visit.found, sweep.task, rules, last_end).await;
+            let jobs = self
+                .visit(root, &visit.found, sweep.task, rules, last_end)
+                .await;
             (visit, jobs)
         };
-        let results: Vec<_> = self
-            .catalog
+        let catalog = self.catalog_of(root);
+        let results: Vec<_> = catalog
             .search(search)
             .take_until(stop)
             .map(visit)
@@ -173,25 +232,19 @@ impl Pipeline {
         let next = Sweep {
             version: Some(MESSAGE_FORMAT_VERSION),
             task: sweep.task,
+            root: sweep.root.clone(),
             after,
             last_found: last_found.or_else(|| sweep.last_found.clone()),
             hops: sweep.hops + 1,
         };
-        let body = serde_json::to_string(&next)?;
-        self.queues
-            .send(Message {
-                to: Function::Sweep,
-                body,
-                delay: Duration::ZERO,
-                lane: None,
-            })
-            .await?;
+        self.send_sweep(&next).await?;
         Ok(true)
     }
 
     /// Returns how many jobs it enqueued.
     async fn visit(
         &self,
+        root: &Folder,
         found: &Found,
         task: Task,
         rules: &Rules,
@@ -201,7 +254,7 @@ impl Pipeline {
         let table = match found {
             Found::Nothing | Found::Barren(_) => return Ok(0),
             Found::Problem(_, error) => Err(error.clone()),
-            Found::Table(prefix) => self.table_at(self.data.store.id(), prefix),
+            Found::Table(prefix) => self.table_at(root.store.id(), prefix),
         };
         let table = table.inspect_err(log)?;
         if task == Task::Compact {

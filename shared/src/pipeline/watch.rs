@@ -157,6 +157,7 @@ impl Watcher {
         let notice = Notice::Object {
             store: data.store.id().clone(),
             key: data.key(relative_key),
+            is_copy: false,
         };
         self.pipeline
             .count(vec![notice], Deadline::after(Some(TIME_LIMIT)))

@@ -120,7 +120,10 @@ impl Pipeline {
         }
         let assignment = Assignment {
             job: job.clone(),
-            table: table.clone(),
+            table: Table {
+                copied_commit: self.state.copied_commit(table).await?,
+                ..table.clone()
+            },
             layers,
             deadline,
         };

@@ -1,8 +1,9 @@
 //! Every setting: its name, its default, and how it is read.
 
 use super::parse::{self, Parsed};
-use super::{Codec, LEAST_AUTO_TARGET, Order, OrderKind, Settings};
+use super::{Codec, LEAST_AUTO_TARGET, Order, OrderKind, Settings, Writers};
 use crate::error::{Error, Result};
+use crate::storage::{LOCK_SCHEMES, LOCK_SCHEMES_IN_WORDS};
 
 /// One setting, however it is given: as a flag, a rule, a table property or a variable.
 pub struct Setting {
@@ -105,11 +106,41 @@ fn set_compression(settings: &mut Settings, text: &str) -> Parsed<()> {
 }
 
 fn set_writers(settings: &mut Settings, text: &str) -> Parsed<()> {
-    settings.all_writers_conditional = match text.trim().to_lowercase().as_str() {
-        "any" => false,
-        "conditional" => true,
-        _ => return Err("any or conditional"),
+    settings.writers = match text.trim().to_lowercase().as_str() {
+        "any" => Writers::Any,
+        "conditional" => Writers::Conditional,
+        "dynamodb" => Writers::DynamoDb,
+        _ => return Err("any, conditional or dynamodb"),
     };
+    Ok(())
+}
+
+fn set_lock_table(settings: &mut Settings, text: &str) -> Parsed<()> {
+    let name = text.trim();
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    if !(3..=255).contains(&name.len()) || !name.chars().all(is_allowed) {
+        return Err("the name of a DynamoDB table, not its ARN, such as delta_log");
+    }
+    settings.lock.name = name.into();
+    Ok(())
+}
+
+fn set_lock_region(settings: &mut Settings, text: &str) -> Parsed<()> {
+    let region = text.trim().to_lowercase();
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    if region.is_empty() || !region.chars().all(is_allowed) {
+        return Err("a region, such as eu-west-1, or default");
+    }
+    settings.lock.region = Some(region).filter(|region| region != "default");
+    Ok(())
+}
+
+fn set_lock_scheme(settings: &mut Settings, text: &str) -> Parsed<()> {
+    let wanted = text.trim().trim_end_matches("://");
+    let mut schemes = LOCK_SCHEMES.into_iter();
+    settings.lock_scheme = schemes
+        .find(|scheme| scheme.eq_ignore_ascii_case(wanted))
+        .ok_or(LOCK_SCHEMES_IN_WORDS)?;
     Ok(())
 }
 
@@ -128,7 +159,7 @@ macro_rules! set {
 }
 
 #[rustfmt::skip]
-pub static SETTINGS: [Setting; 19] = [
+pub static SETTINGS: [Setting; 23] = [
     Setting::new("enabled", "BOOL", "true", "Allow automatic work of any kind", set!(enabled, switch)),
     Setting::new("target-size", "SIZE", "256MiB", "Size of the files to write, or auto to grow with the table", set_target_size),
     Setting::new("small-size", "SIZE", "", "Files below this are small [default: half the target]", set!(small_size, size)),
@@ -147,5 +178,9 @@ pub static SETTINGS: [Setting; 19] = [
     Setting::new("retain", "DURATION", "7d", "How long vacuum keeps removed files", set!(retain, duration)),
     Setting::new("allow-short-retention", "BOOL", "false", "Consent to a retention that can break readers", set!(allow_short_retention, switch)),
     Setting::new("log-upkeep", "BOOL", "true", "Write checkpoints and delete expired log files", set!(log_upkeep, switch)),
-    Setting::new("writers", "KIND", "any", "any, or conditional if every writer uses conditional PUT", set_writers),
+    Setting::new("writers", "KIND", "any", "any, conditional if every writer uses conditional PUT, or dynamodb to join their lock", set_writers),
+    Setting::new("lock-table", "NAME", "delta_log", "The writers' DynamoDB table", set_lock_table),
+    Setting::new("lock-region", "REGION", "default", "The region of that table", set_lock_region),
+    Setting::new("lock-scheme", "SCHEME", LOCK_SCHEMES[0], "The scheme of the table's URL, as the writers spell it in the lock", set_lock_scheme),
+    Setting::new("cross-check", "BOOL", "true", "Have a second reader confirm what vacuum and log cleanup delete", set!(cross_check, switch)),
 ];

@@ -20,6 +20,7 @@ pub use self::rules::{Rule, Rules, with_pause};
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::limits::MIB;
+use crate::storage::LockPlace;
 use crate::text;
 
 /// What `target-size=auto` gives a table of up to 10 GB. It doubles with each tenfold growth, up to 1 GiB.
@@ -39,6 +40,17 @@ pub enum Codec {
     Lz4,
     Brotli,
     Uncompressed,
+}
+
+/// How the table's other writers commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Writers {
+    #[default]
+    Any,
+    /// All by conditional PUT.
+    Conditional,
+    /// Through a lock table in DynamoDB.
+    DynamoDb,
 }
 
 /// Whether the first column counts most, or all count alike.
@@ -189,7 +201,12 @@ pub struct Settings {
     pub retain: Duration,
     pub allow_short_retention: bool,
     pub log_upkeep: bool,
-    pub all_writers_conditional: bool,
+    pub writers: Writers,
+    /// Where the writers' lock is, if they have one.
+    pub lock: LockPlace,
+    /// The scheme with which they spell the table's URL there.
+    pub lock_scheme: &'static str,
+    pub cross_check: bool,
     pub choices: BTreeMap<&'static str, Choice>,
 }
 

@@ -3,15 +3,14 @@
 use globset::{GlobBuilder, GlobMatcher};
 
 use crate::error::{Error, Result};
-use crate::storage::{Folder, StoreId};
+use crate::storage::{Folder, StoreId, split_typed_url};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Where a table or a folder lies, as rules see it.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
-    /// `None` for a local folder.
-    pub bucket: Option<&'a str>,
+    pub store: &'a StoreId,
     /// The key in the bucket, or the path under the local folder that is being watched. No slash at either end.
     pub path: &'a str,
     /// The whole key, or the absolute path. No slash at either end.
@@ -23,7 +22,7 @@ impl<'a> Place<'a> {
     pub fn of(folder: &'a Folder, root: &Folder) -> Self {
         let full_path = folder.prefix.trim_end_matches('/');
         Self {
-            bucket: folder.store.id().name(),
+            store: folder.store.id(),
             path: folder.path_for_rules(root),
             full_path,
         }
@@ -34,7 +33,8 @@ impl<'a> Place<'a> {
 #[derive(Debug)]
 pub struct Pattern {
     text: String,
-    bucket: Option<GlobMatcher>,
+    /// The store that its URL names, and that store's name as a glob.
+    store: Option<(StoreId, GlobMatcher)>,
     path: GlobMatcher,
     /// What a plain path, or one that ends in `/` or `/**`, names as a folder.
     folder: Option<GlobMatcher>,
@@ -51,9 +51,14 @@ fn compile(glob: &str) -> Result<GlobMatcher> {
 impl Pattern {
     pub fn new(text: &str) -> Result<Self> {
         let text = text.trim();
-        let (bucket, key) = match StoreId::split_url(text) {
-            Some((store, key)) => (store.name().map(String::from), key),
-            None => (None, text.strip_prefix("./").unwrap_or(text)),
+        let url = split_typed_url(text)?;
+        let key = match &url {
+            Some((_, key)) => key,
+            None => text.strip_prefix("./").unwrap_or(text),
+        };
+        let store = match &url {
+            Some((id, _)) => Some((id.clone(), compile(id.name().unwrap_or_default())?)),
+            None => None,
         };
         let path = key.trim_matches('/');
         let folder = match path.strip_suffix("/**") {
@@ -64,7 +69,7 @@ impl Pattern {
         };
         Ok(Self {
             text: text.into(),
-            bucket: bucket.as_deref().map(compile).transpose()?,
+            store,
             path: compile(path)?,
             folder: folder.map(compile).transpose()?,
         })
@@ -75,9 +80,11 @@ impl Pattern {
     }
 
     fn is_about(&self, place: &Place) -> bool {
-        let is_named =
-            |named: &GlobMatcher| place.bucket.is_some_and(|bucket| named.is_match(bucket));
-        self.bucket.as_ref().is_none_or(is_named)
+        let Some((store, names)) = &self.store else {
+            return true;
+        };
+        let has_the_name = place.store.name().is_some_and(|name| names.is_match(name));
+        has_the_name && store.shares_names_with(place.store)
     }
 
     /// Whether it names exactly this place.
@@ -127,9 +134,12 @@ fn with_parents(path: &str) -> impl Iterator<Item = &str> {
 mod tests {
     use super::*;
 
+    static LAKE: std::sync::LazyLock<StoreId> =
+        std::sync::LazyLock::new(|| StoreId::split_location("s3://lake").0);
+
     fn in_lake(path: &str) -> Place<'_> {
         Place {
-            bucket: Some("lake"),
+            store: &LAKE,
             path,
             full_path: path,
         }
@@ -155,8 +165,10 @@ mod tests {
 
     #[test]
     fn a_rule_for_another_bucket_names_nothing_here() {
-        let pattern = Pattern::new("s3://other/**").unwrap();
-        assert!(!pattern.matches(&in_lake("t")) && !pattern.excludes(&in_lake("t")));
+        for other in ["s3://other/**", "gs://lake/**", "az://lake/**"] {
+            let pattern = Pattern::new(other).unwrap();
+            assert!(!pattern.matches(&in_lake("t")) && !pattern.excludes(&in_lake("t")));
+        }
         assert!(Pattern::new("s3://lake").unwrap().excludes(&in_lake("t")));
     }
 }

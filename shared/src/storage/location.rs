@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
-use super::{LocalStore, S3Store, Store, StoreId, aws_config, split_s3_url};
+use super::{LocalStore, S3Store, Store, StoreId, aws_config};
 use crate::error::{Error, Result};
+
+const URL_FORMS: &str = "s3://BUCKET/PATH, gs://BUCKET/PATH, az://CONTAINER/PATH, \
+                         abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH or \
+                         abfss://WORKSPACE@onelake.dfs.fabric.microsoft.com/PATH";
 
 /// A prefix of a store.
 #[derive(Clone)]
@@ -29,17 +33,13 @@ impl Folder {
         }
     }
 
-    /// Opens an S3 URL, a `file:` URL or a path to an existing folder.
+    /// Opens a cloud's URL, a `file:` URL or a path to an existing folder.
     pub async fn open(location: &str) -> Result<Self> {
-        if let Some((bucket, key)) = split_s3_url(location.trim()) {
-            if bucket.is_empty() {
-                return Err(Error::usage("the URL has no bucket")
-                    .with_remedy("write s3://BUCKET/PATH")
-                    .about(location));
-            }
+        if let Some((id, key)) = split_typed_url(location)? {
+            let store = open_store(&id).await;
             return Ok(Self::new(
-                Arc::new(S3Store::new(&aws_config().await, bucket)?),
-                key,
+                store.map_err(|error| error.about(id.url(&key)))?,
+                &key,
             ));
         }
         let path = local_path(location)?.canonicalize().map_err(|error| {
@@ -63,6 +63,11 @@ impl Folder {
         }
     }
 
+    /// Whether `other` is this folder or lies under it.
+    pub fn holds(&self, other: &Self) -> bool {
+        self.store.id() == other.store.id() && other.prefix.starts_with(&self.prefix)
+    }
+
     pub fn key(&self, relative: &str) -> String {
         format!("{}{relative}", self.prefix)
     }
@@ -81,6 +86,54 @@ impl Folder {
     }
 }
 
+/// The store and the key that a user means by a cloud's URL. `None` if `location` is no such URL.
+pub fn split_typed_url(location: &str) -> Result<Option<(StoreId, String)>> {
+    let location = location.trim();
+    let is_web_address = location.to_lowercase().starts_with("http");
+    let has_token = location.contains("sig=") && location.contains('?');
+    if location.contains("://") && has_token {
+        // The message leaves the token out.
+        let address = location.split('?').next().unwrap_or_default();
+        return Err(Error::usage("the URL holds a SAS token")
+            .with_remedy("take it out, and set AZURE_STORAGE_SAS_TOKEN")
+            .about(address));
+    }
+    let Some((id, key)) = StoreId::split_url(location) else {
+        return Ok(None);
+    };
+    if id.name() == Some("") {
+        return Err(Error::usage("the URL has no bucket or container")
+            .with_remedy(format!("write {URL_FORMS}"))
+            .about(location));
+    }
+    // Only a web address is encoded. In the other forms `%` is part of a key.
+    let key = if is_web_address {
+        percent_decode_str(key).decode_utf8_lossy().into_owned()
+    } else {
+        key.to_owned()
+    };
+    Ok(Some((id, key)))
+}
+
+async fn open_store(id: &StoreId) -> Result<Arc<dyn Store>> {
+    match id {
+        StoreId::Local => Ok(Arc::new(LocalStore)),
+        StoreId::S3 { bucket } => Ok(Arc::new(S3Store::new(&aws_config().await, bucket)?)),
+        #[cfg(feature = "azure-gcs")]
+        StoreId::Azure { container, account } => {
+            let store = super::azure_gcs::open_azure(id, container, account.as_ref())?;
+            Ok(Arc::new(store))
+        }
+        #[cfg(feature = "azure-gcs")]
+        StoreId::Gcs { bucket } => Ok(Arc::new(super::azure_gcs::open_gcs(id, bucket)?)),
+        #[cfg(not(feature = "azure-gcs"))]
+        StoreId::Azure { .. } | StoreId::Gcs { .. } => {
+            Err(Error::usage("this build cannot reach Azure or GCS")
+                .with_remedy("build it with the feature azure-gcs"))
+        }
+    }
+}
+
 fn local_path(location: &str) -> Result<PathBuf> {
     match location.split_once(':') {
         Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => {
@@ -90,9 +143,9 @@ fn local_path(location: &str) -> Result<PathBuf> {
                 .unwrap_or(rest);
             Ok(percent_decode_str(path).decode_utf8_lossy().as_ref().into())
         }
-        Some((scheme, rest)) if rest.starts_with("//") => {
-            Err(Error::usage(format!("{scheme}:// is not supported"))
-                .with_remedy("give an s3:// URL or a folder")
+        Some((_, rest)) if rest.starts_with("//") => {
+            Err(Error::usage("this form of URL is not supported")
+                .with_remedy(format!("give a folder, {URL_FORMS}"))
                 .about(location))
         }
         _ => Ok(location.into()),

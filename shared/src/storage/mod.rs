@@ -1,18 +1,28 @@
-//! Objects under keys, on S3 or in local folders. Keys are raw: nothing here encodes or normalises them.
+//! Objects under keys, in a cloud or in local folders. Keys are raw: nothing here encodes or normalises them.
 
 mod aws;
+#[cfg(feature = "azure-gcs")]
+mod azure_gcs;
+#[cfg(any(test, feature = "azure-gcs"))]
+pub mod batch_delete;
+mod dynamodb;
 mod encryption;
 mod id;
 mod join;
 mod local;
 mod location;
-mod lookup;
+mod lock;
+pub mod lookup;
 pub mod prices;
 mod retry;
 mod s3;
+mod server;
+#[cfg(any(test, feature = "azure-gcs"))]
+pub mod unordered;
 mod writer;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -24,7 +34,8 @@ pub use self::encryption::Encryption;
 pub use self::id::{StoreId, normalize, split_s3_url};
 pub use self::join::{Extract, Joined, Joining, MIN_EXTRACT_BYTES};
 pub use self::local::LocalStore;
-pub use self::location::Folder;
+pub use self::location::{Folder, split_typed_url};
+pub use self::lock::{Claim, LOCK_SCHEMES, LOCK_SCHEMES_IN_WORDS, LockPlace, LockTable};
 pub use self::retry::{Traffic, send_patiently};
 pub use self::s3::{S3Store, check_bucket_name, s3_client};
 pub use self::writer::{ObjectWriter, Parts, thrifty_part_bytes};
@@ -174,6 +185,11 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
+    /// The lock table at `place`. `None` where writers use none.
+    fn lock_table(&self, _place: &LockPlace) -> Option<Arc<dyn LockTable>> {
+        None
+    }
+
     /// The time by the clock that dates the objects under `prefix`, if the store tells it.
     async fn time(&self, prefix: &str) -> Result<Option<Time>>;
 
@@ -183,6 +199,19 @@ pub trait Store: Send + Sync {
     }
 
     fn list(&self, listing: Listing) -> BoxStream<'_, Result<Page>>;
+
+    async fn has_objects_under(&self, prefix: &str) -> Result<bool> {
+        let mut pages = self.list(Listing {
+            page_size: 1,
+            ..Listing::everything(prefix)
+        });
+        while let Some(page) = pages.try_next().await? {
+            if !page.objects.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 
     /// Deletes up to [`KEYS_PER_REQUEST`] keys, and returns those that are left. An absent key counts as deleted.
     async fn delete(&self, keys: &[String]) -> Result<Vec<Failure>>;
@@ -289,18 +318,5 @@ impl dyn Store {
         for batch in keys.chunks(KEYS_PER_REQUEST) {
             let _ = self.delete(batch).await;
         }
-    }
-
-    pub async fn has_objects_under(&self, prefix: &str) -> Result<bool> {
-        let mut pages = self.list(Listing {
-            page_size: 1,
-            ..Listing::everything(prefix)
-        });
-        while let Some(page) = pages.try_next().await? {
-            if !page.objects.is_empty() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 }

@@ -6,7 +6,7 @@ use super::cache::MetadataCache;
 use super::format::TableFormat;
 use crate::error::Result;
 use crate::host::Host;
-use crate::settings::{Layers, Properties, Settings};
+use crate::settings::{Layers, Properties, Settings, Writers};
 use crate::storage::{Folder, Store, StoreId};
 
 /// What tells one table from every other: the same prefix in two buckets is two tables.
@@ -27,6 +27,8 @@ pub struct Table {
     pub(crate) host: Arc<dyn Host>,
     /// Set only for work that needs no statistics, which the cache may leave out.
     pub(crate) cache: Option<Arc<MetadataCache>>,
+    /// The key of the latest commit that an event said was made by copying another object.
+    pub(crate) copied_commit: Option<String>,
 }
 
 impl Table {
@@ -73,6 +75,7 @@ impl Table {
     /// Whether another writer could overwrite a commit of ours. Such a commit must settle before anything builds on
     /// it: it must be [`SETTLING_TIME`](crate::budget::SETTLING_TIME) old and still ours.
     pub(crate) fn must_settle(&self, settings: &Settings) -> bool {
-        !self.store().capabilities().has_exclusive_commits && !settings.all_writers_conditional
+        !self.store().capabilities().has_exclusive_commits
+            && settings.writers != Writers::Conditional
     }
 }

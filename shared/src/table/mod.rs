@@ -12,6 +12,7 @@ mod prepared;
 mod referenced;
 mod retention;
 mod search;
+mod second_reader;
 mod snapshot;
 
 pub use self::cache::MetadataCache;
@@ -32,4 +33,7 @@ pub use self::retention::{
     Appearance, Coverage, Cutoffs, ExpiredFile, FileKind, LogReport, Retention, RetentionRequest,
 };
 pub use self::search::{Found, Reach, Search, Visit, search_folders};
-pub use self::snapshot::{Definition, OutputFolder, ScanScope, ScannedFile, Snapshot};
+pub use self::second_reader::{Reading, SecondReader, SeenFile, View, disagreement};
+pub use self::snapshot::{
+    Definition, EXPORTS, OutputFolder, ScanScope, ScannedFile, Snapshot, WriterCheck,
+};

@@ -44,6 +44,24 @@ impl Prepared {
         }
     }
 
+    /// Makes sure that the table may be changed beside its writers, and that the snapshot has every commit that they
+    /// have acknowledged. Returns what the user must be told.
+    pub async fn check_writers(
+        &mut self,
+        table: &Table,
+        layers: &Layers,
+        dry_run: bool,
+    ) -> Result<Vec<String>> {
+        let check = self
+            .snapshot
+            .check_writers(table, &self.settings, dry_run)
+            .await?;
+        if check.is_snapshot_behind {
+            *self = Self::load(table, layers, Some(self.snapshot.clone())).await?;
+        }
+        Ok(check.warnings)
+    }
+
     /// Gives `target-size=auto` its value, which takes a scan of the files.
     pub async fn with_fitted_target(mut self, table: &Table) -> Result<Self> {
         if !self.settings.target_grows {

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde::Serialize;
 
 use super::referenced::ReferencedFiles;
+use super::second_reader::SecondReader;
 use crate::error::Result;
 use crate::host::Time;
 
@@ -28,6 +29,8 @@ pub struct RetentionRequest {
     /// Whether a schedule asked for it, not a person. It then does not rely on a commit of ours that
     /// another writer may still overwrite.
     pub is_automatic: bool,
+    /// Whether it changes nothing, and so leaves a writer's pending commit as it is.
+    pub dry_run: bool,
 }
 
 /// What a deleted file was, or what it was the checksum of.
@@ -79,6 +82,8 @@ pub struct LogReport {
     pub checkpoint: Option<u64>,
     /// Expired commits, checkpoints, checksums and sidecars.
     pub log_files_deleted: u64,
+    /// Whether a second reader confirmed that they were not needed.
+    pub cross_checked: bool,
     /// What was left undone, and why.
     pub warnings: Vec<String>,
 }
@@ -124,6 +129,7 @@ pub trait Retention: Send + Sync {
         &self,
         retention: Duration,
         dry_run: bool,
+        second_reader: Option<&dyn SecondReader>,
         report: &mut LogReport,
     ) -> Result<()>;
 }

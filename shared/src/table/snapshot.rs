@@ -19,6 +19,9 @@ use crate::settings::parse::ColumnPath;
 use crate::settings::{Properties, Settings};
 use crate::storage::Folder;
 
+/// What a report calls the things that [`Snapshot::refresh_exports`] writes.
+pub const EXPORTS: &str = "the lists of files for other engines";
+
 /// How a table that Dredger can maintain is laid out.
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -49,6 +52,14 @@ pub struct OutputFolder {
     pub folder: Folder,
     /// The same, as the table's metadata spells it.
     pub path: String,
+}
+
+/// What a look at the table's writers found.
+#[derive(Default)]
+pub struct WriterCheck {
+    /// Whether they have committed since the snapshot.
+    pub is_snapshot_behind: bool,
+    pub warnings: Vec<String>,
 }
 
 /// A table at one version. It holds no list of files: those are streamed on demand.
@@ -94,8 +105,18 @@ pub trait Snapshot: Any + Send + Sync {
         settings: &Settings,
     ) -> Result<Arc<dyn Snapshot>>;
 
-    /// Refuses a table with a writer beside which no commit is safe.
-    async fn check_writers(&self, table: &Table, settings: &Settings) -> Result<()>;
+    /// Refuses a table with a writer beside which no change is safe. Unless it is a dry run, it finishes any commit
+    /// that a writer has left half made.
+    async fn check_writers(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        dry_run: bool,
+    ) -> Result<WriterCheck>;
+
+    /// Brings up to date the lists of files that the table keeps for engines that cannot read its metadata: those of
+    /// some `partitions`, or else all.
+    async fn refresh_exports(&self, table: &Table, partitions: Option<&[Partition]>) -> Result<()>;
 
     async fn scan_files(
         &self,

@@ -185,7 +185,7 @@ fn assert_never_named(words: &[&str], is_allowed_in: impl Fn(&str) -> bool) {
         let module = module.join("/");
         // Parquet has encodings called DELTA, and chrono a TimeDelta.
         let text = text.replace("Encoding::DELTA", "").replace("TimeDelta", "");
-        // A Spark log store that one refusal names.
+        // A Spark log store, which refusals name.
         let text = text.replace("S3DynamoDBLogStore", "").to_lowercase();
         let named = text
             .split(|c: char| !c.is_alphanumeric())

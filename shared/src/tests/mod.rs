@@ -7,6 +7,7 @@ mod events;
 mod hostile;
 mod layering;
 mod ledger;
+mod lock;
 mod long_logs;
 mod model;
 mod nested_tables;
@@ -21,6 +22,7 @@ mod spellings;
 mod store;
 mod store_contract;
 mod sweep;
+mod unruly;
 mod vacuum;
 mod writer;
 

@@ -35,13 +35,17 @@ impl Host for FastClock {
     fn new_id(&self) -> uuid::Uuid {
         self.0.new_id()
     }
+
+    fn allows_other_threads(&self) -> bool {
+        false
+    }
 }
 
 fn properties(seed: u64) -> Value {
     let mut properties = json!({
         "delta.deletedFileRetentionDuration": "interval 1 day", "delta.logRetentionDuration": "interval 1 day",
         "delta.checkpointInterval": "5", "dredger.minFiles": "3", "dredger.cooldown": "2s", "dredger.coldAfter": "1h",
-        "dredger.writers": if has_unsafe_writer(seed) { "any" } else { "conditional" },
+        "dredger.writers": writers(seed),
         "dredger.sort": if seed % 5 == 4 { "id" } else { "none" },
         "dredger.targetSize": target_size(seed).to_string(),
     });
@@ -64,6 +68,36 @@ fn has_unsafe_writer(seed: u64) -> bool {
     seed.is_multiple_of(2)
 }
 
+fn has_lock(seed: u64) -> bool {
+    seed % 6 == 1
+}
+
+fn writers(seed: u64) -> &'static str {
+    match seed {
+        _ if has_unsafe_writer(seed) => "any",
+        _ if has_lock(seed) => "dynamodb",
+        _ => "conditional",
+    }
+}
+
+/// Claims a version in the lock, and takes its time over the rest, or dies before it.
+async fn write_through_the_lock(cloud: &Cloud) {
+    let (version, actions) = {
+        let mut inner = cloud.world.lock();
+        inner.tidy_lock();
+        (inner.model.versions.len(), inner.anything())
+    };
+    sleep(Duration::from_millis(cloud.world.pick(0..20).pow(3))).await;
+    let Some(claim) = cloud.world.lock().claim(version, &actions) else {
+        return;
+    };
+    sleep(Duration::from_millis(cloud.world.pick(0..20).pow(3))).await;
+    if cloud.world.pick(0..5) > 0 {
+        cloud.world.lock().finish(&claim);
+        cloud.post(Function::Count, commit_event(version)).await;
+    }
+}
+
 /// Prepares a commit, takes its time, and then commits it over ours or gives way to ours.
 async fn write_once(cloud: &Cloud, seed: u64) {
     let (version, actions) = {
@@ -80,8 +114,13 @@ async fn write_once(cloud: &Cloud, seed: u64) {
 async fn storm(cloud: &Cloud, seed: u64) {
     let world = &cloud.world;
     world.lock().fault_rate = [0.0, 0.01, 0.03, 0.06][(seed / 2 % 4) as usize];
+    world.lock().is_unruly = seed % 7 < 2;
     for _ in 0..OPERATIONS {
-        write_once(cloud, seed).await;
+        if has_lock(seed) {
+            write_through_the_lock(cloud).await;
+        } else {
+            write_once(cloud, seed).await;
+        }
 
         match world.pick(0..60) {
             0..5 => {
@@ -173,6 +212,18 @@ async fn calm(cloud: &Cloud, seed: u64) -> Vec<String> {
             .iter()
             .map(|key| format!("{key} was never collected")),
     );
+    if has_lock(seed) {
+        let pending = inner
+            .claims
+            .values()
+            .next_back()
+            .filter(|claim| !claim.is_complete);
+        problems.extend(pending.map(|claim| format!("{claim:?} was never recovered")));
+        problems.extend(
+            (inner.model.overwrites > 0)
+                .then(|| "a commit was overwritten despite the lock".into()),
+        );
+    }
     let shared = cloud.lock();
     problems.extend(
         shared.sent[sent_before_last_day..]

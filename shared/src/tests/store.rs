@@ -19,7 +19,10 @@ use super::model::{Model, TABLE};
 use crate::error::{Error, Failure, Result};
 use crate::formats::catalog;
 use crate::host::{Host, Time, from_millis};
-use crate::storage::{Capabilities, Extract, MIN_EXTRACT_BYTES, StoreId};
+use crate::storage::{
+    Capabilities, Claim, Extract, LockPlace, LockTable, MIN_EXTRACT_BYTES, StoreId, batch_delete,
+    lookup, unordered,
+};
 use crate::storage::{
     Encryption, Folder, Listing, Meta, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload,
 };
@@ -42,6 +45,10 @@ pub struct Inner {
     pub hooks: Vec<Hook>,
     pub undeletable: Option<String>,
     pub refuses_copies: bool,
+    /// Whether it lists in any order, shows directories, and refuses most batches of deletes.
+    pub is_unruly: bool,
+    /// The lock table, by URL and file name.
+    pub claims: BTreeMap<(String, String), Claim>,
     /// How far the clock of the machine that runs Dredger is ahead of the store's.
     pub clock_lead: Duration,
     last_truncated: String,
@@ -126,6 +133,8 @@ impl World {
             hooks: Vec::new(),
             undeletable: None,
             refuses_copies: false,
+            is_unruly: false,
+            claims: BTreeMap::new(),
             clock_lead: Duration::ZERO,
             last_truncated: String::new(),
         })))
@@ -146,7 +155,7 @@ impl World {
                     bucket: "my-lake".into(),
                 },
                 world: self.clone(),
-                generation_seen: AtomicU64::new(0),
+                generation_seen: Arc::default(),
             }),
             prefix,
         )
@@ -171,13 +180,18 @@ impl Host for World {
     fn new_id(&self) -> Uuid {
         Uuid::from_u128(self.lock().random.u128(..))
     }
+
+    fn allows_other_threads(&self) -> bool {
+        false
+    }
 }
 
+#[derive(Clone)]
 pub struct MemoryStore {
     id: StoreId,
-    world: World,
+    pub world: World,
     /// Which incarnation of the table this client last saw in a listing of the log.
-    generation_seen: AtomicU64,
+    generation_seen: Arc<AtomicU64>,
 }
 
 impl MemoryStore {
@@ -209,7 +223,7 @@ impl MemoryStore {
     }
 
     /// A request can go wrong before it takes effect, and after.
-    async fn request<T>(
+    pub async fn request<T>(
         &self,
         description: String,
         effect: impl FnOnce(&mut Inner) -> Result<T>,
@@ -225,7 +239,7 @@ impl MemoryStore {
 
     /// No storage can stop a table being replaced between a client's last look at the log and its next request.
     /// That race is documented, and left out here.
-    fn refuse_blind_change(&self, inner: &Inner, key: &str) -> Result<()> {
+    pub fn refuse_blind_change(&self, inner: &Inner, key: &str) -> Result<()> {
         let is_blind = inner.model.format.is_metadata(key)
             && self.generation_seen.load(Ordering::Relaxed) != inner.model.generation;
         if is_blind {
@@ -233,6 +247,35 @@ impl MemoryStore {
         } else {
             Ok(())
         }
+    }
+
+    pub fn note_listing(&self, inner: &Inner, prefix: &str) {
+        if prefix.ends_with("_delta_log/") {
+            self.generation_seen
+                .store(inner.model.generation, Ordering::Relaxed);
+        }
+    }
+
+    pub async fn delete_at_once(&self, keys: &[String]) -> Result<Vec<Failure>> {
+        assert!(keys.len() <= 1_000);
+        let effect = |inner: &mut Inner| {
+            let mut failures = Vec::new();
+            for key in keys {
+                self.refuse_blind_change(inner, key)?;
+                if inner.goes_wrong(3.0) || inner.undeletable.as_ref() == Some(key) {
+                    failures.push(Failure::new(key, "AccessDenied"));
+                } else if inner.objects.remove(key).is_some() {
+                    let now = inner.now();
+                    inner.model.check_delete(key, &inner.objects, now);
+                }
+            }
+            Ok(failures)
+        };
+        self.request(format!("DELETE {}", keys[0]), effect).await
+    }
+
+    fn is_unruly(&self) -> bool {
+        self.world.lock().is_unruly
     }
 
     async fn read(&self, key: &str, range: Range<u64>, limit: u64) -> Result<Option<Object>> {
@@ -338,16 +381,27 @@ impl Store for MemoryStore {
         }))
     }
 
+    fn lock_table(&self, _: &LockPlace) -> Option<Arc<dyn LockTable>> {
+        Some(Arc::new(self.clone()))
+    }
+
+    async fn look_up(&self, keys: &[String]) -> Result<Vec<Option<Meta>>> {
+        if self.is_unruly() {
+            return unordered::look_up(self, keys).await;
+        }
+        lookup::by_listing(self, keys).await
+    }
+
     fn list(&self, listing: Listing) -> BoxStream<'_, Result<Page>> {
+        if self.is_unruly() {
+            return unordered::list(self, listing);
+        }
         let next_page = move |listing: Option<Listing>| async move {
             let Some(listing) = listing else {
                 return Ok(None);
             };
             let effect = |inner: &mut Inner| {
-                if listing.prefix.ends_with("_delta_log/") {
-                    self.generation_seen
-                        .store(inner.model.generation, Ordering::Relaxed);
-                }
+                self.note_listing(inner, &listing.prefix);
                 Ok(page_of(&inner.objects, &listing))
             };
             let (page, last) = self
@@ -359,21 +413,10 @@ impl Store for MemoryStore {
     }
 
     async fn delete(&self, keys: &[String]) -> Result<Vec<Failure>> {
-        assert!(keys.len() <= 1_000);
-        let effect = |inner: &mut Inner| {
-            let mut failures = Vec::new();
-            for key in keys {
-                self.refuse_blind_change(inner, key)?;
-                if inner.goes_wrong(3.0) || inner.undeletable.as_ref() == Some(key) {
-                    failures.push(Failure::new(key, "AccessDenied"));
-                } else if inner.objects.remove(key).is_some() {
-                    let now = inner.now();
-                    inner.model.check_delete(key, &inner.objects, now);
-                }
-            }
-            Ok(failures)
-        };
-        self.request(format!("DELETE {}", keys[0]), effect).await
+        if self.is_unruly() {
+            return Ok(batch_delete::delete(self, keys).await);
+        }
+        self.delete_at_once(keys).await
     }
 
     async fn unfinished_uploads(&self, prefix: &str) -> Result<Vec<UnfinishedUpload>> {
@@ -397,7 +440,7 @@ impl Store for MemoryStore {
 }
 
 /// A page, and the key to go on from if there are more.
-fn page_of(objects: &Objects, listing: &Listing) -> (Page, Option<String>) {
+pub fn page_of(objects: &Objects, listing: &Listing) -> (Page, Option<String>) {
     let (mut page, mut last) = (Page::default(), None);
     let under = objects
         .range(listing.prefix.clone()..)

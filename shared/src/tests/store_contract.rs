@@ -5,6 +5,7 @@ use std::io::Write;
 use bytes::Bytes;
 use futures::TryStreamExt;
 
+use super::unruly::unruly_world;
 use super::{World, run};
 use crate::ErrorKind;
 use crate::storage::{
@@ -288,7 +289,7 @@ async fn a_local_folder_keeps_it() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "the minio suite runs it, with a server of its own"]
+#[ignore = "the minio and estates suites run it, with servers of their own"]
 async fn a_bucket_keeps_it() {
     assert!(
         std::env::var("AWS_ENDPOINT_URL")
@@ -301,4 +302,9 @@ async fn a_bucket_keeps_it() {
             .unwrap(),
     )
     .await;
+}
+
+#[test]
+fn a_store_that_lists_in_any_order_is_made_to_keep_it() {
+    run(check(unruly_world(0).folder("contract")));
 }

@@ -47,6 +47,7 @@ impl Inner {
         let retention = properties["delta.deletedFileRetentionDuration"]
             .as_str()
             .map_or(DAY * 7, |text| parse::duration(text).unwrap());
+        self.claims.clear();
         self.model.generation += 1;
         self.model.retention = retention;
         self.model.versions.clear();

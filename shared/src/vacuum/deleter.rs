@@ -6,12 +6,13 @@ use futures::future::join_all;
 use serde_json::json;
 
 use super::aliases::spare_aliases;
+use super::cross_check::CrossCheck;
 use super::nested::NestedTables;
 use super::policy::is_needed_or_its_checksum;
 use super::report::VacuumReport;
 use crate::error::Result;
 use crate::storage::{Folder, KEYS_PER_REQUEST, PutMode};
-use crate::table::{ExpiredFile, Retention, Table};
+use crate::table::{ExpiredFile, Retention, SecondReader, Table};
 
 const JOURNAL_FORMAT_VERSION: u32 = 1;
 
@@ -36,6 +37,7 @@ pub struct Deleter<'a> {
     dry_run: bool,
     journal: Option<&'a Folder>,
     live_files: LiveFiles,
+    cross_check: Option<CrossCheck<'a>>,
 }
 
 fn keys_of(files: &[ExpiredFile]) -> Vec<String> {
@@ -58,6 +60,7 @@ impl<'a> Deleter<'a> {
             dry_run: false,
             journal: None,
             live_files: LiveFiles::Unchecked,
+            cross_check: None,
         }
     }
 
@@ -74,6 +77,14 @@ impl<'a> Deleter<'a> {
         Self { journal, ..self }
     }
 
+    /// Deletes nothing that `reader` takes to be live.
+    pub fn cross_checked_by(self, reader: Option<&'a dyn SecondReader>) -> Self {
+        Self {
+            cross_check: reader.map(CrossCheck::new),
+            ..self
+        }
+    }
+
     /// Deletes those of `files` that pass the last checks, and moves the cursor to the key
     /// `through`.
     pub async fn round(&mut self, mut files: Vec<ExpiredFile>, through: &str) -> Result<()> {
@@ -83,16 +94,33 @@ impl<'a> Deleter<'a> {
         if has_untracked && self.check_live_files().await? == LiveFiles::OneMissing {
             files.retain(|file| file.is_tracked);
         }
-        if !self.dry_run && !files.is_empty() {
+        if let Some(check) = self.cross_check.as_mut().filter(|_| !files.is_empty()) {
+            check
+                .ask_once(self.table, self.retention.files(), self.report)
+                .await?;
+        }
+        let is_deleting = !self.dry_run && !files.is_empty();
+        if is_deleting {
             // The journal comes first, so that nothing is ever deleted unrecorded. It may therefore
             // name a file that stays.
             self.write_journal(&files).await?;
-            // The look comes after it, because a RESTORE can bring expired files back at any moment.
+        }
+        // The other reader may only have seen a newer commit than we have.
+        if is_deleting
+            || self
+                .cross_check
+                .as_ref()
+                .is_some_and(CrossCheck::has_disputes)
+        {
+            // The look comes last, because a RESTORE can bring expired files back at any moment.
             // One that commits between the look and the delete is still missed.
             self.retention.look_again().await?;
             files.retain(|file| !is_needed_or_its_checksum(self.retention.files(), &file.key));
         }
         spare_aliases(self.table, self.retention.files(), &mut files).await?;
+        if let Some(check) = &self.cross_check {
+            check.approve(self.table, &files)?;
+        }
         if !self.dry_run {
             files = self.delete(files).await?;
         }

@@ -16,6 +16,7 @@
 //! `undelete` undoes a vacuum, in a store that keeps what is deleted.
 
 mod aliases;
+mod cross_check;
 mod deleter;
 mod nested;
 mod policy;

@@ -12,10 +12,10 @@
 //!   the table's at all. So it must be a day old and older than the cutoff, look like a file of the
 //!   format's, and resemble no needed file; and the metadata must reach back to the cutoff.
 //!
-//! Four things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them
+//! Five things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them
 //! before it deletes: that the file is not in a nested table, that no live file is missing if it is
-//! untracked, that no commit since has made it needed again, and that it is not a needed file whose
-//! folder has two names.
+//! untracked, that no commit since has made it needed again, that it is not a needed file whose
+//! folder has two names, and that a second reader does not take it to be live.
 //!
 //! A lite vacuum looks up the expired keys instead of listing the table, and passes over those that
 //! a listing would not reach. The verdicts and the last checks are the same, so it deletes nothing

@@ -71,6 +71,8 @@ pub struct VacuumReport {
     pub foreign_examples: Vec<String>,
     /// The first folders that hold tables of their own, and were kept.
     pub nested_tables: Vec<String>,
+    /// Whether a second reader confirmed that none of the deleted files is live.
+    pub cross_checked: bool,
     /// Stale multipart uploads.
     pub uploads_aborted: u64,
     /// Every version from this one on can still be read.

@@ -12,10 +12,14 @@ use super::retention::{cutoffs, retention_period};
 use super::search::{Ending, ExpirySearch};
 use crate::budget;
 use crate::error::{ErrorKind, Failure, Result};
+use crate::formats;
 use crate::host::Deadline;
-use crate::settings::Layers;
+use crate::settings::{Layers, Settings};
 use crate::storage::{Folder, UnfinishedUpload};
-use crate::table::{Coverage, Cutoffs, LogReport, Prepared, Retention, RetentionRequest, Table};
+use crate::table::{
+    Coverage, Cutoffs, EXPORTS, LogReport, Prepared, Retention, RetentionRequest, SecondReader,
+    Table,
+};
 
 /// One vacuum of one table.
 #[derive(Default)]
@@ -75,21 +79,32 @@ impl Vacuum {
         report: &mut VacuumReport,
         deadline: Deadline,
     ) -> Result<Ending> {
-        let prepared = Prepared::load(table, &self.layers, None).await?;
+        let mut prepared = Prepared::load(table, &self.layers, None).await?;
         if self.is_automatic && !prepared.settings.enabled {
             report
                 .warnings
                 .push("automatic work is turned off by enabled".into());
             return Ok(Ending::Finished);
         }
+        let warnings = prepared
+            .check_writers(table, &self.layers, self.dry_run)
+            .await?;
+        report.warnings.extend(warnings);
         let now = table.checked_time().await?;
         let period = retention_period(&prepared, self.is_automatic)?;
         report.retention_seconds = period.as_secs();
+        if !self.dry_run
+            && let Err(error) = prepared.snapshot.refresh_exports(table, None).await
+        {
+            // The files that a stale export names are kept, so the vacuum can go on.
+            report.fail(Failure::new(EXPORTS, error));
+        }
         let cutoffs = cutoffs(now, period);
         let request = RetentionRequest {
             cutoffs,
             is_lite: self.lite,
             is_automatic: self.is_automatic,
+            dry_run: self.dry_run,
         };
         let mut retention = prepared
             .snapshot
@@ -98,8 +113,17 @@ impl Vacuum {
         report.oldest_readable_version = Some(retention.oldest_readable_version());
         report.warnings.extend(retention.warnings());
 
+        let second_reader = second_reader_for(table, &prepared.settings, deadline, report);
+        let second_reader = second_reader.as_deref();
         let ending = self
-            .delete_files(table, &mut *retention, cutoffs, report, deadline)
+            .delete_files(
+                table,
+                &mut *retention,
+                second_reader,
+                cutoffs,
+                report,
+                deadline,
+            )
             .await?;
         if ending == Ending::OutOfTime {
             return Ok(ending);
@@ -114,6 +138,7 @@ impl Vacuum {
                 .expire_metadata(
                     period,
                     self.dry_run,
+                    second_reader,
                     report.log.insert(LogReport::default()),
                 )
                 .await?;
@@ -125,13 +150,15 @@ impl Vacuum {
         &self,
         table: &Table,
         retention: &mut dyn Retention,
+        second_reader: Option<&dyn SecondReader>,
         cutoffs: Cutoffs,
         report: &mut VacuumReport,
         deadline: Deadline,
     ) -> Result<Ending> {
         let after = self.resumed_after().map(|cursor| table.root.key(cursor));
         let nested = NestedTables::new(table, after.as_deref());
-        let deleter = Deleter::new(table, retention, nested, report);
+        let deleter =
+            Deleter::new(table, retention, nested, report).cross_checked_by(second_reader);
         let mut deleter = if self.dry_run {
             deleter.pretending()
         } else {
@@ -208,6 +235,23 @@ impl Vacuum {
             VacuumOutcome::Done
         };
     }
+}
+
+fn second_reader_for(
+    table: &Table,
+    settings: &Settings,
+    deadline: Deadline,
+    report: &mut VacuumReport,
+) -> Option<Box<dyn SecondReader>> {
+    if !settings.cross_check || !table.host.allows_other_threads() {
+        return None;
+    }
+    let reader = formats::second_reader(deadline);
+    if reader.is_none() {
+        let warning = "not cross-checked, because this build lacks the feature cross-check";
+        report.warnings.push(warning.into());
+    }
+    reader
 }
 
 /// The table's own uploads in parts that are as old as an untracked file must be.

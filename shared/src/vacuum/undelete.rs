@@ -97,6 +97,7 @@ async fn find_vacuumed(
         cutoffs: cutoffs(now, prepared.settings.retain),
         is_lite: false,
         is_automatic: false,
+        dry_run: true,
     };
     let retention = prepared
         .snapshot

@@ -14,7 +14,8 @@
 //!    does. All are lost if the definition or the properties at N differ from the plan's. So the
 //!    first two conditions hold at N for the rest. Step 6 deals with the third.
 //! 2. The attempt writes version N + 1 only if that does not exist. So either ours directly follows
-//!    N, or nothing is written and the next attempt starts again at step 1.
+//!    N, or nothing is written and the next attempt starts again at step 1. Where the writers use a
+//!    lock, the version is claimed there first (see `lock/protocol.rs`).
 //! 3. A write whose reply never comes may have landed, or may land later. Every attempt of one
 //!    commit carries the same `txnId`, and step 1 looks for it. A later attempt either finds it, or
 //!    competes for the same version, or has seen that version go to another writer. So the commit
@@ -40,15 +41,16 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use super::actions::{Action, Add, Remove};
 use super::commit_actions::{Draft, OperationParameters, operation_parameters};
 use super::features::Features;
 use super::listing::{commit_name, commit_version};
+use super::lock::{Lock, refuse_undeclared_lock};
 use super::other_vacuums::{AnnouncedVacuums, missing_outputs};
 use super::paths::{file_alias, log_key};
 use super::snapshot::DeltaSnapshot;
-use super::writers::refuse_dynamodb_log_store;
 use crate::budget;
 use crate::error::{Error, Result};
 use crate::host::Deadline;
@@ -87,6 +89,8 @@ pub struct Committer {
 /// One commit, through all of its attempts.
 struct PendingCommit<'a> {
     replacements: &'a [&'a FileReplacement],
+    /// `None` where the commit is a conditional PUT alone.
+    lock: Option<Lock>,
     txn_id: String,
     /// The keys of the outputs that were gone before any attempt was sent. `None` until they have
     /// been looked up.
@@ -132,10 +136,15 @@ impl Commit for Committer {
         replacements: &[&FileReplacement],
         deadline: Deadline,
     ) -> Result<CommitResult> {
-        refuse_dynamodb_log_store(&self.table, &self.settings).await?;
+        // A writer may have begun to use a lock, or another spelling, while the files were rewritten.
+        let lock = Lock::join(&self.table, &self.snapshot, &self.settings).await?;
+        if lock.is_none() {
+            refuse_undeclared_lock(&self.table, &self.snapshot, &self.settings).await?;
+        }
         let txn_id = self.table.host.new_id().to_string();
         let mut commit = PendingCommit {
             replacements,
+            lock,
             txn_id,
             missing_outputs: None,
             fates: Vec::new(),
@@ -211,6 +220,9 @@ impl Committer {
             let missing = missing_outputs(&self.table, commit.replacements).await?;
             commit.missing_outputs = Some(missing);
         }
+        if let Some(lock) = &commit.lock {
+            lock.finish_pending().await?;
+        }
         if let Some(version) = self.catch_up(&commit.txn_id).await? {
             return Ok(Attempt::Landed(version));
         }
@@ -237,13 +249,7 @@ impl Committer {
             now_millis: self.table.host.now().timestamp_millis(),
         };
         let version = self.snapshot.version + 1;
-        let key = log_key(&self.table, &commit_name(version));
-        let write = self.table.store().write(
-            &key,
-            draft.encode()?,
-            PutMode::Create,
-            &self.snapshot.encryption,
-        );
+        let write = self.write(version, draft.encode()?, commit.lock.as_ref());
         match deadline
             .leaving(budget::FOR_A_LOST_REPLY)
             .bound(write)
@@ -252,6 +258,16 @@ impl Committer {
             Put::Written => Ok(Attempt::Landed(version)),
             Put::Lost => Ok(Attempt::VersionTaken),
         }
+    }
+
+    async fn write(&self, version: u64, bytes: Bytes, lock: Option<&Lock>) -> Result<Put> {
+        if let Some(lock) = lock {
+            return lock.commit(version, bytes).await;
+        }
+        let key = log_key(&self.table, &commit_name(version));
+        let encryption = &self.snapshot.encryption;
+        let store = self.table.store();
+        store.write(&key, bytes, PutMode::Create, encryption).await
     }
 
     /// Reads the new commits until none of ours is unsettled. Returns the version that bears

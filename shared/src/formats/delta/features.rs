@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::indexed::indexed_columns;
+use super::manifests;
 use super::schema::{ColumnMapping, parse_schema};
 use super::snapshot::TableState;
 use crate::error::{Error, Result};
@@ -85,20 +86,13 @@ fn check_feature(name: &str) -> Result<()> {
 
 fn check_properties(state: &TableState) -> Result<()> {
     let properties = &state.metadata.configuration;
-    let stale = "would go stale after a commit, and vacuum would then break their readers";
     if properties
         .get("delta.universalFormat.enabledFormats")
         .is_some_and(|formats| !formats.trim().is_empty())
     {
         return Err(refusal(
             "UniForm (delta.universalFormat.enabledFormats)",
-            &format!("its copies of the log {stale}"),
-        ));
-    }
-    if properties.is_on("delta.compatibility.symlinkFormatManifest.enabled") {
-        return Err(refusal(
-            "delta.compatibility.symlinkFormatManifest.enabled",
-            &format!("the manifests {stale}"),
+            "its copies of the log would go stale after a commit, and vacuum would then break their readers",
         ));
     }
     match state.metadata.format.provider.as_str() {
@@ -185,6 +179,10 @@ impl Features {
         check_properties(state)?;
 
         let mapping = column_mapping(state, reader == 2 || names.contains("columnMapping"))?;
+        if mapping != ColumnMapping::None && properties.is_on(manifests::PROPERTY) {
+            let reason = "readers of manifests cannot follow the table's column mapping";
+            return Err(refusal(manifests::PROPERTY, reason));
+        }
         let schema = parse_schema(&state.metadata.schema_string, mapping)?;
         let physical = |name: &String| {
             let column = schema

@@ -41,6 +41,7 @@ impl Catalog for FolderCatalog {
             format: Arc::new(Delta),
             host: self.host.clone(),
             cache: None,
+            copied_commit: None,
         }
     }
 

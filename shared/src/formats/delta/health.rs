@@ -6,13 +6,13 @@ use super::actions::{Action, PartitionValues};
 use super::features::Features;
 use super::indexed::{STATS_COLUMNS_PROPERTY, indexed_columns};
 use super::listing::LogListing;
+use super::lock::check_writers;
 use super::read::{LogFile, read_commits};
 use super::snapshot::DeltaSnapshot;
 use super::vacuum::missing_live_files;
-use super::writers::refuse_dynamodb_log_store;
-use crate::error::{ErrorKind, Result};
-use crate::settings::Settings;
+use crate::error::Result;
 use crate::settings::parse::ColumnPath;
+use crate::settings::{Settings, Writers};
 use crate::table::{Finding, Health, LogHealth, Table};
 use crate::text::plural;
 
@@ -39,7 +39,7 @@ pub async fn examine_log(
     let by_spark = recent_commits_by_spark(table, listing, settings).await?;
     let findings = [
         missing_files(table, snapshot).await?,
-        risky_writers(table, settings, &by_spark).await?,
+        risky_writers(table, snapshot, settings, &by_spark).await?,
         optimize_write(snapshot, &by_spark),
         clustering_without_stats(snapshot),
         checkpoint_overdue(snapshot),
@@ -106,16 +106,20 @@ async fn missing_files(table: &Table, snapshot: &DeltaSnapshot) -> Result<Option
 
 async fn risky_writers(
     table: &Table,
+    snapshot: &DeltaSnapshot,
     settings: &Settings,
     by_spark: &[RecentCommit],
 ) -> Result<Option<Finding>> {
-    match refuse_dynamodb_log_store(table, settings).await {
-        Err(error) if error.kind() == ErrorKind::Refused => {
-            return Ok(Some(Finding::from_error("risky-writers", &error)));
-        }
-        other => other?,
+    let mut check = match check_writers(table, snapshot, settings, true).await {
+        Ok(check) => check,
+        Err(error) => return Ok(Some(Finding::from_error("risky-writers", &error))),
+    };
+    if let Some(warning) = check.warnings.pop() {
+        let remedy = "check that every writer uses the lock, and is running";
+        return Ok(Some(Finding::new("risky-writers", warning, remedy)));
     }
-    let Some(commit) = by_spark.first().filter(|_| table.must_settle(settings)) else {
+    let is_unguarded = table.must_settle(settings) && settings.writers == Writers::Any;
+    let Some(commit) = by_spark.first().filter(|_| is_unguarded) else {
         return Ok(None);
     };
     let message = format!(

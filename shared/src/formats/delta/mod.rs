@@ -16,6 +16,8 @@ mod history;
 mod indexed;
 mod key_ranges;
 mod listing;
+mod lock;
+mod manifests;
 mod other_vacuums;
 mod output_schema;
 mod paths;
@@ -24,6 +26,8 @@ mod read;
 mod replay;
 mod row_changes;
 mod schema;
+#[cfg(feature = "cross-check")]
+mod second_reader;
 mod snapshot;
 mod snapshot_seam;
 mod statistics;
@@ -36,3 +40,5 @@ pub use self::{checkpoint::checkpoint_latest, paths::Location, paths::locate};
 
 pub use self::format::FolderCatalog;
 pub use self::paths::LOG_FOLDER;
+#[cfg(feature = "cross-check")]
+pub use self::second_reader::Deltalake;

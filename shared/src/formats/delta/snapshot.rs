@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use super::actions::{Action, Add, CommitInfo, Metadata, Protocol, Txn};
 use super::checkpoint::{Detail, read_checkpoint};
 use super::listing::{LogListing, commit_version};
+use super::lock::ForeignCommit;
 use super::read::{LogFile, read_commits};
 use super::replay::{Entry, Replay};
 use super::row_changes::row_change;
@@ -59,6 +60,8 @@ pub struct DeltaSnapshot {
     pub unsettled: Vec<Meta>,
     /// The versions that we committed, of those since the checkpoint.
     pub our_versions: BTreeSet<u64>,
+    /// The latest commit of another writer, of those since the checkpoint.
+    pub last_foreign: Option<ForeignCommit>,
     /// How the latest commit is encrypted, which is how we encrypt what we add to the log.
     pub encryption: Encryption,
     checkpoint: Vec<LogFile>,
@@ -127,6 +130,7 @@ impl DeltaSnapshot {
             row_changes: Vec::new(),
             unsettled: Vec::new(),
             our_versions: BTreeSet::new(),
+            last_foreign: None,
             encryption: Encryption::default(),
             checkpoint: parts
                 .into_iter()
@@ -256,6 +260,8 @@ impl DeltaSnapshot {
         let commit = &file.meta;
         if info.is_ours() {
             self.our_versions.extend(commit_version(&commit.key));
+        } else {
+            self.last_foreign = ForeignCommit::of(commit, &info);
         }
         self.row_changes.extend(row_change(
             commit,

@@ -11,20 +11,21 @@ use super::data_file::partition_of;
 use super::features::Features;
 use super::health::examine_log;
 use super::indexed::stats_fields;
+use super::lock;
+use super::manifests::refresh_manifests;
 use super::output_schema::output_schema_of;
 use super::paths::{file_alias, is_relative, key_to_read};
 use super::properties::deleted_file_retention;
 use super::replay::Entry;
 use super::snapshot::DeltaSnapshot;
 use super::vacuum::DeltaRetention;
-use super::writers::refuse_dynamodb_log_store;
 use crate::error::Result;
 use crate::rewrite::OutputSchema;
 use crate::schema::StatsColumn;
 use crate::settings::{Properties, Settings};
 use crate::table::{
-    Commit, Cursor, DataFile, Definition, Health, Operation, OutputFolder, OwnCommits, Retention,
-    RetentionRequest, RowChange, ScanScope, ScannedFile, Snapshot, Table,
+    Commit, Cursor, DataFile, Definition, Health, Operation, OutputFolder, OwnCommits, Partition,
+    Retention, RetentionRequest, RowChange, ScanScope, ScannedFile, Snapshot, Table, WriterCheck,
 };
 
 #[async_trait]
@@ -119,8 +120,17 @@ impl Snapshot for DeltaSnapshot {
         Ok(Arc::new(snapshot))
     }
 
-    async fn check_writers(&self, table: &Table, settings: &Settings) -> Result<()> {
-        refuse_dynamodb_log_store(table, settings).await
+    async fn check_writers(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        dry_run: bool,
+    ) -> Result<WriterCheck> {
+        lock::check_writers(table, self, settings, dry_run).await
+    }
+
+    async fn refresh_exports(&self, table: &Table, partitions: Option<&[Partition]>) -> Result<()> {
+        refresh_manifests(table, self, partitions).await
     }
 
     async fn scan_files(

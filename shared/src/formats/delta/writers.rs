@@ -2,19 +2,17 @@
 
 use std::time::Duration;
 
-use futures::TryStreamExt;
 use tokio::time::Instant;
 
 use super::actions::Action;
-use super::listing::{LogListing, commit_version, file_name, split_version};
-use super::paths::log_key;
+use super::listing::{LogListing, commit_version};
 use super::read::{LogFile, read_commits};
 use super::snapshot::{DeltaSnapshot, history_changed};
 use crate::budget::SETTLING_TIME;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::host::{Time, age};
 use crate::settings::Settings;
-use crate::storage::{Listing, Meta};
+use crate::storage::Meta;
 use crate::table::Table;
 
 /// delta-rs's DynamoDB lock remembers the last version that it wrote for a day, and writes the next over ours.
@@ -128,34 +126,5 @@ impl DeltaSnapshot {
         }
         self.unsettled.clear();
         Ok(())
-    }
-}
-
-/// Spark's DynamoDB log store claims a version elsewhere and then copies it here. If we land between the two,
-/// its commit vanishes while it reports success.
-pub async fn refuse_dynamodb_log_store(table: &Table, settings: &Settings) -> Result<()> {
-    if settings.all_writers_conditional {
-        return Ok(());
-    }
-    let is_leftover = |file: &&Meta| {
-        split_version(file_name(&file.key)).is_some_and(|(_, rest)| rest.starts_with(".json."))
-    };
-    let page = table
-        .store()
-        .list(Listing::children(log_key(table, ".tmp/")))
-        .try_next()
-        .await?
-        .unwrap_or_default();
-    match page.objects.iter().find(is_leftover) {
-        Some(file) => {
-            let name = file_name(&file.key);
-            let cause = format!(
-                "_delta_log/.tmp/{name} was left by Spark's DynamoDB log store (S3DynamoDBLogStore), one of whose \
-                 commits could vanish if Dredger committed"
-            );
-            Err(Error::refused(cause)
-                .with_remedy("once every writer uses conditional PUT, set writers=conditional"))
-        }
-        None => Ok(()),
     }
 }

@@ -81,7 +81,7 @@ fn unwrap(event: &Value, envelopes: usize) -> Result<Vec<Notice>> {
     spellings.dedup();
     Ok(spellings
         .into_iter()
-        .map(|key| object_notice(bucket.into(), key))
+        .map(|key| object_notice(bucket.into(), key, &event["detail"]["reason"]))
         .collect())
 }
 
@@ -92,11 +92,18 @@ fn from_s3_record(record: &Value) -> Result<Vec<Notice>> {
         .name
         .zip(entity.object.key)
         .ok_or_else(|| malformed("a record has no bucket or no key"))?;
-    Ok(vec![object_notice(bucket, form_decode(&key))])
+    Ok(vec![object_notice(
+        bucket,
+        form_decode(&key),
+        &record["eventName"],
+    )])
 }
 
-fn object_notice(bucket: String, key: String) -> Notice {
+/// `how` names the request that made the object.
+fn object_notice(bucket: String, key: String, how: &Value) -> Notice {
+    let how = how.as_str().unwrap_or_default();
     Notice::Object {
+        is_copy: ["CopyObject", "ObjectCreated:Copy"].contains(&how),
         store: StoreId::S3 { bucket },
         key,
     }

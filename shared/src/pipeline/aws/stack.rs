@@ -1,6 +1,7 @@
 //! A deployed stack: the pipeline as its functions see it, and as the command line does.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
@@ -17,22 +18,38 @@ use crate::pipeline::queue::Function;
 use crate::settings::Overrides;
 use crate::storage::{Folder, S3Store, aws_config};
 
+/// The numbers that end the parameters and variables of the buckets after the first.
+const MORE_BUCKETS: RangeInclusive<u8> = 2..=5;
+
+/// A bucket of tables, as the template's parameters give it.
+struct DataBucket {
+    name: String,
+    prefix: String,
+    kms_key: Option<String>,
+}
+
 fn on_aws(
     config: &SdkConfig,
     [bucket, prefix, state]: [&str; 3],
+    more_buckets: Vec<DataBucket>,
     urls: BTreeMap<Function, String>,
     mode: Mode,
 ) -> Result<Pipeline> {
     let store = S3Store::new(config, bucket)?;
-    let state = Folder::new(Arc::new(store.with_bucket(state)), "");
-    let queues = Arc::new(SqsQueues::new(config, urls));
-    Ok(Pipeline::new(
-        Folder::new(Arc::new(store), prefix),
-        state,
-        queues,
+    let mut pipeline = Pipeline::new(
+        Folder::new(Arc::new(store.clone()), prefix),
+        Folder::new(Arc::new(store.with_bucket(state)), ""),
+        Arc::new(SqsQueues::new(config, urls)),
         Arc::new(SystemHost),
         mode,
-    ))
+    );
+    for bucket in more_buckets {
+        let store = store
+            .with_bucket(&bucket.name)
+            .with_policy_key(bucket.kms_key);
+        pipeline.add_root(Folder::new(Arc::new(store), &bucket.prefix))?;
+    }
+    Ok(pipeline)
 }
 
 impl Pipeline {
@@ -66,9 +83,17 @@ impl Pipeline {
         let mode = required("DREDGER_MODE")?
             .parse()
             .map_err(|error: Error| error.about("DREDGER_MODE"))?;
+        let numbered = |number: u8| {
+            Some(DataBucket {
+                name: optional(&format!("DREDGER_BUCKET_{number}"))?,
+                prefix: optional(&format!("DREDGER_PREFIX_{number}")).unwrap_or_default(),
+                kms_key: optional(&format!("DREDGER_KMS_KEY_{number}")),
+            })
+        };
         let mut pipeline = on_aws(
             &aws_config().await,
             [&bucket, &prefix.unwrap_or_default(), &state],
+            MORE_BUCKETS.filter_map(numbered).collect(),
             urls,
             mode,
         )?;
@@ -106,7 +131,28 @@ impl Console {
             .parameters
             .get("Mode")
             .and_then(|mode| mode.parse().ok());
-        let mut pipeline = on_aws(config, buckets, urls.into(), mode.unwrap_or(Mode::Observe))?;
+        let parameter = |name: String| {
+            stack
+                .parameters
+                .get(&name)
+                .filter(|it| !it.is_empty())
+                .cloned()
+        };
+        let numbered = |number: u8| {
+            Some(DataBucket {
+                name: parameter(format!("DataBucket{number}"))?,
+                prefix: parameter(format!("DataPrefix{number}")).unwrap_or_default(),
+                kms_key: None,
+            })
+        };
+        let more_buckets = MORE_BUCKETS.filter_map(numbered).collect();
+        let mut pipeline = on_aws(
+            config,
+            buckets,
+            more_buckets,
+            urls.into(),
+            mode.unwrap_or(Mode::Observe),
+        )?;
         for (name, value) in stack
             .parameters
             .iter()

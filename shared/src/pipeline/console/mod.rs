@@ -16,7 +16,7 @@ use super::watch_state::{Inbox, WatchRecord, local_folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::SystemHost;
 use crate::settings::Layers;
-use crate::storage::{Folder, StoreId};
+use crate::storage::{Folder, split_typed_url};
 use crate::table::Table;
 
 /// Reads a pipeline's state, and hands it jobs.
@@ -56,9 +56,10 @@ impl Console {
         })
     }
 
-    /// The folder that holds the tables.
-    pub fn root(&self) -> Table {
-        self.pipeline.catalog.open(&self.pipeline.data.prefix)
+    /// The folders that hold the tables.
+    pub fn roots(&self) -> Vec<Table> {
+        let open = |root: &Folder| self.pipeline.catalog_of(root).open(&root.prefix);
+        self.pipeline.roots().map(open).collect()
     }
 
     /// The settings that the pipeline was started with.
@@ -75,8 +76,8 @@ impl Console {
 
     /// The table that a user means by `location`, which must be one of the pipeline's. It need not exist.
     async fn table_at(&self, location: &str) -> Result<Table> {
-        let url = if StoreId::split_url(location.trim()).is_some() {
-            location.trim().to_owned()
+        let url = if let Some((store, key)) = split_typed_url(location)? {
+            store.url(&key)
         } else {
             let folder = Folder::open(location).await;
             folder.or_else(|_| local_folder(Path::new(location)))?.url()

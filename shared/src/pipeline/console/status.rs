@@ -16,6 +16,7 @@ use crate::pipeline::history::JobRecord;
 use crate::pipeline::ledger::Ledger;
 use crate::pipeline::records::{REFUSAL, Record, SUCCESS, Scope};
 use crate::settings::{Layers, Place, Rules};
+use crate::storage::Folder;
 use crate::table::{Found, Reach, Search, Table};
 use crate::text::{duration, plural};
 
@@ -30,7 +31,9 @@ pub const LONGEST_SILENCE: Duration = HOUR;
 #[derive(Debug, Serialize)]
 pub struct Status {
     pub as_of: Time,
+    /// The first of `roots`.
     pub root: String,
+    pub roots: Vec<String>,
     pub mode: Option<Mode>,
     pub paused: bool,
     pub rules_error: Option<String>,
@@ -92,9 +95,6 @@ impl Console {
             other => other,
         };
         let mut warnings = Vec::from_iter(self.why_stopped.clone());
-        let known = pipeline.state.tables().await?.into_iter();
-        let known: BTreeSet<String> = known.map(|table| table.prefix).collect();
-        let found = self.find_tables(rules.as_ref().ok(), &mut warnings).await?;
         let recent = pipeline
             .state
             .history_since(now - LONGEST_SILENCE, None)
@@ -107,19 +107,30 @@ impl Console {
 
         let mut uncounted = Vec::new();
         let mut listed = Vec::new();
-        for prefix in known.union(&found) {
-            let table = pipeline.catalog.open(prefix);
-            let is_included = rules
-                .as_ref()
-                .is_ok_and(|rules| pipeline.includes(&table, rules));
-            if is_included && !known.contains(prefix) {
-                uncounted.push(table.url());
-            } else {
-                listed.push(table);
+        let mut found = BTreeSet::new();
+        for root in pipeline.roots() {
+            let mut known = pipeline.state.tables_in(root.store.id()).await?;
+            known.retain(|prefix| prefix.starts_with(&root.prefix));
+            let found_here = self
+                .find_tables(root, rules.as_ref().ok(), &mut warnings)
+                .await?;
+            for prefix in known.union(&found_here) {
+                let table = pipeline.catalog_of(root).open(prefix);
+                if found_here.contains(prefix) {
+                    found.insert(table.id());
+                }
+                let is_included = rules
+                    .as_ref()
+                    .is_ok_and(|rules| pipeline.includes(&table, rules));
+                if is_included && !known.contains(prefix) {
+                    uncounted.push(table.url());
+                } else {
+                    listed.push(table);
+                }
             }
         }
         let describe = async |table: Table| {
-            let is_gone = !found.contains(&table.root.prefix) && is_dropped(&table).await;
+            let is_gone = !found.contains(&table.id()) && is_dropped(&table).await;
             if is_gone {
                 return Ok(None);
             }
@@ -131,6 +142,7 @@ impl Console {
         Ok(Status {
             as_of: now,
             root: pipeline.data.url(),
+            roots: pipeline.roots().map(Folder::url).collect(),
             mode: self.mode,
             paused: rules.as_ref().is_ok_and(|rules| rules.paused),
             rules_error: rules.err().map(|error| error.to_string()),
@@ -144,12 +156,13 @@ impl Console {
     /// Excluded tables have no ledger, so only a search finds them.
     async fn find_tables(
         &self,
+        root: &Folder,
         rules: Option<&Rules>,
         warnings: &mut Vec<String>,
     ) -> Result<BTreeSet<String>> {
         let pipeline = &self.pipeline;
         let barren = pipeline
-            .barren_folders(rules.unwrap_or(&Rules::default()))
+            .barren_folders(root, rules.unwrap_or(&Rules::default()))
             .await?;
         let reach = |prefix: &str| {
             if barren.contains(prefix) {
@@ -160,7 +173,8 @@ impl Console {
         };
         let mut found = BTreeSet::new();
         let search = async {
-            let mut visits = pipeline.catalog.search(Search {
+            let catalog = pipeline.catalog_of(root);
+            let mut visits = catalog.search(Search {
                 reach: &reach,
                 ..Search::everything()
             });

@@ -95,7 +95,7 @@ impl State {
             .filter(|day| *day >= first_day)
         {
             let listing = match table {
-                Some(table) => Listing::children(format!("{day}{}", table.prefix)),
+                Some(table) => Listing::children(format!("{day}{}", self.path_of(table))),
                 None => Listing::everything(&day),
             };
             let is_wanted = |key: &String| {

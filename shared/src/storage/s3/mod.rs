@@ -10,6 +10,7 @@ mod versioning;
 mod write;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
@@ -22,11 +23,13 @@ use aws_sdk_s3::types::{BucketVersioningStatus, ChecksumAlgorithm};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
-use self::server::Server;
+use self::server::AWS_DOMAINS;
 use self::upload::MultipartUpload;
+use super::dynamodb::DynamoDbLock;
+use super::server::Server;
 use super::{
-    Capabilities, DeletedObject, Encryption, Listing, Object, Page, Put, PutMode, Store, StoreId,
-    UnfinishedUpload, Upload, describe_aws_error,
+    Capabilities, DeletedObject, Encryption, Listing, LockPlace, LockTable, Object, Page, Put,
+    PutMode, Store, StoreId, UnfinishedUpload, Upload, describe_aws_error,
 };
 use crate::error::{Error, Failure, Result};
 use crate::host::Time;
@@ -38,6 +41,7 @@ const POLICY_KEY_VARIABLE: &str = "DREDGER_KMS_KEY";
 #[derive(Clone)]
 pub struct S3Store {
     client: Client,
+    config: SdkConfig,
     id: StoreId,
     bucket: String,
     server: Server,
@@ -89,16 +93,17 @@ fn unquote(etag: Option<&str>) -> String {
 impl S3Store {
     pub fn new(config: &SdkConfig, bucket: &str) -> Result<Self> {
         check_bucket_name(bucket)?;
-        let server = Server::default();
+        let server = Server::new(AWS_DOMAINS);
         // `retry` does the retrying.
-        let config = client_config(config)
+        let own_config = client_config(config)
             .retry_config(RetryConfig::disabled())
             .interceptor(server.clone());
         let policy_key = std::env::var(POLICY_KEY_VARIABLE)
             .ok()
             .filter(|key| !key.trim().is_empty());
         Ok(Self {
-            client: Client::from_conf(config.build()),
+            client: Client::from_conf(own_config.build()),
+            config: config.clone(),
             id: StoreId::S3 {
                 bucket: bucket.into(),
             },
@@ -117,6 +122,14 @@ impl S3Store {
             bucket: bucket.into(),
             policy_key: None,
             ..self.clone()
+        }
+    }
+
+    /// Sends `key` where the bucket's policy refuses writes that name no KMS key.
+    pub fn with_policy_key(self, key: Option<String>) -> Self {
+        Self {
+            policy_key: key,
+            ..self
         }
     }
 
@@ -210,8 +223,18 @@ impl Store for S3Store {
         encryption: &Encryption,
     ) -> Result<()> {
         self.server
-            .trust_once(self.try_creating_twice(scratch_key, encryption))
+            .prove_exclusive_create(self, scratch_key, encryption)
             .await
+    }
+
+    fn lock_table(&self, place: &LockPlace) -> Option<Arc<dyn LockTable>> {
+        let has_own_endpoint = self.config.endpoint_url().is_some()
+            || std::env::var_os("AWS_ENDPOINT_URL_DYNAMODB").is_some();
+        // Another server's credentials are not sent to AWS on a mere guess.
+        if place.is_a_guess && !has_own_endpoint && !self.server.is_the_clouds_own() {
+            return None;
+        }
+        Some(Arc::new(DynamoDbLock::new(&self.config, place)))
     }
 
     async fn time(&self, _prefix: &str) -> Result<Option<Time>> {

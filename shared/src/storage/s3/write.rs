@@ -5,12 +5,10 @@ use aws_sdk_s3::types::{ChecksumAlgorithm, ServerSideEncryption};
 use bytes::Bytes;
 
 use super::{S3Store, status};
-use crate::error::{Error, Result};
-use crate::storage::{Encryption, Put, PutMode, Store, Traffic, send_patiently};
+use crate::error::Result;
+use crate::storage::{Encryption, Put, PutMode, Traffic, send_patiently};
 
 const FORBIDDEN: u16 = 403;
-/// A create can be told to try again, and so fail to make the object.
-const PROBE_ATTEMPTS: usize = 3;
 
 impl PutMode {
     pub(super) fn if_none_match(&self) -> Option<String> {
@@ -96,40 +94,5 @@ impl S3Store {
             Err(error) if mode.is_lost(&error) => Ok(Put::Lost),
             Err(error) => Err(self.failed("write", key, &error)),
         }
-    }
-
-    /// Some servers accept `If-None-Match` and ignore it. A commit there could overwrite another writer's.
-    pub(super) async fn try_creating_twice(
-        &self,
-        key: &str,
-        encryption: &Encryption,
-    ) -> Result<()> {
-        let second = self.create_twice(key, encryption).await;
-        // Vacuum collects the object if this fails.
-        let _ = self.delete(&[key.to_owned()]).await;
-        if second? == Put::Written {
-            let cause =
-                "the server ignores If-None-Match, so a commit could overwrite another writer's";
-            return Err(Error::refused(cause)
-                .with_remedy("use a server, or a version of it, with conditional PUT"));
-        }
-        Ok(())
-    }
-
-    /// What the server answers to creating an object that it has just created.
-    async fn create_twice(&self, key: &str, encryption: &Encryption) -> Result<Put> {
-        for attempt in 0..PROBE_ATTEMPTS {
-            let first = self
-                .put_object(key, &"first".into(), &PutMode::Create, encryption)
-                .await?;
-            // After a lost reply, the object is there although its creation seemed to fail.
-            if first == Put::Written || (attempt > 0 && self.get_range(key, 0..1).await?.is_some())
-            {
-                return self
-                    .put_object(key, &"second".into(), &PutMode::Create, encryption)
-                    .await;
-            }
-        }
-        Err(Error::transient("the server refused to create a new object").with_remedy("try again"))
     }
 }

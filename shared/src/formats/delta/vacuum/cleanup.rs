@@ -11,7 +11,7 @@
 //!    version can still be loaded. A compacted log or a staged commit goes if it starts at the base
 //!    or before, since a reader that starts from the base has no use for it.
 //! 3. The base is about to be the only record of all before it. So first it is read from end to
-//!    end, and every commit after it is checked to exist.
+//!    end, every commit after it is checked to exist, and a second reader must find the same files.
 //! 4. `_last_checkpoint` is pointed at a checkpoint that stays before anything is deleted.
 //! 5. A *sidecar* is a file that holds some of a checkpoint's actions. It goes only if no remaining
 //!    checkpoint names it and it is a day old, because a writer uploads sidecars before their
@@ -27,6 +27,7 @@ use std::time::Duration;
 
 use chrono::NaiveTime;
 
+use super::cross_check::cross_check_checkpoint;
 use crate::error::{Error, Failure, Result};
 use crate::formats::delta::actions::Action;
 use crate::formats::delta::checkpoint::{
@@ -35,19 +36,21 @@ use crate::formats::delta::checkpoint::{
 use crate::formats::delta::features::Features;
 use crate::formats::delta::history::History;
 use crate::formats::delta::listing::{LogListing, checkpoint_part, file_name, split_version};
+use crate::formats::delta::lock::expired_temp_files;
 use crate::formats::delta::paths::log_key;
 use crate::formats::delta::properties::DELTA_PROPERTIES;
 use crate::formats::delta::snapshot::DeltaSnapshot;
 use crate::host::{DAY, Time, age};
 use crate::settings::{Properties, parse};
 use crate::storage::{KEYS_PER_REQUEST, Listing, Meta};
-use crate::table::{LogReport, Table};
+use crate::table::{LogReport, Reading, SecondReader, Table};
 
 pub async fn clean_log(
     table: &Table,
     snapshot: &DeltaSnapshot,
     vacuum_retention: Duration,
     dry_run: bool,
+    second_reader: Option<&dyn SecondReader>,
     report: &mut LogReport,
 ) -> Result<()> {
     let properties = &snapshot.state.metadata.configuration;
@@ -78,12 +81,34 @@ pub async fn clean_log(
     base_snapshot
         .scan(table, Detail::FilesAndTombstones, |_| Ok(()))
         .await?;
+    if let Some(reader) = second_reader {
+        let reading =
+            cross_check_checkpoint(table, reader, &base_snapshot, &history.listing, &keys).await?;
+        report.cross_checked = matches!(reading, Reading::Whole);
+        report.warnings.extend(reading.warning(reader.name()));
+    }
     if !dry_run {
         snapshot.confirm(table).await?;
         repair_hint(table, snapshot, &history.listing, base).await?;
         delete_in_order(table, snapshot, &keys).await?;
     }
     report.log_files_deleted = keys.len() as u64;
+    Ok(())
+}
+
+/// Deletes the temporary files that Spark's lock leaves with every commit.
+pub async fn clean_temp_files(
+    table: &Table,
+    snapshot: &DeltaSnapshot,
+    dry_run: bool,
+    report: &mut LogReport,
+) -> Result<()> {
+    let now = table.checked_time().await?;
+    let keys = expired_temp_files(table, snapshot.version, now).await?;
+    if !dry_run {
+        delete_in_order(table, snapshot, &keys).await?;
+    }
+    report.log_files_deleted += keys.len() as u64;
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 mod census;
 mod cleanup;
-mod manifests;
+mod cross_check;
 mod progress;
 mod references;
 mod retention;

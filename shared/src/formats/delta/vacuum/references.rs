@@ -32,13 +32,13 @@
 
 use std::ops::Range;
 
-use super::manifests::keep_named_files;
 use super::progress::read_last_vacuumed;
 use crate::error::{Error, Result};
 use crate::formats::delta::actions::{Action, DeletionVector, Remove};
 use crate::formats::delta::checkpoint::Detail;
 use crate::formats::delta::features::Features;
 use crate::formats::delta::history::History;
+use crate::formats::delta::manifests::keep_named_files;
 use crate::formats::delta::paths::{Location, locate};
 use crate::formats::delta::read::{LogFile, read_commits};
 use crate::formats::delta::replay::Entry;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::census::missing_live_files;
-use super::cleanup::clean_log;
+use super::cleanup::{clean_log, clean_temp_files};
 use super::progress::{covered_before, hand_over, record_end};
 use super::references::References;
 use crate::error::{Error, ErrorKind, Result};
@@ -13,12 +13,13 @@ use crate::formats::delta::actions::Action;
 use crate::formats::delta::checkpoint::keep_checkpointed;
 use crate::formats::delta::features::Features;
 use crate::formats::delta::listing::file_name;
+use crate::formats::delta::lock::Lock;
 use crate::formats::delta::snapshot::DeltaSnapshot;
-use crate::settings::Settings;
+use crate::settings::{Settings, Writers};
 use crate::storage::Meta;
 use crate::table::{
     Appearance, Coverage, ExpiredFile, FileKind, LogReport, ReferencedFiles, Retention,
-    RetentionRequest, Table,
+    RetentionRequest, SecondReader, Table,
 };
 
 /// What one vacuum knows of a Delta table.
@@ -31,6 +32,8 @@ pub struct DeltaRetention {
     /// The latest version that has been read.
     latest: DeltaSnapshot,
     references: References,
+    /// `None` if the writers use none, and in a dry run.
+    lock: Option<Lock>,
     /// Starts of folder names that look hidden but hold the table's files.
     visible_folders: Vec<String>,
     has_iceberg_metadata: bool,
@@ -51,7 +54,9 @@ impl DeltaRetention {
         let mut visible_folders: Vec<String> =
             partition_columns.map(|name| format!("{name}=")).collect();
         visible_folders.extend(["_change_data".into(), "_delta_index".into()]);
+        let lock = Lock::join(table, snapshot, settings).await?;
         Ok(Self {
+            lock: lock.filter(|_| !request.dry_run),
             table: table.clone(),
             settings: settings.clone(),
             settled: snapshot.clone(),
@@ -151,6 +156,10 @@ impl Retention for DeltaRetention {
     }
 
     async fn look_again(&mut self) -> Result<()> {
+        if let Some(lock) = &self.lock {
+            // A RESTORE that is only claimed has been acknowledged all the same.
+            lock.finish_pending().await?;
+        }
         let mut first_error = None;
         let note = |_: &Meta, action: &Action| {
             if let Err(error) = self.references.note_recent(action) {
@@ -192,6 +201,7 @@ impl Retention for DeltaRetention {
         &self,
         retention: Duration,
         dry_run: bool,
+        second_reader: Option<&dyn SecondReader>,
         report: &mut LogReport,
     ) -> Result<()> {
         let mut settings = self.settings.clone();
@@ -210,6 +220,18 @@ impl Retention for DeltaRetention {
             }
             other => other?,
         }
-        clean_log(&self.table, &self.settled, retention, dry_run, report).await
+        clean_log(
+            &self.table,
+            &self.settled,
+            retention,
+            dry_run,
+            second_reader,
+            report,
+        )
+        .await?;
+        if self.settings.writers == Writers::DynamoDb {
+            clean_temp_files(&self.table, &self.settled, dry_run, report).await?;
+        }
+        Ok(())
     }
 }

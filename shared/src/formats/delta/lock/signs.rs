@@ -1,0 +1,182 @@
+//! Finds a lock that the settings do not declare.
+
+use std::time::Duration;
+
+use super::spelling::claims_in_use;
+use super::temp_files::{any_temp_file_of_spark, newest_temp_file_of_delta_rs};
+use crate::error::{Error, Result};
+use crate::formats::delta::actions::{Action, CommitInfo};
+use crate::formats::delta::listing::commit_version;
+use crate::formats::delta::read::read_commits;
+use crate::formats::delta::snapshot::DeltaSnapshot;
+use crate::host::{Time, age, from_millis};
+use crate::settings::{Settings, Writers};
+use crate::storage::{LockPlace, Meta};
+use crate::table::Table;
+
+/// delta-rs copied its commits in other ways too, long ago, so an old sign says little.
+const SIGN_LASTS_FOR: Duration = Duration::from_secs(7 * 86_400);
+/// A commit that arrives later than this after it was made was copied with its table, not by its writer.
+const COPIED_BY_ITS_WRITER_WITHIN: Duration = Duration::from_secs(600);
+/// The last release of delta-rs for Python that has the lock. For Rust, all before 1.0 have it.
+const LAST_PYTHON_RELEASE: [u64; 3] = [1, 6, 0];
+
+/// A commit of another writer.
+#[derive(Clone, Debug)]
+pub struct ForeignCommit {
+    pub version: u64,
+    pub written: Time,
+    is_by_old_delta_rs: bool,
+    /// Whether it was stored when it was made.
+    is_original: bool,
+    /// A commit is far too small for parts, except as a copy.
+    has_parts: bool,
+}
+
+/// `engine` is such as `delta-rs:py-1.5.0` or `delta-rs.0.17.1`.
+fn may_have_the_lock(engine: &str) -> bool {
+    let Some(release) = engine.strip_prefix("delta-rs") else {
+        return false;
+    };
+    let release = release.trim_start_matches([':', '.']);
+    let Some(python_release) = release.strip_prefix("py-") else {
+        return release.starts_with("0.");
+    };
+    let numbers = python_release
+        .split('.')
+        .map_while(|it| it.parse::<u64>().ok());
+    numbers.le(LAST_PYTHON_RELEASE)
+}
+
+impl ForeignCommit {
+    pub fn of(commit: &Meta, info: &CommitInfo) -> Option<Self> {
+        let engines = ["engineInfo", "clientVersion"].map(|field| info.text(field));
+        let made = from_millis(info.0["timestamp"].as_i64().unwrap_or_default());
+        Some(Self {
+            version: commit_version(&commit.key)?,
+            written: commit.modified,
+            is_by_old_delta_rs: engines.into_iter().any(may_have_the_lock),
+            is_original: age(made, commit.modified) < COPIED_BY_ITS_WRITER_WITHIN,
+            has_parts: commit.etag.ends_with("-1"),
+        })
+    }
+
+    async fn read(table: &Table, key: &str) -> Result<Option<Self>> {
+        let files = table.store().look_up(&[key.to_owned()]).await?;
+        let files: Vec<_> = files.into_iter().flatten().map(Into::into).collect();
+        let mut found = None;
+        read_commits(table, &files, |file, action| {
+            if let Action::CommitInfo(info) = action {
+                found = Self::of(&file.meta, &info);
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(found)
+    }
+}
+
+pub async fn refuse_undeclared_lock(
+    table: &Table,
+    snapshot: &DeltaSnapshot,
+    settings: &Settings,
+) -> Result<()> {
+    let capabilities = table.store().capabilities();
+    // A local folder may be a mounted bucket, but no other cloud has this lock.
+    let is_another_cloud = capabilities.is_remote && capabilities.has_exclusive_commits;
+    if settings.writers == Writers::Conditional || is_another_cloud {
+        return Ok(());
+    }
+    let mut sign = sign_of_spark(table).await?;
+    if sign.is_none() && capabilities.is_remote {
+        sign = sign_of_delta_rs(table, snapshot, settings).await?;
+    }
+    let Some(sign) = sign else {
+        return Ok(());
+    };
+    let how_to_join = if capabilities.is_remote {
+        "set writers=dynamodb to join the lock"
+    } else {
+        "give the bucket's URL, and set writers=dynamodb to join the lock"
+    };
+    let cause = format!("{sign}, and a change beside a DynamoDB lock can lose a commit");
+    Err(Error::refused(cause)
+        .with_remedy(how_to_join)
+        .with_remedy("or, once every writer uses conditional PUT, set writers=conditional"))
+}
+
+async fn sign_of_spark(table: &Table) -> Result<Option<String>> {
+    let file = any_temp_file_of_spark(table).await?;
+    Ok(file.map(|file| {
+        let path = table.relative(&file.key);
+        format!("{path} was left by a writer with a lock, such as Spark's S3DynamoDBLogStore")
+    }))
+}
+
+async fn sign_of_delta_rs(
+    table: &Table,
+    snapshot: &DeltaSnapshot,
+    settings: &Settings,
+) -> Result<Option<String>> {
+    let is_recent = |time: Time| age(time, table.host.now()) < SIGN_LASTS_FOR;
+    let last_commit = snapshot.last_foreign.clone();
+    if last_commit.as_ref().is_some_and(|it| it.is_by_old_delta_rs)
+        && let Some(sign) = claim_in_default_lock(table, snapshot, settings).await
+    {
+        return Ok(Some(sign));
+    }
+    let temp_file = newest_temp_file_of_delta_rs(table).await?;
+    if let Some(file) = temp_file.filter(|file| is_recent(file.modified)) {
+        let path = table.relative(&file.key);
+        return Ok(Some(format!(
+            "{path} was left by delta-rs, as under its lock"
+        )));
+    }
+    let mut copies = Vec::from_iter(last_commit.filter(|it| it.has_parts));
+    if let Some(key) = &table.copied_commit {
+        copies.extend(ForeignCommit::read(table, key).await?);
+    }
+    let is_sign =
+        |it: &&ForeignCommit| it.is_by_old_delta_rs && it.is_original && is_recent(it.written);
+    Ok(copies.iter().find(is_sign).map(|commit| {
+        let version = commit.version;
+        format!("delta-rs made commit {version} by copying a file, as under its lock")
+    }))
+}
+
+/// Most callers may not read that table, and most accounts have none, so a failure shows nothing.
+async fn claim_in_default_lock(
+    table: &Table,
+    snapshot: &DeltaSnapshot,
+    settings: &Settings,
+) -> Option<String> {
+    let place = LockPlace {
+        is_a_guess: true,
+        ..settings.lock.clone()
+    };
+    let claims = table.store().lock_table(&place)?;
+    let claim = claims_in_use(table, snapshot, &*claims).await.ok()?.pop()?;
+    Some(format!(
+        "the lock table {} has an item for {}",
+        place.name, claim.table_url
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::may_have_the_lock;
+
+    #[test]
+    fn only_old_releases_of_delta_rs_have_the_lock() {
+        let old = ["delta-rs:py-1.6.0", "delta-rs.py-0.25.5", "delta-rs.0.17.1"];
+        let others = [
+            "delta-rs:py-1.6.1",
+            "delta-rs:py-1.10.0",
+            "delta-rs:1.1.5",
+            "Apache-Spark/0.1",
+            "",
+        ];
+        assert_eq!(old.map(may_have_the_lock), [true; 3]);
+        assert_eq!(others.map(may_have_the_lock), [false; 5]);
+    }
+}

@@ -1,0 +1,126 @@
+//! Makes the clients of Azure and GCS, from the variables that delta-rs reads too.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, RetryConfig};
+use tokio::sync::Semaphore;
+
+use super::CloudStore;
+use super::single_delete::SingleDelete;
+use crate::error::{Error, Result};
+use crate::storage::StoreId;
+use crate::storage::id::{AzureAccount, ONELAKE_DOMAIN};
+use crate::storage::server::Server;
+
+const AZURE_DOMAINS: &[&str] = &[".core.windows.net", ".fabric.microsoft.com"];
+const GCS_DOMAINS: &[&str] = &["storage.googleapis.com"];
+/// The library's 30 seconds are too few for a large part on a slow line.
+const REQUEST_TIMEOUT: &str = "120s";
+
+static TURNS: Semaphore = Semaphore::const_new(64);
+
+/// About as patient as the client of S3. The library's own three minutes would outlast a time limit.
+fn retries() -> RetryConfig {
+    RetryConfig {
+        backoff: BackoffConfig {
+            max_backoff: Duration::from_secs(3),
+            ..BackoffConfig::default()
+        },
+        max_retries: 20,
+        retry_timeout: Duration::from_secs(16),
+    }
+}
+
+fn is_unset(variable: &str) -> bool {
+    std::env::var_os(variable).is_none()
+}
+
+fn misconfigured(error: object_store::Error, remedy: &str) -> Error {
+    Error::usage(error).with_remedy(remedy)
+}
+
+pub fn open_azure(
+    id: &StoreId,
+    container: &str,
+    account: Option<&AzureAccount>,
+) -> Result<CloudStore> {
+    let server = Server::new(AZURE_DOMAINS);
+    let mut builder = MicrosoftAzureBuilder::from_env()
+        .with_container_name(container)
+        .with_retry(retries())
+        .with_http_connector(server.clone());
+    if let Some(account) = account {
+        builder = builder
+            .with_account(&account.name)
+            .with_use_fabric_endpoint(account.domain == ONELAKE_DOMAIN);
+    }
+    if is_unset("AZURE_TIMEOUT") {
+        let key = AzureConfigKey::Client(ClientConfigKey::Timeout);
+        builder = builder.with_config(key, REQUEST_TIMEOUT);
+    }
+    let remedy = "check the AZURE_* variables; an az:// URL needs AZURE_STORAGE_ACCOUNT_NAME";
+    let client = builder.clone().build();
+    let client = client.map_err(|error| misconfigured(error, remedy))?;
+    let single_delete = SingleDelete::new(&builder, container, client.credentials().clone());
+    Ok(CloudStore {
+        id: id.clone(),
+        client: Arc::new(client),
+        server,
+        single_delete: Some(Arc::new(single_delete)),
+    })
+}
+
+pub fn open_gcs(id: &StoreId, bucket: &str) -> Result<CloudStore> {
+    let server = Server::new(GCS_DOMAINS);
+    let mut builder = GoogleCloudStorageBuilder::from_env()
+        .with_bucket_name(bucket)
+        .with_retry(retries())
+        .with_http_connector(server.clone());
+    if is_unset("GOOGLE_TIMEOUT") {
+        let key = GoogleConfigKey::Client(ClientConfigKey::Timeout);
+        builder = builder.with_config(key, REQUEST_TIMEOUT);
+    }
+    let remedy = "give a service account's key or a user's login in the GOOGLE_* variables";
+    let client = builder.build();
+    Ok(CloudStore {
+        id: id.clone(),
+        client: Arc::new(client.map_err(|error| misconfigured(error, remedy))?),
+        server,
+        single_delete: None,
+    })
+}
+
+/// Shows a [`Server`] every request and reply, and caps the requests that wait for an answer.
+#[derive(Debug)]
+struct WatchedClient {
+    client: HttpClient,
+    server: Server,
+}
+
+impl HttpConnector for Server {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(WatchedClient {
+            client: ReqwestConnector::default().connect(options)?,
+            server: self.clone(),
+        }))
+    }
+}
+
+#[async_trait]
+impl HttpService for WatchedClient {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let _turn = TURNS.acquire().await;
+        self.server.note_request(&request.uri().to_string());
+        let response = self.client.execute(request).await?;
+        let date = response.headers().get(http::header::DATE);
+        self.server.note_reply(date.and_then(|it| it.to_str().ok()));
+        Ok(response)
+    }
+}
