@@ -155,7 +155,7 @@ Parameters:
   DefaultRetain: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: How long vacuum keeps removed files (7d).}
   DefaultAllowShortRetention: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Consent to a retention that can break readers (false).}
   DefaultLogUpkeep: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Write checkpoints and trim the Delta log (true).}
-  DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i:any|conditional)?|dynamodb', Description: Set to conditional if every writer uses conditional PUT or to dynamodb to join their lock (any).}
+  DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i)(any|conditional)?|(?-i:dynamodb)', Description: Set to conditional if every writer uses conditional PUT or to dynamodb to join their lock (any).}
   DefaultLockTable: {Type: String, Default: "", AllowedPattern: '([\w.-]{3,255})?', Description: The name of the writers' DynamoDB table (delta_log).}
   DefaultLockRegion: {Type: String, Default: "", AllowedPattern: '([a-z]+(-[a-z0-9]+)+)?', Description: The region of that table (the stack's).}
   DefaultLockScheme: {Type: String, Default: "", AllowedPattern: '(?i)(s3|s3a|s3n)?', Description: The scheme of a table's URL in the lock (s3).}
@@ -647,11 +647,16 @@ Resources:
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  - !Sub "s3*://${DataBucket}*"
-                  - !If [HasBucket2, !Sub "s3*://${DataBucket2}*", !Ref AWS::NoValue]
-                  - !If [HasBucket3, !Sub "s3*://${DataBucket3}*", !Ref AWS::NoValue]
-                  - !If [HasBucket4, !Sub "s3*://${DataBucket4}*", !Ref AWS::NoValue]
-                  - !If [HasBucket5, !Sub "s3*://${DataBucket5}*", !Ref AWS::NoValue]
+                  - !Sub "s3*://${DataBucket}"
+                  - !Sub "s3*://${DataBucket}/*"
+                  - !If [HasBucket2, !Sub "s3*://${DataBucket2}", !Ref AWS::NoValue]
+                  - !If [HasBucket2, !Sub "s3*://${DataBucket2}/*", !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Sub "s3*://${DataBucket3}", !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Sub "s3*://${DataBucket3}/*", !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Sub "s3*://${DataBucket4}", !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Sub "s3*://${DataBucket4}/*", !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Sub "s3*://${DataBucket5}", !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Sub "s3*://${DataBucket5}/*", !Ref AWS::NoValue]
 
   LockWritePolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -670,11 +675,16 @@ Resources:
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  - !Sub "s3*://${DataBucket}*"
-                  - !If [HasBucket2, !Sub "s3*://${DataBucket2}*", !Ref AWS::NoValue]
-                  - !If [HasBucket3, !Sub "s3*://${DataBucket3}*", !Ref AWS::NoValue]
-                  - !If [HasBucket4, !Sub "s3*://${DataBucket4}*", !Ref AWS::NoValue]
-                  - !If [HasBucket5, !Sub "s3*://${DataBucket5}*", !Ref AWS::NoValue]
+                  - !Sub "s3*://${DataBucket}"
+                  - !Sub "s3*://${DataBucket}/*"
+                  - !If [HasBucket2, !Sub "s3*://${DataBucket2}", !Ref AWS::NoValue]
+                  - !If [HasBucket2, !Sub "s3*://${DataBucket2}/*", !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Sub "s3*://${DataBucket3}", !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Sub "s3*://${DataBucket3}/*", !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Sub "s3*://${DataBucket4}", !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Sub "s3*://${DataBucket4}/*", !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Sub "s3*://${DataBucket5}", !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Sub "s3*://${DataBucket5}/*", !Ref AWS::NoValue]
           # The temporary files of commits.
           - Effect: Allow
             Action: [s3:PutObject, s3:DeleteObject]

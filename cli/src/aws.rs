@@ -43,6 +43,10 @@ pub async fn find_stack(name: &str) -> Outcome<Console> {
 /// S3 replaces a bucket's whole notification configuration, so what it has is read and sent back.
 pub async fn connect(bucket: &str, dry_run: bool) -> Outcome {
     let bucket = split_s3_url(bucket).map_or(bucket.trim_end_matches('/'), |(bucket, _)| bucket);
+    if bucket.contains("://") {
+        let remedy = "give an S3 bucket's name; elsewhere, run dredger watch";
+        return Err(format!("{bucket}: only S3 sends events to the stack; {remedy}").into());
+    }
     check_bucket_name(bucket)?;
     let failed = |verb: &str, cause: String| {
         format!(

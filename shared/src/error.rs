@@ -42,6 +42,8 @@ struct Details {
 pub(crate) enum Topic {
     /// A column to order by has no minimum and maximum.
     MissingStatistics,
+    /// A second reader has read the table differently.
+    Disagreement,
 }
 
 impl Display for Error {

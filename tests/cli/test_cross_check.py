@@ -73,7 +73,24 @@ def test_a_checkpoint_that_lacks_a_file_does_not_become_the_only_record(table, c
     lost = lose_a_file(table, checkpoint)
     log.age(table, 60 * log.DAY)
 
-    error = cli.report("maintain", table, *cli.UPKEEP_ONLY, "--lite", status=1)["error"]
+    (failure,) = cli.report("maintain", table, *cli.UPKEEP_ONLY, "--lite", status=1)["vacuum"]["failures"]
 
-    assert lost.name in error and "cross-check" in error
+    assert lost.name in failure["error"] and "cross-check" in failure["error"]
     assert log.versions(table) == [0, 1]
+
+
+@pytest.mark.parametrize("later_checkpoints", [0, 2])
+def test_a_file_that_a_checkpoint_has_lost_is_no_orphan(table, checkpoint, later_checkpoints):
+    lost = lose_a_file(table, checkpoint)
+    for number in range(later_checkpoints):
+        tables.append(table, tables.events(1, first_id=1000 * (number + 1)))
+        tables.checkpoint(table)
+    log.age(table, 10 * log.DAY)
+
+    assert lost.name in cli.report("vacuum", table, status=1)["error"]
+    assert lost.exists()
+
+    # The remedy that the error gives.
+    for path in (table / "_delta_log").glob("*.checkpoint.*"):
+        path.unlink()
+    assert cli.report("vacuum", table)["files_deleted"] == 0

@@ -80,12 +80,24 @@ def test_vacuum_repairs_them_before_it_deletes(table):
     cli.run("vacuum", table)
     tables.remove(table, log.live_files(table)[:1])
     tables.append(table, tables.events(1), {"day": "grown"})
+    assert "a real run repairs it" in cli.report("vacuum", table, *cli.NO_RETENTION, "--dry-run")["warnings"][0]
     (table / "_symlink_format_manifest" / "day=garbled" / "manifest").write_bytes(b"\xff")
 
     done = cli.report("vacuum", table, *cli.NO_RETENTION)
 
     assert (done["files_deleted"], done["warnings"]) == (1, [])
     assert listed(table) == {"day=garbled": live(table, "garbled"), "day=grown": live(table, "grown")}
+
+
+def test_a_folder_that_delta_rs_named_stays_where_its_readers_know_it(table):
+    tables.partitioned(table, {"new york": 3}, ASKS_FOR_MANIFESTS)
+    manifest = table / "_symlink_format_manifest" / "day=new%20york" / "manifest"
+    manifest.parent.mkdir(parents=True)
+    manifest.write_text("")
+
+    cli.run("maintain", table)
+
+    assert listed(table) == {"day=new%20york": live(table, "new york")}
 
 
 def test_a_manifest_that_cannot_be_written_is_a_failure_and_the_commit_stands(table):

@@ -16,6 +16,9 @@ from support.gcs import stand_in
 from support.log import DAY
 from support.store_contract import assert_keeps_the_store_contract
 
+ASKS_FOR_MANIFESTS = {"delta.compatibility.symlinkFormatManifest.enabled": "true"}
+MANIFEST = "_symlink_format_manifest/manifest"
+
 
 def data_files(table):
     return {name for name in table.etags() if not name.startswith("_delta_log/")}
@@ -122,14 +125,13 @@ def test_watch_and_the_commands_that_go_with_it(bucket, env, tmp_path):
 
 def test_manifests_are_replaced_under_a_condition(bucket, env):
     table = bucket / "events"
-    properties = {"delta.compatibility.symlinkFormatManifest.enabled": "true"}
-    create(table, properties=properties)
-    table.put("_symlink_format_manifest/manifest", b"")
+    create(table, properties=ASKS_FOR_MANIFESTS)
+    table.put(MANIFEST, b"")
 
     report("maintain", table, *NO_RETENTION, env=env)
 
-    (live,) = data_files(table) - {"_symlink_format_manifest/manifest"}
-    assert table.get("_symlink_format_manifest/manifest").decode() == f"{table}/{live}\n"
+    (live,) = data_files(table) - {MANIFEST}
+    assert table.get(MANIFEST).decode() == f"{table}/{live}\n"
 
 
 @pytest.mark.parametrize(
@@ -196,3 +198,54 @@ def test_a_bad_url_gets_its_remedy(url, named):
     errors = cli.run("compact", url, status=2).stderr
 
     assert named in errors and "SECRET" not in errors
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AZURE_STORAGE_TOKEN", "two\nlines"),
+        ("AZURE_TIMEOUT", "30"),
+        ("AZURE_STORAGE_ENDPOINT", "127.0.0.1:1"),
+        ("AZURITE_BLOB_STORAGE_URL", "localhost:1"),
+    ],
+)
+def test_a_bad_variable_is_named(name, value):
+    assert f"{name} is not valid" in cli.run("compact", "az://lake/t", status=2, env={name: value}).stderr
+
+
+def test_variables_as_a_shell_leaves_them_work(azurite, tmp_path):
+    table = (azurite.new_bucket() / "events").upload(write_table(tmp_path))
+    sloppy = {"AZURE_STORAGE_TOKEN": "", "AZURE_TIMEOUT": "", "AZURE_STORAGE_USE_EMULATOR": "true\n"}
+
+    assert report("compact", table, env={**azurite.variables(), **sloppy})["files_removed"] == 6
+
+
+def test_a_container_that_does_not_exist_is_named_in_one_line(azurite):
+    error = report("compact", "az://typo/events", status=1, env=azurite.variables())["error"]
+
+    assert "az://typo/" in error and "ContainerNotFound;" in error
+
+
+def test_an_odd_key_beside_the_tables_does_not_stop_watch(azurite, tmp_path):
+    lake = azurite.new_bucket() / "lake"
+    table = (lake / "z").upload(write_table(tmp_path / "source"))
+    lake.put("m/junk//x", b"")
+
+    arguments = ["--once", "--min-files", 4, "--state", tmp_path / "state"]
+    cli.run("watch", lake, *arguments, status=None, env=azurite.variables())
+
+    assert our_versions(table) == [6]
+
+
+@pytest.mark.parametrize(
+    "start", ["abfss://{}@devstoreaccount1.dfs.core.windows.net", "wasbs://{}@devstoreaccount1.blob.core.windows.net"]
+)
+def test_manifests_keep_the_form_of_url_that_their_readers_use(azurite, start):
+    table = create(azurite.new_bucket() / "events", properties=ASKS_FOR_MANIFESTS)
+    folder = f"{start.format(table.bucket)}/events"
+    table.put(MANIFEST, f"{folder}/staged-0.parquet\n".encode())
+
+    report("maintain", table, *NO_RETENTION, env=azurite.variables())
+
+    (live,) = data_files(table) - {MANIFEST}
+    assert table.get(MANIFEST).decode() == f"{folder}/{live}\n"

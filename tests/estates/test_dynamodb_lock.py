@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 
 from minio.racing import at_random, nth_write, run_until
-from minio.tables import commit_bytes, create, our_versions, read_ids, stage
+from minio.tables import append_empty_commits, commit_bytes, create, our_versions, read_ids, stage
 from support.cli import NO_RETENTION, environment, report
 from support.fake_lambda import commit_event, sqs_batch, start_function
 from support.log import DAY
@@ -204,3 +204,21 @@ def test_a_lock_table_that_does_not_exist_is_named(estate, table):
 
     assert "typo" in error and "lock-table" in error
     assert our_versions(table) == []
+
+
+@every_release
+def test_another_lock_table_than_the_writers_is_refused(estate, table, release):
+    estate.append(release, table, range(3))
+    estate.ministack.create_lock_table(other := f"other-{release}")
+
+    error = report("compact", table, *JOIN, "--lock-table", other, status=1, env=estate.env)["error"]
+
+    assert "has no claim" in error and "lock-table" in error
+    assert our_versions(table) == []
+
+
+def test_a_newer_writer_does_not_hide_the_lock(estate, table):
+    estate.append("1.5.0", table, range(3))
+    append_empty_commits(table, 1)
+
+    assert "has an item" in report("compact", table, status=1, env=estate.env)["error"]

@@ -148,6 +148,8 @@ def test_a_template_parameter_takes_what_it_took(template, name):
             assert current[limit].removeprefix("(?!.*--x-s3$)") == released[limit]
         elif name == "DefaultTargetSize" and limit == "AllowedPattern":
             assert current[limit].removesuffix("|auto") == released[limit]
+        elif name == "DefaultWriters" and limit == "AllowedPattern":
+            assert current[limit].removesuffix("|(?-i:dynamodb)") == released[limit]
         else:
             assert current[limit] == released[limit]
 

@@ -143,9 +143,10 @@ def test_optional_parameters_reach_their_resources(deploy, server):
         assert allowed(stack, name, "ec2:CreateNetworkInterface", "*")
     assert int(stack.configuration("compact")["EphemeralStorage"]["Size"]) == 2048
 
-    (shared,) = server.iam.list_attached_role_policies(RoleName=function["Role"].split("/")[-1])["AttachedPolicies"]
+    role = stack.configuration("count")["Role"].split("/")[-1]
+    (shared,) = server.iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
     document = server.iam.get_policy_version(PolicyArn=shared["PolicyArn"], VersionId="v1")["PolicyVersion"]["Document"]
-    assert [each["Action"] for each in document["Statement"] if each["Resource"] == key] == [
+    assert [each["Action"] for each in document["Statement"] if each["Resource"] == [key]] == [
         ["kms:Decrypt", "kms:GenerateDataKey"]
     ]
 

@@ -51,6 +51,28 @@ def test_each_bucket_is_granted_only_under_its_own_prefix(deploy):
         stack.invoke("compact", {"table": "s3://other-lake/tables/t"})
 
 
+def test_prefixes_that_overlap_do_no_harm(deploy):
+    stack = deploy(DataBucket="twice-lake", DataBucket2="twice-lake")
+    table = stack.table().write(commits=5)
+
+    stack.sweep()
+
+    assert table.our_commits() == 1
+    assert [entry["table"] for entry in stack.dredger("status")["tables"]] == [table.url]
+
+
+def test_a_table_that_needs_the_lock_fails_before_any_work_without_the_grant(deploy, server):
+    server.create_lock_table("ungranted")
+    stack = deploy(DefaultLockTable="ungranted", DefaultWriters="any")
+    table = stack.table(properties={"dredger.writers": "dynamodb"}).write(commits=3)
+    before = table.objects()
+
+    with pytest.raises(InvocationError, match="LockEnabled"):
+        stack.invoke("compact", {"table": table.url})
+
+    assert table.objects() == before
+
+
 def test_a_stack_of_the_first_release_is_upgraded_in_place(server, built_template, tmp_path):
     for path in [ROOT / "samconfig.toml", *built_template.parent.glob("*.zip")]:
         shutil.copy(path, tmp_path)

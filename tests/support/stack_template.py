@@ -24,7 +24,7 @@ def _long_form(loader: _Loader, name: str, node: yaml.Node) -> Json:
         value = loader.construct_sequence(node, deep=True)
     else:
         value = node.value.split(".", 1) if name == "GetAtt" else node.value
-    return {name if name == "Ref" else f"Fn::{name}": value}
+    return {name if name in ("Ref", "Condition") else f"Fn::{name}": value}
 
 
 yaml.add_multi_constructor("!", _long_form, _Loader)

@@ -109,7 +109,7 @@ impl Examination<'_> {
         let error = wanted_order(self.table, self.prepared.as_ref().ok()?).err()?;
         let code = match error.topic() {
             Some(Topic::MissingStatistics) => "clustering-without-stats",
-            None => "bad-setting",
+            _ => "bad-setting",
         };
         Some(Finding::from_error(code, &error))
     }

@@ -106,16 +106,6 @@ impl Pipeline {
         }
     }
 
-    pub(crate) fn add_root(&mut self, root: Folder) -> Result<()> {
-        let overlaps = |other: &&Folder| other.holds(&root) || root.holds(other);
-        if let Some(other) = self.roots().find(overlaps) {
-            let cause = format!("{} and {} overlap", other.url(), root.url());
-            return Err(Error::usage(cause).with_remedy("give only the outer one"));
-        }
-        self.more_roots.push(root);
-        Ok(())
-    }
-
     pub(super) fn roots(&self) -> impl Iterator<Item = &Folder> {
         std::iter::once(&self.data).chain(&self.more_roots)
     }

@@ -67,7 +67,7 @@ impl DynamoDbLock {
             Some("ResourceNotFoundException" | "ValidationException") => Error::refused(cause)
                 .with_remedy("set lock-table and lock-region to those of the table's writers"),
             Some(code) if code.starts_with("AccessDenied") => Error::transient(cause).with_remedy(
-                "allow Query, GetItem and PutItem on it; for a stack, deploy with LockEnabled=true",
+                "allow Query, GetItem and PutItem on it; for a stack, set LockEnabled, DefaultLockTable and DefaultLockRegion",
             ),
             _ => Error::transient(cause)
                 .with_remedy("check the credentials, the endpoint and the network"),

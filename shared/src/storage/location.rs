@@ -146,6 +146,9 @@ fn local_path(location: &str) -> Result<PathBuf> {
         Some((_, rest)) if rest.starts_with("//") => {
             Err(Error::usage("this form of URL is not supported")
                 .with_remedy(format!("give a folder, {URL_FORMS}"))
+                .with_remedy(
+                    "for another host of Azure's, use az:// and set AZURE_STORAGE_ENDPOINT",
+                )
                 .about(location))
         }
         _ => Ok(location.into()),

@@ -114,6 +114,10 @@ impl Walk<'_> {
         while page.objects.len() + page.folders.len() < self.listing.page_size {
             let next_folder = self.pending.last().and_then(Entry::folder);
             if next_folder.is_some_and(|it| self.listing.recursive || it == self.listing.prefix) {
+                if !page.objects.is_empty() {
+                    // A full page could take a thousand requests, and the caller may be short of time.
+                    break;
+                }
                 self.open_next_folders().await?;
                 continue;
             }

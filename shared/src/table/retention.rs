@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::Serialize;
 
 use super::referenced::ReferencedFiles;
-use super::second_reader::SecondReader;
+use super::second_reader::{SecondReader, View};
 use crate::error::Result;
 use crate::host::Time;
 
@@ -107,6 +107,10 @@ pub trait Retention: Send + Sync {
 
     /// What the user must be told, as when the cutoff relies on a commit that may still be overwritten.
     fn warnings(&self) -> Vec<String>;
+
+    /// The oldest retained version without the latest summaries of the metadata, in which a file that one of those has
+    /// lost is still live. `None` if there is no other way to read that version.
+    fn view_from_further_back(&self) -> Option<View>;
 
     /// What the untracked file at `key` seems to be.
     fn appearance(&self, key: &str) -> Appearance;

@@ -6,10 +6,10 @@ use async_trait::async_trait;
 
 use super::file::FileIdentity;
 use super::handle::Table;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Topic};
 
 /// What the second reader is shown of the table.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct View {
     /// `None` for the latest.
     pub version: Option<u64>,
@@ -62,7 +62,10 @@ pub trait SecondReader: Send + Sync {
 
 /// The error that stops a delete on which the two readers differ.
 pub fn disagreement(how: &str) -> Error {
-    Error::refused(format!("the cross-check stopped the deleting: {how}")).with_remedy(
-        "please report this; if the table's own engine agrees with Dredger, set cross-check=false",
-    )
+    Error::refused(format!("the cross-check stopped the deleting: {how}"))
+        .with_topic(Topic::Disagreement)
+        .with_remedy("if a checkpoint is damaged, move it and all later ones away")
+        .with_remedy(
+            "else please report this; cross-check=false deletes all the same, and can lose rows",
+        )
 }

@@ -194,6 +194,12 @@ fn a_young_claim_is_left_to_its_writer_for_a_minute() {
 
         let report = world.table().compact(&Options::default()).await.unwrap();
 
+        assert!(
+            report
+                .warnings
+                .iter()
+                .any(|it| it.contains("was recovered"))
+        );
         assert!(started.elapsed() > Duration::from_secs(59));
         assert_eq!((report.version, report.files_removed), (Some(5), 4));
         let inner = world.lock();
@@ -222,7 +228,10 @@ fn a_dry_run_only_reports_a_pending_commit() {
         let report = world.table().maintain(&options).await.unwrap();
 
         for warnings in [report.compact.warnings, report.vacuum.warnings] {
-            assert!(warnings[0].contains("commit 4 is pending"), "{warnings:?}");
+            assert!(
+                warnings.iter().any(|it| it.contains("commit 4 is pending")),
+                "{warnings:?}"
+            );
         }
         assert_eq!(world.lock().model.versions.len(), 4);
     });
@@ -287,6 +296,72 @@ fn a_commit_that_spark_made_through_another_lock_table_stops_all_changes() {
             .unwrap_err();
 
         assert!(error.to_string().contains("set lock-table"), "{error}");
+    });
+}
+
+#[test]
+fn a_pending_commit_that_has_lost_its_version_is_kept_and_reported() {
+    run(async {
+        let world = world_with_a_pending_commit();
+        world.lock().append("2026-01-02");
+        sleep(10 * DAY).await;
+        let before = world.lock().objects.clone();
+
+        let error = world.table().vacuum(&Options::default()).await.unwrap_err();
+
+        assert!(
+            error.to_string().contains("a writer beside the lock"),
+            "{error}"
+        );
+        assert!(world.lock().objects == before);
+    });
+}
+
+#[test]
+fn sparks_scheme_is_never_guessed_and_a_wrong_one_can_be_corrected() {
+    run(async {
+        let world = world_with_a_pending_commit();
+        world.lock().tidy_lock();
+        sleep(2 * DAY).await;
+        world.lock().tidy_lock();
+        let mut options = Options {
+            all: true,
+            ..Options::default()
+        };
+
+        let error = world.table().compact(&options).await.unwrap_err();
+        assert!(error.to_string().contains("lock-scheme"), "{error}");
+
+        for scheme in ["s3", "s3a"] {
+            options.settings.set("lock-scheme", scheme).unwrap();
+            options
+                .settings
+                .set("sort", if scheme == "s3" { "none" } else { "id" })
+                .unwrap();
+            assert_eq!(world.table().compact(&options).await.unwrap().commits, 1);
+        }
+    });
+}
+
+#[test]
+fn a_temporary_file_that_we_left_is_not_taken_for_sparks() {
+    run(async {
+        let world = World::new(0);
+        world.lock().create(json!({"dredger.writers": "dynamodb"}));
+        (0..3).for_each(|_| _ = world.lock().append("2026-01-01"));
+        world
+            .lock()
+            .plant(&format!("{LOG}.tmp/{:020}.json.dredger-1", 3), "{}");
+
+        assert_eq!(
+            world
+                .table()
+                .compact(&Options::default())
+                .await
+                .unwrap()
+                .commits,
+            1
+        );
     });
 }
 

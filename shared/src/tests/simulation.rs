@@ -45,7 +45,7 @@ fn properties(seed: u64) -> Value {
     let mut properties = json!({
         "delta.deletedFileRetentionDuration": "interval 1 day", "delta.logRetentionDuration": "interval 1 day",
         "delta.checkpointInterval": "5", "dredger.minFiles": "3", "dredger.cooldown": "2s", "dredger.coldAfter": "1h",
-        "dredger.writers": writers(seed),
+        "dredger.writers": writers(seed), "dredger.lockScheme": "s3",
         "dredger.sort": if seed % 5 == 4 { "id" } else { "none" },
         "dredger.targetSize": target_size(seed).to_string(),
     });

@@ -94,9 +94,9 @@ impl<'a> Deleter<'a> {
         if has_untracked && self.check_live_files().await? == LiveFiles::OneMissing {
             files.retain(|file| file.is_tracked);
         }
-        if let Some(check) = self.cross_check.as_mut().filter(|_| !files.is_empty()) {
+        if let Some(check) = &mut self.cross_check {
             check
-                .ask_once(self.table, self.retention.files(), self.report)
+                .prepare_for(&files, self.table, self.retention, self.report)
                 .await?;
         }
         let is_deleting = !self.dry_run && !files.is_empty();

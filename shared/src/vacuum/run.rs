@@ -11,7 +11,7 @@ use super::report::{VacuumOutcome, VacuumReport};
 use super::retention::{cutoffs, retention_period};
 use super::search::{Ending, ExpirySearch};
 use crate::budget;
-use crate::error::{ErrorKind, Failure, Result};
+use crate::error::{ErrorKind, Failure, Result, Topic};
 use crate::formats;
 use crate::host::Deadline;
 use crate::settings::{Layers, Settings};
@@ -134,14 +134,15 @@ impl Vacuum {
         advise_on_versioning(table, report).await;
         if self.with_log_upkeep && prepared.settings.log_upkeep {
             let period = Duration::from_secs(report.retention_seconds);
-            retention
-                .expire_metadata(
-                    period,
-                    self.dry_run,
-                    second_reader,
-                    report.log.insert(LogReport::default()),
-                )
-                .await?;
+            let log = report.log.insert(LogReport::default());
+            let upkeep = retention.expire_metadata(period, self.dry_run, second_reader, log);
+            match upkeep.await {
+                // The report must still say what has been deleted.
+                Err(error) if error.topic() == Some(Topic::Disagreement) => {
+                    report.fail(Failure::new(table.format.metadata_folder(), error));
+                }
+                other => other?,
+            }
         }
         Ok(ending)
     }

@@ -62,6 +62,8 @@ pub struct DeltaSnapshot {
     pub our_versions: BTreeSet<u64>,
     /// The latest commit of another writer, of those since the checkpoint.
     pub last_foreign: Option<ForeignCommit>,
+    /// The same of a release of delta-rs that may use a lock.
+    pub last_by_old_delta_rs: Option<ForeignCommit>,
     /// How the latest commit is encrypted, which is how we encrypt what we add to the log.
     pub encryption: Encryption,
     checkpoint: Vec<LogFile>,
@@ -83,7 +85,13 @@ impl DeltaSnapshot {
             listing = LogListing::recent(table).await?;
         }
         let listed_at = table.store_time_at(started).await?;
-        Self::at(table, &listing, listing.latest_version()?, listed_at).await
+        let version = listing.latest_version().map_err(|error| {
+            if table.root.prefix.contains("%20") {
+                return error.with_remedy("write a space as a space, not as %20");
+            }
+            error
+        })?;
+        Self::at(table, &listing, version, listed_at).await
     }
 
     /// Updates an earlier snapshot, reading only the new commits, unless a fresh load is needed or cheaper.
@@ -131,6 +139,7 @@ impl DeltaSnapshot {
             unsettled: Vec::new(),
             our_versions: BTreeSet::new(),
             last_foreign: None,
+            last_by_old_delta_rs: None,
             encryption: Encryption::default(),
             checkpoint: parts
                 .into_iter()
@@ -260,8 +269,11 @@ impl DeltaSnapshot {
         let commit = &file.meta;
         if info.is_ours() {
             self.our_versions.extend(commit_version(&commit.key));
-        } else {
-            self.last_foreign = ForeignCommit::of(commit, &info);
+        } else if let Some(foreign) = ForeignCommit::of(commit, &info) {
+            if foreign.is_by_old_delta_rs {
+                self.last_by_old_delta_rs = Some(foreign.clone());
+            }
+            self.last_foreign = Some(foreign);
         }
         self.row_changes.extend(row_change(
             commit,

@@ -47,7 +47,9 @@ fn on_aws(
         let store = store
             .with_bucket(&bucket.name)
             .with_policy_key(bucket.kms_key);
-        pipeline.add_root(Folder::new(Arc::new(store), &bucket.prefix))?;
+        pipeline
+            .more_roots
+            .push(Folder::new(Arc::new(store), &bucket.prefix));
     }
     Ok(pipeline)
 }

@@ -107,6 +107,7 @@ impl Console {
 
         let mut uncounted = Vec::new();
         let mut listed = Vec::new();
+        let mut seen = BTreeSet::new();
         let mut found = BTreeSet::new();
         for root in pipeline.roots() {
             let mut known = pipeline.state.tables_in(root.store.id()).await?;
@@ -116,6 +117,10 @@ impl Console {
                 .await?;
             for prefix in known.union(&found_here) {
                 let table = pipeline.catalog_of(root).open(prefix);
+                // Roots may overlap.
+                if !seen.insert(table.id()) {
+                    continue;
+                }
                 if found_here.contains(prefix) {
                     found.insert(table.id());
                 }

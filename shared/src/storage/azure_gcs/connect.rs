@@ -1,4 +1,4 @@
-//! Makes the clients of Azure and GCS, from the variables that delta-rs reads too.
+//! Makes the clients of Azure and GCS.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 
 use super::CloudStore;
 use super::single_delete::SingleDelete;
+use super::variables::{azure_variables, google_variables};
 use crate::error::{Error, Result};
 use crate::storage::StoreId;
 use crate::storage::id::{AzureAccount, ONELAKE_DOMAIN};
@@ -38,36 +39,34 @@ fn retries() -> RetryConfig {
     }
 }
 
-fn is_unset(variable: &str) -> bool {
-    std::env::var_os(variable).is_none()
-}
-
-fn misconfigured(error: object_store::Error, remedy: &str) -> Error {
-    Error::usage(error).with_remedy(remedy)
-}
-
 pub fn open_azure(
     id: &StoreId,
     container: &str,
     account: Option<&AzureAccount>,
 ) -> Result<CloudStore> {
     let server = Server::new(AZURE_DOMAINS);
-    let mut builder = MicrosoftAzureBuilder::from_env()
-        .with_container_name(container)
+    let mut builder = MicrosoftAzureBuilder::new()
+        .with_config(
+            AzureConfigKey::Client(ClientConfigKey::Timeout),
+            REQUEST_TIMEOUT,
+        )
         .with_retry(retries())
         .with_http_connector(server.clone());
+    for (key, value) in azure_variables()? {
+        builder = builder.with_config(key, value);
+    }
+    builder = builder.with_container_name(container);
     if let Some(account) = account {
         builder = builder
             .with_account(&account.name)
             .with_use_fabric_endpoint(account.domain == ONELAKE_DOMAIN);
     }
-    if is_unset("AZURE_TIMEOUT") {
-        let key = AzureConfigKey::Client(ClientConfigKey::Timeout);
-        builder = builder.with_config(key, REQUEST_TIMEOUT);
-    }
-    let remedy = "check the AZURE_* variables; an az:// URL needs AZURE_STORAGE_ACCOUNT_NAME";
+    let remedy = match builder.get_config_value(&AzureConfigKey::AccountName) {
+        Some(_) => "check the AZURE_* variables",
+        None => "set AZURE_STORAGE_ACCOUNT_NAME, and check the other AZURE_* variables",
+    };
     let client = builder.clone().build();
-    let client = client.map_err(|error| misconfigured(error, remedy))?;
+    let client = client.map_err(|error| Error::usage(error).with_remedy(remedy))?;
     let single_delete = SingleDelete::new(&builder, container, client.credentials().clone());
     Ok(CloudStore {
         id: id.clone(),
@@ -79,19 +78,21 @@ pub fn open_azure(
 
 pub fn open_gcs(id: &StoreId, bucket: &str) -> Result<CloudStore> {
     let server = Server::new(GCS_DOMAINS);
-    let mut builder = GoogleCloudStorageBuilder::from_env()
-        .with_bucket_name(bucket)
+    let mut builder = GoogleCloudStorageBuilder::new()
+        .with_config(
+            GoogleConfigKey::Client(ClientConfigKey::Timeout),
+            REQUEST_TIMEOUT,
+        )
         .with_retry(retries())
         .with_http_connector(server.clone());
-    if is_unset("GOOGLE_TIMEOUT") {
-        let key = GoogleConfigKey::Client(ClientConfigKey::Timeout);
-        builder = builder.with_config(key, REQUEST_TIMEOUT);
+    for (key, value) in google_variables()? {
+        builder = builder.with_config(key, value);
     }
     let remedy = "give a service account's key or a user's login in the GOOGLE_* variables";
-    let client = builder.build();
+    let client = builder.with_bucket_name(bucket).build();
     Ok(CloudStore {
         id: id.clone(),
-        client: Arc::new(client.map_err(|error| misconfigured(error, remedy))?),
+        client: Arc::new(client.map_err(|error| Error::usage(error).with_remedy(remedy))?),
         server,
         single_delete: None,
     })

@@ -5,7 +5,7 @@ use object_store::ObjectMeta;
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 
 use super::{CloudStore, etag_of};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::storage::unordered::FolderReader;
 use crate::storage::{Meta, Page};
 
@@ -45,7 +45,11 @@ impl CloudStore {
                 page_token,
                 ..PaginatedListOptions::default()
             };
-            let answer = self.request_page(prefix, options).await?;
+            let answer = match self.request_page(prefix, options).await {
+                // An object whose key cannot be listed is an object all the same.
+                Err(error) if error.kind() == ErrorKind::Refused => return Ok(true),
+                other => other?,
+            };
             // A marker of the folder itself is shown without its slash.
             let is_inside = |object: &ObjectMeta| object.location.as_ref().starts_with(prefix);
             if answer.result.objects.iter().any(is_inside) {

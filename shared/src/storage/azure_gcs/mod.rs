@@ -4,6 +4,7 @@ mod connect;
 mod list;
 mod single_delete;
 mod upload;
+mod variables;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -62,12 +63,20 @@ fn etag_of(object: &ObjectMeta) -> String {
     etag.trim_matches('"').into()
 }
 
+/// The server's own code where it answered, since the library's message then holds all of its XML.
+fn describe(error: &LibraryError) -> String {
+    let message = error.to_string();
+    let after_tag = message.split_once("<Code>").map(|(_, rest)| rest);
+    match after_tag.and_then(|rest| rest.split_once("</Code>")) {
+        Some((code, _)) => code.into(),
+        None => message,
+    }
+}
+
 impl CloudStore {
     fn failed(&self, verb: &str, key: &str, error: &LibraryError) -> Error {
         let url = self.id.url(key);
-        // An answer in XML can span lines.
-        let message = error.to_string().replace(['\r', '\n'], " ");
-        let cause = format!("cannot {verb} {url}: {message}");
+        let cause = format!("cannot {verb} {url}: {}", describe(error));
         let remedy = match error {
             LibraryError::InvalidPath { .. } => {
                 let remedy = format!("rename or delete that object, whose key {UNUSABLE_KEY}");

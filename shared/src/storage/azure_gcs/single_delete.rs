@@ -10,6 +10,7 @@ use object_store::{ClientConfigKey, ClientOptions};
 use tokio::sync::OnceCell;
 use url::Url;
 
+use super::variables::is_yes;
 use crate::error::{Error, Result};
 use crate::storage::id::{AZURE_DOMAIN, ONELAKE_DOMAIN};
 use crate::storage::retry::pauses;
@@ -26,11 +27,6 @@ pub struct SingleDelete {
     options: ClientOptions,
     /// Made on first use, since most stores take batches.
     client: OnceCell<HttpClient>,
-}
-
-/// As the library reads a switch.
-fn is_yes(text: &str) -> bool {
-    ["1", "true", "on", "yes", "y"].contains(&text.to_lowercase().as_str())
 }
 
 impl SingleDelete {

@@ -10,6 +10,7 @@ mod temp_files;
 
 use std::time::Duration;
 
+use self::protocol::FinishedBy;
 pub use self::protocol::Lock;
 pub use self::signs::{ForeignCommit, refuse_undeclared_lock};
 pub use self::temp_files::expired_temp_files;
@@ -21,7 +22,7 @@ use crate::settings::Settings;
 use crate::table::{Table, WriterCheck};
 
 /// A claim is kept for a day, so a commit this young must still have one.
-const SURELY_CLAIMED_FOR: Duration = Duration::from_secs(12 * 3_600);
+const SURELY_CLAIMED_FOR: Duration = Duration::from_secs(23 * 3_600);
 
 /// Serves [`Snapshot::check_writers`](crate::table::Snapshot::check_writers).
 pub async fn check_writers(
@@ -35,50 +36,62 @@ pub async fn check_writers(
         return Ok(WriterCheck::default());
     };
     let newest = lock.newest().await?;
-    let claimed = newest.as_ref().map(|(version, _)| *version);
     let mut check = WriterCheck::default();
-    check
-        .warnings
-        .extend(writer_beside_the_lock(table, snapshot, settings, claimed).await?);
-    match newest {
-        Some((version, claim)) if !claim.is_complete && dry_run => {
-            let warning = format!("commit {version} is pending in the lock, and is left out here");
-            check.warnings.push(warning);
-        }
-        Some((version, claim)) => {
-            lock.see_through(claim).await?;
-            check.is_snapshot_behind = version > snapshot.version;
-            if check.is_snapshot_behind {
-                lock.require_in_log(version).await?;
-            }
-        }
-        None => {}
+    let last_foreign = snapshot.last_foreign.as_ref();
+    let version_to_check = last_foreign.map_or(snapshot.version, |commit| commit.version);
+    let is_claimed = if dry_run {
+        newest
+            .as_ref()
+            .is_some_and(|(version, _)| *version >= version_to_check)
+    } else {
+        // A dry run may lack this right. A real run that lacks it finds out here, before any work.
+        lock.has_claim(version_to_check).await?
+    };
+    if let Some(commit) = last_foreign.filter(|_| !is_claimed) {
+        check
+            .warnings
+            .extend(judge_unclaimed(table, settings, commit).await?);
+    }
+
+    let Some((version, claim)) = newest else {
+        return Ok(check);
+    };
+    if !claim.is_complete && dry_run {
+        let warning = format!("commit {version} is pending in the lock, and is left out here");
+        check.warnings.push(warning);
+        return Ok(check);
+    }
+    if lock.see_through(claim).await? == FinishedBy::Recovery {
+        let warning =
+            format!("commit {version} had been left pending in the lock, and was recovered");
+        check.warnings.push(warning);
+    }
+    check.is_snapshot_behind = version > snapshot.version;
+    if check.is_snapshot_behind {
+        lock.require_in_log(version).await?;
     }
     Ok(check)
 }
 
-/// A recent commit without a claim shows a writer that uses another lock, or none.
-async fn writer_beside_the_lock(
+/// A recent commit without a claim shows a writer that uses another lock, or none. Returns a warning, or refuses a
+/// writer that could have a lock.
+async fn judge_unclaimed(
     table: &Table,
-    snapshot: &DeltaSnapshot,
     settings: &Settings,
-    newest_claimed: Option<u64>,
+    commit: &ForeignCommit,
 ) -> Result<Option<String>> {
-    let is_unclaimed = |commit: &&ForeignCommit| {
-        Some(commit.version) > newest_claimed
-            && age(commit.written, table.host.now()) < SURELY_CLAIMED_FOR
-    };
-    let Some(commit) = snapshot.last_foreign.as_ref().filter(is_unclaimed) else {
+    if age(commit.written, table.host.now()) > SURELY_CLAIMED_FOR {
         return Ok(None);
-    };
+    }
     let cause = format!(
         "commit {} has no claim in the lock table {}",
         commit.version, settings.lock.name
     );
-    if has_temp_file_of_spark(table, commit.version).await? {
+    if commit.is_by_old_delta_rs || has_temp_file_of_spark(table, commit.version).await? {
         return Err(
-            Error::refused(format!("{cause}, but Spark made it through a lock"))
-                .with_remedy("set lock-table and lock-region to Spark's"),
+            Error::refused(format!("{cause}, and its writer may use another lock"))
+                .with_remedy("set lock-table, lock-region and lock-scheme as that writer has them")
+                .with_remedy("or, if it uses conditional PUT, set writers=conditional"),
         );
     }
     Ok(Some(format!(

@@ -22,12 +22,11 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::spelling::spelling_in_use;
-use super::temp_files::{is_temp_path, new_temp_path};
+use super::temp_files::{is_our_temp_file, is_temp_path, new_temp_path};
 use crate::error::{Error, Result};
 use crate::formats::delta::listing::{LogListing, commit_name, commit_version};
 use crate::formats::delta::paths::log_key;
 use crate::formats::delta::snapshot::DeltaSnapshot;
-use crate::formats::delta::writers::is_our_commit;
 use crate::host::{DAY, Deadline, age};
 use crate::limits;
 use crate::settings::{Settings, Writers};
@@ -38,6 +37,13 @@ use crate::table::Table;
 const LEAVE_ALONE_FOR: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Who completed a claim.
+#[derive(PartialEq, Eq)]
+pub enum FinishedBy {
+    Others,
+    Recovery,
+}
 
 /// One table's place in the lock.
 pub struct Lock {
@@ -84,15 +90,15 @@ impl Lock {
     /// Returns once every commit that the lock has decided so far is in the log.
     pub async fn finish_pending(&self) -> Result<()> {
         match self.newest().await? {
-            Some((_, claim)) => self.see_through(claim).await,
+            Some((_, claim)) => self.see_through(claim).await.map(drop),
             None => Ok(()),
         }
     }
 
     /// Waits for a claim's writer to complete it, and recovers it if the writer does not.
-    pub async fn see_through(&self, mut claim: Claim) -> Result<()> {
+    pub async fn see_through(&self, mut claim: Claim) -> Result<FinishedBy> {
         if claim.is_complete {
-            return Ok(());
+            return Ok(FinishedBy::Others);
         }
         if !is_temp_path(&claim.temp_path) {
             return Err(self.unusable(&claim, "names no temporary file"));
@@ -104,23 +110,21 @@ impl Lock {
             pause = LONGEST_PAUSE.min(pause * 2);
             match self.claims.get(&self.table_url, &claim.file_name).await? {
                 Some(current) if !current.is_complete => claim = current,
-                _ => return Ok(()),
+                _ => return Ok(FinishedBy::Others),
             }
         }
-        self.recover(&claim).await
+        self.recover(&claim).await?;
+        Ok(FinishedBy::Recovery)
     }
 
     async fn time_to_leave_alone(&self, claim: &Claim) -> Result<Duration> {
+        // Another Dredger does not mind.
+        if is_our_temp_file(&claim.temp_path) {
+            return Ok(Duration::ZERO);
+        }
         let Some(temp_file) = self.look_up(&claim.temp_path).await? else {
             return Ok(Duration::ZERO);
         };
-        // Another Dredger does not mind. One that cannot be read may have just been deleted.
-        if is_our_commit(&self.table, &temp_file)
-            .await
-            .unwrap_or(false)
-        {
-            return Ok(Duration::ZERO);
-        }
         let now = self.table.checked_time().await?;
         Ok(LEAVE_ALONE_FOR.saturating_sub(age(temp_file.modified, now)))
     }
@@ -129,11 +133,38 @@ impl Lock {
         // In this order, because the commit is written before the temporary file is deleted.
         let temp_file = self.read_whole(&claim.temp_path).await?;
         match temp_file {
-            Some(bytes) => drop(self.publish(claim, bytes).await?),
+            Some(bytes) => self.publish_for_another(claim, bytes).await?,
             None if self.look_up(&claim.file_name).await?.is_some() => {}
             None => return Err(self.unusable(claim, "is pending, but both of its files are gone")),
         }
         self.complete(claim).await
+    }
+
+    /// Its writer may have reported success, so a commit that has lost its version is never thrown away.
+    async fn publish_for_another(&self, claim: &Claim, bytes: Bytes) -> Result<()> {
+        let put = self.publish(claim, bytes.clone()).await?;
+        if put == Put::Written
+            || is_our_temp_file(&claim.temp_path)
+            || self.read_whole(&claim.file_name).await? == Some(bytes)
+        {
+            return Ok(());
+        }
+        let cause = format!(
+            "a writer beside the lock took {} from the commit that waits in {}",
+            claim.file_name, claim.temp_path
+        );
+        Err(Error::refused(cause).with_remedy(format!(
+            "write that commit's rows again, make every writer use the lock, and delete its item in {}",
+            self.name
+        )))
+    }
+
+    pub async fn has_claim(&self, version: u64) -> Result<bool> {
+        let claim = self
+            .claims
+            .get(&self.table_url, &commit_name(version))
+            .await?;
+        Ok(claim.is_some())
     }
 
     /// Makes `bytes` the commit of `version`. After [`Put::Lost`] or an error, only the log can say whose it is.

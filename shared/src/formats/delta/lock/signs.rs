@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::spelling::claims_in_use;
-use super::temp_files::{any_temp_file_of_spark, newest_temp_file_of_delta_rs};
+use super::temp_files::{first_temp_files, newest_temp_file_of_delta_rs};
 use crate::error::{Error, Result};
 use crate::formats::delta::actions::{Action, CommitInfo};
 use crate::formats::delta::listing::commit_version;
@@ -26,7 +26,7 @@ const LAST_PYTHON_RELEASE: [u64; 3] = [1, 6, 0];
 pub struct ForeignCommit {
     pub version: u64,
     pub written: Time,
-    is_by_old_delta_rs: bool,
+    pub is_by_old_delta_rs: bool,
     /// Whether it was stored when it was made.
     is_original: bool,
     /// A commit is far too small for parts, except as a copy.
@@ -95,7 +95,7 @@ pub async fn refuse_undeclared_lock(
         return Ok(());
     };
     let how_to_join = if capabilities.is_remote {
-        "set writers=dynamodb to join the lock"
+        "to join the lock, set writers=dynamodb, and lock-table and lock-scheme as the writers have them"
     } else {
         "give the bucket's URL, and set writers=dynamodb to join the lock"
     };
@@ -106,7 +106,7 @@ pub async fn refuse_undeclared_lock(
 }
 
 async fn sign_of_spark(table: &Table) -> Result<Option<String>> {
-    let file = any_temp_file_of_spark(table).await?;
+    let file = first_temp_files(table).await?.pop();
     Ok(file.map(|file| {
         let path = table.relative(&file.key);
         format!("{path} was left by a writer with a lock, such as Spark's S3DynamoDBLogStore")
@@ -119,8 +119,8 @@ async fn sign_of_delta_rs(
     settings: &Settings,
 ) -> Result<Option<String>> {
     let is_recent = |time: Time| age(time, table.host.now()) < SIGN_LASTS_FOR;
-    let last_commit = snapshot.last_foreign.clone();
-    if last_commit.as_ref().is_some_and(|it| it.is_by_old_delta_rs)
+    let last_commit = snapshot.last_by_old_delta_rs.clone();
+    if last_commit.is_some()
         && let Some(sign) = claim_in_default_lock(table, snapshot, settings).await
     {
         return Ok(Some(sign));

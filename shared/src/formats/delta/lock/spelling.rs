@@ -3,10 +3,11 @@
 use futures::future::try_join_all;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use super::temp_files::{first_temp_files, is_our_temp_file};
 use crate::error::{Error, Result};
 use crate::formats::delta::listing::commit_version;
 use crate::formats::delta::snapshot::DeltaSnapshot;
-use crate::settings::Settings;
+use crate::settings::{Settings, Strength};
 use crate::storage::{Claim, LOCK_SCHEMES, LockTable};
 use crate::table::Table;
 
@@ -65,9 +66,18 @@ pub async fn spelling_in_use(
     settings: &Settings,
     claims: &dyn LockTable,
 ) -> Result<String> {
-    let in_use = claims_in_use(table, snapshot, claims).await?;
-    let in_use: Vec<String> = in_use.into_iter().map(|claim| claim.table_url).collect();
     let allowed = spellings(table, settings.lock_scheme);
+    let mut in_use = claims_in_use(table, snapshot, claims).await?;
+    // A finished claim of ours shows only what an earlier setting was.
+    in_use.retain(|claim| {
+        allowed.contains(&claim.table_url)
+            || !claim.is_complete
+            || !is_our_temp_file(&claim.temp_path)
+    });
+    let in_use: Vec<String> = in_use.into_iter().map(|claim| claim.table_url).collect();
+    if in_use.is_empty() && settings.strength("lock-scheme") == Strength::BuiltIn {
+        refuse_to_guess_sparks_scheme(table).await?;
+    }
     let lock_table = &settings.lock.name;
     match (&in_use[..], &allowed[..]) {
         ([], [only]) => Ok(only.clone()),
@@ -88,4 +98,18 @@ pub async fn spelling_in_use(
         ))
         .with_remedy("give all writers one URL, and delete the other's items")),
     }
+}
+
+/// The default is delta-rs's, and Spark usually has another.
+async fn refuse_to_guess_sparks_scheme(table: &Table) -> Result<()> {
+    let files = first_temp_files(table).await?;
+    if files.iter().all(|file| is_our_temp_file(&file.key)) {
+        return Ok(());
+    }
+    Err(Error::refused(
+        "Spark writes it through a lock, but the lock table has no item to show under which URL",
+    )
+    .with_remedy(
+        "set lock-table to Spark's, and lock-scheme to the scheme of Spark's URL for the table",
+    ))
 }

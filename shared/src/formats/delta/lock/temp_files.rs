@@ -10,14 +10,20 @@ use crate::host::{DAY, Time, age};
 use crate::storage::{Listing, Meta};
 use crate::table::Table;
 
-/// Spark's are `.tmp/VERSION.json.UUID`, and so are ours.
+/// Spark's are `.tmp/VERSION.json.UUID`.
 const SPARK_FOLDER: &str = ".tmp/";
+/// Ours are like Spark's, with this before the UUID.
+const OUR_MARK: &str = ".json.dredger-";
 /// delta-rs's are `_commit_UUID.json.tmp`.
 const DELTA_RS_START: &str = "_commit_";
 const DELTA_RS_END: &str = ".json.tmp";
 
 pub fn new_temp_path(version: u64, id: Uuid) -> String {
-    format!("{SPARK_FOLDER}{}.{id}", commit_name(version))
+    format!("{SPARK_FOLDER}{version:020}{OUR_MARK}{id}")
+}
+
+pub fn is_our_temp_file(path: &str) -> bool {
+    file_name(path).contains(OUR_MARK)
 }
 
 fn version_by_spark(name: &str) -> Option<u64> {
@@ -44,15 +50,19 @@ async fn first_page(table: &Table, folder: &str, after: Option<&str>) -> Result<
     Ok(page.unwrap_or_default().objects)
 }
 
-pub async fn any_temp_file_of_spark(table: &Table) -> Result<Option<Meta>> {
-    let mut files = first_page(table, SPARK_FOLDER, None).await?.into_iter();
-    Ok(files.find(|file| version_by_spark(file_name(&file.key)).is_some()))
+/// The first of Spark's and of ours.
+pub async fn first_temp_files(table: &Table) -> Result<Vec<Meta>> {
+    let mut files = first_page(table, SPARK_FOLDER, None).await?;
+    files.retain(|file| version_by_spark(file_name(&file.key)).is_some());
+    Ok(files)
 }
 
 pub async fn has_temp_file_of_spark(table: &Table, version: u64) -> Result<bool> {
     let files = first_page(table, SPARK_FOLDER, Some(&commit_name(version))).await?;
     let is_of_version = |file: &Meta| version_by_spark(file_name(&file.key)) == Some(version);
-    Ok(files.iter().any(is_of_version))
+    Ok(files
+        .iter()
+        .any(|file| is_of_version(file) && !is_our_temp_file(&file.key)))
 }
 
 pub async fn newest_temp_file_of_delta_rs(table: &Table) -> Result<Option<Meta>> {
@@ -64,7 +74,7 @@ pub async fn newest_temp_file_of_delta_rs(table: &Table) -> Result<Option<Meta>>
 }
 
 /// Spark never deletes its temporary files. These are the keys of those that are a day old and whose versions are in
-/// the log. The newest always stays, as the sign by which an undeclared lock is found.
+/// the log. Spark's newest stays, as the sign by which an undeclared lock is found.
 pub async fn expired_temp_files(
     table: &Table,
     latest_version: u64,
@@ -74,7 +84,9 @@ pub async fn expired_temp_files(
     let mut files = table.store().list_all(listing).await?.objects;
     let version_of = |file: &Meta| version_by_spark(file_name(&file.key));
     files.retain(|file| version_of(file).is_some());
-    files.pop();
+    if let Some(newest) = files.iter().rposition(|file| !is_our_temp_file(&file.key)) {
+        files.remove(newest);
+    }
     files.retain(|file| version_of(file) < Some(latest_version) && age(file.modified, now) > DAY);
     Ok(files.into_iter().map(|file| file.key).collect())
 }

@@ -1,5 +1,7 @@
 //! Where a partition's manifest lies, as Spark names it.
 
+use percent_encoding::percent_decode_str;
+
 use crate::table::{Partition, Table};
 
 pub const FOLDER: &str = "_symlink_format_manifest/";
@@ -34,4 +36,17 @@ pub fn manifest_key(table: &Table, columns: &[String], partition: &Partition) ->
 pub fn checksum_key(manifest_key: &str) -> String {
     let folder = manifest_key.trim_end_matches(MANIFEST_NAME);
     format!("{folder}.{MANIFEST_NAME}.crc")
+}
+
+/// What [`manifest_key`] gives for the partition of the manifest at `key`. delta-rs escapes more than Hive does.
+pub fn usual_key(table: &Table, key: &str) -> String {
+    let root = table.root.key(FOLDER);
+    let again = |text: &str| escape(&percent_decode_str(text).decode_utf8_lossy());
+    let respell = |name: &str| match name.split_once('=') {
+        Some((column, value)) => format!("{}={}", again(column), again(value)),
+        None => name.to_owned(),
+    };
+    let names = key.strip_prefix(&root).unwrap_or(key).split('/');
+    let names: Vec<String> = names.map(respell).collect();
+    root + &names.join("/")
 }

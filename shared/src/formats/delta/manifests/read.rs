@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::formats::delta::listing::file_name;
 use crate::formats::delta::paths::{Location, locate};
 use crate::limits;
-use crate::storage::{Listing, Meta};
+use crate::storage::{Listing, Meta, StoreId};
 use crate::table::{ReferencedFiles, Table};
 
 pub const MANIFESTS_AT_ONCE: usize = 8;
@@ -33,9 +33,27 @@ impl Manifest {
         for line in text.lines().filter(|line| !line.is_empty()) {
             // Unlike a path in the log, a line is not encoded.
             let location = locate(table, &line.replace('%', "%25")).map_err(|_| unreadable())?;
-            lines.push((line, location));
+            lines.push((line, under_any_url(table, location)));
         }
         Ok(lines)
+    }
+}
+
+/// One container has several kinds of URL, and Hadoop's readers may need another than Dredger was given.
+fn under_any_url(table: &Table, location: Location) -> Location {
+    let Location::Elsewhere(url) = &location else {
+        return location;
+    };
+    let url = match url.split_once("://") {
+        Some(("wasb" | "wasbs", rest)) => format!("abfss://{rest}"),
+        _ => url.clone(),
+    };
+    let own = table.store().id();
+    match StoreId::split_url(&url) {
+        Some((store, key)) if store.name() == own.name() && store.shares_names_with(own) => {
+            Location::Key(key.into())
+        }
+        _ => location,
     }
 }
 

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::PROPERTY;
-use super::names::{FOLDER, checksum_key, manifest_key};
+use super::names::{FOLDER, checksum_key, manifest_key, usual_key};
 use super::read::{MANIFESTS_AT_ONCE, list_manifests, read_manifests};
 use crate::error::{Error, Failure, Result};
 use crate::formats::delta::actions::Add;
@@ -42,6 +42,8 @@ impl Contents {
 /// One manifest, as it is and as it should be.
 #[derive(Default)]
 struct Comparison {
+    /// Where it is, since its readers know it there. `None` if it is absent.
+    key: Option<String>,
     /// `None` if it is absent.
     etag: Option<String>,
     /// `None` if it is absent or unreadable.
@@ -106,7 +108,7 @@ impl Refresh<'_> {
             // The commits that keep coming are their own writers' to list.
             Put::Written => Ok(()),
             Put::Lost => Err(Error::transient(
-                "other writers kept changing the manifests",
+                "other writers kept changing a manifest, or hold a lease on it",
             )),
         }
     }
@@ -126,7 +128,9 @@ impl Refresh<'_> {
             .iter()
             .find(|file| file.size > 0)
             .map(|it| it.key.clone());
-        files.retain(|file: &Meta| self.covers(&file.key) || Some(&file.key) == sample.as_ref());
+        files.retain(|file: &Meta| {
+            self.covers(&usual_key(self.table, &file.key)) || Some(&file.key) == sample.as_ref()
+        });
 
         let mut found = BTreeMap::new();
         let mut manifests = read_manifests(self.table, files);
@@ -134,11 +138,24 @@ impl Refresh<'_> {
             let lines = manifest.lines(self.table).ok();
             let comparison = Comparison {
                 found: lines.map(|lines| self.take_in(&lines)),
+                key: Some(manifest.key.clone()),
                 etag: Some(manifest.etag),
                 wanted: None,
             };
-            if self.covers(&manifest.key) {
-                found.insert(manifest.key, comparison);
+            let key = usual_key(self.table, &manifest.key);
+            if !self.covers(&key) {
+                continue;
+            }
+            if let Some(Comparison {
+                key: Some(twin), ..
+            }) = found.insert(key, comparison)
+            {
+                return Err(Error::refused(format!(
+                    "{} and {} are of one partition",
+                    self.table.relative(&twin),
+                    self.table.relative(&manifest.key)
+                ))
+                .with_remedy("delete the one that no reader uses"));
             }
         }
         Ok(found)
@@ -248,6 +265,7 @@ impl Refresh<'_> {
 
     async fn write(&self, key: String, manifest: Comparison, text: String) -> Result<Put> {
         let store = self.table.store();
+        let key = manifest.key.unwrap_or(key);
         if *store.id() == StoreId::Local {
             self.delete(checksum_key(&key)).await?;
         }

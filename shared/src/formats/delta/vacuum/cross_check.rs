@@ -1,16 +1,69 @@
-//! The second opinion on a checkpoint that is about to be the only record of all before it.
+//! The second opinion on checkpoints. One that has lost a file misleads every reader, so only the commits can show it.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use crate::error::Result;
 use crate::formats::delta::actions::{Add, file_identity};
 use crate::formats::delta::listing::{LogListing, file_name, split_version};
 use crate::formats::delta::paths::log_key;
 use crate::formats::delta::snapshot::DeltaSnapshot;
+use crate::limits::MIB;
 use crate::table::{Reading, SecondReader, SeenFile, Table, View, disagreement};
 use crate::text::plural;
 
 const HINT_NAME: &str = "_last_checkpoint";
+/// The second reader holds the path of every action that it replays, so the replay is bounded.
+const MAX_REPLAYED_COMMITS: usize = 10_000;
+const MAX_REPLAYED_BYTES: u64 = 128 * MIB;
+
+/// A view in which `version` is loaded from as early a checkpoint as the bounds allow, or from none.
+pub fn view_from_further_back(table: &Table, listing: &LogListing, version: u64) -> Option<View> {
+    let mut first_replayed = version + 1;
+    let mut bytes = 0;
+    for (at, commit) in listing
+        .commits
+        .range(..=version)
+        .rev()
+        .take(MAX_REPLAYED_COMMITS)
+    {
+        bytes += commit.size;
+        if at + 1 != first_replayed || bytes > MAX_REPLAYED_BYTES {
+            break;
+        }
+        first_replayed = *at;
+    }
+    let first_hidden = match first_replayed.checked_sub(1) {
+        None => 0,
+        Some(earliest_start) => listing.checkpoints.range(earliest_start..).next()?.0 + 1,
+    };
+    listing
+        .checkpoints
+        .range(first_hidden..)
+        .next()
+        .filter(|(at, _)| **at <= version)?;
+    Some(view_without(
+        table,
+        version,
+        summaries_of(listing, first_hidden..=version),
+    ))
+}
+
+/// The keys of the checkpoints, and of the like, of some versions.
+fn summaries_of(listing: &LogListing, versions: RangeInclusive<u64>) -> Vec<String> {
+    let is_wanted =
+        |key: &&String| split_version(file_name(key)).is_some_and(|(at, _)| versions.contains(&at));
+    let keys = listing.others.iter().map(|file| &file.key);
+    keys.filter(is_wanted).cloned().collect()
+}
+
+fn view_without(table: &Table, version: u64, mut hidden: Vec<String>) -> View {
+    hidden.push(log_key(table, HINT_NAME));
+    View {
+        version: Some(version),
+        hidden: hidden.into_iter().collect(),
+    }
+}
 
 /// Fails unless `reader` finds the files of `base` in its checkpoint, once the `expired` keys are gone.
 pub async fn cross_check_checkpoint(
@@ -33,16 +86,13 @@ pub async fn cross_check_checkpoint(
         ours,
     };
     let reading = comparison
-        .read_without(expired.iter().cloned(), "in that checkpoint")
+        .read_without(expired.to_vec(), "in that checkpoint")
         .await?;
     if matches!(reading, Reading::Whole) {
-        // Both have read the same checkpoint, so only the commits can show that it is wrong. They may be gone already.
-        let is_of_base = |key: &String| {
-            split_version(file_name(key)).is_some_and(|(version, _)| version == base.version)
-        };
-        let others = listing.others.iter().map(|file| file.key.clone());
+        // The commits may be gone already, which is no fault.
+        let checkpoint = summaries_of(listing, base.version..=base.version);
         comparison
-            .read_without(others.filter(is_of_base), "in the commits that it replaces")
+            .read_without(checkpoint, "in the commits that it replaces")
             .await?;
     }
     Ok(reading)
@@ -57,15 +107,8 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    async fn read_without(
-        &self,
-        hidden: impl Iterator<Item = String>,
-        source: &str,
-    ) -> Result<Reading> {
-        let view = View {
-            version: Some(self.version),
-            hidden: hidden.chain([log_key(self.table, HINT_NAME)]).collect(),
-        };
+    async fn read_without(&self, hidden: Vec<String>, source: &str) -> Result<Reading> {
+        let view = view_without(self.table, self.version, hidden);
         let mut unseen = self.ours.clone();
         let mut first_extra = None;
         let mut compare = |file: SeenFile| {

@@ -32,6 +32,7 @@
 
 use std::ops::Range;
 
+use super::cross_check::view_from_further_back;
 use super::progress::read_last_vacuumed;
 use crate::error::{Error, Result};
 use crate::formats::delta::actions::{Action, DeletionVector, Remove};
@@ -45,7 +46,7 @@ use crate::formats::delta::replay::Entry;
 use crate::formats::delta::snapshot::DeltaSnapshot;
 use crate::host::Time;
 use crate::settings::Settings;
-use crate::table::{ExpiredFile, FileKind, ReferencedFiles, RetentionRequest, Table};
+use crate::table::{ExpiredFile, FileKind, ReferencedFiles, RetentionRequest, Table, View};
 
 /// What the log says of a table's files, for one cutoff.
 pub struct References {
@@ -65,6 +66,8 @@ pub struct References {
     pub overwritable_old_version: Option<u64>,
     /// The key of a symlink manifest that keeps a file which no retained version needs.
     pub stale_manifest: Option<String>,
+    /// For the cross-check of untracked files.
+    pub view_from_further_back: Option<View>,
 }
 
 /// The version after `version`, where `None` comes before the first.
@@ -124,6 +127,11 @@ impl References {
             overwritable_old_version: first_overwritable
                 .filter(|version| Some(*version) <= version_at_cutoff),
             stale_manifest: None,
+            view_from_further_back: view_from_further_back(
+                table,
+                &history.listing,
+                oldest_retained,
+            ),
         };
         let first_recent = version_after(version_at_cutoff);
 

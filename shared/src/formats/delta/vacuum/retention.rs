@@ -14,12 +14,13 @@ use crate::formats::delta::checkpoint::keep_checkpointed;
 use crate::formats::delta::features::Features;
 use crate::formats::delta::listing::file_name;
 use crate::formats::delta::lock::Lock;
+use crate::formats::delta::manifests;
 use crate::formats::delta::snapshot::DeltaSnapshot;
 use crate::settings::{Settings, Writers};
 use crate::storage::Meta;
 use crate::table::{
     Appearance, Coverage, ExpiredFile, FileKind, LogReport, ReferencedFiles, Retention,
-    RetentionRequest, SecondReader, Table,
+    RetentionRequest, SecondReader, Table, View,
 };
 
 /// What one vacuum knows of a Delta table.
@@ -37,6 +38,7 @@ pub struct DeltaRetention {
     /// Starts of folder names that look hidden but hold the table's files.
     visible_folders: Vec<String>,
     has_iceberg_metadata: bool,
+    is_dry_run: bool,
 }
 
 impl DeltaRetention {
@@ -63,6 +65,7 @@ impl DeltaRetention {
             latest: snapshot.clone(),
             references: References::gather(table, snapshot, &features, settings, request).await?,
             visible_folders,
+            is_dry_run: request.dry_run,
             has_iceberg_metadata: (1..=3)
                 .any(|version| features.has(&format!("icebergCompatV{version}"))),
         })
@@ -81,6 +84,12 @@ impl DeltaRetention {
         let manifest = self
             .table
             .relative(self.references.stale_manifest.as_ref()?);
+        let properties = &self.settled.state.metadata.configuration;
+        if self.is_dry_run && properties.is_on(manifests::PROPERTY) {
+            return Some(format!(
+                "{manifest} is out of date; a real run repairs it first, and can then delete more files"
+            ));
+        }
         Some(format!(
             "{manifest} is out of date, and the files that it names are kept for its readers; generate the \
              manifests again, or delete them"
@@ -137,6 +146,10 @@ impl Retention for DeltaRetention {
     fn warnings(&self) -> Vec<String> {
         let warnings = [self.overwrite_warning(), self.manifest_warning()];
         warnings.into_iter().flatten().collect()
+    }
+
+    fn view_from_further_back(&self) -> Option<View> {
+        self.references.view_from_further_back.clone()
     }
 
     fn appearance(&self, key: &str) -> Appearance {
