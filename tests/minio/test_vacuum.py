@@ -4,6 +4,8 @@ import time
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
+import pytest
+
 from minio.tables import add, ids_of, read_ids, remove, write_table
 from support.cli import NO_RETENTION, report
 from support.log import DAY, age, append_commit
@@ -24,7 +26,8 @@ def data_files(table):
     return {name for name in table.etags() if not name.startswith("_delta_log/")}
 
 
-def test_twenty_thousand_dead_files_go_over_several_short_runs(bucket, proxy, env, tmp_path):
+@pytest.mark.parametrize(("flags", "readers"), [(["--cross-check=false"], 1), ([], 2)], ids=["alone", "cross-checked"])
+def test_twenty_thousand_dead_files_go_over_several_short_runs(bucket, proxy, env, tmp_path, flags, readers):
     dead = [f"part-{number:05}-dead.parquet" for number in range(20_000)]
     table = table_with_dead_files(bucket / "events", tmp_path, dead)
     live = {path.name for path in tmp_path.glob("*.parquet")}
@@ -38,7 +41,7 @@ def test_twenty_thousand_dead_files_go_over_several_short_runs(bucket, proxy, en
     runs, resume = [], []
     while not runs or runs[-1]["outcome"] == "out-of-time":
         assert len(runs) < 25, "the runs make no headway"
-        runs.append(report("vacuum", table, "--time-limit", "5s", *resume, env=env))
+        runs.append(report("vacuum", table, "--time-limit", "5s", *flags, *resume, env=env))
         resume = ["--resume-from", runs[-1]["cursor"]] if runs[-1]["cursor"] else []
 
     assert len(runs) > 3
@@ -52,8 +55,8 @@ def test_twenty_thousand_dead_files_go_over_several_short_runs(bucket, proxy, en
     allowed = len(dead) // 1000 + 1 + len(runs)
     assert prefixes.count("events/") <= allowed
     assert proxy.operations()["DeleteObjects"] <= allowed
-    # The rest read the log: a few for each run, and a look before each round of deletes.
-    assert len(proxy.requests) <= 4 * allowed + 20 * len(runs), proxy.operations()
+    # The rest read the log: a few for each reader in each run, and a look before each round of deletes.
+    assert len(proxy.requests) <= 4 * allowed + 20 * readers * len(runs), proxy.operations()
 
 
 def test_keys_that_xml_or_urls_mangle_are_deleted_exactly(bucket, env, tmp_path):

@@ -113,7 +113,7 @@ impl Vacuum {
         report.oldest_readable_version = Some(retention.oldest_readable_version());
         report.warnings.extend(retention.warnings());
 
-        let second_reader = second_reader_for(table, &prepared.settings, deadline, report);
+        let second_reader = self.second_reader(table, &prepared.settings, deadline, report);
         let second_reader = second_reader.as_deref();
         let ending = self
             .delete_files(
@@ -145,6 +145,28 @@ impl Vacuum {
             }
         }
         Ok(ending)
+    }
+
+    fn second_reader(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        deadline: Deadline,
+        report: &mut VacuumReport,
+    ) -> Option<Box<dyn SecondReader>> {
+        if !settings.cross_check || !table.host.allows_other_threads() {
+            return None;
+        }
+        // It deletes nothing, and would pay to have the log read again every night.
+        if self.dry_run && self.is_automatic {
+            return None;
+        }
+        let reader = formats::second_reader(deadline);
+        if reader.is_none() {
+            let warning = "not cross-checked, because this build lacks the feature cross-check";
+            report.warnings.push(warning.into());
+        }
+        reader
     }
 
     async fn delete_files(
@@ -236,23 +258,6 @@ impl Vacuum {
             VacuumOutcome::Done
         };
     }
-}
-
-fn second_reader_for(
-    table: &Table,
-    settings: &Settings,
-    deadline: Deadline,
-    report: &mut VacuumReport,
-) -> Option<Box<dyn SecondReader>> {
-    if !settings.cross_check || !table.host.allows_other_threads() {
-        return None;
-    }
-    let reader = formats::second_reader(deadline);
-    if reader.is_none() {
-        let warning = "not cross-checked, because this build lacks the feature cross-check";
-        report.warnings.push(warning.into());
-    }
-    reader
 }
 
 /// The table's own uploads in parts that are as old as an untracked file must be.

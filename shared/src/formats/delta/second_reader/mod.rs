@@ -3,7 +3,7 @@
 mod log_store;
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
@@ -14,6 +14,7 @@ use deltalake::kernel::engine::arrow_data::EngineDataArrowExt;
 use deltalake::logstore::{StorageConfig, default_logstore};
 use futures::{FutureExt, TryStreamExt};
 use percent_encoding::percent_decode_str;
+use tokio::runtime::Runtime;
 use url::Url;
 
 use self::log_store::LogStore;
@@ -26,6 +27,9 @@ use crate::table::{FileIdentity, Reading, SecondReader, SeenFile, Table, View};
 
 /// Where `deltalake` is told that the table is, so that no key of ours need be written as a URL.
 const ROOT_URL: &str = "memory:///";
+
+/// Where the library runs its tasks. An abandoned reading panics if their runtime stops, and this one never does.
+static LIBRARY_RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
 
 type LibraryResult<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -76,15 +80,16 @@ async fn read_files(
     visit: &mut (dyn FnMut(SeenFile) + Send),
 ) -> LibraryResult<()> {
     let log = Arc::new(log);
-    let log = default_logstore(
-        log.clone(),
-        log,
-        &Url::parse(ROOT_URL)?,
-        &StorageConfig::default(),
-    );
-    let snapshot = Snapshot::try_new(&*log, version).await?;
+    let root = Url::parse(ROOT_URL)?;
+    let log = default_logstore(log.clone(), log, &root, &StorageConfig::default());
+    let engine = {
+        // An engine keeps to the runtime in which it is made.
+        let _entered = LIBRARY_RUNTIME.as_ref()?.enter();
+        log.engine(None)
+    };
+    let snapshot = Snapshot::try_new_with_engine(engine.clone(), root, version).await?;
     let scan = snapshot.scan_builder().with_skip_stats(true).build()?;
-    let mut batches = scan.scan_metadata(log.engine(None));
+    let mut batches = scan.scan_metadata(engine);
     while let Some(metadata) = batches.try_next().await? {
         let batch = metadata
             .scan_files
