@@ -74,6 +74,7 @@ pub const LONG_INPUT_TRIAL_SHARE: f64 = 0.2;
 // A vacuum and a sweep.
 
 /// For the deleting that follows a cross-check. One that needs more than the rest is given up.
+#[cfg(feature = "cross-check")]
 pub const FOR_WHAT_IS_CROSS_CHECKED: Reserve = Reserve::all_after(0.4);
 /// For the last round of deletes, and for the upkeep of metadata.
 pub const FOR_THE_LAST_DELETES: Reserve = Reserve::new(0.4, 30);

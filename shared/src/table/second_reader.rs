@@ -10,6 +10,7 @@ use crate::error::{Error, Result, Topic};
 
 /// What the second reader is shown of the table.
 #[derive(Clone, Default)]
+#[cfg_attr(not(feature = "cross-check"), expect(dead_code))]
 pub struct View {
     /// `None` for the latest.
     pub version: Option<u64>,
@@ -28,6 +29,7 @@ pub struct SeenFile {
 }
 
 /// How a reading ended.
+#[cfg_attr(not(feature = "cross-check"), expect(dead_code))]
 pub enum Reading {
     Whole,
     /// With the reader's own reason.
