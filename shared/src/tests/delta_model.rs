@@ -9,7 +9,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
 
 use super::model::{Model, ModelFormat, Row, TABLE, Version};
-use super::store::Objects;
+use super::world::Objects;
 use crate::host::Time;
 
 pub const LOG: &str = "tables/events/_delta_log/";

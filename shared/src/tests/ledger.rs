@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::cloud::{Cloud, commit_event, sqs_event};
 use super::model::TABLE;
 use super::run;
-use super::store::Inner;
+use super::world::Inner;
 use super::writer::DAYS;
 use crate::host::{DAY, HOUR};
 use crate::pipeline::Function;

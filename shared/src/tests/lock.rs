@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::delta_model::{LOG, commit_key};
-use super::store::{Inner, MemoryStore};
+use super::store::MemoryStore;
+use super::world::Inner;
 use super::{World, run};
 use crate::error::{Error, Result};
 use crate::host::{DAY, HOUR};

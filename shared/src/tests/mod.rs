@@ -24,9 +24,10 @@ mod store_contract;
 mod sweep;
 mod unruly;
 mod vacuum;
+mod world;
 mod writer;
 
-pub use self::store::World;
+pub use self::world::World;
 
 /// Runs `test` on one thread with a clock that jumps whenever every task is waiting.
 pub fn run<T>(test: impl Future<Output = T>) -> T {

@@ -12,7 +12,7 @@ use arrow_array::types::Int64Type;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::Value;
 
-use super::store::Objects;
+use super::world::Objects;
 use crate::host::Time;
 
 pub const TABLE: &str = "tables/events/";

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::cloud::Cloud;
 use super::run;
-use super::store::{Hook, Inner};
+use super::world::{Hook, Inner};
 use super::writer::DAYS;
 use crate::{CompactOutcome, CompactReport, Options};
 

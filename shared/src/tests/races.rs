@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::cloud::Cloud;
 use super::delta_model::commit_key;
 use super::run;
-use super::store::Inner;
+use super::world::Inner;
 use super::writer::DAYS;
 use crate::pipeline::Function;
 use crate::{CompactOutcome, CompactReport, Options, Result};

@@ -3,188 +3,22 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use chrono::SubsecRound;
 use futures::stream::{self, BoxStream, StreamExt};
-use tokio::time::{Instant, sleep};
-use uuid::Uuid;
-use xxhash_rust::xxh3::xxh3_64;
+use tokio::time::sleep;
 
-use super::delta_model::DeltaModel;
-use super::model::{Model, TABLE};
+use super::world::{Inner, Objects, World};
 use crate::error::{Error, Failure, Result};
-use crate::formats::catalog;
-use crate::host::{Host, Time, from_millis};
+use crate::host::Time;
 use crate::storage::{
-    Capabilities, Claim, Extract, LockPlace, LockTable, MIN_EXTRACT_BYTES, StoreId, batch_delete,
-    lookup, unordered,
+    Capabilities, Encryption, Extract, Listing, LockPlace, LockTable, MIN_EXTRACT_BYTES, Meta,
+    Object, Page, Put, PutMode, Store, StoreId, UnfinishedUpload, Upload, batch_delete, lookup,
+    unordered,
 };
-use crate::storage::{
-    Encryption, Folder, Listing, Meta, Object, Page, Put, PutMode, Store, UnfinishedUpload, Upload,
-};
-use crate::table::Table;
-
-pub type Objects = BTreeMap<String, (Bytes, Meta)>;
-/// Runs once, just before the first request whose description contains the text.
-pub type Hook = (&'static str, Box<dyn FnOnce(&mut Inner) + Send>);
-
-pub struct Inner {
-    started: Instant,
-    pub random: fastrand::Rng,
-    /// Both buckets: data lies under `tables/` and state under `state/`.
-    pub objects: Objects,
-    pub uploads: Vec<UnfinishedUpload>,
-    pub model: Model,
-    /// The chance that a request or a message goes wrong.
-    pub fault_rate: f64,
-    pub requests: Vec<String>,
-    pub hooks: Vec<Hook>,
-    pub undeletable: Option<String>,
-    pub refuses_copies: bool,
-    /// Whether it lists in any order, shows directories, and refuses most batches of deletes.
-    pub is_unruly: bool,
-    /// The lock table, by URL and file name.
-    pub claims: BTreeMap<(String, String), Claim>,
-    /// How far the clock of the machine that runs Dredger is ahead of the store's.
-    pub clock_lead: Duration,
-    last_truncated: String,
-}
-
-impl Inner {
-    pub fn now(&self) -> Time {
-        from_millis(1_800_000_000_000) + self.started.elapsed()
-    }
-
-    pub fn goes_wrong(&mut self, weight: f64) -> bool {
-        self.fault_rate > 0.0 && self.random.f64() < self.fault_rate * weight
-    }
-
-    pub fn write(&mut self, key: &str, bytes: impl Into<Bytes>) {
-        self.plant(key, bytes);
-        let now = self.now();
-        self.model.check_write(key, &self.objects, now);
-    }
-
-    fn put(&mut self, key: &str, bytes: Bytes, mode: &PutMode) -> Put {
-        let is_allowed = match mode {
-            PutMode::Overwrite => true,
-            PutMode::Create => !self.objects.contains_key(key),
-            PutMode::Replace(etag) => self
-                .objects
-                .get(key)
-                .is_some_and(|(_, meta)| meta.etag == *etag),
-        };
-        is_allowed
-            .then(|| self.write(key, bytes))
-            .map_or(Put::Lost, |()| Put::Written)
-    }
-
-    /// Writes without telling the model, which is quicker and takes any bytes.
-    pub fn plant(&mut self, key: &str, bytes: impl Into<Bytes>) {
-        let (bytes, modified) = (bytes.into(), self.now().trunc_subsecs(0));
-        let etag = format!("{:x}", xxh3_64(&bytes));
-        let meta = Meta {
-            key: key.into(),
-            size: bytes.len() as u64,
-            modified,
-            etag,
-            storage_class: None,
-        };
-        self.objects.insert(key.into(), (bytes, meta));
-    }
-
-    /// Runs the hooks that wait for a request, and records it.
-    fn receive(&mut self, description: String) {
-        let hooks: Vec<Hook> = self
-            .hooks
-            .extract_if(.., |(text, _)| description.contains(*text))
-            .collect();
-        for (_, hook) in hooks {
-            hook(self);
-        }
-        self.requests.push(description);
-    }
-
-    pub fn count(&self, text: &str) -> usize {
-        self.requests
-            .iter()
-            .filter(|request| request.contains(text))
-            .count()
-    }
-}
-
-#[derive(Clone)]
-pub struct World(Arc<Mutex<Inner>>);
-
-impl World {
-    pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Mutex::new(Inner {
-            started: Instant::now(),
-            random: fastrand::Rng::with_seed(seed),
-            objects: Objects::new(),
-            uploads: Vec::new(),
-            model: Model::new(&DeltaModel),
-            fault_rate: 0.0,
-            requests: Vec::new(),
-            hooks: Vec::new(),
-            undeletable: None,
-            refuses_copies: false,
-            is_unruly: false,
-            claims: BTreeMap::new(),
-            clock_lead: Duration::ZERO,
-            last_truncated: String::new(),
-        })))
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.0.lock().unwrap()
-    }
-
-    pub fn pick(&self, range: Range<u64>) -> u64 {
-        self.lock().random.u64(range)
-    }
-
-    pub fn folder(&self, prefix: &str) -> Folder {
-        Folder::new(
-            Arc::new(MemoryStore {
-                id: StoreId::S3 {
-                    bucket: "my-lake".into(),
-                },
-                world: self.clone(),
-                generation_seen: Arc::default(),
-            }),
-            prefix,
-        )
-    }
-
-    pub fn table(&self) -> Table {
-        catalog(
-            self.folder("tables"),
-            "tables/".into(),
-            Arc::new(self.clone()),
-        )
-        .open(TABLE)
-    }
-}
-
-impl Host for World {
-    fn now(&self) -> Time {
-        let inner = self.lock();
-        inner.now() + inner.clock_lead
-    }
-
-    fn new_id(&self) -> Uuid {
-        Uuid::from_u128(self.lock().random.u128(..))
-    }
-
-    fn allows_other_threads(&self) -> bool {
-        false
-    }
-}
 
 #[derive(Clone)]
 pub struct MemoryStore {
@@ -195,6 +29,16 @@ pub struct MemoryStore {
 }
 
 impl MemoryStore {
+    pub fn new(world: World) -> Self {
+        Self {
+            id: StoreId::S3 {
+                bucket: "my-lake".into(),
+            },
+            world,
+            generation_seen: Arc::default(),
+        }
+    }
+
     /// Latency, throttling, stalls and crashes.
     async fn hazard(&self) -> Result<()> {
         let (latency, crashes, stalls, fails) = {

@@ -9,7 +9,8 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::model::TABLE;
-use super::store::{Inner, MemoryStore, page_of};
+use super::store::{MemoryStore, page_of};
+use super::world::Inner;
 use super::{World, run};
 use crate::Options;
 use crate::error::{Error, Result};

@@ -124,7 +124,7 @@ fn every_retained_version_survives_and_nothing_expired_does() {
 fn a_restore_during_the_listing_saves_its_files() {
     run(async {
         let (cloud, key) = with_an_expired_file().await;
-        let restore = |inner: &mut super::store::Inner| _ = inner.commit(&inner.restoring(1));
+        let restore = |inner: &mut super::world::Inner| _ = inner.commit(&inner.restoring(1));
         cloud
             .world
             .lock()

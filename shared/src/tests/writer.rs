@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::delta_model::commit_key;
 use super::model::{Row, TABLE};
-use super::store::Inner;
+use super::world::Inner;
 use crate::host::DAY;
 use crate::settings::parse;
 
