@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +84,20 @@ def is_write(request: Request) -> bool:
 
 
 def nth_write(number: int) -> IsFatal:
-    writes = count()
-    return lambda request: is_write(request) and next(writes) == number
+    """A write that is sent again counts once, so that a retry does not move the kill to an earlier step."""
+    writes: list[tuple[str | None, ...]] = []
+
+    def is_fatal(request: Request) -> bool:
+        if not is_write(request):
+            return False
+        body = (request.header("content-length"), request.header("x-amz-content-sha256"))
+        write = (request.method, request.target, *body)
+        if writes and writes[-1] == write:
+            return False
+        writes.append(write)
+        return len(writes) == number + 1
+
+    return is_fatal
 
 
 def at_random(rng: random.Random) -> IsFatal:
