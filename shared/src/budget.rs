@@ -44,8 +44,9 @@ pub const FOR_VACUUM: Reserve = Reserve::all_after(0.6);
 /// How long a commit of ours can still be overwritten by a writer that checked for it just before it landed. Ten
 /// seconds, and one more because a store's dates are coarse.
 pub const SETTLING_TIME: Duration = Duration::from_secs(11);
-/// For the commit. Rewriting that is still under way then is abandoned.
-pub const FOR_THE_COMMIT: Reserve = Reserve::new(0.15, 10);
+/// For the commit. Rewriting that is still under way then is abandoned. A commit takes several requests in turn however
+/// short the run is, so the share is large.
+pub const FOR_THE_COMMIT: Reserve = Reserve::new(0.25, 10);
 /// The same where the commits of other workers must settle first, perhaps twice.
 pub const FOR_SETTLING_AND_THE_COMMIT: Reserve =
     Reserve::new(0.4, 10 + 2 * SETTLING_TIME.as_secs());

@@ -68,7 +68,10 @@ def test_a_backlog_too_long_for_one_invocation_is_cleared_over_several(deploy, s
     assert {job["outcome"] for job in jobs[:-1]} == {"out-of-time"}
     # A merge that is cut short may leave a partition with a few files, but not with its threshold.
     assert files.keys() == set(days) and max(files.values()) < 5
-    assert len(table.data_keys()) == 5 * len(days) + sum(job["files_added"] for job in jobs)
+    # Every output is in some job's count, unless a job says that it could not learn how its commit ended.
+    uncounted = len(table.data_keys()) - 5 * len(days) - sum(job["files_added"] for job in jobs)
+    is_in_doubt = any("may have landed" in job.get("problem", "") for job in jobs)
+    assert uncounted > 0 if is_in_doubt else uncounted == 0
     table.assert_rows_intact()
 
 
