@@ -89,20 +89,16 @@ def delta_jars() -> list[Path]:
 
 
 @contextmanager
-def start_spark(settings: Mapping[str, str] | None = None) -> Iterator[Spark]:
-    """Install Spark if need be, and yield a session that is ready for its first query."""
-    python, jars = tool_venv("spark") / "python", delta_jars()
+def running_driver(
+    python: Path, driver: str, settings: Mapping[str, str]
+) -> Iterator[tuple[subprocess.Popen[str], Path]]:
+    """Run a script of this folder that starts a session. Yields its process and its log."""
     with tempfile.TemporaryDirectory(prefix="dredger-spark-") as scratch:
-        configuration = {
-            **DEFAULTS,
-            "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
-            "spark.local.dir": scratch,
-            **(settings or {}),
-        }
+        configuration = {"spark.local.dir": scratch, **settings}
         log = Path(scratch) / "spark.log"
         with log.open("w") as stderr:
             process = subprocess.Popen(
-                [python, "-P", Path(__file__).with_name("spark_driver.py"), json.dumps(configuration)],
+                [python, "-P", Path(__file__).with_name(driver), json.dumps(configuration)],
                 env=environment({"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(python), "TZ": "UTC"}),
                 cwd=scratch,
                 stdin=subprocess.PIPE,
@@ -112,11 +108,20 @@ def start_spark(settings: Mapping[str, str] | None = None) -> Iterator[Spark]:
                 start_new_session=True,
             )
         try:
-            spark = Spark(process, log)
-            spark.forget()
-            yield spark
+            yield process, log
         finally:
             # The group holds the JVM too.
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
+
+
+@contextmanager
+def start_spark(settings: Mapping[str, str] | None = None) -> Iterator[Spark]:
+    """Install Spark if need be, and yield a session that is ready for its first query."""
+    python, jars = tool_venv("spark") / "python", os.pathsep.join(map(str, delta_jars()))
+    configuration = {**DEFAULTS, "spark.driver.extraClassPath": jars, **(settings or {})}
+    with running_driver(python, "spark_driver.py", configuration) as (process, log):
+        spark = Spark(process, log)
+        spark.forget()
+        yield spark
