@@ -5,10 +5,12 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
 use dredger_core::internal::parse::Since;
-use dredger_core::internal::{Layers, Mode, SETTINGS, Setting, Time, check_condition, parse};
-use dredger_core::{Options, Overrides};
+use dredger_core::internal::{
+    Layers, Mode, SETTINGS, Setting, TableCatalog, Time, check_condition, parse,
+};
+use dredger_core::{Options, Overrides, Table};
 
-/// Keeps Delta Lake tables fast and small, with no cluster.
+/// Keeps Delta Lake and Iceberg tables fast and small, with no cluster.
 #[derive(Parser)]
 #[command(name = "dredger", version, max_term_width = 110)]
 pub struct Cli {
@@ -115,11 +117,49 @@ pub struct PipelineArgs {
     pub state: Option<PathBuf>,
 }
 
+// Names the catalog of Iceberg tables.
+#[derive(Args)]
+pub struct CatalogArgs {
+    /// For Iceberg: glue, the URL of a REST catalog, or hadoop for a table that has none
+    #[arg(
+        long,
+        value_name = "CATALOG",
+        env = "DREDGER_CATALOG",
+        hide_env_values = true
+    )]
+    catalog: Option<String>,
+}
+
+impl CatalogArgs {
+    /// An empty variable counts as unset.
+    pub fn address(&self) -> Option<&str> {
+        self.catalog
+            .as_deref()
+            .map(str::trim)
+            .filter(|address| !address.is_empty())
+    }
+
+    /// The catalog, if `table` is to be looked up in one.
+    pub fn having(&self, table: &str) -> dredger_core::Result<Option<TableCatalog>> {
+        let catalog = self.address().map(TableCatalog::at).transpose()?;
+        Ok(catalog.filter(|catalog| catalog.is_needed_for(table)))
+    }
+
+    pub async fn open(&self, table: &str) -> dredger_core::Result<Table> {
+        match self.having(table)? {
+            Some(catalog) => catalog.open(table).await,
+            None => Table::open(table).await,
+        }
+    }
+}
+
 // What doctor takes.
 #[derive(Args)]
 pub struct DoctorArgs {
     /// A table, or a folder or URL with tables under it
     pub table: String,
+    #[command(flatten)]
+    pub catalog: CatalogArgs,
     /// A rules file to apply
     #[arg(long, value_name = "FILE")]
     pub rules: Option<PathBuf>,
@@ -141,6 +181,8 @@ pub struct DoctorArgs {
 pub struct HistoryArgs {
     /// Only this table's jobs
     pub table: Option<String>,
+    #[command(flatten)]
+    pub catalog: CatalogArgs,
     /// How far back to go: a duration, or a date in UTC
     #[arg(long, value_name = "WHEN", value_parser = since, default_value = "7d")]
     pub since: Since,
@@ -171,15 +213,17 @@ pub struct UndeleteArgs {
 #[derive(Args)]
 #[command(mut_arg("state", |flag| flag.requires("enqueue")))]
 pub struct RunArgs {
-    /// A folder, or an s3://, az://, abfss:// or gs:// URL
+    /// A folder, an s3://, az://, abfss:// or gs:// URL, or NAMESPACE.TABLE in the catalog
     pub table: String,
+    #[command(flatten)]
+    pub catalog: CatalogArgs,
     /// Show what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// Finish what can be finished and stop within this time
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     time_limit: Option<Duration>,
-    /// Work on every table under TABLE, and go on past one that fails
+    /// Work on every table under the folder or namespace TABLE, and go on past one that fails
     #[arg(long, short)]
     pub recursive: bool,
     /// Obey this rules file: its settings, its exclusions and its pause
@@ -239,6 +283,8 @@ pub struct VacuumArgs {
 pub struct WatchArgs {
     /// A folder, or an s3://, az://, abfss:// or gs:// prefix
     pub root: String,
+    #[command(flatten)]
+    pub catalog: CatalogArgs,
     /// How often to look for new commits
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "5s")]
     pub interval: Duration,

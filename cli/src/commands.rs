@@ -72,6 +72,7 @@ async fn watch(arguments: WatchArgs) -> Outcome {
     let options = WatchOptions {
         state: arguments.state.unwrap_or_else(|| scratch.path().into()),
         rules: arguments.rules,
+        catalog: arguments.catalog.address().map(String::from),
         mode: arguments.mode,
         interval: arguments.interval,
         layers,

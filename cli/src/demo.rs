@@ -31,6 +31,7 @@ pub async fn run() -> Outcome {
     let options = WatchOptions {
         state: scratch.path().join("state"),
         rules: None,
+        catalog: None,
         mode: Mode::Compact,
         interval: Duration::ZERO,
         layers,

@@ -22,6 +22,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("compact", &[
         "s3://my-lake/tables/events --dry-run",
         "s3://my-lake/tables/events --where \"day >= 2026-01-01\" --zorder user,page",
+        "sales.orders --catalog glue",
         "s3://my-lake/tables/events --enqueue --wait",
         "s3://my-lake/tables --recursive --auto --rules rules.toml",
     ]),

@@ -22,8 +22,14 @@ pub async fn status(pipeline: &PipelineArgs) -> Outcome {
 }
 
 pub async fn history(arguments: HistoryArgs) -> Outcome {
+    let mut table = arguments.table;
+    if let Some(name) = &mut table
+        && let Some(catalog) = arguments.catalog.having(name)?
+    {
+        *name = catalog.open(name).await?.url();
+    }
     let query = HistoryQuery {
-        table: arguments.table,
+        table,
         job: arguments.job,
         since: arguments.since,
     };
@@ -61,7 +67,7 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
         None => Rules::default(),
     };
 
-    let place = Table::open(&arguments.table).await?;
+    let place = arguments.catalog.open(&arguments.table).await?;
     let rules_root = console.as_ref().map(Console::roots).unwrap_or_default();
     // It matters only for local folders, of which a pipeline has one.
     let checkup = internal::doctor(&place, &layers, &rules, rules_root.first()).await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dredger_core::internal::{
-    Console, Function, Member, Rules, RulesFile, apply_rule, members, plural,
+    Console, Function, Member, Rules, RulesFile, apply_rule, members, members_in, plural,
 };
 use dredger_core::{Options, Table};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -54,9 +54,17 @@ pub async fn run(operation: Operation, run: &RunArgs, options: Options) -> Outco
         console,
         started: Instant::now(),
     };
-    let place = Table::open(&run.table).await?;
+    if run.recursive
+        && let Some(catalog) = run.catalog.having(&run.table)?
+    {
+        let members = members_in(&catalog, &run.table, &rules).await?;
+        return work.on_all(&run.table, members).await;
+    }
+    let place = run.catalog.open(&run.table).await?;
     if run.recursive {
-        return work.on_all(&place, members(&place, &rules).await?).await;
+        return work
+            .on_all(&place.url(), members(&place, &rules).await?)
+            .await;
     }
     let begun = work.begin(Member::alone(place, &rules)).await?;
     work.finish(begun).await
@@ -78,7 +86,7 @@ enum Begun {
 }
 
 impl Work<'_> {
-    async fn on_all(&self, place: &Table, members: Vec<Member>) -> Outcome {
+    async fn on_all(&self, place: &str, members: Vec<Member>) -> Outcome {
         // All the jobs are enqueued before any is waited for, so that they run together.
         let mut begun = Vec::new();
         for member in members {
@@ -102,11 +110,10 @@ impl Work<'_> {
             failed += usize::from(reply.has_failed);
         }
         lines.push(format!(
-            "{} under {}: {failed} failed",
-            plural(reports.len(), "table"),
-            place.url()
+            "{} under {place}: {failed} failed",
+            plural(reports.len(), "table")
         ));
-        let report = json!({"root": place.url(), "tables": reports, "failed": failed});
+        let report = json!({"root": place, "tables": reports, "failed": failed});
         Reply::new(&report, lines, failed > 0)
     }
 

@@ -79,6 +79,8 @@ pub const LONG_INPUT_TRIAL_SHARE: f64 = 0.2;
 pub const FOR_WHAT_IS_CROSS_CHECKED: Reserve = Reserve::all_after(0.4);
 /// For the last round of deletes, and for the upkeep of metadata.
 pub const FOR_THE_LAST_DELETES: Reserve = Reserve::new(0.4, 30);
+/// For sweeping the tables, after the catalog has listed them.
+pub const FOR_WHAT_IS_LISTED: Reserve = Reserve::all_after(0.5);
 /// For the tables that a sweep has begun. Each gets a third of the time, so one that needs more stops no other.
 pub const FOR_THE_LAST_TABLES: Reserve = Reserve::all_after(0.5);
 /// For a sweep to send its continuation.
@@ -92,6 +94,9 @@ pub const FUNCTION_MEMORY: u64 = 768 * MIB;
 pub const MIN_MEMORY: u64 = 64 * MIB;
 /// How much of a table's metadata a snapshot keeps, so that scanning it again costs no request.
 pub const KEPT_METADATA_BYTES: u64 = 32 * MIB;
+
+/// How much a snapshot keeps of the delete files that several data files share, so that each is read only once.
+pub const KEPT_DELETES_BYTES: u64 = 32 * MIB;
 
 /// The bytes that a compaction, or one of its merges, may use. What the methods leave over covers the allocator's
 /// slack and the program itself.

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use futures::StreamExt;
 
 use crate::error::{Error, Result};
-use crate::formats::catalog;
+use crate::formats::{TableCatalog, catalog};
 use crate::settings::{Overrides, Place, Rule, Rules};
 use crate::storage::Folder;
 use crate::table::{Found, Reach, Search, Table};
@@ -131,6 +131,31 @@ pub async fn members(place: &Table, rules: &Rules) -> Result<Vec<Member>> {
         return Err(Error::not_a_table("there is no table in or under it")
             .with_remedy("check the path")
             .about(place.url()));
+    }
+    Ok(members)
+}
+
+/// Every table in or under a namespace of `catalog`, by name.
+pub async fn members_in(
+    catalog: &TableCatalog,
+    namespace: &str,
+    rules: &Rules,
+) -> Result<Vec<Member>> {
+    let member = |opened| match opened {
+        Ok(table) => Member::alone(table, rules),
+        Err((url, error)) => Member::Unreadable { url, error },
+    };
+    let mut members: Vec<Member> = catalog
+        .open_all(namespace)
+        .await?
+        .into_iter()
+        .map(member)
+        .collect();
+    members.sort_by_key(Member::url);
+    if members.is_empty() {
+        return Err(Error::not_a_table("there is no table in or under it")
+            .with_remedy("check the name")
+            .about(namespace));
     }
     Ok(members)
 }

@@ -1,4 +1,5 @@
-//! Compaction, vacuum and log upkeep for Delta Lake tables, in local folders and on S3, Azure, OneLake and GCS.
+//! Compaction, vacuum and log upkeep for Delta Lake tables, in local folders and on S3, Azure, OneLake and GCS. The
+//! command line and the functions use it for Iceberg tables too.
 //!
 //! Open a [`Table`], and call [`Table::compact`], [`Table::vacuum`] or [`Table::maintain`] inside a Tokio runtime:
 //!
@@ -56,7 +57,8 @@ pub mod internal {
     pub use crate::columnar::is_containing_panics;
     pub use crate::compact::check_condition;
     pub use crate::doctor::{Checkup, Diagnosis, SizeBucket, Visited, doctor};
-    pub use crate::fleet::{Member, RuleMatches, match_rules, members};
+    pub use crate::fleet::{Member, RuleMatches, match_rules, members, members_in};
+    pub use crate::formats::TableCatalog;
     pub use crate::host::Time;
     pub use crate::pipeline::{
         Console, Figures, Forecast, Function, History, HistoryQuery, JobRecord, Mode, Pipeline,

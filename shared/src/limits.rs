@@ -15,6 +15,10 @@ pub const COMMIT_BYTES: u64 = 2 * GIB;
 pub const PENDING_COMMIT_BYTES: u64 = 256 * MIB;
 pub const ACTION_BYTES: u64 = 32 * MIB;
 pub const MANIFEST_BYTES: u64 = 256 * MIB;
+/// An Iceberg table's metadata, from a file or a catalog, once it is unpacked.
+pub const METADATA_BYTES: u64 = 128 * MIB;
+/// A block of an Avro file once it is unpacked, or any value in it.
+pub const AVRO_BLOCK_BYTES: u64 = 128 * MIB;
 pub const FOOTER_BYTES: u64 = 64 * MIB;
 pub const PAGE_BYTES: u64 = 256 * MIB;
 pub const DELETION_VECTOR_BYTES: u64 = 128 * MIB;

@@ -130,11 +130,18 @@ fn upkeep(diagnosis: &Diagnosis) -> Vec<String> {
             "  {} still stored",
             plural(diagnosis.deleted_rows, "deleted row")
         ),
-        format!(
-            "  {}, with {} since the last checkpoint",
-            plural(log.files, "log file"),
-            plural(log.commits_since_checkpoint, "commit")
-        ),
+        match log.snapshots {
+            Some(snapshots) => format!(
+                "  {}, and {} in the latest",
+                plural(snapshots, "snapshot"),
+                plural(log.files, "manifest")
+            ),
+            None => format!(
+                "  {}, with {} since the last checkpoint",
+                plural(log.files, "log file"),
+                plural(log.commits_since_checkpoint, "commit")
+            ),
+        },
     ]
 }
 

@@ -153,8 +153,12 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
         ("removed files", deleted.removed),
         ("deletion vectors", deleted.deletion_vectors),
         ("change data", deleted.change_data),
+        ("metadata", deleted.metadata),
         ("orphans", deleted.orphans),
     ];
+    if let Some(snapshots) = report.snapshots_expired {
+        lines.push(format!("  {:<17} {snapshots}", "expired snapshots"));
+    }
     let kinds = kinds.iter().filter(|(_, amount)| amount.files > 0);
     lines.extend(kinds.map(|(name, it)| format!("  {name:<17} {}", amount(it.files, it.bytes))));
     lines.extend(
@@ -174,6 +178,11 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
             .map(|version| format!("  the oldest version that can still be read is {version}")),
     );
     if report.foreign_files > 0 {
+        let format = if report.snapshots_expired.is_some() {
+            "Iceberg"
+        } else {
+            "Delta"
+        };
         let examples = report
             .foreign_examples
             .iter()
@@ -182,7 +191,7 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
             .collect::<Vec<_>>()
             .join(", ");
         lines.push(format!(
-            "  kept {} that Delta does not write, such as {examples}",
+            "  kept {} that {format} does not write, such as {examples}",
             plural(report.foreign_files, "file")
         ));
     }
@@ -218,10 +227,16 @@ pub fn maintenance(report: &MaintainReport, dry_run: bool) -> Vec<String> {
             None => "no checkpoint".to_owned(),
         };
         let verb = if dry_run { "to delete" } else { "deleted" };
-        lines.push(format!(
-            "Log: {checkpoint}, {} {verb}",
-            plural(log.log_files_deleted, "expired file")
-        ));
+        let merged = if dry_run { "to merge" } else { "merged" };
+        lines.push(match log.manifests_merged {
+            Some(manifests) => {
+                format!("Metadata: {} {merged}", plural(manifests, "small manifest"))
+            }
+            None => format!(
+                "Log: {checkpoint}, {} {verb}",
+                plural(log.log_files_deleted, "expired file")
+            ),
+        });
         lines.extend(problems(&[], 0, &log.warnings));
     }
     lines

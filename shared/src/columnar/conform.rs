@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use parquet_variant_compute::{VariantArray, unshred_variant};
 
 use crate::error::{Error, Result};
-use crate::schema::{field_id, is_shredded, is_variant, position_by_name};
+use crate::schema::{field_id, is_needed, is_shredded, is_variant, position_by_name};
 
 /// How a table's column is found in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,12 +82,25 @@ pub fn conform(array: &ArrayRef, wanted: &Field, matching: Matching) -> Result<A
             decimals
         }
         (from, to) if from == to => array.clone(),
-        (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) => {
+        (
+            DataType::Timestamp(TimeUnit::Nanosecond, _),
+            to @ DataType::Timestamp(TimeUnit::Nanosecond, _),
+        ) => cast(&cast(array, &DataType::Int64)?, to)?,
+        (DataType::Timestamp(unit, _), DataType::Timestamp(TimeUnit::Microsecond, zone)) => {
             to_micros(array, *unit, zone.clone())?
         }
         (from, to) if keeps_values(from, to) => cast(array, to)?,
         _ => return Err(mismatch(array, wanted)),
     })
+}
+
+/// For a file without a field that may not be taken as null.
+pub fn lacks(field: &Field) -> Error {
+    let name = field.name();
+    Error::refused(format!(
+        "it lacks the field {name}, which may not be taken as null"
+    ))
+    .with_remedy("rewrite it with the engine that wrote it")
 }
 
 fn mismatch(array: &ArrayRef, wanted: &Field) -> Error {
@@ -122,7 +135,8 @@ fn keeps_values(from: &DataType, to: &DataType) -> bool {
         (Decimal128(_, scale) | Decimal256(_, scale), Decimal128(_, new_scale)) => {
             new_scale >= scale
         }
-        (Float16, Float32) | (Float16 | Float32, Float64) | (Date32, Timestamp(_, None)) => true,
+        (Float16, Float32) | (Float16 | Float32, Float64) => true,
+        (Date32, Timestamp(TimeUnit::Microsecond, None)) => true,
         (Binary, Utf8) | (Utf8 | FixedSizeBinary(_) | DataType::BinaryView, Binary) => true,
         _ => false,
     }
@@ -135,6 +149,7 @@ fn conform_struct(
 ) -> Result<StructArray> {
     let child = |field: &Arc<Field>| match find_field(stored.fields(), field, matching) {
         Some(at) => conform(stored.column(at), field, matching),
+        None if is_needed(field) => Err(lacks(field)),
         None => Ok(new_null_array(field.data_type(), stored.len())),
     };
     let children = fields.iter().map(child).collect::<Result<_>>()?;

@@ -18,6 +18,7 @@ use parquet::file::metadata::{
 use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::name_mapping::{MappedField, with_mapped_ids};
 use super::private_fields::without_private_fields;
 use super::thrift::{self, Value};
 use super::{Source, contain_panics};
@@ -29,13 +30,18 @@ pub const TRAILER_BYTES: usize = 8;
 
 /// Schemas already parsed, by a hash of their bytes: the files of a table mostly share one.
 #[derive(Default)]
-pub struct SchemaCache(Mutex<HashMap<u128, SchemaDescPtr>>);
+pub struct SchemaCache {
+    parsed: Mutex<HashMap<u128, SchemaDescPtr>>,
+    /// For the files that have no field ids.
+    pub name_mapping: Option<Arc<[MappedField]>>,
+}
 
 /// A file's parsed footer.
 pub struct Footer {
     pub metadata: Arc<ParquetMetaData>,
     /// Equal for files with the same schema.
     pub schema_hash: u128,
+    name_mapping: Option<Arc<[MappedField]>>,
     arrow: OnceLock<Result<ArrowReaderMetadata>>,
 }
 
@@ -185,7 +191,7 @@ impl Footer {
                 "its footer is corrupt, or over the limit of {depth} levels or {items} items in a list"
             ))
         })?;
-        let known = || cache.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || cache.parsed.lock().unwrap_or_else(PoisonError::into_inner);
         let mut options = ParquetMetaDataOptions::new()
             .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
@@ -211,6 +217,7 @@ impl Footer {
         Ok(Self {
             metadata: Arc::new(metadata),
             schema_hash,
+            name_mapping: cache.name_mapping.clone(),
             arrow: OnceLock::new(),
         })
     }
@@ -232,7 +239,9 @@ impl Footer {
 
     fn arrow(&self) -> Result<&ArrowReaderMetadata> {
         self.arrow
-            .get_or_init(|| contain_panics(|| arrow_metadata(&self.metadata)))
+            .get_or_init(|| {
+                contain_panics(|| arrow_metadata(&self.metadata, self.name_mapping.as_deref()))
+            })
             .as_ref()
             .map_err(Clone::clone)
     }
@@ -259,22 +268,27 @@ impl Footer {
 }
 
 /// Types come from the Parquet schema alone, as they do for other engines.
-fn arrow_metadata(metadata: &Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata> {
+fn arrow_metadata(
+    metadata: &Arc<ParquetMetaData>,
+    name_mapping: Option<&[MappedField]>,
+) -> Result<ArrowReaderMetadata> {
     let plain = ArrowReaderMetadata::try_new(
         metadata.clone(),
         ArrowReaderOptions::new().with_skip_arrow_metadata(true),
     )?;
     let leaves = metadata.file_metadata().schema_descr().columns();
-    if leaves
+    let stored = plain.schema().fields();
+    let mapped = name_mapping.and_then(|mapping| with_mapped_ids(stored, mapping));
+    let has_int96 = leaves
         .iter()
-        .all(|leaf| leaf.physical_type() != PhysicalType::INT96)
-    {
+        .any(|leaf| leaf.physical_type() == PhysicalType::INT96);
+    if !has_int96 && mapped.is_none() {
         return Ok(plain);
     }
     let mut leaves = leaves.iter();
-    let fields: Vec<_> = plain
-        .schema()
-        .fields()
+    let fields: Vec<_> = mapped
+        .as_ref()
+        .unwrap_or(stored)
         .iter()
         .map(|field| int96_as_micros(field, &mut leaves))
         .collect();

@@ -3,6 +3,7 @@
 mod conform;
 mod density;
 mod footer;
+mod name_mapping;
 mod page_index;
 mod pages;
 mod private_fields;
@@ -14,9 +15,10 @@ mod thrift;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use self::conform::{Matching, conform, find_field};
+pub use self::conform::{Matching, conform, find_field, lacks};
 pub use self::density::densest_row_bytes;
 pub use self::footer::{Footer, SchemaCache, chunk_range};
+pub use self::name_mapping::MappedField;
 pub use self::page_index::full_metadata;
 pub use self::pages::{PageHeader, PageKind, Pages, split_sized};
 pub use self::source::{RemoteFile, Source};

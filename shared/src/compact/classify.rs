@@ -3,11 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{Candidate, Placement, Policy};
-use crate::settings::{LEAST_AUTO_TARGET, Order, OrderKind, Settings, Strength};
-use crate::table::{DataFile, Prepared};
+use crate::settings::{LEAST_AUTO_TARGET, Order, Settings, Strength};
+use crate::table::{DataFile, Prepared, layout_tag};
 
-/// Its value is a format version, the kind of order and the columns' physical paths.
-pub const LAYOUT_TAG: &str = "dredger.layout";
 /// On the outputs of a merge that reached `max-files`. Its value is a format version and the number of inputs.
 pub const MERGED_TAG: &str = "dredger.merged";
 /// On what is written under `target-size=auto`. Its value is a format version and the target of the time, in bytes.
@@ -64,14 +62,6 @@ fn was_full(file: &dyn DataFile) -> bool {
     file.size() >= tagged.unwrap_or(LEAST_AUTO_TARGET) / 2
 }
 
-fn layout_tag(order: &Order) -> String {
-    let kind = match order.kind {
-        OrderKind::Sort => "sort",
-        OrderKind::ZOrder => "zorder",
-    };
-    format!("1:{kind}:{}", serde_json::json!(order.columns))
-}
-
 impl Classifier {
     pub fn new(prepared: &Prepared, order: Option<&Order>) -> Self {
         Self {
@@ -86,7 +76,11 @@ impl Classifier {
     }
 
     pub fn candidate(&self, file: &dyn DataFile) -> Candidate {
-        let deleted_rows = file.deleted_rows();
+        let mut deleted_rows = file.deleted_rows();
+        if file.delete_files() >= self.policy.min_files {
+            // Readers pay for each of those files, however few rows they delete.
+            deleted_rows = file.rows();
+        }
         Candidate {
             size: file.size(),
             // Row counts take parsing, and matter only beside deleted rows.
@@ -109,7 +103,7 @@ impl Classifier {
         }
         match &self.layout_tag {
             None => Placement::Unordered,
-            Some(wanted) if file.tag(LAYOUT_TAG) == Some(wanted) => Placement::Clustered,
+            Some(wanted) if file.has_layout(wanted) => Placement::Clustered,
             Some(_) => Placement::Unclustered,
         }
     }

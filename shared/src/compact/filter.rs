@@ -199,7 +199,10 @@ impl Column {
         };
         Ok(Self {
             position,
-            data_type,
+            data_type: prepared
+                .snapshot
+                .partition_type(position)
+                .unwrap_or(data_type),
         })
     }
 

@@ -9,13 +9,14 @@ use crate::table::{Definition, Prepared, Table};
 
 const COLUMNS_TO_SUGGEST: usize = 20;
 
-/// The table's own clustering, or else the order that the settings ask for, by physical paths.
+/// The table's own clustering, or else the order that the settings ask for, or else the one that the table declares.
+/// It is by physical paths.
 pub fn wanted_order(table: &Table, prepared: &Prepared) -> Result<Option<Order>> {
     if let Some(columns) = &prepared.definition.clustering_columns {
         return clustering_order(columns, &prepared.settings);
     }
     let Some(order) = &prepared.settings.order else {
-        return Ok(None);
+        return Ok(prepared.declared_order().cloned());
     };
     if order.kind == OrderKind::ZOrder && order.columns.len() > MAX_ZORDER_COLUMNS {
         return Err(
@@ -31,10 +32,7 @@ pub fn wanted_order(table: &Table, prepared: &Prepared) -> Result<Option<Order>>
             physical.map_err(|error| error.about(format!("cannot order by {}", path.join("."))))?,
         );
     }
-    Ok(Some(Order {
-        kind: order.kind,
-        columns,
-    }))
+    Ok(Some(Order::new(order.kind, columns)))
 }
 
 fn clustering_order(columns: &[ColumnPath], settings: &Settings) -> Result<Option<Order>> {
@@ -44,10 +42,7 @@ fn clustering_order(columns: &[ColumnPath], settings: &Settings) -> Result<Optio
         return Err(Error::refused(cause).with_remedy("drop sort and zorder"));
     }
     let columns: Vec<ColumnPath> = columns.iter().take(MAX_ZORDER_COLUMNS).cloned().collect();
-    Ok((!columns.is_empty()).then_some(Order {
-        kind: OrderKind::ZOrder,
-        columns,
-    }))
+    Ok((!columns.is_empty()).then_some(Order::new(OrderKind::ZOrder, columns)))
 }
 
 /// The physical path of a column that is worth ordering by.

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::classify::{LAYOUT_TAG, MERGED_TAG, TARGET_TAG, merged_tag, target_tag};
+use super::classify::{MERGED_TAG, TARGET_TAG, merged_tag, target_tag};
 use super::clustering::{WIDTH_TAG, width_tag};
 use super::partition_plan::Bin;
 use crate::budget;
@@ -18,7 +18,7 @@ use crate::plan::{Geometry, Tile};
 use crate::rewrite::{
     ChunkCounts, Event, Input, Layout, Output, OutputSchema, Rewrite, RewriteResult, metadata_bytes,
 };
-use crate::table::{DataFile, FileReplacement, NewFile, OutputFolder, Prepared, Table};
+use crate::table::{DataFile, FileReplacement, LAYOUT_TAG, NewFile, OutputFolder, Prepared, Table};
 
 const MAX_BINS_AT_ONCE: usize = 8;
 
@@ -129,8 +129,12 @@ impl Rewriter<'_> {
             .collect();
         let destination = self.prepared.snapshot.output_folder(self.table, &files);
         let settings = &self.prepared.settings;
+        let layout_tag = self.recipe.layout_tag.as_deref();
         let rewrite = Rewrite {
             folder: destination.folder.clone(),
+            name_mark: layout_tag
+                .map(|tag| self.prepared.snapshot.name_mark(tag))
+                .unwrap_or_default(),
             host: self.table.host.clone(),
             schema: self.recipe.schema.clone(),
             layout: self.recipe.layout.clone(),

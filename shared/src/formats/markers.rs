@@ -3,6 +3,12 @@
 use super::delta::LOG_FOLDER;
 use crate::table::TableMarker;
 
+/// Any folder may be called `metadata`, so the name alone proves nothing.
+pub const ICEBERG_MARKER: TableMarker = TableMarker {
+    folder: "metadata/",
+    endings: &[".metadata.json", ".metadata.json.gz"],
+};
+
 /// Delta, Hudi and Iceberg.
 pub const TABLE_MARKERS: &[TableMarker] = &[
     TableMarker {
@@ -13,9 +19,5 @@ pub const TABLE_MARKERS: &[TableMarker] = &[
         folder: ".hoodie/",
         endings: &[],
     },
-    // Any folder may be called `metadata`, so the name alone proves nothing.
-    TableMarker {
-        folder: "metadata/",
-        endings: &[".metadata.json", ".metadata.json.gz"],
-    },
+    ICEBERG_MARKER,
 ];

@@ -1,11 +1,16 @@
-//! The table formats. This file and `markers` are the only places outside them that name one.
+//! The table formats. Only the files beside this one name them from outside.
 
 pub mod delta;
+mod directory;
+pub mod iceberg;
 mod markers;
+mod named;
 
 use std::sync::Arc;
 
 use self::delta::FolderCatalog;
+pub use self::directory::{Directory, KnownTables, table_announced_by};
+pub use self::named::TableCatalog;
 use crate::host::{Deadline, Host};
 use crate::storage::Folder;
 use crate::table::{Catalog, SecondReader};

@@ -13,7 +13,7 @@ use super::state::State;
 use super::telemetry::Metrics;
 use crate::budget::Memory;
 use crate::error::{Error, ErrorKind, Result};
-use crate::formats::catalog;
+use crate::formats::{Directory, catalog};
 use crate::host::Host;
 use crate::limits;
 use crate::settings::{Layers, Place, Rules};
@@ -65,6 +65,8 @@ pub struct Pipeline {
     /// The first *root*: a folder whose tables are maintained. Nothing outside the roots is touched.
     pub(crate) data: Folder,
     pub(crate) more_roots: Vec<Folder>,
+    /// The catalog whose tables are maintained too, if there is one.
+    pub(crate) directory: Option<Arc<Directory>>,
     pub(crate) state: State,
     /// The store and the key of the rules file, which may be absent.
     pub(crate) rules_store: Arc<dyn Store>,
@@ -91,6 +93,7 @@ impl Pipeline {
     ) -> Self {
         Self {
             more_roots: Vec::new(),
+            directory: None,
             rules_store: state.store.clone(),
             rules_key: state.key(RULES_NAME),
             state: State::new(state, data.store.id().clone()),
@@ -111,7 +114,10 @@ impl Pipeline {
     }
 
     pub(super) fn catalog_of(&self, root: &Folder) -> Arc<dyn Catalog> {
-        catalog(root.clone(), root.prefix.clone(), self.host.clone())
+        match &self.directory {
+            Some(directory) => directory.tables_under(root.clone(), self.host.clone()),
+            None => catalog(root.clone(), root.prefix.clone(), self.host.clone()),
+        }
     }
 
     pub(super) async fn rules(&self) -> Result<Rules> {

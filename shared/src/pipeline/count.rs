@@ -10,6 +10,7 @@ use super::job::check_version;
 use super::queue::decode_message;
 use super::schedule::Occasion;
 use crate::error::{ErrorKind, Result};
+use crate::formats::table_announced_by;
 use crate::host::Deadline;
 use crate::storage::StoreId;
 use crate::table::{Table, TableId};
@@ -48,6 +49,9 @@ pub type CountResults = BTreeMap<TableId, Result<()>>;
 impl Pipeline {
     /// Counts the tables that `notices` concern, and returns how many there were. Fails if any of them does.
     pub(super) async fn count(&self, notices: Vec<Notice>, deadline: Deadline) -> Result<usize> {
+        deadline
+            .bound(self.learn_of_tables_in(notices.iter()))
+            .await?;
         let results = self
             .count_tables(self.tables_to_count(notices), deadline)
             .await?;
@@ -67,10 +71,16 @@ impl Pipeline {
                     is_copy,
                 } => {
                     let prefix = catalog.table_changed_by(key)?;
-                    self.table_at(store, prefix).map(|table| Table {
-                        copied_commit: is_copy.then(|| key.clone()),
-                        ..table
-                    })
+                    let is_announcement = table_announced_by(key).is_some();
+                    match self.table_at(store, prefix) {
+                        // The catalog does not have it.
+                        Ok(table) if is_announcement && table.format.has_log() => return None,
+                        table => table.map(|table| Table {
+                            copied_commit: (*is_copy && !is_announcement).then(|| key.clone()),
+                            is_about_to_commit: is_announcement,
+                            ..table
+                        }),
+                    }
                 }
             };
             table
@@ -90,8 +100,8 @@ impl Pipeline {
             return Ok(CountResults::new());
         }
         let rules = &deadline.bound(self.rules()).await?;
-        // Of several notices about one table, the last is kept, so those of copies go last.
-        tables.sort_by(|a, b| a.copied_commit.cmp(&b.copied_commit));
+        // Of several notices about one table, the last is kept, so those that say more go last.
+        tables.sort_by_key(|table| (table.copied_commit.clone(), table.is_about_to_commit));
         let distinct: BTreeMap<TableId, Table> = tables
             .into_iter()
             .map(|table| (table.id(), table))

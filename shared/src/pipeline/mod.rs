@@ -3,6 +3,7 @@
 
 mod aws;
 mod barren;
+mod catalog_tables;
 mod compact_job;
 mod console;
 mod context;

@@ -21,6 +21,8 @@ use crate::table::Table;
 use crate::text::ENGINE;
 
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+/// How long a writer may take from writing its metadata to committing it. The sweep finds a commit that takes longer.
+const TIME_TO_COMMIT: Duration = Duration::from_secs(60);
 
 /// One table's refresh.
 struct Refresh<'a> {
@@ -102,8 +104,13 @@ impl Refresh<'_> {
             settles_at,
         } = self.bring_up_to_date(stored.value.as_ref()).await?;
         ledger.trim();
+        let may_have_committed_at = self
+            .table
+            .is_about_to_commit
+            .then(|| self.pipeline.host.now() + TIME_TO_COMMIT);
+        let look_again_at = earliest(settles_at, may_have_committed_at);
         // Enqueue first and save second: a crash between the two only repeats a job.
-        let jobs = self.enqueue_due_work(&mut ledger, settles_at).await?;
+        let jobs = self.enqueue_due_work(&mut ledger, look_again_at).await?;
         let has_changed = stored.value.as_ref() != Some(&ledger);
         if has_changed
             && state
@@ -197,7 +204,7 @@ impl Refresh<'_> {
     async fn enqueue_due_work(
         &self,
         ledger: &mut Ledger,
-        settles_at: Option<Time>,
+        look_again_at: Option<Time>,
     ) -> Result<usize> {
         // A bad setting was reported when the ledger was built.
         let Ok(settings) = self.table.settings(&self.layers, &ledger.properties) else {
@@ -214,7 +221,7 @@ impl Refresh<'_> {
                 .send(planned.job.to_message(&identity)?)
                 .await?;
         }
-        if let Some(time) = earliest(decision.wake_at, settles_at) {
+        if let Some(time) = earliest(decision.wake_at, look_again_at) {
             self.wake_at(ledger, time, now).await?;
         }
         Ok(decision.jobs.len())

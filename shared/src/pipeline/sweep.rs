@@ -57,6 +57,16 @@ impl Pipeline {
         let mut hop = Hop::default();
         if !rules.paused {
             deadline
+                .bound(self.recall_catalog_tables())
+                .await
+                .inspect_err(log)?;
+            let is_first_hop = sweep.root.is_none() && sweep.hops == 0;
+            // Without an answer, the tables that were known before are swept.
+            let listing = deadline
+                .leaving(budget::FOR_WHAT_IS_LISTED)
+                .bound(self.list_catalog_tables());
+            let is_unlisted = is_first_hop && listing.await.inspect_err(log).is_err();
+            deadline
                 .bound(self.start_other_roots(&sweep))
                 .await
                 .inspect_err(log)?;
@@ -64,6 +74,7 @@ impl Pipeline {
                 .visit_tables(root, &sweep, &rules, deadline)
                 .await
                 .inspect_err(log)?;
+            hop.failures += usize::from(is_unlisted);
         }
         let is_requeued = hop.is_cut_short
             && deadline

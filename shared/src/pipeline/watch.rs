@@ -62,6 +62,7 @@ impl Queues for LocalQueues {
 pub struct WatchOptions {
     pub state: PathBuf,
     pub rules: Option<PathBuf>,
+    pub catalog: Option<String>,
     pub mode: Mode,
     /// Between sweeps.
     pub interval: Duration,
@@ -92,6 +93,9 @@ impl Watcher {
             Arc::new(SystemHost),
             options.mode,
         );
+        if let Some(address) = &options.catalog {
+            pipeline.use_catalog(address)?;
+        }
         pipeline.layers = options.layers;
         // No event announces a new table here, and listing a local folder is free.
         pipeline.barren_for = if pipeline.data.store.capabilities().is_remote {
@@ -115,6 +119,7 @@ impl Watcher {
         let record = WatchRecord {
             version: WATCH_FORMAT_VERSION,
             root: pipeline.data.url(),
+            catalog: options.catalog,
             mode: options.mode,
             rules: options
                 .rules

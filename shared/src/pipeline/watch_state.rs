@@ -102,6 +102,8 @@ impl Pipeline {
 pub struct WatchRecord {
     pub version: u32,
     pub root: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<String>,
     pub mode: Mode,
     pub rules: Option<PathBuf>,
     pub layers: Layers,

@@ -57,6 +57,7 @@ impl Pipeline {
     {
         let clock = Instant::now();
         let mut job = self.accept(body, task)?;
+        deadline.bound(self.recall_catalog_tables()).await?;
         let table = self.table_named(&job.table)?;
         job.table = table.url();
         let work_deadline = deadline.leaving(budget::FOR_REQUEUEING);

@@ -85,6 +85,12 @@ impl Conversion {
         };
         match (stored.logical, wanted.logical) {
             (Boolean, Boolean) => Some(Self::UnpackBooleans),
+            // Merging orders bytes of fixed length as decimals.
+            (_, DataType::FixedSizeBinary(_)) => None,
+            (Timestamp(TimeUnit::Nanosecond, _), Timestamp(TimeUnit::Nanosecond, _)) => {
+                Some(Self::Same)
+            }
+            (_, Timestamp(TimeUnit::Nanosecond, _)) => None,
             (_, Timestamp(..)) if physical == PhysicalType::INT96 => Some(Self::Int96ToMicros),
             (Timestamp(TimeUnit::Microsecond, _), Timestamp(..)) => Some(Self::Same),
             (Timestamp(TimeUnit::Millisecond, _), Timestamp(..)) => scale_to_64_bits(1_000),

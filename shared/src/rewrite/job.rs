@@ -16,6 +16,8 @@ use crate::storage::Folder;
 pub struct Rewrite {
     /// Where outputs go.
     pub folder: Folder,
+    /// Goes into the name of each output.
+    pub name_mark: String,
     pub host: Arc<dyn Host>,
     pub schema: Arc<OutputSchema>,
     pub layout: Option<Layout>,
@@ -43,6 +45,7 @@ pub struct Output {
     pub size: u64,
     pub rows: u64,
     pub statistics: Vec<ColumnStatistics>,
+    pub row_group_offsets: Vec<u64>,
     pub started: Time,
 }
 

@@ -5,6 +5,7 @@
 //! Large outputs of our own are not fetched at all, where the store can join them.
 
 mod allowance;
+mod annotations;
 mod assemble;
 mod batch;
 mod bounds;
@@ -31,8 +32,9 @@ mod tests;
 mod verify;
 mod write;
 
+pub use self::bounds::PARQUET_BOUND_BYTES;
 pub use self::chunk::ChunkCounts;
 pub use self::job::{Event, Layout, Output, Rewrite, RewriteResult};
-pub use self::output_schema::{OutputSchema, Role};
-pub use self::read::{DeletedRows, Input, metadata_bytes};
-pub use self::sort::{GROUP_BYTES, MAX_ZORDER_COLUMNS, group_bytes};
+pub use self::output_schema::{Lineage, OutputSchema, Role};
+pub use self::read::{DeletedRows, FileRows, Input, metadata_bytes};
+pub use self::sort::{GROUP_BYTES, MAX_ZORDER_COLUMNS, column_at, comparable, group_bytes};

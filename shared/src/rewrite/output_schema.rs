@@ -10,21 +10,22 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 
+use super::annotations::annotated;
 use super::leaf_source::{Column, LeafSource, leaf_sources};
 use super::nesting::{Nesting, nestings};
 use super::nullability::{allowing_nulls_in, lenient};
 use super::shredding::{
     agreeing_with, has_variant_annotation, shredded_like, with_variant_annotations,
 };
-use crate::columnar::{Footer, Matching, SchemaCache, conform, contain_panics, find_field};
+use crate::columnar::{Footer, Matching, SchemaCache, conform, contain_panics, find_field, lacks};
 use crate::error::{Error, Result};
-use crate::schema::{StatsColumn, field_id};
+use crate::schema::{StatsColumn, field_id, is_needed};
 use crate::settings::Codec;
 
 /// What fills a column where the input does not store it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Nulls.
+    /// The input's constant for it, or else nulls.
     Data,
     /// The input's value for the partition column at this position.
     Partition(usize),
@@ -37,6 +38,15 @@ impl Role {
     pub fn has_defaults(self) -> bool {
         matches!(self, Self::RowId | Self::RowCommitVersion)
     }
+}
+
+/// How a table keeps row ids and commit versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lineage {
+    /// Every row has them. Files do not agree on ids for their columns, but do on their names.
+    Required,
+    /// Rows that are older than the feature may have none. Their columns are found as any other is.
+    Optional,
 }
 
 /// The columns, codec and statistics of the files to write.
@@ -52,11 +62,13 @@ pub struct OutputSchema {
     /// For each leaf.
     pub nestings: Vec<Nesting>,
     pub matching: Matching,
+    pub lineage: Lineage,
     pub codec: Codec,
     pub uses_v2_pages: bool,
     /// Whether the table's readers know shredded variants.
     pub may_shred: bool,
     pub stats_columns: Vec<StatsColumn>,
+    is_fully_annotated: bool,
 
     pub schemas: SchemaCache,
     mappings: Mutex<HashMap<u128, Result<Arc<Mapping>>>>,
@@ -107,6 +119,8 @@ impl OutputSchema {
             strict,
             roles,
             matching,
+            lineage: Lineage::Required,
+            is_fully_annotated: false,
             codec: Codec::default(),
             uses_v2_pages: false,
             may_shred: false,
@@ -134,6 +148,14 @@ impl OutputSchema {
         }
     }
 
+    /// The same, for readers that know a column's type by its annotation. See `annotations.rs`.
+    pub fn fully_annotated(mut self) -> Result<Self> {
+        let root = annotated(self.parquet.root_schema(), self.strict.fields())?;
+        self.parquet = Arc::new(SchemaDescriptor::new(root));
+        self.is_fully_annotated = true;
+        Ok(self)
+    }
+
     fn annotating_variants(mut self) -> Result<Self> {
         let columns = with_variant_annotations(self.parquet.root_schema(), self.strict.fields())?;
         let root = Type::group_type_builder(self.parquet.name()).with_fields(columns);
@@ -149,14 +171,18 @@ impl OutputSchema {
     fn with_fields(&self, change: impl Fn(&Field) -> Field) -> Result<Self> {
         let fields = self.strict.fields().iter().map(|field| change(field));
         let columns = fields.zip(self.roles.iter().copied()).collect();
-        let changed = Self {
+        let mut changed = Self {
+            lineage: self.lineage,
             codec: self.codec,
             uses_v2_pages: self.uses_v2_pages,
             may_shred: self.may_shred,
             stats_columns: self.stats_columns.clone(),
             ..Self::new(columns, self.matching)?
         };
-        if has_variant_annotation(self.parquet.root_schema()) {
+        changed.schemas.name_mapping = self.schemas.name_mapping.clone();
+        if self.is_fully_annotated {
+            changed.fully_annotated()
+        } else if has_variant_annotation(self.parquet.root_schema()) {
             changed.annotating_variants()
         } else {
             Ok(changed)
@@ -228,15 +254,19 @@ impl OutputSchema {
         parquet: &SchemaDescriptor,
         leaves: &[Range<usize>],
     ) -> Result<Option<StoredColumn>> {
-        // Files do not agree on ids for the hidden columns, but do on their names.
         let is_hidden = self.roles[column].has_defaults();
-        let matching = if is_hidden {
+        let matching = if is_hidden && self.lineage == Lineage::Required {
             Matching::ByName
         } else {
             self.matching
         };
-        let Some(root) = find_field(fields, self.lenient.field(column), matching) else {
-            return Ok(None);
+        let field = self.lenient.field(column);
+        let Some(root) = find_field(fields, field, matching) else {
+            return if is_needed(field) {
+                Err(lacks(field))
+            } else {
+                Ok(None)
+            };
         };
         let sample: ArrayRef = new_empty_array(fields[root].data_type());
         conform(&sample, self.lenient.field(column), self.matching)?;

@@ -26,6 +26,7 @@ pub fn rows_within(batch: &RecordBatch, bytes: usize) -> usize {
 fn sizes_of(columns: &[ArrayRef], rows: usize) -> Vec<usize> {
     let fixed_width = |column: &ArrayRef| match column.data_type() {
         DataType::Boolean => 1,
+        DataType::FixedSizeBinary(width) => *width as usize,
         other => other.primitive_width().unwrap_or(OFFSET_BYTES),
     };
     let mut sizes = vec![columns.iter().map(fixed_width).sum(); rows];

@@ -95,11 +95,13 @@ fn as_bounds(array: &ArrayRef) -> Result<Vec<Bound>> {
             .iter()
             .map(Bound::Boolean)
             .collect(),
-        DataType::Utf8 | DataType::Binary => cast(array, &DataType::Binary)?
-            .as_binary::<i32>()
-            .iter()
-            .map(text)
-            .collect(),
+        DataType::Utf8 | DataType::Binary | DataType::FixedSizeBinary(_) => {
+            cast(array, &DataType::Binary)?
+                .as_binary::<i32>()
+                .iter()
+                .map(text)
+                .collect()
+        }
         DataType::Decimal128(..) => array
             .as_primitive::<Decimal128Type>()
             .values()

@@ -152,6 +152,11 @@ pub fn hash_rows(array: &dyn Array) -> Vec<u64> {
             .iter()
             .map(|bytes| xxh3_64(bytes.unwrap_or_default()))
             .collect(),
+        DataType::FixedSizeBinary(_) => array
+            .as_fixed_size_binary()
+            .iter()
+            .map(|bytes| xxh3_64(bytes.unwrap_or_default()))
+            .collect(),
         primitive => {
             let data = array.to_data();
             let width = primitive.primitive_width().unwrap_or(1);

@@ -1,6 +1,5 @@
 //! The Arrow fields in which a table's columns are written.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field};
@@ -11,6 +10,39 @@ use crate::error::{Error, Result};
 
 /// Marks the struct that stores a variant. It stays in memory: Arrow metadata is never written.
 const VARIANT_MARK: &str = "dredger.variant";
+
+/// Marks a field for which a null would be wrong where a file lacks it.
+const NEEDED_MARK: &str = "dredger.needed";
+/// Marks sixteen bytes that are a UUID.
+const UUID_MARK: &str = "dredger.uuid";
+
+fn marked(mut field: Field, mark: &str) -> Field {
+    field.metadata_mut().insert(mark.into(), String::new());
+    field
+}
+
+pub fn as_needed(field: Field) -> Field {
+    marked(field, NEEDED_MARK)
+}
+
+pub fn is_needed(field: &Field) -> bool {
+    field.metadata().contains_key(NEEDED_MARK)
+}
+
+pub fn uuid_field(name: &str) -> Field {
+    marked(
+        Field::new(name, DataType::FixedSizeBinary(16), true),
+        UUID_MARK,
+    )
+}
+
+pub fn is_uuid(field: &Field) -> bool {
+    field.metadata().contains_key(UUID_MARK)
+}
+
+pub fn variant_field(name: &str) -> Field {
+    marked(Field::new(name, unshredded_variant(), true), VARIANT_MARK)
+}
 
 pub fn is_variant(field: &Field) -> bool {
     field.metadata().contains_key(VARIANT_MARK)
@@ -98,10 +130,7 @@ impl Column {
                 }
                 DataType::Struct(fields.into())
             }
-            Type::Variant => {
-                let mark = HashMap::from([(VARIANT_MARK.to_owned(), String::new())]);
-                return Ok(Field::new(name, unshredded_variant(), true).with_metadata(mark));
-            }
+            Type::Variant => return Ok(variant_field(name)),
             Type::Void => return Err(unstorable("void inside an array or map")),
         };
         Ok(Field::new(name, data_type, true))

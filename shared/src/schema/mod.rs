@@ -8,7 +8,10 @@ use std::collections::BTreeMap;
 
 use arrow_schema::DataType;
 
-pub use self::fields::{field_id, is_shredded, is_variant, unshredded_variant, with_id};
+pub use self::fields::{
+    as_needed, field_id, is_needed, is_shredded, is_uuid, is_variant, unshredded_variant,
+    uuid_field, variant_field, with_id,
+};
 pub use self::partitions::parse_partition_values;
 pub use self::stats::{Bound, ColumnStatistics, StatsColumn, StatsKind};
 

@@ -74,7 +74,7 @@ impl Setting {
 fn set_order(settings: &mut Settings, kind: OrderKind, text: &str) -> Parsed<()> {
     let columns = parse::columns(text)?;
     if !columns.is_empty() {
-        settings.order = Some(Order { kind, columns });
+        settings.order = Some(Order::new(kind, columns));
     } else {
         settings.order.take_if(|order| order.kind == kind);
     }

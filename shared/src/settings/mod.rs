@@ -9,6 +9,7 @@ mod rules;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use arrow_schema::SortOptions;
 use chrono::Timelike;
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +66,18 @@ pub enum OrderKind {
 pub struct Order {
     pub kind: OrderKind,
     pub columns: Vec<ColumnPath>,
+    /// For a sort's first columns. Any other ascends, with nulls first.
+    pub directions: Vec<SortOptions>,
+}
+
+impl Order {
+    pub fn new(kind: OrderKind, columns: Vec<ColumnPath>) -> Self {
+        Self {
+            kind,
+            columns,
+            directions: Vec::new(),
+        }
+    }
 }
 
 /// Values for some of the settings, by the names of their flags, each checked when it is set.

@@ -7,6 +7,8 @@ mod azure_gcs;
 pub mod batch_delete;
 mod dynamodb;
 mod encryption;
+mod glue;
+mod http;
 mod id;
 mod join;
 mod local;
@@ -19,6 +21,7 @@ mod s3;
 mod server;
 #[cfg(any(test, feature = "azure-gcs"))]
 pub mod unordered;
+mod vended;
 mod writer;
 
 use std::ops::Range;
@@ -31,6 +34,8 @@ use futures::stream::BoxStream;
 
 pub use self::aws::{aws_config, describe_aws_error};
 pub use self::encryption::Encryption;
+pub use self::glue::{GlueClient, GlueError};
+pub use self::http::{Http, Reply, Request, Signer, with_retries};
 pub use self::id::{StoreId, normalize, split_s3_url};
 pub use self::join::{Extract, Joined, Joining, MIN_EXTRACT_BYTES};
 pub use self::local::LocalStore;
@@ -38,6 +43,7 @@ pub use self::location::{Folder, split_typed_url};
 pub use self::lock::{Claim, LOCK_SCHEMES, LOCK_SCHEMES_IN_WORDS, LockPlace, LockTable};
 pub use self::retry::{Traffic, send_patiently};
 pub use self::s3::{S3Store, check_bucket_name, s3_client};
+pub use self::vended::{Vendor, open_vended};
 pub use self::writer::{ObjectWriter, Parts, thrifty_part_bytes};
 use crate::error::{Error, Failure, Result};
 use crate::host::Time;

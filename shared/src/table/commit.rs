@@ -1,10 +1,13 @@
 //! Putting rewritten files into a table.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::file::DataFile;
+use super::handle::Table;
 use crate::error::Result;
 use crate::host::{Deadline, Time};
 use crate::rewrite::Output;
@@ -76,4 +79,30 @@ pub trait Commit: Send + Sync {
 
     /// Whether the table's definition or properties have changed, so that the work must be planned again.
     fn is_plan_void(&self) -> bool;
+}
+
+/// The keys of the outputs that are no longer in the store.
+///
+/// It reads one byte of each. Outputs are scattered among the table's files, so a listing would
+/// take a dearer request, and up to a thousand other keys, for each of them.
+pub async fn missing_outputs(
+    table: &Table,
+    replacements: &[&FileReplacement],
+) -> Result<HashSet<String>> {
+    let mut keys = Vec::new();
+    for replacement in replacements {
+        for output in &replacement.outputs {
+            keys.push(output.key.clone());
+        }
+    }
+    let answers = stream::iter(keys)
+        .map(|key: String| key_if_missing(table, key))
+        .buffer_unordered(table.store().capabilities().concurrency);
+    let answers: Vec<Option<String>> = answers.try_collect().await?;
+    Ok(answers.into_iter().flatten().collect())
+}
+
+async fn key_if_missing(table: &Table, key: String) -> Result<Option<String>> {
+    let first_byte = table.store().get_range(&key, 0..1).await?;
+    Ok(first_byte.is_none().then_some(key))
 }

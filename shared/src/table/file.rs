@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 
+use arrow_schema::SortOptions;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::handle::Table;
@@ -11,6 +12,38 @@ use crate::host::Time;
 use crate::plan::KeyRange;
 use crate::rewrite::Input;
 use crate::settings::parse::ColumnPath;
+use crate::settings::{Order, OrderKind};
+
+/// Its value is a format version, the kind of order and the columns' physical paths.
+pub const LAYOUT_TAG: &str = "dredger.layout";
+
+/// The value of that tag. `order` is by physical paths.
+pub fn layout_tag(order: &Order) -> String {
+    let kind = match order.kind {
+        OrderKind::Sort => "sort",
+        OrderKind::ZOrder => "zorder",
+    };
+    let mut tag = format!("1:{kind}:{}", serde_json::json!(order.columns));
+    if order
+        .directions
+        .iter()
+        .any(|it| *it != SortOptions::default())
+    {
+        for direction in &order.directions {
+            tag += if direction.descending {
+                ":desc"
+            } else {
+                ":asc"
+            };
+            tag += if direction.nulls_first {
+                "-first"
+            } else {
+                "-last"
+            };
+        }
+    }
+    tag
+}
 
 /// A partition's values as the table spells them, in the order of its partition columns. Names and values that match
 /// no column follow.
@@ -55,6 +88,16 @@ pub trait DataFile: Any + Send + Sync {
 
     /// A note that its writer attached.
     fn tag(&self, name: &str) -> Option<&str>;
+
+    /// How many separate files a reader must open to know its deleted rows, where there can be many.
+    fn delete_files(&self) -> usize {
+        0
+    }
+
+    /// Whether its rows are in the order that `layout_tag` stands for.
+    fn has_layout(&self, layout_tag: &str) -> bool {
+        self.tag(LAYOUT_TAG) == Some(layout_tag)
+    }
 
     /// Whether another engine has clustered it, whose work is then left alone.
     fn is_clustered_by_another(&self) -> bool;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
 use super::changes::{ChangeQuery, ChangeVisitor, ChangesRead};
@@ -11,6 +12,7 @@ use super::search::{Search, Visit};
 use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::settings::FormatProperties;
+use crate::storage::{Folder, Listing};
 
 /// Knows which tables there are.
 pub trait Catalog: Send + Sync {
@@ -42,6 +44,25 @@ impl TableMarker {
         let has_ending = self.endings.iter().any(|ending| key.ends_with(*ending));
         is_inside && (has_ending || self.endings.is_empty())
     }
+
+    /// Asks the store whether any file marks `folder` as a table.
+    pub async fn is_in(self, folder: Folder) -> Result<bool> {
+        let prefix = folder.key(self.folder);
+        if self.endings.is_empty() {
+            return folder.store.has_objects_under(&prefix).await;
+        }
+        let mut pages = folder.store.list(Listing::everything(prefix));
+        while let Some(page) = pages.try_next().await? {
+            if page
+                .objects
+                .iter()
+                .any(|file| self.marks(&folder.prefix, &file.key))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 /// Reads the metadata of one kind of table.
@@ -49,6 +70,10 @@ impl TableMarker {
 pub trait TableFormat: Send + Sync {
     /// The folder, ending in `/`, that holds a table's metadata and marks its parent as a table.
     fn metadata_folder(&self) -> &'static str;
+
+    /// Whether that folder is a log, which the format keeps up itself. If not, vacuum judges its files as it does data.
+    /// Only a log has a second reader, and only a commit to a log can be overwritten.
+    fn has_log(&self) -> bool;
 
     /// What marks a folder as a table, of this format or of any other.
     fn table_markers(&self) -> &'static [TableMarker];

@@ -29,6 +29,8 @@ pub struct Table {
     pub(crate) cache: Option<Arc<MetadataCache>>,
     /// The key of the latest commit that an event said was made by copying another object.
     pub(crate) copied_commit: Option<String>,
+    /// Whether an event has shown a file that writers make before they commit, not as they do.
+    pub(crate) is_about_to_commit: bool,
 }
 
 impl Table {
@@ -75,7 +77,8 @@ impl Table {
     /// Whether another writer could overwrite a commit of ours. Such a commit must settle before anything builds on
     /// it: it must be [`SETTLING_TIME`](crate::budget::SETTLING_TIME) old and still ours.
     pub(crate) fn must_settle(&self, settings: &Settings) -> bool {
-        !self.store().capabilities().has_exclusive_commits
+        self.format.has_log()
+            && !self.store().capabilities().has_exclusive_commits
             && settings.writers != Writers::Conditional
     }
 }

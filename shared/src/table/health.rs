@@ -49,6 +49,9 @@ pub struct LogHealth {
     pub commits_since_checkpoint: u64,
     pub checkpoint: Option<u64>,
     pub files: u64,
+    /// For a format that has snapshots and manifests in place of a log. `files` then counts the manifests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<u64>,
 }
 
 /// The state of a table's metadata, and the findings that only its format can make.

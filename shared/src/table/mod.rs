@@ -21,9 +21,11 @@ pub use self::changes::{
     RECENT_ROW_CHANGES, RowChange,
 };
 pub use self::commit::{
-    Commit, CommitResult, Fate, FileReplacement, NewFile, Operation, PROBE_SUFFIX,
+    Commit, CommitResult, Fate, FileReplacement, NewFile, Operation, PROBE_SUFFIX, missing_outputs,
 };
-pub use self::file::{DataFile, FileIdentity, Partition, describe_partition, partition_hash};
+pub use self::file::{
+    DataFile, FileIdentity, LAYOUT_TAG, Partition, describe_partition, layout_tag, partition_hash,
+};
 pub use self::format::{Catalog, TableFormat, TableMarker};
 pub use self::handle::{Table, TableId};
 pub use self::health::{Finding, GRAVE_CODES, Health, LogHealth};

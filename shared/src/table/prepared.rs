@@ -7,7 +7,7 @@ use super::handle::Table;
 use super::snapshot::{Definition, ScanScope, ScannedFile, Snapshot};
 use crate::error::Result;
 use crate::host::Deadline;
-use crate::settings::{Layers, Settings};
+use crate::settings::{Layers, Order, Settings, Strength};
 
 /// A load that fails more slowly than this has been retried by the store already.
 const RETRY_WITHIN: Duration = Duration::from_secs(10);
@@ -60,6 +60,15 @@ impl Prepared {
             *self = Self::load(table, layers, Some(self.snapshot.clone())).await?;
         }
         Ok(check.warnings)
+    }
+
+    /// The table's own sort order, unless a setting has turned sorting off.
+    pub fn declared_order(&self) -> Option<&Order> {
+        let is_turned_off = self.settings.strength("sort") > Strength::StackDefault;
+        self.definition
+            .sort_order
+            .as_ref()
+            .filter(|_| !is_turned_off)
     }
 
     /// Gives `target-size=auto` its value, which takes a scan of the files.

@@ -41,6 +41,8 @@ pub enum FileKind {
     Removed,
     DeletionVector,
     ChangeData,
+    /// A part of the metadata that only expired versions needed.
+    Metadata,
     /// An untracked data file.
     Orphan,
 }
@@ -82,6 +84,9 @@ pub struct LogReport {
     pub checkpoint: Option<u64>,
     /// Expired commits, checkpoints, checksums and sidecars.
     pub log_files_deleted: u64,
+    /// How many small manifests were merged, for a format that has manifests in place of a log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifests_merged: Option<u64>,
     /// Whether a second reader confirmed that they were not needed.
     pub cross_checked: bool,
     /// What was left undone, and why.
@@ -104,6 +109,11 @@ pub trait Retention: Send + Sync {
 
     /// Every version from this one on can still be read after the vacuum.
     fn oldest_readable_version(&self) -> u64;
+
+    /// How many versions were taken out of the metadata first, for a format that does so.
+    fn snapshots_expired(&self) -> Option<u64> {
+        None
+    }
 
     /// What the user must be told, as when the cutoff relies on a commit that may still be overwritten.
     fn warnings(&self) -> Vec<String>;

@@ -1,6 +1,6 @@
 //! Finds the tables under a folder, without listing their data files. A search can stop after any request and resume.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use futures::future::join_all;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -59,10 +59,12 @@ impl Search<'_> {
     }
 }
 
-/// Searches `root` for folders that hold a `marker` folder. It goes depth first, and does not look inside tables.
+/// Searches `root` for folders that hold a `marker` folder, or are `known` to be tables. It goes depth first, and does
+/// not look inside tables.
 pub fn search_folders<'a>(
     root: &'a Folder,
     marker: &'static str,
+    known: BTreeSet<String>,
     search: Search<'a>,
 ) -> BoxStream<'a, Visit> {
     let mut above_root = OpenFolder::default();
@@ -70,6 +72,7 @@ pub fn search_folders<'a>(
     let walk = Walk {
         root,
         marker,
+        known,
         search,
         open: vec![above_root],
         listings: 0,
@@ -118,6 +121,7 @@ impl OpenFolder<'_> {
 struct Walk<'a> {
     root: &'a Folder,
     marker: &'static str,
+    known: BTreeSet<String>,
     /// Its cursor and last find are kept up to date.
     search: Search<'a>,
     open: Vec<OpenFolder<'a>>,
@@ -166,6 +170,10 @@ impl Walk<'_> {
             .take_while(|child| child.is_table.is_none());
         let mut probes = Vec::new();
         for child in unprobed.take(PROBES_IN_FLIGHT) {
+            if self.known.contains(&child.prefix) {
+                child.is_table = Some(Ok(true));
+                continue;
+            }
             let marker = format!("{}{}", child.prefix, self.marker);
             probes
                 .push(async move { child.is_table = Some(store.has_objects_under(&marker).await) });

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow_schema::DataType;
 use async_trait::async_trait;
 
 use super::changes::{Cursor, OwnCommits, RowChange};
@@ -16,7 +17,7 @@ use crate::error::Result;
 use crate::rewrite::OutputSchema;
 use crate::schema::{Schema, StatsColumn};
 use crate::settings::parse::ColumnPath;
-use crate::settings::{Properties, Settings};
+use crate::settings::{Order, Properties, Settings};
 use crate::storage::Folder;
 
 /// What a report calls the things that [`Snapshot::refresh_exports`] writes.
@@ -30,6 +31,8 @@ pub struct Definition {
     pub partition_columns: Vec<String>,
     /// Physical paths. `Some` wherever the table has a clustering of its own, even on no column.
     pub clustering_columns: Option<Vec<ColumnPath>>,
+    /// The order that the table asks of its writers. A setting can replace it.
+    pub sort_order: Option<Order>,
 }
 
 /// How much a scan must find out, since less is quicker.
@@ -81,6 +84,11 @@ pub trait Snapshot: Any + Send + Sync {
     /// The partition columns, as users know them.
     fn partition_names(&self) -> &[String];
 
+    /// The type of the values of a partition column, if it is not a column of the schema.
+    fn partition_type(&self, _position: usize) -> Option<DataType> {
+        None
+    }
+
     /// The latest few that loading the snapshot came across, oldest first.
     fn row_changes(&self) -> &[RowChange];
 
@@ -97,6 +105,11 @@ pub trait Snapshot: Any + Send + Sync {
 
     /// The folder for files that replace `inputs`.
     fn output_folder(&self, table: &Table, inputs: &[Arc<dyn DataFile>]) -> OutputFolder;
+
+    /// What the names of files in a layout must hold, where the metadata cannot be trusted to keep their tags.
+    fn name_mark(&self, _layout_tag: &str) -> String {
+        String::new()
+    }
 
     /// Waits until every commit of ours in this snapshot has settled, and fails if one was overwritten.
     async fn settled(

@@ -5,6 +5,7 @@ mod delta_model;
 mod discovery;
 mod events;
 mod hostile;
+mod iceberg;
 mod layering;
 mod ledger;
 mod lock;

@@ -10,7 +10,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::Result;
 use crate::limits::REPORT_LIST_ITEMS;
-use crate::storage::Listing;
 use crate::table::{Table, TableMarker};
 
 /// What is known of the tables under one table's folder. It relies on listings being in byte order.
@@ -82,7 +81,7 @@ impl<'a> NestedTables<'a> {
             }
         }
         let answers = stream::iter(questions.clone())
-            .map(|(folder, marker): (String, TableMarker)| has_marker(table, folder, marker))
+            .map(|(folder, marker): (String, TableMarker)| marker.is_in(table.root.at(folder)))
             .buffered(table.store().capabilities().concurrency);
         let answers: Vec<bool> = answers.try_collect().await?;
         for ((folder, _), is_table) in questions.iter().zip(answers) {
@@ -108,22 +107,4 @@ impl<'a> NestedTables<'a> {
         let has_reached = prefix < self.listed_through.as_str();
         began_before && has_reached && !self.listed_through.starts_with(prefix)
     }
-}
-
-async fn has_marker(table: &Table, folder: String, marker: TableMarker) -> Result<bool> {
-    let prefix = format!("{folder}{}", marker.folder);
-    if marker.endings.is_empty() {
-        return table.store().has_objects_under(&prefix).await;
-    }
-    let mut pages = table.store().list(Listing::everything(prefix));
-    while let Some(page) = pages.try_next().await? {
-        if page
-            .objects
-            .iter()
-            .any(|file| marker.marks(&folder, &file.key))
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

@@ -46,7 +46,8 @@ pub enum Verdict {
 /// Judges the files under one table.
 pub struct DeletionPolicy {
     root: String,
-    metadata_folder: &'static str,
+    /// `None` if the format keeps no log.
+    log_folder: Option<&'static str>,
     cutoffs: Cutoffs,
 }
 
@@ -67,18 +68,20 @@ impl DeletionPolicy {
     pub fn new(table: &Table, cutoffs: Cutoffs) -> Self {
         Self {
             root: table.root.prefix.clone(),
-            metadata_folder: table.format.metadata_folder(),
+            log_folder: table
+                .format
+                .has_log()
+                .then(|| table.format.metadata_folder()),
             cutoffs,
         }
     }
 
-    /// Whether the key is in the metadata of this table or of a nested one.
+    /// Whether the key is in the log of this table or of a nested one.
     pub fn is_metadata(&self, key: &str) -> bool {
         let relative = key.strip_prefix(&self.root).unwrap_or(key);
         let starts_a_name = |(at, _): (usize, &str)| at == 0 || relative[..at].ends_with('/');
-        relative
-            .match_indices(self.metadata_folder)
-            .any(starts_a_name)
+        self.log_folder
+            .is_some_and(|folder| relative.match_indices(folder).any(starts_a_name))
     }
 
     pub fn verdict(&self, file: &Meta, retention: &dyn Retention) -> Verdict {

@@ -32,18 +32,27 @@ pub struct Amount {
     pub bytes: u64,
 }
 
+impl Amount {
+    fn is_nothing(&self) -> bool {
+        self.files == 0
+    }
+}
+
 /// Deleted files by kind. A checksum file counts as the same kind as the file that it checks.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Deleted {
     /// Data files that the log removed.
     pub removed: Amount,
-    /// Deletion vector files.
+    /// Files of deletion vectors, or of other deletes.
     pub deletion_vectors: Amount,
     /// Files of the change data feed.
     pub change_data: Amount,
     /// Files that the log does not mention, or no longer does.
     pub orphans: Amount,
+    /// Manifests, their lists and statistics that only expired snapshots needed.
+    #[serde(skip_serializing_if = "Amount::is_nothing")]
+    pub metadata: Amount,
 }
 
 /// What a vacuum did, or in a dry run would do.
@@ -77,6 +86,9 @@ pub struct VacuumReport {
     pub uploads_aborted: u64,
     /// Every version from this one on can still be read.
     pub oldest_readable_version: Option<u64>,
+    /// How many snapshots were taken out of the metadata, for a format in which that is a commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots_expired: Option<u64>,
     /// Where to resume, if time ran out.
     pub cursor: Option<String>,
     /// The first files that could not be deleted.
@@ -116,6 +128,7 @@ impl VacuumReport {
             FileKind::Removed => &mut self.deleted.removed,
             FileKind::DeletionVector => &mut self.deleted.deletion_vectors,
             FileKind::ChangeData => &mut self.deleted.change_data,
+            FileKind::Metadata => &mut self.deleted.metadata,
             FileKind::Orphan => &mut self.deleted.orphans,
         };
         amount.files += 1;

@@ -111,6 +111,7 @@ impl Vacuum {
             .retention(table, &prepared.settings, request)
             .await?;
         report.oldest_readable_version = Some(retention.oldest_readable_version());
+        report.snapshots_expired = retention.snapshots_expired();
         report.warnings.extend(retention.warnings());
 
         let second_reader = self.second_reader(table, &prepared.settings, deadline, report);
@@ -154,7 +155,7 @@ impl Vacuum {
         deadline: Deadline,
         report: &mut VacuumReport,
     ) -> Option<Box<dyn SecondReader>> {
-        if !settings.cross_check || !table.host.allows_other_threads() {
+        if !settings.cross_check || !table.format.has_log() || !table.host.allows_other_threads() {
             return None;
         }
         // It deletes nothing, and would pay to have the log read again every night.

@@ -132,7 +132,8 @@ impl ExpirySearch {
                 break Ending::Finished;
             };
             self.judge_page(page.objects, &mut listed, deleter);
-            if listed.last_key.starts_with(&metadata_start) && listed.last_key < metadata_end {
+            let is_in_log = table.format.has_log() && listed.last_key.starts_with(&metadata_start);
+            if is_in_log && listed.last_key < metadata_end {
                 // The metadata can be most of the table, and holds nothing to delete.
                 listed.last_key.clone_from(&metadata_end);
                 pages = list_after(Some(metadata_end.clone()));

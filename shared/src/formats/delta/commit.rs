@@ -48,7 +48,7 @@ use super::commit_actions::{Draft, OperationParameters, operation_parameters};
 use super::features::Features;
 use super::listing::{commit_name, commit_version};
 use super::lock::{Lock, refuse_undeclared_lock};
-use super::other_vacuums::{AnnouncedVacuums, missing_outputs};
+use super::other_vacuums::AnnouncedVacuums;
 use super::paths::{file_alias, log_key};
 use super::snapshot::DeltaSnapshot;
 use crate::budget;
@@ -59,7 +59,7 @@ use crate::settings::{Properties, Settings};
 use crate::storage::{Meta, Put, PutMode};
 use crate::table::{
     Commit, CommitResult, Fate, FileIdentity, FileReplacement, NewFile, Operation, PROBE_SUFFIX,
-    Table,
+    Table, missing_outputs,
 };
 
 /// Attempts at one commit, however they end.

@@ -1,6 +1,7 @@
 //! Delta as a table format, and its catalog: every folder that holds a `_delta_log`.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,8 +13,8 @@ use super::listing::table_of_commit;
 use super::paths::LOG_FOLDER;
 use super::properties::DELTA_PROPERTIES;
 use super::snapshot::DeltaSnapshot;
-use crate::error::Result;
-use crate::formats::markers::TABLE_MARKERS;
+use crate::error::{Error, ErrorKind, Result};
+use crate::formats::markers::{ICEBERG_MARKER, TABLE_MARKERS};
 use crate::host::Host;
 use crate::settings::FormatProperties;
 use crate::storage::Folder;
@@ -31,7 +32,7 @@ pub struct FolderCatalog {
 
 impl Catalog for FolderCatalog {
     fn search<'a>(&'a self, search: Search<'a>) -> BoxStream<'a, Visit> {
-        search_folders(&self.root, LOG_FOLDER, search)
+        search_folders(&self.root, LOG_FOLDER, BTreeSet::new(), search)
     }
 
     fn open(&self, prefix: &str) -> Table {
@@ -42,6 +43,7 @@ impl Catalog for FolderCatalog {
             host: self.host.clone(),
             cache: None,
             copied_commit: None,
+            is_about_to_commit: false,
         }
     }
 
@@ -50,12 +52,24 @@ impl Catalog for FolderCatalog {
     }
 }
 
+/// It only chooses between two errors.
+async fn is_iceberg(table: &Table) -> bool {
+    ICEBERG_MARKER
+        .is_in(table.root.clone())
+        .await
+        .unwrap_or(false)
+}
+
 struct Delta;
 
 #[async_trait]
 impl TableFormat for Delta {
     fn metadata_folder(&self) -> &'static str {
         LOG_FOLDER
+    }
+
+    fn has_log(&self) -> bool {
+        true
     }
 
     fn table_markers(&self) -> &'static [TableMarker] {
@@ -77,8 +91,14 @@ impl TableFormat for Delta {
     ) -> Result<Arc<dyn Snapshot>> {
         let earlier = earlier.map(|snapshot| snapshot as Arc<dyn Any + Send + Sync>);
         let earlier = earlier.and_then(|snapshot| snapshot.downcast::<DeltaSnapshot>().ok());
-        let snapshot = DeltaSnapshot::refresh(table, earlier.map(Arc::unwrap_or_clone)).await?;
-        Ok(Arc::new(snapshot))
+        match DeltaSnapshot::refresh(table, earlier.map(Arc::unwrap_or_clone)).await {
+            Ok(snapshot) => Ok(Arc::new(snapshot)),
+            Err(error) if error.kind() == ErrorKind::NotATable && is_iceberg(table).await => {
+                Err(Error::not_a_table("it is an Iceberg table, and only its catalog knows what is committed")
+                    .with_remedy("give its name, with --catalog glue or --catalog URL; if it has no catalog, add --catalog hadoop"))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn changes(

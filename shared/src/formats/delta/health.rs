@@ -32,6 +32,7 @@ pub async fn examine_log(
 ) -> Result<Health> {
     let listing = LogListing::from_version(table, 0).await?;
     let log = LogHealth {
+        snapshots: None,
         commits_since_checkpoint: snapshot.commits_since_checkpoint(),
         checkpoint: snapshot.checkpoint_version,
         files: (listing.commits.len() + listing.others.len()) as u64,

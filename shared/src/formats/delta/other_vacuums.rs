@@ -1,13 +1,8 @@
 //! Precautions against another engine's vacuum, to which our uncommitted outputs look like orphans.
 
-use std::collections::HashSet;
-
-use futures::{StreamExt, TryStreamExt, stream};
-
 use super::actions::CommitInfo;
-use crate::error::Result;
 use crate::storage::Meta;
-use crate::table::{FileReplacement, NewFile, Table};
+use crate::table::NewFile;
 
 /// Our clock and the vacuum's may each be 15 minutes from the store's.
 const CLOCK_MARGIN_MILLIS: i64 = 30 * 60 * 1_000;
@@ -53,30 +48,4 @@ fn stated_retention_millis(info: &CommitInfo) -> Option<i64> {
         Some(text) => text.parse().ok(),
         None => retention.as_i64(),
     }
-}
-
-/// The keys of the outputs that are no longer in the store.
-///
-/// It reads one byte of each. Outputs are scattered among the table's files, so a listing would
-/// take a dearer request, and up to a thousand other keys, for each of them.
-pub async fn missing_outputs(
-    table: &Table,
-    replacements: &[&FileReplacement],
-) -> Result<HashSet<String>> {
-    let mut keys = Vec::new();
-    for replacement in replacements {
-        for output in &replacement.outputs {
-            keys.push(output.key.clone());
-        }
-    }
-    let answers = stream::iter(keys)
-        .map(|key: String| key_if_missing(table, key))
-        .buffer_unordered(table.store().capabilities().concurrency);
-    let answers: Vec<Option<String>> = answers.try_collect().await?;
-    Ok(answers.into_iter().flatten().collect())
-}
-
-async fn key_if_missing(table: &Table, key: String) -> Result<Option<String>> {
-    let first_byte = table.store().get_range(&key, 0..1).await?;
-    Ok(first_byte.is_none().then_some(key))
 }

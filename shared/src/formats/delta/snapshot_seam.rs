@@ -78,6 +78,7 @@ impl Snapshot for DeltaSnapshot {
             schema,
             partition_columns,
             clustering_columns,
+            sort_order: None,
         })
     }
 

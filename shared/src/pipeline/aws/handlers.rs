@@ -11,7 +11,7 @@ use crate::budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Deadline;
 use crate::pipeline::context::Pipeline;
-use crate::pipeline::count::CountResults;
+use crate::pipeline::count::{CountResults, Notice};
 use crate::pipeline::queue::{Function, parse_body};
 use crate::pipeline::work::Origin;
 use crate::table::Table;
@@ -80,8 +80,21 @@ impl Pipeline {
 
     /// Counts each table once, however many of the messages concern it.
     async fn count_batch(&self, messages: &[SqsMessage], deadline: Deadline) -> Result<Value> {
-        let tables_of = |message| Ok(self.tables_to_count(notices(&body_of(message)?)?));
-        let tables_by_message: Vec<Result<Vec<Table>>> = messages.iter().map(tables_of).collect();
+        let notices_of = |message| notices(&body_of(message)?);
+        let notices_by_message: Vec<Result<Vec<Notice>>> =
+            messages.iter().map(notices_of).collect();
+        let all_notices: Vec<&Notice> = notices_by_message.iter().flatten().flatten().collect();
+        if let Err(error) = deadline
+            .bound(self.learn_of_tables_in(all_notices.into_iter()))
+            .await
+        {
+            self.retry_soon(Function::Count, &Vec::from_iter(messages))
+                .await;
+            return Err(error);
+        }
+        let tables_of = |notices: Result<Vec<Notice>>| Ok(self.tables_to_count(notices?));
+        let tables_by_message: Vec<Result<Vec<Table>>> =
+            notices_by_message.into_iter().map(tables_of).collect();
         let tables = tables_by_message
             .iter()
             .flatten()

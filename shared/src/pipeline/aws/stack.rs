@@ -99,6 +99,11 @@ impl Pipeline {
             urls,
             mode,
         )?;
+        if let Some(address) = optional("DREDGER_CATALOG") {
+            pipeline
+                .use_catalog(&address)
+                .map_err(|error| error.about("DREDGER_CATALOG"))?;
+        }
         pipeline.layers.defaults = Overrides::from_env()?;
         let stack = optional("DREDGER_STACK").unwrap_or_else(|| "dredger".into());
         pipeline.metrics = Some(Box::new(EmbeddedMetrics { stack }));
@@ -155,6 +160,9 @@ impl Console {
             urls.into(),
             mode.unwrap_or(Mode::Observe),
         )?;
+        if let Some(address) = parameter("Catalog".into()) {
+            pipeline.use_catalog(&address)?;
+        }
         for (name, value) in stack
             .parameters
             .iter()

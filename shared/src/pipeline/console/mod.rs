@@ -48,6 +48,9 @@ impl Console {
         if let Some(path) = &watch.rules {
             pipeline.read_rules_from(path)?;
         }
+        if let Some(address) = &watch.catalog {
+            pipeline.use_catalog(address)?;
+        }
         Ok(Self {
             mode: Some(watch.mode),
             keeps_history: true,
@@ -82,6 +85,7 @@ impl Console {
             let folder = Folder::open(location).await;
             folder.or_else(|_| local_folder(Path::new(location)))?.url()
         };
+        self.pipeline.recall_catalog_tables().await?;
         let table = self.pipeline.table_named(&url);
         table.map_err(|error| error.with_kind(ErrorKind::Refused))
     }

@@ -94,6 +94,7 @@ impl Console {
             Err(error) if !error.is_permanent() => return Err(error),
             other => other,
         };
+        pipeline.recall_catalog_tables().await?;
         let mut warnings = Vec::from_iter(self.why_stopped.clone());
         let recent = pipeline
             .state

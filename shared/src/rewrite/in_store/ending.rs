@@ -15,7 +15,7 @@ use crate::columnar::{Footer, chunk_range};
 use crate::error::{Error, Result};
 use crate::limits::MIB;
 use crate::rewrite::output_schema::OutputSchema;
-use crate::rewrite::write::file_statistics;
+use crate::rewrite::write::{file_statistics, row_group_offsets};
 use crate::schema::ColumnStatistics;
 
 /// What follows the sources' data in a joined file, and what it says of that file.
@@ -25,6 +25,7 @@ pub struct Ending {
     pub rows: u64,
     pub chunks: u64,
     pub statistics: Vec<ColumnStatistics>,
+    pub row_group_offsets: Vec<u64>,
 }
 
 impl Ending {
@@ -40,6 +41,7 @@ impl Ending {
             rows: written.metadata.file_metadata().num_rows() as u64,
             chunks: (metadata.num_row_groups() * schema.leaf_count()) as u64,
             statistics: file_statistics(schema, &metadata),
+            row_group_offsets: row_group_offsets(&metadata),
             bytes,
         })
     }

@@ -178,6 +178,7 @@ async fn write_file(
         size: ending.file_size,
         rows: ending.rows,
         statistics: ending.statistics,
+        row_group_offsets: ending.row_group_offsets,
         started,
     };
     let chunks = ChunkCounts {

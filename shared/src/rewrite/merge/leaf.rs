@@ -60,8 +60,10 @@ pub fn can_merge(row_group: &FetchedRowGroup, column: usize, schema: &OutputSche
         return false;
     }
     let Some(stored) = &row_group.file().mapping.columns[column] else {
-        let is_partition = matches!(schema.roles[column], Role::Partition(_));
-        return !is_partition && schema.strict.field(column).is_nullable();
+        let field = schema.strict.field(column);
+        let has_value = matches!(schema.roles[column], Role::Partition(_))
+            || row_group.input().constant_of(field).is_some();
+        return !has_value && field.is_nullable();
     };
     let is_readable = |source: &LeafSource| {
         let codec = row_group.metadata().column(source.leaf).compression();

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use arrow_array::ArrayRef;
+use arrow_schema::Field;
 use async_trait::async_trait;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use roaring::RoaringTreemap;
@@ -13,6 +15,7 @@ use crate::rewrite::fault::{Culprit, Fault};
 use crate::rewrite::leaf_source::LeafSource;
 use crate::rewrite::output_schema::{Mapping, OutputSchema, Role};
 use crate::rewrite::pace::InputClock;
+use crate::schema::field_id;
 
 /// About what the parsed metadata of one column chunk takes in memory.
 const CHUNK_METADATA_BYTES: u64 = 600;
@@ -36,6 +39,8 @@ pub struct Input {
     pub file: RemoteFile,
     pub deleted_rows: Option<Arc<dyn DeletedRows>>,
     pub partition_values: Arc<[Option<String>]>,
+    /// By field id, the one value of each column that is not null where the file lacks it.
+    pub constants: Arc<[(String, ArrayRef)]>,
     pub base_row_id: Option<i64>,
     pub default_row_commit_version: Option<i64>,
     /// Whether it is worth rewriting even with nothing to merge it with.
@@ -49,6 +54,7 @@ impl Input {
             file,
             deleted_rows: None,
             partition_values: Arc::default(),
+            constants: Arc::default(),
             base_row_id: None,
             default_row_commit_version: None,
             rewrite_alone: false,
@@ -64,6 +70,12 @@ impl Input {
             Some(rows) => rows.load().await.map(Some),
             None => Ok(None),
         }
+    }
+
+    pub fn constant_of(&self, field: &Field) -> Option<&ArrayRef> {
+        let wanted = field_id(field)?;
+        let found = self.constants.iter().find(|(id, _)| id == wanted);
+        found.map(|(_, value)| value)
     }
 
     /// The value in a column of `role` of the row at `position`, if the file stores none.

@@ -4,8 +4,10 @@ mod calendar;
 mod fetch;
 mod input;
 mod rows;
+mod whole;
 
 pub use self::calendar::SPARK_VERSION_KEY;
 pub use self::fetch::{Fetcher, Item};
 pub use self::input::{DeletedRows, FetchedRowGroup, Input, OpenFile, metadata_bytes};
 pub use self::rows::{DecodedRows, leaves_of};
+pub use self::whole::FileRows;

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{
-    ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array,
+    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
+    new_null_array,
 };
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::FilterBuilder;
+use arrow_select::take::take;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
@@ -19,7 +21,7 @@ use crate::columnar::{Matching, conform, contain_panics};
 use crate::error::{Error, Result};
 use crate::limits::MIB;
 use crate::rewrite::fault::Fault;
-use crate::rewrite::output_schema::{OutputSchema, Role};
+use crate::rewrite::output_schema::{Lineage, OutputSchema, Role};
 use crate::schema::parse_partition_values;
 
 const BATCH_BYTES: u64 = 4 * MIB;
@@ -52,6 +54,7 @@ pub struct DecodedRows {
     row_group: Arc<FetchedRowGroup>,
     schema: SchemaRef,
     matching: Matching,
+    lineage: Lineage,
     /// For each wanted column, its role and the root column that stores it.
     columns: Vec<(Role, Option<usize>)>,
     roots: Vec<usize>,
@@ -86,6 +89,7 @@ impl DecodedRows {
             row_group,
             schema,
             matching: output.matching,
+            lineage: output.lineage,
             columns,
             roots,
             reader: None,
@@ -212,7 +216,12 @@ impl DecodedRows {
         let input = self.row_group.input();
         match (role, &stored) {
             (Role::Data | Role::Partition(_), Some(stored)) => return Ok(stored.clone()),
-            (Role::Data, None) => return Ok(new_null_array(field.data_type(), rows)),
+            (Role::Data, None) => {
+                return Ok(match input.constant_of(field) {
+                    Some(value) => take(value, &UInt32Array::from_value(0, rows), None)?,
+                    None => new_null_array(field.data_type(), rows),
+                });
+            }
             (Role::Partition(at), None) => {
                 let value = input.partition_values.get(at).and_then(Option::as_deref);
                 return parse_partition_values(std::iter::repeat_n(value, rows), field.data_type());
@@ -225,10 +234,11 @@ impl DecodedRows {
             .iter()
             .zip(self.position..);
         let values = values.map(|(stored, row)| stored.or_else(|| input.default_of(role, row)));
-        let values: Option<Vec<i64>> = values.collect();
-        Ok(Arc::new(Int64Array::from(values.ok_or_else(|| {
-            Error::damaged("the log gives it no row ids")
-        })?)))
+        let values: Int64Array = values.collect();
+        if values.null_count() > 0 && self.lineage == Lineage::Required {
+            return Err(Error::damaged("the log gives it no row ids"));
+        }
+        Ok(Arc::new(values))
     }
 }
 

@@ -68,20 +68,20 @@ async fn choose(
         Some(Order {
             kind: OrderKind::ZOrder,
             columns,
+            ..
         }) if columns.len() > 1 => {
             let sample = sample::spread(group, columns, rewrite, deadline).await?;
             Keys {
                 ranks: Some(Arc::new(Ranks::new(sample))),
-                columns: Vec::new(),
+                ..Keys::default()
             }
         }
-        order => Keys {
+        Some(order) => Keys {
             ranks: None,
-            columns: order
-                .as_ref()
-                .map(|order| order.columns.clone())
-                .unwrap_or_default(),
+            columns: order.columns.clone(),
+            directions: order.directions.clone(),
         },
+        None => Keys::default(),
     };
     if !layout.vorder {
         return Ok((keys, Tuning::default()));

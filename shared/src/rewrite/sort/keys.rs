@@ -6,7 +6,7 @@ use arrow_array::builder::BinaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow_row::{RowConverter, Rows, SortField};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, Schema, SortOptions};
 
 use super::hilbert;
 use crate::error::{Error, Result};
@@ -32,10 +32,16 @@ pub fn column_at(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
 }
 
 pub fn comparable(columns: &[ArrayRef]) -> Result<Rows> {
-    let fields = columns
-        .iter()
-        .map(|column| SortField::new(column.data_type().clone()))
-        .collect();
+    comparable_in(columns, &[])
+}
+
+/// A column without a direction ascends, with nulls first.
+fn comparable_in(columns: &[ArrayRef], directions: &[SortOptions]) -> Result<Rows> {
+    let field = |(at, column): (usize, &ArrayRef)| {
+        let direction = directions.get(at).copied().unwrap_or_default();
+        SortField::new_with_options(column.data_type().clone(), direction)
+    };
+    let fields = columns.iter().enumerate().map(field).collect();
     Ok(RowConverter::new(fields)?.convert_columns(columns)?)
 }
 
@@ -132,10 +138,11 @@ impl Ranks {
 }
 
 /// Rows are ordered along the curve, if there is one, then by the columns, and then as they arrived.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Keys {
     pub ranks: Option<Arc<Ranks>>,
     pub columns: Vec<ColumnPath>,
+    pub directions: Vec<SortOptions>,
 }
 
 impl Keys {
@@ -152,7 +159,7 @@ impl Keys {
             .map(|path| column_at(&batch, path))
             .collect::<Result<Vec<_>>>()?;
         let rows = (!columns.is_empty())
-            .then(|| comparable(&columns))
+            .then(|| comparable_in(&columns, &self.directions))
             .transpose()?;
         let mut keys = BinaryBuilder::with_capacity(batch.num_rows(), 8 * batch.num_rows());
         let mut key = Vec::new();

@@ -185,8 +185,8 @@ mod tests {
         ])
         .unwrap();
         let keys = Keys {
-            ranks: None,
             columns: vec![vec!["text".into()]],
+            ..Keys::default()
         };
 
         for (budget, spills) in [(1 << 30, false), (300_000, true), (1, true)] {

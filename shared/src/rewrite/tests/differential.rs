@@ -258,10 +258,7 @@ fn a_sort_that_spills_is_stable_and_complete() {
     let mut expected: Vec<_> = batches.iter().flat_map(pairs).collect();
     expected.sort_unstable();
     for memory in [4 << 20, 1 << 30] {
-        let order = Some(Order {
-            kind: OrderKind::Sort,
-            columns: vec![vec!["key".into()]],
-        });
+        let order = Some(Order::new(OrderKind::Sort, vec![vec!["key".into()]]));
         let outcome = rewrite(&inputs, shape(&schema), |rewrite, _| {
             (rewrite.memory, rewrite.layout) = (
                 Memory(memory),

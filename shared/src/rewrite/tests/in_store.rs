@@ -125,6 +125,7 @@ fn merge(inputs: &[Bytes], adjust: impl FnOnce(&mut Rewrite, &World)) -> Merged 
             opened.push(Arc::new(Input::new(id, file)));
         }
         let mut rewrite = Rewrite {
+            name_mark: String::new(),
             folder: folder.clone(),
             host: Arc::new(world.clone()),
             schema: Arc::new(output_schema()),

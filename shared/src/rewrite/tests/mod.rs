@@ -78,6 +78,7 @@ fn rewrite_with(
         };
         let inputs = files.iter().enumerate().map(input).collect();
         let mut rewrite = Rewrite {
+            name_mark: String::new(),
             folder: folder.clone(),
             host: Arc::new(world.clone()),
             schema: Arc::new(shape),

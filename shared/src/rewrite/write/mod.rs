@@ -13,5 +13,5 @@ pub use self::cutter::Batches;
 pub use self::encode::Encoder;
 pub use self::output::{has_our_marks, is_output_key, new_output_name};
 pub use self::results::{PassProgress, ResultWriter, RowStream};
-pub use self::stats::file_statistics;
+pub use self::stats::{file_statistics, row_group_offsets};
 pub use self::tuning::{Care, Tuning};

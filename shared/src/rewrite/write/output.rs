@@ -7,7 +7,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use uuid::Uuid;
 
-use super::stats::file_statistics;
+use super::stats::{file_statistics, row_group_offsets};
 use crate::error::Result;
 use crate::host::Time;
 use crate::rewrite::chunk::{Chunk, RowGroup};
@@ -33,7 +33,11 @@ fn name_ending(codec: Codec) -> String {
 
 pub fn new_output_name(rewrite: &Rewrite) -> String {
     let ending = name_ending(rewrite.schema.codec);
-    format!("{NAME_START}{}{ending}", rewrite.host.new_id())
+    format!(
+        "{NAME_START}{}{}{ending}",
+        rewrite.name_mark,
+        rewrite.host.new_id()
+    )
 }
 
 /// Whether the file under `key` is named as our outputs in `codec` are.
@@ -130,6 +134,7 @@ impl OutputFile {
             size: self.size(),
             rows: footer.file_metadata().num_rows() as u64,
             statistics: file_statistics(schema, &footer),
+            row_group_offsets: row_group_offsets(&footer),
             started: self.started,
         })
     }

@@ -1,8 +1,9 @@
 //! A file's statistics, from the footer that was just written for it.
 
-use parquet::basic::Repetition;
+use parquet::basic::{ConvertedType, Repetition};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::statistics::Statistics;
+use parquet::schema::types::ColumnDescriptor;
 
 use crate::rewrite::output_schema::OutputSchema;
 use crate::schema::{Bound, ColumnStatistics, StatsColumn, StatsKind};
@@ -20,6 +21,12 @@ pub fn file_statistics(schema: &OutputSchema, footer: &ParquetMetaData) -> Vec<C
         .iter()
         .filter_map(|column| column_statistics(column, schema, footer))
         .collect()
+}
+
+/// Where each row group begins.
+pub fn row_group_offsets(footer: &ParquetMetaData) -> Vec<u64> {
+    let first_chunks = footer.row_groups().iter().map(|group| group.column(0));
+    first_chunks.map(|chunk| chunk.byte_range().0).collect()
 }
 
 fn column_statistics(
@@ -80,7 +87,7 @@ fn bound(chunks: &[&ColumnChunkMetaData], side: Side) -> Option<Bound> {
         if statistics.null_count_opt() == Some(chunk.num_values() as u64) {
             continue;
         }
-        let next = chunk_bound(statistics, side)?;
+        let next = chunk_bound(statistics, side, chunk.column_descr())?;
         let is_better = |best: &Bound| {
             if side == Side::Min {
                 next < *best
@@ -95,7 +102,7 @@ fn bound(chunks: &[&ColumnChunkMetaData], side: Side) -> Option<Bound> {
     best
 }
 
-fn chunk_bound(statistics: &Statistics, side: Side) -> Option<Bound> {
+fn chunk_bound(statistics: &Statistics, side: Side, leaf: &ColumnDescriptor) -> Option<Bound> {
     let bytes = if side == Side::Min {
         statistics.min_bytes_opt()
     } else {
@@ -108,6 +115,9 @@ fn chunk_bound(statistics: &Statistics, side: Side) -> Option<Bound> {
         Statistics::Float(_) => Bound::Float(f32::from_le_bytes(bytes.try_into().ok()?).into()),
         Statistics::Double(_) => Bound::Float(f64::from_le_bytes(bytes.try_into().ok()?)),
         Statistics::ByteArray(_) => Bound::Bytes(bytes.into()),
+        Statistics::FixedLenByteArray(_) if leaf.converted_type() != ConvertedType::DECIMAL => {
+            Bound::Bytes(bytes.into())
+        }
         Statistics::FixedLenByteArray(_) => {
             // A decimal: big-endian, with the sign in its first byte.
             let (first, rest) = bytes.split_first()?;

@@ -63,8 +63,15 @@ pub fn s3_client(config: &SdkConfig) -> Client {
     Client::from_conf(client_config(config).build())
 }
 
-/// Refuses a directory bucket, or an access point of one.
+/// Refuses a directory bucket, an access point of one, and the storage of S3 Tables.
 pub fn check_bucket_name(bucket: &str) -> Result<()> {
+    if bucket.ends_with("--table-s3") {
+        return Err(
+            Error::refused("it belongs to S3 Tables, which maintains its tables itself")
+                .about(bucket)
+                .with_remedy("leave the table to it"),
+        );
+    }
     if bucket.ends_with("--x-s3") || bucket.ends_with("--xa-s3") {
         let cause = "it is a directory bucket, which lists keys in no order and sends no events";
         return Err(Error::refused(cause)

@@ -1,0 +1,178 @@
+//! The tables of a catalog by their folders, for a pipeline, whose events, jobs and records know a table by its folder.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::delta::{FolderCatalog, LOG_FOLDER};
+use super::iceberg::{Hadoop, Listed, Metastore, TableName, iceberg_format, table_of_metadata};
+use super::named::{TableCatalog, hadoop_tables_under};
+use crate::error::{Error, Result};
+use crate::host::Host;
+use crate::storage::Folder;
+use crate::table::{Catalog, Search, Table, Visit, search_folders};
+
+const TABLES_AT_ONCE: usize = 8;
+
+/// Each table's name by the URL of its folder. A table without a catalog has none.
+pub type KnownTables = BTreeMap<String, Option<TableName>>;
+
+/// A catalog, and what has been learned of its Iceberg tables.
+pub struct Directory {
+    catalog: TableCatalog,
+    known: Mutex<KnownTables>,
+}
+
+impl Directory {
+    /// For the tables under `roots`.
+    pub fn new<'a>(address: &str, mut roots: impl Iterator<Item = &'a Folder>) -> Result<Self> {
+        let catalog = TableCatalog::at(address)?;
+        if matches!(catalog, TableCatalog::Hadoop)
+            && roots.any(|root| root.store.capabilities().is_remote)
+        {
+            let cause = "in a bucket, Hadoop's writers can overwrite one another's commits, so no work is automatic";
+            return Err(Error::usage(cause)
+                .with_remedy("use a real catalog, or run dredger maintain while none writes"));
+        }
+        Ok(Self {
+            catalog,
+            known: Mutex::default(),
+        })
+    }
+
+    pub fn known(&self) -> MutexGuard<'_, KnownTables> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Asks the catalog for its Iceberg tables under `roots`. The `trusted` ones are taken to be where they were.
+    pub async fn list(&self, roots: &[Folder], trusted: &KnownTables) -> Result<KnownTables> {
+        let TableCatalog::Named(metastore) = &self.catalog else {
+            let mut found = KnownTables::new();
+            for root in roots {
+                for table in hadoop_tables_under(root).await {
+                    let folder = table.map_err(|(url, error)| error.about(url))?.root;
+                    if !folder
+                        .store
+                        .has_objects_under(&folder.key(LOG_FOLDER))
+                        .await?
+                    {
+                        found.insert(folder.url(), None);
+                    }
+                }
+            }
+            return Ok(found);
+        };
+        let trusted: BTreeMap<_, _> = trusted
+            .iter()
+            .filter_map(|(url, name)| Some((name.as_ref()?, url)))
+            .collect();
+        let trusted = &trusted;
+        let locate = |table: Listed| async move {
+            let url = match trusted.get(&table.name) {
+                Some(url) => Some(String::clone(url)),
+                None => url_under(roots, &**metastore, &table).await?,
+            };
+            Ok::<_, Error>(url.map(|url| (url, Some(table.name))))
+        };
+        let mut listed = metastore.list(&[]).await?;
+        listed.retain(|table| table.is_iceberg);
+        let located: Vec<_> = stream::iter(listed)
+            .map(locate)
+            .buffered(TABLES_AT_ONCE)
+            .try_collect()
+            .await?;
+        Ok(located.into_iter().flatten().collect())
+    }
+
+    /// The tables of both formats in and under `root`.
+    pub fn tables_under(self: &Arc<Self>, root: Folder, host: Arc<dyn Host>) -> Arc<dyn Catalog> {
+        let scope = root.prefix.clone();
+        Arc::new(BothFormats {
+            folders: FolderCatalog { root, scope, host },
+            directory: self.clone(),
+        })
+    }
+}
+
+/// `None` if the table lies elsewhere, or only mirrors a Delta table, which is then maintained as one.
+async fn url_under(
+    roots: &[Folder],
+    metastore: &dyn Metastore,
+    table: &Listed,
+) -> Result<Option<String>> {
+    let place = match &table.folder {
+        Some(known) => Ok(Some(known.clone())),
+        None => metastore.locate(&table.name).await,
+    };
+    let (store, prefix) = match place {
+        Ok(Some(place)) => place,
+        Ok(None) => return Ok(None),
+        // One table that may not be read must not hide the others.
+        Err(error) if error.is_permanent() => {
+            tracing::warn!(table = %table.name, %error, "passed over");
+            return Ok(None);
+        }
+        Err(error) => return Err(error),
+    };
+    let Some(root) = roots
+        .iter()
+        .find(|root| *root.store.id() == store && prefix.starts_with(&root.prefix))
+    else {
+        return Ok(None);
+    };
+    let folder = root.at(prefix);
+    let is_a_mirror = folder
+        .store
+        .has_objects_under(&folder.key(LOG_FOLDER))
+        .await?;
+    Ok((!is_a_mirror).then(|| folder.url()))
+}
+
+/// The prefix of the table that may be about to commit to a catalog, if a new object at `key` says so.
+pub fn table_announced_by(key: &str) -> Option<&str> {
+    table_of_metadata(key)
+}
+
+struct BothFormats {
+    folders: FolderCatalog,
+    directory: Arc<Directory>,
+}
+
+impl Catalog for BothFormats {
+    fn search<'a>(&'a self, search: Search<'a>) -> BoxStream<'a, Visit> {
+        let root = &self.folders.root;
+        let store_url = root.store.url("");
+        let known = self.directory.known();
+        let keys = known.keys().filter_map(|url| url.strip_prefix(&store_url));
+        let prefixes: BTreeSet<String> = keys
+            .map(|key| Folder::new(root.store.clone(), key).prefix)
+            .collect();
+        search_folders(root, LOG_FOLDER, prefixes, search)
+    }
+
+    fn open(&self, prefix: &str) -> Table {
+        let table = self.folders.open(prefix);
+        let registry = match (
+            self.directory.known().get(&table.url()),
+            &self.directory.catalog,
+        ) {
+            (Some(Some(name)), TableCatalog::Named(metastore)) => {
+                metastore.clone().registry(name.clone())
+            }
+            (Some(None), TableCatalog::Hadoop) => Arc::new(Hadoop),
+            _ => return table,
+        };
+        Table {
+            format: iceberg_format(registry),
+            ..table
+        }
+    }
+
+    fn table_changed_by<'a>(&self, key: &'a str) -> Option<&'a str> {
+        self.folders
+            .table_changed_by(key)
+            .or_else(|| table_announced_by(key))
+    }
+}

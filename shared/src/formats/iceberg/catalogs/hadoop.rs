@@ -1,0 +1,119 @@
+//! A table without a catalog. Its current metadata is the `vN.metadata.json` with the highest N, and a commit creates
+//! the next. In a bucket that is safe only if every other writer creates it exclusively too.
+
+use async_trait::async_trait;
+
+use super::metadata_file::{encode, read_metadata_file};
+use super::{Pointer, Registry, Update};
+use crate::error::{Error, Result};
+use crate::formats::iceberg::format::{METADATA_FOLDER, is_metadata_file};
+use crate::formats::iceberg::metadata::Metadata;
+use crate::formats::iceberg::paths::file_name;
+use crate::formats::iceberg::version::{Version, file_number};
+use crate::storage::{Listing, Put, PutMode};
+use crate::table::{PROBE_SUFFIX, Table};
+
+const HINT: &str = "metadata/version-hint.text";
+/// Hadoop's local filesystem would fail on a checksum that is out of date.
+const HINT_CHECKSUM: &str = "metadata/.version-hint.text.crc";
+
+/// The layout of Iceberg's Hadoop catalog.
+pub struct Hadoop;
+
+async fn latest_key(table: &Table) -> Result<String> {
+    let folder = table.root.key(METADATA_FOLDER);
+    // The names of manifests sort before `v`.
+    let listing = Listing::children(&folder).after(Some(format!("{folder}v")));
+    let keys = table
+        .store()
+        .list_all(listing)
+        .await?
+        .objects
+        .into_iter()
+        .map(|file| file.key);
+    let versions = keys.filter(|key| file_name(key).starts_with('v') && is_metadata_file(key));
+    let latest = versions
+        .filter_map(|key| Some((file_number(&key)?, key)))
+        .max();
+    latest.map(|(_, key)| key).ok_or_else(|| {
+        Error::not_a_table(
+            "it is not an Iceberg table of Hadoop's layout: it has no metadata/vN.metadata.json",
+        )
+        .with_remedy(
+            "check the path; if a catalog has the table, give its name there and that --catalog",
+        )
+    })
+}
+
+#[async_trait]
+impl Registry for Hadoop {
+    async fn load(&self, table: &Table) -> Result<(Metadata, Pointer)> {
+        let key = latest_key(table).await?;
+        let found = read_metadata_file(table, &key).await?;
+        let (metadata, encryption) =
+            found.ok_or_else(|| Error::transient(format!("{key} has just been deleted")))?;
+        let metadata_path = format!(
+            "{}/{}",
+            metadata.location.trim_end_matches('/'),
+            table.relative(&key)
+        );
+        Ok((
+            metadata,
+            Pointer {
+                metadata_path,
+                encryption,
+                ..Pointer::default()
+            },
+        ))
+    }
+
+    async fn commit(&self, base: &Version, update: &Update) -> Result<Put> {
+        let table = &base.table;
+        let current = file_number(&base.pointer.metadata_path);
+        let number = current.unwrap_or(0).saturating_add(1);
+        let next = update.apply_to(base)?;
+        let (bytes, ending) = encode(&next.json, &base.metadata)?;
+        // The exclusive create would miss a next version under the other ending, or one that has been deleted since.
+        if file_number(&latest_key(table).await?) != current {
+            return Ok(Put::Lost);
+        }
+        let key = table
+            .root
+            .key(&format!("{METADATA_FOLDER}v{number}{ending}"));
+        let encryption = &base.pointer.encryption;
+        let store = table.store();
+        if store
+            .write(&key, bytes, PutMode::Create, encryption)
+            .await?
+            == Put::Lost
+        {
+            return Ok(Put::Lost);
+        }
+        store.discard(&[table.root.key(HINT_CHECKSUM)]).await;
+        let hint = store
+            .write(
+                &table.root.key(HINT),
+                number.to_string().into(),
+                PutMode::Overwrite,
+                encryption,
+            )
+            .await;
+        if let Err(error) = hint {
+            tracing::warn!(%error, "the commit stands, but version-hint.text is behind");
+        }
+        base.discard(&next.outdated).await;
+        Ok(Put::Written)
+    }
+
+    async fn check_store(&self, base: &Version) -> Result<()> {
+        let table = &base.table;
+        let scratch_key = table.root.key(&format!(
+            "data/dredger-{}{PROBE_SUFFIX}",
+            table.host.new_id()
+        ));
+        table
+            .store()
+            .prove_exclusive_create(&scratch_key, &base.pointer.encryption)
+            .await
+    }
+}

@@ -1,0 +1,66 @@
+//! Reads and encodes metadata files, which may be compressed.
+
+use std::io::{Read, Write};
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::formats::iceberg::metadata::Metadata;
+use crate::host::blocking;
+use crate::limits;
+use crate::storage::Encryption;
+use crate::table::Table;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// `None` if there is no such file.
+pub async fn read_metadata_file(
+    table: &Table,
+    key: &str,
+) -> Result<Option<(Metadata, Encryption)>> {
+    let Some(object) = table.store().get(key, limits::METADATA_BYTES).await? else {
+        return Ok(None);
+    };
+    let bytes = object.bytes;
+    let metadata = blocking(move || decode(&bytes))
+        .await?
+        .map_err(|error| error.about(table.relative(key)))?;
+    Ok(Some((metadata, object.encryption)))
+}
+
+/// Writers name compressed files in different ways, so the contents decide.
+fn decode(bytes: &[u8]) -> Result<Metadata> {
+    if !bytes.starts_with(&GZIP_MAGIC) {
+        return parse(bytes);
+    }
+    let mut text = Vec::new();
+    let mut limited = MultiGzDecoder::new(bytes).take(limits::METADATA_BYTES + 1);
+    limited.read_to_end(&mut text).map_err(Error::damaged)?;
+    limits::check("its text", text.len() as u64, limits::METADATA_BYTES)?;
+    parse(&text)
+}
+
+fn parse(text: &[u8]) -> Result<Metadata> {
+    let json = serde_json::from_slice(text)
+        .map_err(|error| Error::from(error).with_remedy("restore it"))?;
+    Metadata::parse(json)
+}
+
+/// The file for the metadata that follows `base`, and how its name must end.
+pub fn encode(json: &Value, base: &Metadata) -> Result<(Bytes, &'static str)> {
+    let text = serde_json::to_vec(json)?;
+    let codec = base.properties.get("write.metadata.compression-codec");
+    if !codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) {
+        return Ok((text.into(), ".metadata.json"));
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(&text).map_err(Error::transient)?;
+    Ok((
+        encoder.finish().map_err(Error::transient)?.into(),
+        ".gz.metadata.json",
+    ))
+}

@@ -1,0 +1,183 @@
+//! From the manifests that a commit replaces to a new snapshot.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::formats::iceberg::manifests::{Content, FileRecord, Manifest, encode_list};
+use crate::formats::iceberg::metadata::SnapshotRecord;
+use crate::formats::iceberg::version::Version;
+
+const ENGINE_NAME: &str = "dredger";
+
+/// Each total of a snapshot's summary, with the counts that raise and lower it.
+const TOTALS: [(&str, &str, &str); 6] = [
+    ("total-data-files", "added-data-files", "deleted-data-files"),
+    ("total-records", "added-records", "deleted-records"),
+    ("total-files-size", "added-files-size", "removed-files-size"),
+    (
+        "total-delete-files",
+        "added-delete-files",
+        "removed-delete-files",
+    ),
+    (
+        "total-position-deletes",
+        "added-position-deletes",
+        "removed-position-deletes",
+    ),
+    (
+        "total-equality-deletes",
+        "added-equality-deletes",
+        "removed-equality-deletes",
+    ),
+];
+
+pub fn is_ours(snapshot: &SnapshotRecord) -> bool {
+    snapshot.summary.get("engine-name") == Some(ENGINE_NAME)
+}
+
+/// What a snapshot changes, under the names that its summary uses.
+#[derive(Clone, Default)]
+pub struct Totals(BTreeMap<&'static str, u64>);
+
+impl Totals {
+    pub fn count(&mut self, name: &'static str, amount: u64) {
+        let total = self.0.entry(name).or_default();
+        *total = total.saturating_add(amount);
+    }
+
+    pub fn get(&self, name: &str) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
+
+    pub fn add(&mut self, file: &FileRecord) {
+        self.count("added-data-files", 1);
+        self.count("added-records", file.rows);
+        self.count("added-files-size", file.size);
+    }
+
+    pub fn remove(&mut self, file: &FileRecord) {
+        let (files, rows) = match file.content {
+            Content::Data => ("deleted-data-files", "deleted-records"),
+            Content::PositionDeletes if file.is_deletion_vector() => {
+                ("removed-dvs", "removed-position-deletes")
+            }
+            Content::PositionDeletes => {
+                ("removed-position-delete-files", "removed-position-deletes")
+            }
+            Content::EqualityDeletes => {
+                ("removed-equality-delete-files", "removed-equality-deletes")
+            }
+        };
+        self.count(files, 1);
+        self.count(rows, file.rows);
+        if file.content != Content::Data {
+            self.count("removed-delete-files", 1);
+        }
+        // A vector counts only its own part of a file.
+        self.count(
+            "removed-files-size",
+            file.content_size
+                .map_or(file.size, |size| size.max(0) as u64),
+        );
+    }
+
+    fn summary(&self, parent: Option<&SnapshotRecord>) -> BTreeMap<&'static str, String> {
+        let mut summary: BTreeMap<_, _> = self
+            .0
+            .iter()
+            .map(|(name, count)| (*name, count.to_string()))
+            .collect();
+        for (total, added, removed) in TOTALS {
+            let before = parent.and_then(|parent| parent.summary.get(total)?.parse::<u64>().ok());
+            let after = before.and_then(|it| {
+                it.checked_add(self.get(added))?
+                    .checked_sub(self.get(removed))
+            });
+            summary.extend(after.map(|count| (total, count.to_string())));
+        }
+        summary.insert("operation", "replace".into());
+        summary.insert("engine-name", ENGINE_NAME.into());
+        summary.insert("engine-version", env!("CARGO_PKG_VERSION").into());
+        summary
+    }
+}
+
+/// New manifests, and those that they replace. It fits any version that still lists the replaced ones.
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub written: Vec<Manifest>,
+    /// By path.
+    pub replaced: HashSet<String>,
+    pub totals: Totals,
+}
+
+impl Draft {
+    /// Writes the manifest list of the snapshot that follows `base`. Returns its path, and the snapshot's record.
+    pub async fn follow(&self, base: &Version, snapshot_id: i64) -> Result<(String, Value)> {
+        let metadata = &base.metadata;
+        let id = base.table.host.new_id();
+        let path = format!(
+            "{}dredger-snap-{snapshot_id}-{id}.avro",
+            metadata.metadata_folder()
+        );
+        let mut snapshot = json!({
+            "snapshot-id": snapshot_id,
+            // Readers refuse a history that runs backwards.
+            "timestamp-ms": base.table.host.now().timestamp_millis().max(metadata.last_updated_ms),
+            "summary": self.totals.summary(metadata.head()),
+            "manifest-list": path,
+            "schema-id": metadata.current_schema_id,
+        });
+        if let Some(parent) = metadata.head() {
+            snapshot["parent-snapshot-id"] = parent.id.into();
+        }
+        let mut sequence = 0;
+        if metadata.format_version >= 2 {
+            sequence = metadata.last_sequence_number.saturating_add(1);
+            snapshot["sequence-number"] = sequence.into();
+        }
+        let number = |it: &Manifest| Manifest {
+            sequence,
+            min_sequence: it.min_sequence.min(sequence),
+            ..it.clone()
+        };
+        let mut manifests: Vec<Manifest> = self.written.iter().map(number).collect();
+        let kept = base
+            .head_manifests()
+            .await?
+            .iter()
+            .filter(|it| !self.replaced.contains(&it.path));
+        manifests.extend(kept.cloned());
+        if metadata.format_version >= 3 {
+            let first = metadata
+                .next_row_id
+                .ok_or_else(|| Error::damaged("its metadata has no next-row-id"))?;
+            snapshot["first-row-id"] = first.into();
+            snapshot["added-rows"] = assign_row_ids(&mut manifests, first).into();
+        }
+        let list = encode_list(
+            &manifests,
+            metadata.format_version,
+            &snapshot,
+            id.into_bytes(),
+        )?;
+        base.write(&path, list).await?;
+        Ok((path, snapshot))
+    }
+}
+
+/// Gives a range of row ids to each data manifest that has none, and returns how many that took.
+fn assign_row_ids(manifests: &mut [Manifest], first: i64) -> i64 {
+    let mut next = first;
+    for manifest in manifests
+        .iter_mut()
+        .filter(|it| !it.holds_deletes && it.first_row_id.is_none())
+    {
+        manifest.first_row_id = Some(next);
+        next = next
+            .saturating_add_unsigned(manifest.added.rows.saturating_add(manifest.existing.rows));
+    }
+    next - first
+}

@@ -1,0 +1,13 @@
+//! Which rows of a data file the table has deleted.
+//!
+//! A *position delete file* lists paths and row numbers. A *deletion vector* is a bitmap for one data file, and
+//! supersedes those lists. An *equality delete file* lists the values of some columns in the deleted rows.
+
+mod equality;
+mod index;
+mod positions;
+mod rows;
+mod vector;
+
+pub use self::index::{DeleteFile, DeleteId, DeleteIndex, Target};
+pub use self::rows::FileDeletes;

@@ -1,0 +1,91 @@
+//! Reads position delete files.
+
+use std::collections::HashMap;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_schema::{DataType, Field};
+use roaring::RoaringTreemap;
+
+use super::index::{DeleteFile, PATH_FIELD_ID};
+use super::rows::FileDeletes;
+use crate::columnar::Matching;
+use crate::error::{Error, Result};
+use crate::formats::iceberg::paths::bare;
+use crate::rewrite::{FileRows, OutputSchema, Role};
+use crate::schema::{as_needed, with_id};
+
+const POSITION_FIELD_ID: i32 = 2_147_483_545;
+
+/// By the path of the data file.
+type Positions = HashMap<String, RoaringTreemap>;
+
+pub fn ambiguous_path(delete: &DeleteFile) -> Error {
+    let path = &delete.record.path;
+    let cause = format!(
+        "{path} names it under another scheme, host or partition, so readers disagree on its rows"
+    );
+    Error::refused(cause).with_remedy("rewrite it with the engine that wrote it")
+}
+
+/// The rows of `data` that `delete` lists.
+pub async fn listed_positions(data: &FileDeletes, delete: &DeleteFile) -> Result<RoaringTreemap> {
+    let mut contents = delete.contents.lock().await;
+    if let Some(all) = &contents.positions {
+        return positions_in(all, data, delete);
+    }
+    let all = read(data, delete).await?;
+    let own = positions_in(&all, data, delete);
+    let bytes = all
+        .iter()
+        .map(|(path, rows)| (path.len() + rows.serialized_size()) as u64)
+        .sum();
+    if all.len() > 1 && data.index.may_keep(bytes) {
+        contents.positions = Some(all);
+    }
+    own
+}
+
+fn positions_in(
+    all: &Positions,
+    data: &FileDeletes,
+    delete: &DeleteFile,
+) -> Result<RoaringTreemap> {
+    let own = &data.target.path;
+    if all
+        .keys()
+        .any(|path| path != own && bare(path) == bare(own))
+    {
+        return Err(ambiguous_path(delete));
+    }
+    Ok(all.get(own).cloned().unwrap_or_default())
+}
+
+async fn read(data: &FileDeletes, delete: &DeleteFile) -> Result<Positions> {
+    let column = |name, data_type, id: i32| {
+        (
+            as_needed(with_id(Field::new(name, data_type, false), Some(id.into()))),
+            Role::Data,
+        )
+    };
+    let columns = vec![
+        column("file_path", DataType::Utf8, PATH_FIELD_ID),
+        column("pos", DataType::Int64, POSITION_FIELD_ID),
+    ];
+    let schema = OutputSchema::new(columns, Matching::ById)?;
+    let mut rows = FileRows::open(data.input_of(delete)?, &schema).await?;
+    let mut all = Positions::new();
+    while let Some(batch) = rows.next().await? {
+        let paths = batch.column(0).as_string::<i32>();
+        let positions = batch.column(1).as_primitive::<Int64Type>().values();
+        for (path, position) in paths.iter().flatten().zip(positions) {
+            let position = u64::try_from(*position)
+                .map_err(|_| Error::damaged("it lists a negative position"))?;
+            match all.get_mut(path) {
+                Some(rows) => rows.insert(position),
+                None => all.entry(path.into()).or_default().insert(position),
+            };
+        }
+    }
+    Ok(all)
+}

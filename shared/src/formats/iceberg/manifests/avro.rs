@@ -1,0 +1,320 @@
+//! Avro files as Iceberg uses them: fields are found by their ids, because writers name them differently.
+
+use std::collections::HashMap;
+use std::io::Cursor;
+use std::sync::Once;
+
+use apache_avro::types::Value;
+use apache_avro::validator::{RecordFieldNameValidator, set_record_field_name_validator};
+use apache_avro::writer::datum::GenericDatumWriter;
+use apache_avro::{AvroResult, Codec, DeflateSettings, Reader, Schema, Writer};
+use bytes::Bytes;
+use serde_json::{Value as Json, json};
+
+use crate::error::{Error, Result};
+use crate::limits;
+
+const MAGIC: &[u8] = b"Obj\x01";
+const BLOCK_BYTES: usize = 256 * 1_024;
+
+fn unreadable(error: apache_avro::Error) -> Error {
+    Error::damaged(format!("it is not valid Avro: {error}"))
+}
+
+/// Some writers name a partition field as its column is named, which Avro's own rules may forbid.
+struct AnyName;
+
+impl RecordFieldNameValidator for AnyName {
+    fn validate(&self, _: &str) -> AvroResult<()> {
+        Ok(())
+    }
+}
+
+/// The library takes these once for the process.
+fn configure() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        apache_avro::util::max_allocation_bytes(limits::AVRO_BLOCK_BYTES as usize);
+        let _ = set_record_field_name_validator(Box::new(AnyName));
+    });
+}
+
+/// The ids of a record's fields, each with those of the record that it holds, if any.
+#[derive(Default)]
+struct Ids(Vec<(Option<i64>, Ids)>);
+
+impl Ids {
+    fn of(schema: &Schema) -> Self {
+        match schema {
+            Schema::Record(record) => {
+                let field = |field: &apache_avro::schema::RecordField| {
+                    let id = field
+                        .custom_attributes
+                        .get("field-id")
+                        .and_then(Json::as_i64);
+                    (id, Self::of(&field.schema))
+                };
+                Self(record.fields.iter().map(field).collect())
+            }
+            Schema::Array(array) => Self::of(&array.items),
+            Schema::Union(union) => {
+                let mut variants = union.variants().iter();
+                variants
+                    .find(|it| !matches!(it, Schema::Null))
+                    .map(Self::of)
+                    .unwrap_or_default()
+            }
+            _ => Self::default(),
+        }
+    }
+}
+
+/// A value that is not null.
+#[derive(Clone, Copy)]
+pub struct Datum<'a> {
+    pub value: &'a Value,
+    ids: &'a Ids,
+}
+
+impl<'a> Datum<'a> {
+    fn new(value: &'a Value, ids: &'a Ids) -> Option<Self> {
+        match value {
+            Value::Null => None,
+            Value::Union(_, inner) => Self::new(inner, ids),
+            _ => Some(Self { value, ids }),
+        }
+    }
+
+    pub fn has_field(self, id: i32) -> bool {
+        self.ids.0.iter().any(|(it, _)| *it == Some(id.into()))
+    }
+
+    /// `None` if the field is absent or null.
+    pub fn field(self, id: i32) -> Option<Self> {
+        self.nth(
+            self.ids
+                .0
+                .iter()
+                .position(|(it, _)| *it == Some(id.into()))?,
+        )
+    }
+
+    pub fn nth(self, position: usize) -> Option<Self> {
+        let Value::Record(fields) = self.value else {
+            return None;
+        };
+        Self::new(&fields.get(position)?.1, &self.ids.0.get(position)?.1)
+    }
+
+    /// A field that may be absent, but not of another type.
+    pub fn optional<T>(self, id: i32, read: impl FnOnce(Self) -> Option<T>) -> Result<Option<T>> {
+        let wrong = || Error::damaged(format!("its field {id} is not valid"));
+        self.field(id)
+            .map(|field| read(field).ok_or_else(wrong))
+            .transpose()
+    }
+
+    pub fn required<T>(self, id: i32, read: impl FnOnce(Self) -> Option<T>) -> Result<T> {
+        self.optional(id, read)?
+            .ok_or_else(|| Error::damaged(format!("it lacks the field {id}")))
+    }
+
+    pub fn long(self) -> Option<i64> {
+        match self.value {
+            Value::Int(number) => Some((*number).into()),
+            Value::Long(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    pub fn int(self) -> Option<i32> {
+        self.long()?.try_into().ok()
+    }
+
+    pub fn count(self) -> Option<u64> {
+        self.long()?.try_into().ok()
+    }
+
+    pub fn boolean(self) -> Option<bool> {
+        match self.value {
+            Value::Boolean(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn text(self) -> Option<String> {
+        match self.value {
+            Value::String(text) => Some(text.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn bytes(self) -> Option<Vec<u8>> {
+        match self.value {
+            Value::Bytes(bytes) | Value::Fixed(_, bytes) => Some(bytes.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn list<T>(self, read: impl Fn(Self) -> Option<T>) -> Option<Vec<T>> {
+        let Value::Array(items) = self.value else {
+            return None;
+        };
+        items
+            .iter()
+            .map(|item| read(Self::new(item, self.ids)?))
+            .collect()
+    }
+
+    /// A map from field ids, which is stored as a list of pairs.
+    pub fn by_id<T>(self, read: impl Fn(Self) -> Option<T>) -> Option<Vec<(i32, T)>> {
+        self.list(|pair| Some((pair.nth(0)?.int()?, read(pair.nth(1)?)?)))
+    }
+}
+
+/// A file that is being read.
+pub struct AvroFile {
+    reader: Reader<'static, Cursor<Bytes>>,
+    ids: Ids,
+}
+
+impl AvroFile {
+    pub fn open(bytes: Bytes) -> Result<Self> {
+        configure();
+        let reader = Reader::new(Cursor::new(bytes)).map_err(unreadable)?;
+        let ids = Ids::of(reader.writer_schema());
+        Ok(Self { reader, ids })
+    }
+
+    pub fn header(&self, key: &str) -> Option<&[u8]> {
+        self.reader.user_metadata().get(key).map(Vec::as_slice)
+    }
+
+    /// `None` after the last record.
+    pub fn next<T>(&mut self, read: impl FnOnce(Datum) -> Result<T>) -> Result<Option<T>> {
+        let Some(value) = self.reader.next().transpose().map_err(unreadable)? else {
+            return Ok(None);
+        };
+        let record = Datum::new(&value, &self.ids)
+            .ok_or_else(|| Error::damaged("it holds a null record"))?;
+        read(record).map(Some)
+    }
+}
+
+pub fn required(id: i32, name: &str, kind: impl Into<Json>) -> Json {
+    json!({"field-id": id, "name": name, "type": kind.into()})
+}
+
+pub fn optional(id: i32, name: &str, kind: impl Into<Json>) -> Json {
+    json!({"field-id": id, "name": name, "type": ["null", kind.into()], "default": null})
+}
+
+pub fn record_type(name: &str, fields: Vec<Json>) -> Json {
+    json!({"type": "record", "name": name, "fields": fields})
+}
+
+pub fn list_type(element_id: i32, element: impl Into<Json>) -> Json {
+    json!({"type": "array", "element-id": element_id, "items": element.into()})
+}
+
+/// The value of an optional field.
+pub fn maybe(value: Option<impl Into<Value>>) -> Value {
+    match value {
+        Some(value) => Value::Union(1, Box::new(value.into())),
+        None => Value::Union(0, Box::new(Value::Null)),
+    }
+}
+
+/// A field that the schema does not have is left out when the record is written.
+pub fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    Value::Record(
+        fields
+            .into_iter()
+            .map(|(name, value)| (name.into(), value))
+            .collect(),
+    )
+}
+
+fn without_logical_types(schema: &mut Json) {
+    match schema {
+        Json::Object(fields) => {
+            fields.remove("logicalType");
+            fields.values_mut().for_each(without_logical_types);
+        }
+        Json::Array(items) => items.iter_mut().for_each(without_logical_types),
+        _ => {}
+    }
+}
+
+/// A file that is being written. Its header comes last, and is our own, because the library's would drop attributes of
+/// the schema that Iceberg needs.
+pub struct AvroWriter {
+    schema_text: String,
+    /// For values as they are stored, such as a date as a number.
+    plain_schema: Schema,
+    marker: [u8; 16],
+    waiting: Vec<Value>,
+    blocks: Vec<u8>,
+}
+
+impl AvroWriter {
+    pub fn new(mut schema: Json, marker: [u8; 16]) -> Result<Self> {
+        configure();
+        let schema_text = schema.to_string();
+        without_logical_types(&mut schema);
+        Ok(Self {
+            schema_text,
+            plain_schema: Schema::parse_str(&schema.to_string()).map_err(unreadable)?,
+            marker,
+            waiting: Vec::new(),
+            blocks: Vec::new(),
+        })
+    }
+
+    pub fn append(&mut self, record: Value) -> Result<()> {
+        const RECORDS_PER_BLOCK: usize = 200;
+        self.waiting.push(record);
+        if self.waiting.len() == RECORDS_PER_BLOCK {
+            self.flush().map_err(unreadable)?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> AvroResult<()> {
+        let mut writer = Writer::builder()
+            .schema(&self.plain_schema)
+            .writer(&mut self.blocks)
+            .codec(Codec::Deflate(DeflateSettings::default()))
+            .block_size(BLOCK_BYTES)
+            .marker(self.marker)
+            .has_header(true)
+            .build()?;
+        for record in self.waiting.drain(..) {
+            writer.unvalidated_append_value_ref(&record)?;
+        }
+        writer.flush().map(drop)
+    }
+
+    /// Of the records that have been compressed so far.
+    pub fn bytes(&self) -> u64 {
+        self.blocks.len() as u64
+    }
+
+    pub fn finish(mut self, header: Vec<(&str, String)>) -> Result<Vec<u8>> {
+        self.flush().map_err(unreadable)?;
+        let own = [
+            ("avro.schema", self.schema_text),
+            ("avro.codec", "deflate".into()),
+        ];
+        let entry = |(key, text): (&str, String)| (key.to_owned(), Value::Bytes(text.into()));
+        let header: HashMap<String, Value> = header.into_iter().chain(own).map(entry).collect();
+        let header = encode_header(header).map_err(unreadable)?;
+        Ok([MAGIC, &header, &self.marker, &self.blocks].concat())
+    }
+}
+
+fn encode_header(header: HashMap<String, Value>) -> AvroResult<Vec<u8>> {
+    let schema = Schema::parse_str(r#"{"type": "map", "values": "bytes"}"#)?;
+    let writer = GenericDatumWriter::builder(&schema).build()?;
+    writer.write_value_to_vec(Value::Map(header))
+}

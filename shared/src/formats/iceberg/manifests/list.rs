@@ -1,0 +1,202 @@
+//! A snapshot's list of manifests.
+
+use apache_avro::types::Value;
+use bytes::Bytes;
+use serde_json::Value as Json;
+
+use super::avro::{
+    AvroFile, AvroWriter, Datum, list_type, maybe, optional, record, record_type, required,
+};
+use crate::error::Result;
+use crate::formats::iceberg::refusals::encrypted;
+
+/// What tells a manifest's entries from any others. The same file gives other row ids once it has a first one.
+pub type ManifestId = (String, Option<i64>);
+
+/// A manifest, as a list describes it.
+#[derive(Clone, Debug, Default)]
+pub struct Manifest {
+    pub path: String,
+    pub length: u64,
+    pub spec_id: i32,
+    pub holds_deletes: bool,
+    pub sequence: i64,
+    /// The least data sequence number of its live files.
+    pub min_sequence: i64,
+    pub added_by: i64,
+    pub added: Count,
+    pub existing: Count,
+    pub deleted: Count,
+    /// One for each partition field.
+    pub summaries: Option<Vec<Summary>>,
+    pub first_row_id: Option<i64>,
+}
+
+/// Some entries of a manifest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Count {
+    pub files: u64,
+    pub rows: u64,
+}
+
+/// The values that one partition field has in a manifest.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub has_null: bool,
+    pub has_nan: Option<bool>,
+    pub lower: Option<Vec<u8>>,
+    pub upper: Option<Vec<u8>>,
+}
+
+impl Manifest {
+    pub fn id(&self) -> ManifestId {
+        (self.path.clone(), self.first_row_id)
+    }
+
+    pub fn live_files(&self) -> u64 {
+        self.added.files.saturating_add(self.existing.files)
+    }
+
+    fn read(item: Datum) -> Result<Self> {
+        if item
+            .optional(519, Datum::bytes)?
+            .is_some_and(|key| !key.is_empty())
+        {
+            return Err(encrypted());
+        }
+        let count = |files, rows| -> Result<Count> {
+            Ok(Count {
+                files: item.required(files, Datum::count)?,
+                rows: item.required(rows, Datum::count)?,
+            })
+        };
+        Ok(Self {
+            path: item.required(500, Datum::text)?,
+            length: item.required(501, Datum::count)?,
+            spec_id: item.required(502, Datum::int)?,
+            holds_deletes: item.optional(517, Datum::int)?.unwrap_or(0) != 0,
+            sequence: item.optional(515, Datum::long)?.unwrap_or(0),
+            min_sequence: item.optional(516, Datum::long)?.unwrap_or(0),
+            added_by: item.required(503, Datum::long)?,
+            added: count(504, 512)?,
+            existing: count(505, 513)?,
+            deleted: count(506, 514)?,
+            summaries: item.optional(507, |list| list.list(Summary::read))?,
+            first_row_id: item.optional(520, Datum::long)?,
+        })
+    }
+
+    fn to_avro(&self) -> Value {
+        let summaries = self
+            .summaries
+            .as_ref()
+            .map(|all| Value::Array(all.iter().map(Summary::to_avro).collect()));
+        record([
+            ("manifest_path", self.path.as_str().into()),
+            ("manifest_length", Value::Long(self.length as i64)),
+            ("partition_spec_id", self.spec_id.into()),
+            ("content", i32::from(self.holds_deletes).into()),
+            ("sequence_number", self.sequence.into()),
+            ("min_sequence_number", self.min_sequence.into()),
+            ("added_snapshot_id", self.added_by.into()),
+            ("added_files_count", Value::Int(self.added.files as i32)),
+            (
+                "existing_files_count",
+                Value::Int(self.existing.files as i32),
+            ),
+            ("deleted_files_count", Value::Int(self.deleted.files as i32)),
+            ("added_rows_count", Value::Long(self.added.rows as i64)),
+            (
+                "existing_rows_count",
+                Value::Long(self.existing.rows as i64),
+            ),
+            ("deleted_rows_count", Value::Long(self.deleted.rows as i64)),
+            ("partitions", maybe(summaries)),
+            ("key_metadata", maybe(None::<Value>)),
+            ("first_row_id", maybe(self.first_row_id)),
+        ])
+    }
+}
+
+impl Summary {
+    fn read(item: Datum) -> Option<Self> {
+        Some(Self {
+            has_null: item.field(509)?.boolean()?,
+            has_nan: item.field(518).and_then(Datum::boolean),
+            lower: item.field(510).and_then(Datum::bytes),
+            upper: item.field(511).and_then(Datum::bytes),
+        })
+    }
+
+    fn to_avro(&self) -> Value {
+        record([
+            ("contains_null", self.has_null.into()),
+            ("contains_nan", maybe(self.has_nan)),
+            ("lower_bound", maybe(self.lower.clone().map(Value::Bytes))),
+            ("upper_bound", maybe(self.upper.clone().map(Value::Bytes))),
+        ])
+    }
+}
+
+pub fn decode_list(bytes: Bytes) -> Result<Vec<Manifest>> {
+    let mut file = AvroFile::open(bytes)?;
+    std::iter::from_fn(|| file.next(Manifest::read).transpose()).collect()
+}
+
+fn list_schema(format_version: u8) -> Json {
+    let summary = record_type(
+        "r508",
+        vec![
+            required(509, "contains_null", "boolean"),
+            optional(518, "contains_nan", "boolean"),
+            optional(510, "lower_bound", "bytes"),
+            optional(511, "upper_bound", "bytes"),
+        ],
+    );
+    // Each with the first format version that has it.
+    let fields = [
+        (1, required(500, "manifest_path", "string")),
+        (1, required(501, "manifest_length", "long")),
+        (1, required(502, "partition_spec_id", "int")),
+        (2, required(517, "content", "int")),
+        (2, required(515, "sequence_number", "long")),
+        (2, required(516, "min_sequence_number", "long")),
+        (1, required(503, "added_snapshot_id", "long")),
+        (1, required(504, "added_files_count", "int")),
+        (1, required(505, "existing_files_count", "int")),
+        (1, required(506, "deleted_files_count", "int")),
+        (1, required(512, "added_rows_count", "long")),
+        (1, required(513, "existing_rows_count", "long")),
+        (1, required(514, "deleted_rows_count", "long")),
+        (1, optional(507, "partitions", list_type(508, summary))),
+        (1, optional(519, "key_metadata", "bytes")),
+        (3, optional(520, "first_row_id", "long")),
+    ];
+    let known = fields
+        .into_iter()
+        .filter(|(since, _)| *since <= format_version);
+    record_type("manifest_file", known.map(|(_, field)| field).collect())
+}
+
+/// `snapshot` is its record in the metadata, some of which the header repeats.
+pub fn encode_list(
+    manifests: &[Manifest],
+    format_version: u8,
+    snapshot: &Json,
+    marker: [u8; 16],
+) -> Result<Vec<u8>> {
+    let mut writer = AvroWriter::new(list_schema(format_version), marker)?;
+    for manifest in manifests {
+        writer.append(manifest.to_avro())?;
+    }
+    let mut header = vec![("format-version", format_version.to_string())];
+    for key in [
+        "snapshot-id",
+        "parent-snapshot-id",
+        "sequence-number",
+        "first-row-id",
+    ] {
+        header.extend(snapshot.get(key).map(|value| (key, value.to_string())));
+    }
+    writer.finish(header)
+}

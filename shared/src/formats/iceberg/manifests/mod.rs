@@ -1,0 +1,15 @@
+//! Manifest lists and manifests, which are Avro files.
+
+mod avro;
+mod entry;
+mod layout;
+mod list;
+mod read;
+mod tags;
+mod write;
+
+pub use self::entry::{Content, Entry, FileRecord, Metrics, Status};
+pub use self::list::{Manifest, ManifestId, encode_list};
+pub use self::read::ManifestReader;
+pub use self::tags::Tags;
+pub use self::write::ManifestWriter;

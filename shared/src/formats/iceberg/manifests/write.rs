@@ -1,0 +1,218 @@
+//! Writes entries into new manifests: one kind of file and one spec in each, and none much over the table's target.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Slot;
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::avro::AvroWriter;
+use super::entry::{Content, Entry, Status, entry_schema};
+use super::layout::Partitioning;
+use super::list::{Manifest, Summary};
+use super::tags::{ManifestTags, TAGS_KEY};
+use crate::error::Result;
+use crate::formats::iceberg::metadata::{Metadata, Spec};
+use crate::formats::iceberg::paths::file_name;
+use crate::formats::iceberg::types::{Primitive, leaves};
+use crate::formats::iceberg::values::{Literal, to_bytes};
+use crate::formats::iceberg::version::Version;
+
+/// Writes the manifests of one new snapshot.
+pub struct ManifestWriter<'a> {
+    version: &'a Version,
+    snapshot_id: i64,
+    /// By spec, and by whether they hold deletes.
+    open: BTreeMap<(i32, bool), OpenManifest>,
+    finished: Vec<Manifest>,
+}
+
+struct OpenManifest {
+    partitioning: Arc<Partitioning>,
+    avro: AvroWriter,
+    manifest: Manifest,
+    ranges: Vec<Range>,
+    tags: ManifestTags,
+}
+
+/// The values of one partition field so far.
+#[derive(Clone, Default)]
+struct Range {
+    has_null: bool,
+    has_nan: bool,
+    bounds: Option<(Literal, Literal)>,
+}
+
+impl<'a> ManifestWriter<'a> {
+    pub fn new(version: &'a Version, snapshot_id: i64) -> Self {
+        Self {
+            version,
+            snapshot_id,
+            open: BTreeMap::new(),
+            finished: Vec::new(),
+        }
+    }
+
+    pub async fn append(&mut self, spec_id: i32, entry: Entry) -> Result<()> {
+        let version = self.version;
+        let format_version = version.metadata.format_version;
+        let holds_deletes = entry.file.content != Content::Data;
+        let open = match self.open.entry((spec_id, holds_deletes)) {
+            Slot::Occupied(slot) => slot.into_mut(),
+            Slot::Vacant(slot) => {
+                let partitioning = version.manifests.partitioning(spec_id)?;
+                let id = version.table.host.new_id();
+                let manifest = Manifest {
+                    path: format!("{}dredger-{id}-m0.avro", version.metadata.metadata_folder()),
+                    spec_id,
+                    holds_deletes,
+                    added_by: self.snapshot_id,
+                    // The commit's own sequence number replaces it, unless an entry has a lower one.
+                    min_sequence: i64::MAX,
+                    ..Manifest::default()
+                };
+                slot.insert(OpenManifest {
+                    avro: AvroWriter::new(
+                        entry_schema(format_version, &partitioning),
+                        id.into_bytes(),
+                    )?,
+                    ranges: vec![Range::default(); partitioning.types.len()],
+                    partitioning,
+                    manifest,
+                    tags: ManifestTags::default(),
+                })
+            }
+        };
+        open.append(entry, format_version)?;
+        if open.avro.bytes() >= version.metadata.manifest_target_bytes()?
+            && let Some(full) = self.open.remove(&(spec_id, holds_deletes))
+        {
+            self.finished.push(full.store(version).await?);
+        }
+        Ok(())
+    }
+
+    /// Their sequence numbers are left for the commit to fill in.
+    pub async fn finish(mut self) -> Result<Vec<Manifest>> {
+        for open in self.open.into_values() {
+            self.finished.push(open.store(self.version).await?);
+        }
+        Ok(self.finished)
+    }
+}
+
+impl OpenManifest {
+    fn append(&mut self, entry: Entry, format_version: u8) -> Result<()> {
+        self.avro
+            .append(entry.to_avro(format_version, &self.partitioning))?;
+        let manifest = &mut self.manifest;
+        let count = match entry.status {
+            Status::Added => &mut manifest.added,
+            Status::Existing => &mut manifest.existing,
+            Status::Deleted => &mut manifest.deleted,
+        };
+        count.files += 1;
+        count.rows = count.rows.saturating_add(entry.file.rows);
+        for (range, value) in self.ranges.iter_mut().zip(&entry.file.partition) {
+            range.take_in(value.as_ref());
+        }
+        if entry.is_live() {
+            manifest.min_sequence = manifest
+                .min_sequence
+                .min(entry.sequence.unwrap_or(i64::MAX));
+            if !entry.tags.is_empty() {
+                self.tags
+                    .files
+                    .insert(file_name(&entry.file.path).into(), entry.tags);
+            }
+        }
+        Ok(())
+    }
+
+    async fn store(mut self, version: &Version) -> Result<Manifest> {
+        let mut header = header(&version.metadata, &self.partitioning.spec);
+        header.push((
+            "content",
+            if self.manifest.holds_deletes {
+                "deletes"
+            } else {
+                "data"
+            }
+            .into(),
+        ));
+        if !self.tags.files.is_empty() {
+            header.push((TAGS_KEY, serde_json::to_string(&self.tags)?));
+        }
+        let bytes = self.avro.finish(header)?;
+        let ranges = self.ranges.iter().zip(&self.partitioning.types);
+        self.manifest.summaries = Some(ranges.map(|(range, kind)| range.summary(kind)).collect());
+        self.manifest.length = bytes.len() as u64;
+        version.write(&self.manifest.path, bytes).await?;
+        Ok(self.manifest)
+    }
+}
+
+fn header(metadata: &Metadata, spec: &Spec) -> Vec<(&'static str, String)> {
+    // Readers bind the spec to this schema, and an old spec may use a column that has been dropped.
+    let has_the_sources = |position: &usize| {
+        let leaves = leaves(&metadata.schemas[*position].fields);
+        spec.fields
+            .iter()
+            .all(|field| leaves.iter().any(|leaf| leaf.field.id == field.source_id))
+    };
+    let current = metadata
+        .schemas
+        .iter()
+        .position(|it| it.id == metadata.current_schema_id)
+        .unwrap_or(0);
+    let mut candidates = std::iter::once(current).chain((0..metadata.schemas.len()).rev());
+    let schema = candidates.find(has_the_sources).unwrap_or(current);
+
+    let position = metadata
+        .partition_specs
+        .iter()
+        .position(|it| it.id == spec.id)
+        .unwrap_or(0);
+    let stored = &metadata.json["partition-specs"][position]["fields"];
+    let fields = spec.fields.iter().enumerate().map(|(at, field)| {
+        let transform = &stored[at]["transform"];
+        json!({"name": field.name, "transform": transform, "source-id": field.source_id, "field-id": field.field_id})
+    });
+    vec![
+        ("schema", metadata.json["schemas"][schema].to_string()),
+        ("schema-id", metadata.schemas[schema].id.to_string()),
+        ("partition-spec", Json::from_iter(fields).to_string()),
+        ("partition-spec-id", spec.id.to_string()),
+        ("format-version", metadata.format_version.to_string()),
+    ]
+}
+
+fn is_below(a: &Literal, b: &Literal) -> bool {
+    match (a, b) {
+        // Iceberg puts -0 below +0.
+        (Literal::Float(a), Literal::Float(b)) => a.total_cmp(b).is_lt(),
+        _ => a < b,
+    }
+}
+
+impl Range {
+    fn take_in(&mut self, value: Option<&Literal>) {
+        match (value, &mut self.bounds) {
+            (None, _) => self.has_null = true,
+            (Some(Literal::Float(number)), _) if number.is_nan() => self.has_nan = true,
+            (Some(value), None) => self.bounds = Some((value.clone(), value.clone())),
+            (Some(value), Some((lower, _))) if is_below(value, lower) => *lower = value.clone(),
+            (Some(value), Some((_, upper))) if is_below(upper, value) => *upper = value.clone(),
+            _ => {}
+        }
+    }
+
+    fn summary(&self, kind: &Primitive) -> Summary {
+        Summary {
+            has_null: self.has_null,
+            has_nan: Some(self.has_nan),
+            lower: self.bounds.as_ref().map(|(lower, _)| to_bytes(lower, kind)),
+            upper: self.bounds.as_ref().map(|(_, upper)| to_bytes(upper, kind)),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Apache Iceberg tables, of format versions 1 to 3.
+//!
+//! A *catalog* says which *metadata* file is a table's current one. That lists the *snapshots*. Each snapshot has a
+//! *manifest list*, whose *manifests* name the data files and the *delete files*.
+
+mod catalogs;
+mod changes;
+mod commit;
+mod data_file;
+mod deletes;
+mod format;
+mod health;
+mod manifests;
+mod metadata;
+mod metrics;
+mod output_schema;
+mod paths;
+mod properties;
+mod refusals;
+mod scan;
+mod snapshot;
+mod sort_order;
+mod types;
+mod vacuum;
+mod values;
+mod version;
+
+pub use self::catalogs::{Hadoop, Listed, Metastore, Registered, TableName, metastore_at};
+pub use self::format::{METADATA_FOLDER, iceberg_format, table_of_metadata};

@@ -1,0 +1,110 @@
+//! From the paths in a table's metadata to keys of its store. Paths are raw: nothing here decodes them.
+
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::storage::{Folder, StoreId};
+use crate::table::Table;
+
+/// A path without its scheme and host. Readers disagree on whether those count when a delete names a file.
+pub fn bare(path: &str) -> &str {
+    match path.split_once("://") {
+        Some((_, rest)) => rest.find('/').map_or("", |slash| &rest[slash..]),
+        None => path.strip_prefix("file:").unwrap_or(path),
+    }
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A bucket and a key, or else a local path. `None` for a filesystem that Dredger cannot reach.
+fn split(path: &str) -> Option<(StoreId, &str)> {
+    if let Some(found) = StoreId::split_url(path) {
+        return Some(found);
+    }
+    let is_local = path.starts_with("file:") || !path.contains(":/");
+    is_local.then(|| (StoreId::Local, bare(path)))
+}
+
+/// What [`Folder::open`] takes for a path of the metadata's.
+pub fn as_typed(path: &str) -> Result<&str> {
+    match split(path) {
+        Some((StoreId::Local, local)) => Ok(local),
+        Some(_) => Ok(path),
+        None => Err(Error::refused(format!(
+            "it lies at {path}, on a filesystem that Dredger cannot reach"
+        ))
+        .with_remedy("maintain it with the engine that writes it")),
+    }
+}
+
+/// The store and the prefix of the folder at `location`, if there can be one.
+pub fn folder_at(location: &str) -> Option<(StoreId, String)> {
+    let (store, key) = split(location)?;
+    let real = match store {
+        StoreId::Local => Path::new(key).canonicalize().ok()?.to_str()?.to_owned(),
+        _ => key.to_owned(),
+    };
+    let key = real.trim_matches('/');
+    Some((
+        store,
+        if key.is_empty() {
+            String::new()
+        } else {
+            format!("{key}/")
+        },
+    ))
+}
+
+/// Knows where a table's files are.
+#[derive(Clone)]
+pub struct Paths {
+    root: Folder,
+    scope: String,
+    /// The table's folder as the metadata spells it, ending in `/`. Locally it may lead through a link.
+    spelled: String,
+}
+
+impl Paths {
+    /// Fails unless the table lies at `location`.
+    pub fn new(table: &Table, location: &str) -> Result<Self> {
+        let id = table.id();
+        let is_here = folder_at(location) == Some((id.store, id.prefix));
+        let Some((_, spelled)) = split(location).filter(|_| is_here) else {
+            let cause = format!(
+                "its metadata says that it lies at {location}, so it is a copy or has been moved"
+            );
+            return Err(Error::refused(cause)
+                .with_remedy("name the table at that place, or rewrite its paths"));
+        };
+        Ok(Self {
+            root: table.root.clone(),
+            scope: table.scope.clone(),
+            spelled: format!("{}/", spelled.trim_end_matches('/')),
+        })
+    }
+
+    /// `None` unless the file is in the table's store.
+    pub fn locate(&self, path: &str) -> Option<String> {
+        let (store, key) = split(path).filter(|(store, _)| store == self.root.store.id())?;
+        if let Some(relative) = key.strip_prefix(&self.spelled) {
+            return Some(self.root.key(relative));
+        }
+        match store {
+            StoreId::Local => key.strip_prefix('/').map(String::from),
+            _ => Some(key.into()),
+        }
+    }
+
+    /// The key of a file to read or write, which must lie where this table may reach.
+    pub fn key(&self, path: &str) -> Result<String> {
+        let is_within =
+            |key: &String| key.starts_with(&self.scope) && key.split('/').all(|name| name != "..");
+        self.locate(path).filter(is_within).ok_or_else(|| {
+            let bound = self.root.store.url(&self.scope);
+            Error::refused(format!("{path} lies outside {bound}"))
+                .with_remedy("keep all of a table's files there")
+        })
+    }
+}

@@ -1,0 +1,275 @@
+//! An Iceberg table's main branch, as the operations see it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_schema::DataType;
+use async_trait::async_trait;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::commit::Committer;
+use super::data_file::{LiveFile, as_live_file, name_mark};
+use super::health::examine;
+use super::metadata::Transform;
+use super::metrics::measured_columns;
+use super::output_schema::{output_schema_of, planner_columns};
+use super::properties::with_units;
+use super::refusals::{check_consent, check_metadata, check_not_a_mirror};
+use super::scan::{Scanner, partition_fields};
+use super::sort_order::table_order;
+use super::vacuum::IcebergRetention;
+use super::values::zoneless;
+use super::version::Version;
+use crate::error::Result;
+use crate::rewrite::OutputSchema;
+use crate::schema::{Schema, StatsColumn};
+use crate::settings::{Properties, Settings};
+use crate::table::{
+    Commit, Cursor, DataFile, Definition, Health, Operation, OutputFolder, OwnCommits, Partition,
+    Retention, RetentionRequest, RowChange, ScanScope, ScannedFile, Snapshot, Table, WriterCheck,
+};
+
+const ESCAPED_IN_FOLDERS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// Filesystems allow 255 bytes. Readers take partition values from manifests, so a name may be cut.
+const FOLDER_NAME_BYTES: usize = 200;
+
+/// The latest snapshot of the main branch.
+pub struct IcebergSnapshot {
+    pub version: Arc<Version>,
+    properties: Properties,
+    partition_names: Vec<String>,
+}
+
+impl IcebergSnapshot {
+    pub fn new(version: Arc<Version>) -> Self {
+        let fields = partition_fields(&version.metadata);
+        Self {
+            properties: with_units(&version.metadata.properties),
+            partition_names: fields.iter().map(|field| field.name.clone()).collect(),
+            version,
+        }
+    }
+
+    /// The folders, below the table's data folder, for files that replace `input`.
+    fn folders_for(&self, input: Option<&LiveFile>) -> String {
+        let metadata = &self.version.metadata;
+        let mut folders = String::new();
+        if metadata.properties.is_on("write.object-storage.enabled") {
+            // Random folders spread the requests over a bucket's partitions.
+            let bits = format!(
+                "{:020b}",
+                self.version.table.host.new_id().as_u128() & 0xf_ffff
+            );
+            folders = format!(
+                "{}/{}/{}/{}/",
+                &bits[..4],
+                &bits[4..8],
+                &bits[8..12],
+                &bits[12..]
+            );
+            let partitioned_paths = metadata
+                .properties
+                .get("write.object-storage.partitioned-paths");
+            if partitioned_paths.is_some_and(|value| value.eq_ignore_ascii_case("false")) {
+                return folders;
+            }
+        }
+        let Some((spec_id, values)) = input.map(|file| &file.target.place) else {
+            return folders;
+        };
+        let fields = metadata
+            .spec(*spec_id)
+            .into_iter()
+            .flat_map(|spec| &spec.fields);
+        for (field, value) in fields.zip(values) {
+            let escape = |text| utf8_percent_encode(text, ESCAPED_IN_FOLDERS);
+            let mut name = format!(
+                "{}={}",
+                escape(&field.name),
+                escape(value.as_deref().unwrap_or("null"))
+            );
+            name.truncate(FOLDER_NAME_BYTES);
+            folders += &format!("{name}/");
+        }
+        folders
+    }
+}
+
+#[async_trait]
+impl Snapshot for IcebergSnapshot {
+    fn cursor(&self) -> Cursor {
+        self.version.cursor()
+    }
+
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn creation_id(&self) -> &str {
+        self.version
+            .metadata
+            .table_uuid
+            .as_deref()
+            .unwrap_or_default()
+    }
+
+    /// A catalog lets no commit overwrite another, so there are none to watch.
+    fn own_commits(&self) -> OwnCommits {
+        OwnCommits::default()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.version.fingerprint()
+    }
+
+    fn partition_names(&self) -> &[String] {
+        &self.partition_names
+    }
+
+    fn partition_type(&self, position: usize) -> Option<DataType> {
+        let metadata = &self.version.metadata;
+        let field = *partition_fields(metadata).get(position)?;
+        let data_type = zoneless(metadata.partition_type(field).ok()?.arrow_type()?);
+        let is_bytes = matches!(data_type, DataType::Binary | DataType::FixedSizeBinary(_));
+        let is_text = is_bytes || matches!(field.transform, Transform::Month | Transform::Hour);
+        Some(if is_text { DataType::Utf8 } else { data_type })
+    }
+
+    fn row_changes(&self) -> &[RowChange] {
+        &[]
+    }
+
+    fn promised_retention(&self) -> Result<Duration> {
+        self.version.metadata.promised_retention()
+    }
+
+    fn definition(&self) -> Result<Definition> {
+        let metadata = &self.version.metadata;
+        check_metadata(metadata)?;
+        output_schema_of(metadata)?;
+        self.version.paths.key(&metadata.data_folder())?;
+        self.version.paths.key(&metadata.metadata_folder())?;
+        let fields = &metadata.spec(metadata.default_spec_id)?.fields;
+        let is_identity = |id| {
+            fields
+                .iter()
+                .any(|it| it.transform == Transform::Identity && it.source_id == id)
+        };
+        let identities = metadata
+            .columns()
+            .iter()
+            .filter(|column| is_identity(column.id));
+        Ok(Definition {
+            schema: Schema {
+                columns: planner_columns(metadata.columns()),
+            },
+            partition_columns: identities.map(|column| column.name.clone()).collect(),
+            clustering_columns: None,
+            sort_order: table_order(metadata).map(|it| it.order),
+        })
+    }
+
+    fn stats_columns(&self) -> Result<Vec<StatsColumn>> {
+        Ok(measured_columns(&self.version.metadata)?
+            .into_iter()
+            .map(|column| column.stats)
+            .collect())
+    }
+
+    fn output_schema(&self, settings: &Settings) -> Result<OutputSchema> {
+        let mut schema = output_schema_of(&self.version.metadata)?;
+        schema.codec = settings.compression;
+        schema.stats_columns = self.stats_columns()?;
+        Ok(schema)
+    }
+
+    fn output_folder(&self, table: &Table, inputs: &[Arc<dyn DataFile>]) -> OutputFolder {
+        let first = inputs.first().and_then(|input| as_live_file(&**input).ok());
+        let path = self.version.metadata.data_folder() + &self.folders_for(first);
+        // `definition` has refused a table whose data folder has no key.
+        let prefix = self.version.paths.locate(&path).unwrap_or_default();
+        OutputFolder {
+            folder: table.root.at(prefix),
+            path,
+        }
+    }
+
+    fn name_mark(&self, layout_tag: &str) -> String {
+        name_mark(layout_tag)
+    }
+
+    async fn settled(self: Arc<Self>, _: &Table, _: &Settings) -> Result<Arc<dyn Snapshot>> {
+        Ok(self)
+    }
+
+    async fn check_writers(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        _: bool,
+    ) -> Result<WriterCheck> {
+        let version = &self.version;
+        check_consent(&version.metadata, settings)?;
+        check_not_a_mirror(table).await?;
+        let warnings = version
+            .registry
+            .check_other_maintainers(&version.pointer)
+            .await?;
+        Ok(WriterCheck {
+            is_snapshot_behind: false,
+            warnings,
+        })
+    }
+
+    async fn refresh_exports(&self, _: &Table, _: Option<&[Partition]>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn scan_files(
+        &self,
+        _: &Table,
+        scope: ScanScope,
+        visit: &mut (dyn FnMut(ScannedFile) + Send),
+    ) -> Result<()> {
+        let bounded = match scope {
+            ScanScope::WithBounds(columns) => columns,
+            ScanScope::LiveFiles | ScanScope::WithRemoved => Vec::new(),
+        };
+        let scanner = Scanner::new(
+            &self.version,
+            self.version.deletes().await?.clone(),
+            &bounded,
+        );
+        scanner
+            .scan(&mut |partition, file| visit(ScannedFile::Live(partition, Box::new(file))))
+            .await
+    }
+
+    fn begin_commit(
+        &self,
+        _: &Table,
+        _: &Settings,
+        operation: &Operation,
+    ) -> Result<Box<dyn Commit>> {
+        Ok(Box::new(Committer::new(self.version.clone(), operation)?))
+    }
+
+    async fn summarise_if_overdue(&self, _: &Table, _: &Settings) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    async fn retention(
+        &self,
+        _: &Table,
+        _: &Settings,
+        request: RetentionRequest,
+    ) -> Result<Box<dyn Retention>> {
+        Ok(Box::new(
+            IcebergRetention::gather(self.version.clone(), request).await?,
+        ))
+    }
+
+    async fn health(&self, _: &Table, _: &Settings) -> Result<Health> {
+        examine(&self.version).await
+    }
+}

@@ -1,0 +1,185 @@
+//! Which files a table's snapshots reach.
+//!
+//! # Why it is safe
+//!
+//! A file is needed if the catalog's current metadata reaches it: through any snapshot that it lists, its statistics, or
+//! its log of earlier metadata. Nothing is assumed about which snapshots an expiry removed: the metadata is loaded after
+//! it. A manifest or a list that cannot be read whole is an error, which stops the vacuum.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::error::Result;
+use crate::formats::iceberg::manifests::{Content, Manifest};
+use crate::formats::iceberg::metadata::SnapshotRecord;
+use crate::formats::iceberg::version::Version;
+use crate::table::{ExpiredFile, FileKind, ReferencedFiles, Table};
+
+/// A list can name thousands of manifests, so few are held at once.
+const LISTS_AT_ONCE: usize = 8;
+
+/// What is known of a table's files so far.
+pub struct Reachable {
+    pub files: ReferencedFiles,
+    /// For a lite vacuum.
+    pub expired: Option<Vec<ExpiredFile>>,
+    /// Expired files outside the table's folder, which vacuum leaves alone.
+    pub expired_elsewhere: u64,
+    /// A needed file whose path has the table's folder in it, but leads to another store.
+    pub stray_path: Option<String>,
+    needed_snapshots: HashSet<i64>,
+    /// Hashes of paths.
+    needed_manifests: HashSet<u128>,
+}
+
+fn hash(manifest: &Manifest) -> u128 {
+    xxh3_128(manifest.path.as_bytes())
+}
+
+/// The manifests of `snapshots` that are not yet in `seen`. With `is_lenient`, a list that is gone counts as empty.
+async fn new_manifests(
+    version: &Version,
+    snapshots: Vec<SnapshotRecord>,
+    seen: &mut HashSet<u128>,
+    is_lenient: bool,
+) -> Result<Vec<Manifest>> {
+    let read = |snapshot: SnapshotRecord| async move {
+        match version.manifests.list(&snapshot).await {
+            Err(_) if is_lenient => Ok(Vec::new()),
+            other => other,
+        }
+    };
+    let mut lists = stream::iter(snapshots).map(read).buffered(LISTS_AT_ONCE);
+    let mut manifests = Vec::new();
+    while let Some(list) = lists.try_next().await? {
+        manifests.extend(
+            list.into_iter()
+                .filter(|manifest| seen.insert(hash(manifest))),
+        );
+    }
+    Ok(manifests)
+}
+
+impl Reachable {
+    pub fn new(table: &Table, lists_expired: bool) -> Self {
+        Self {
+            files: ReferencedFiles::new(table),
+            expired: lists_expired.then(Vec::new),
+            expired_elsewhere: 0,
+            stray_path: None,
+            needed_snapshots: HashSet::new(),
+            needed_manifests: HashSet::new(),
+        }
+    }
+
+    fn need(&mut self, version: &Version, path: &str) {
+        let Some(key) = version.paths.locate(path) else {
+            if path.contains(&version.table.root.prefix) {
+                self.stray_path.get_or_insert_with(|| path.into());
+            }
+            return self.files.need_elsewhere(path);
+        };
+        self.files.need(&key);
+    }
+
+    /// Adds all that `version` reaches, other than through the snapshots that a dry run takes as `gone`.
+    pub async fn need_all(&mut self, version: &Version, gone: &HashSet<i64>) -> Result<()> {
+        let metadata = &version.metadata;
+        self.need(version, &version.pointer.metadata_path);
+        for logged in &metadata.metadata_log {
+            self.need(version, &logged.metadata_file);
+        }
+        let statistics = metadata
+            .statistics
+            .iter()
+            .chain(&metadata.partition_statistics);
+        for file in statistics.filter(|file| !gone.contains(&file.snapshot_id)) {
+            self.need(version, &file.statistics_path);
+        }
+        let mut snapshots = metadata.snapshots.clone();
+        snapshots.retain(|it| !gone.contains(&it.id) && self.needed_snapshots.insert(it.id));
+        for list in snapshots
+            .iter()
+            .filter_map(|snapshot| snapshot.manifest_list.as_ref())
+        {
+            self.need(version, list);
+        }
+        let manifests =
+            new_manifests(version, snapshots, &mut self.needed_manifests, false).await?;
+        for manifest in &manifests {
+            self.need(version, &manifest.path);
+        }
+        let mut entries = version.manifests.entries(&manifests);
+        while let Some(batch) = entries.next().await? {
+            for (_, entry) in batch.iter().filter(|(_, entry)| entry.is_live()) {
+                self.need(version, &entry.file.path);
+            }
+        }
+        Ok(())
+    }
+
+    fn expire(&mut self, version: &Version, path: &str, kind: FileKind) {
+        let Some(key) = version
+            .paths
+            .locate(path)
+            .filter(|key| !self.files.is_needed(key))
+        else {
+            return;
+        };
+        if !key.starts_with(&version.table.root.prefix) {
+            self.expired_elsewhere += 1;
+        } else if self.files.expire(&key, kind)
+            && let Some(expired) = &mut self.expired
+        {
+            expired.push(ExpiredFile {
+                key,
+                size: 0,
+                kind,
+                is_tracked: true,
+            });
+        }
+    }
+
+    /// Notes what the snapshots of `version` that are `gone` reached. What cannot be read is left to become an orphan.
+    pub async fn expire_all(&mut self, version: &Version, gone: &HashSet<i64>) -> Result<()> {
+        let metadata = &version.metadata;
+        let statistics = metadata
+            .statistics
+            .iter()
+            .chain(&metadata.partition_statistics);
+        for file in statistics.filter(|file| gone.contains(&file.snapshot_id)) {
+            self.expire(version, &file.statistics_path, FileKind::Metadata);
+        }
+        let mut snapshots = metadata.snapshots.clone();
+        snapshots.retain(|snapshot| gone.contains(&snapshot.id));
+        for list in snapshots
+            .iter()
+            .filter_map(|snapshot| snapshot.manifest_list.as_ref())
+        {
+            self.expire(version, list, FileKind::Metadata);
+        }
+        let manifests =
+            new_manifests(version, snapshots, &mut self.needed_manifests.clone(), true).await?;
+        for manifest in &manifests {
+            self.expire(version, &manifest.path, FileKind::Metadata);
+        }
+        let mut entries = version.manifests.entries(&manifests);
+        while let Ok(Some(batch)) = entries.next().await {
+            for (_, entry) in batch.iter().filter(|(_, entry)| entry.is_live()) {
+                let is_data = entry.file.content == Content::Data;
+                self.expire(
+                    version,
+                    &entry.file.path,
+                    if is_data {
+                        FileKind::Removed
+                    } else {
+                        FileKind::DeletionVector
+                    },
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,215 @@
+//! An Iceberg table, as a vacuum sees it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::expire::{Expiry, check_unchanged, expire};
+use super::neighbours::{metadata_files, sign_of_another_table};
+use super::reachable::Reachable;
+use crate::error::{Error, Result};
+use crate::formats::iceberg::commit::merge_manifests;
+use crate::formats::iceberg::format::{METADATA_FOLDER, is_metadata_file};
+use crate::formats::iceberg::health::first_missing_file;
+use crate::formats::iceberg::version::Version;
+use crate::settings::parse;
+use crate::table::{
+    Appearance, Coverage, ExpiredFile, FileKind, LogReport, ReferencedFiles, Retention,
+    RetentionRequest, SecondReader, View,
+};
+use crate::text::plural;
+
+const DATA_ENDINGS: [&str; 4] = [".parquet", ".orc", ".avro", ".puffin"];
+const METADATA_ENDINGS: [&str; 4] = [".avro", ".stats", ".puffin", ".parquet"];
+
+/// What the retained snapshots need.
+pub struct IcebergRetention {
+    latest: Arc<Version>,
+    reachable: Reachable,
+    /// The snapshots that have expired, or in a dry run would.
+    gone: HashSet<i64>,
+    dry_run: bool,
+    may_delete_orphans: bool,
+    warnings: Vec<String>,
+}
+
+impl IcebergRetention {
+    pub async fn gather(first: Arc<Version>, request: RetentionRequest) -> Result<Self> {
+        if first
+            .metadata
+            .properties
+            .parse("gc.enabled", parse::switch)?
+            == Some(false)
+        {
+            let cause = "it has gc.enabled=false, which says that other tables may use its files";
+            return Err(Error::refused(cause).with_remedy("if none does, remove that property"));
+        }
+        let listed = if request.is_lite {
+            Vec::new()
+        } else {
+            metadata_files(&first).await?
+        };
+        let before = first.reload().await?;
+        check_unchanged(&first, &before)?;
+        let neighbour = sign_of_another_table(&before, listed).await?;
+        let Expiry {
+            before,
+            after,
+            asked,
+        } = expire(before, request.cutoffs, request.dry_run).await?;
+
+        let mut warnings = Vec::new();
+        let mut gone: HashSet<i64> = before.metadata.snapshots.iter().map(|it| it.id).collect();
+        if request.dry_run {
+            gone.retain(|id| asked.snapshots.contains(id));
+        } else {
+            gone.retain(|id| after.metadata.snapshot(*id).is_none());
+            if asked
+                .snapshots
+                .iter()
+                .any(|id| after.metadata.snapshot(*id).is_some())
+            {
+                warnings.push(
+                    "the catalog accepted the expiry but kept the snapshots, so their files stay"
+                        .into(),
+                );
+            }
+        }
+        let mut reachable = Reachable::new(&after.table, request.is_lite);
+        reachable.need_all(&after, &gone).await?;
+        reachable.expire_all(&before, &gone).await?;
+        if reachable.expired_elsewhere > 0 {
+            let files = plural(reachable.expired_elsewhere, "expired file");
+            warnings.push(format!("kept {files} outside the table's folder; delete those with the engine that writes it"));
+        }
+        let stray = reachable
+            .stray_path
+            .as_ref()
+            .map(|path| format!("{path} may be in this folder under another name"));
+        let doubt = neighbour.or(stray);
+        warnings.extend(
+            doubt
+                .as_ref()
+                .map(|doubt| format!("untracked files were kept, because {doubt}")),
+        );
+        Ok(Self {
+            latest: after,
+            reachable,
+            gone,
+            dry_run: request.dry_run,
+            may_delete_orphans: doubt.is_none(),
+            warnings,
+        })
+    }
+
+    fn is_in(&self, folder: &str, key: &str) -> bool {
+        self.latest
+            .paths
+            .locate(folder)
+            .is_some_and(|prefix| key.starts_with(&prefix))
+    }
+}
+
+#[async_trait]
+impl Retention for IcebergRetention {
+    fn files(&self) -> &ReferencedFiles {
+        &self.reachable.files
+    }
+
+    fn take_expired(&mut self) -> Vec<ExpiredFile> {
+        self.reachable.expired.take().unwrap_or_default()
+    }
+
+    /// The metadata lists every snapshot that can be read.
+    fn reaches_cutoff(&self) -> bool {
+        true
+    }
+
+    fn oldest_readable_version(&self) -> u64 {
+        let metadata = &self.latest.metadata;
+        let ancestors = metadata
+            .head()
+            .into_iter()
+            .flat_map(|head| metadata.ancestors(head.id));
+        let oldest = ancestors
+            .take_while(|it| !self.gone.contains(&it.id))
+            .last();
+        match oldest {
+            Some(oldest) if oldest.sequence_number > 0 => oldest.sequence_number as u64,
+            // Format 1 does not number its snapshots, so only the latest can be named.
+            _ => self.latest.number(),
+        }
+    }
+
+    fn snapshots_expired(&self) -> Option<u64> {
+        Some(self.gone.len() as u64)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.clone()
+    }
+
+    fn view_from_further_back(&self) -> Option<View> {
+        None
+    }
+
+    fn appearance(&self, key: &str) -> Appearance {
+        let metadata = &self.latest.metadata;
+        let relative = self.latest.table.relative(key);
+        let is_hidden = |name: &str| name.starts_with(['_', '.']) && !name.contains('=');
+        let is_hint = relative == "metadata/version-hint.text";
+        if !self.may_delete_orphans || is_hint || relative.split('/').any(is_hidden) {
+            return Appearance::Hidden;
+        }
+        let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
+        let is_with_data =
+            relative.starts_with("data/") || self.is_in(&metadata.data_folder(), key);
+        let is_with_metadata =
+            relative.starts_with(METADATA_FOLDER) || self.is_in(&metadata.metadata_folder(), key);
+        if is_with_metadata && (is_metadata_file(key) || ends_in(&METADATA_ENDINGS))
+            || is_with_data && ends_in(&DATA_ENDINGS)
+        {
+            Appearance::Like(FileKind::Orphan)
+        } else {
+            Appearance::Foreign
+        }
+    }
+
+    async fn look_again(&mut self) -> Result<()> {
+        let now = self.latest.reload().await?;
+        check_unchanged(&self.latest, &now)?;
+        let pretended = if self.dry_run {
+            self.gone.clone()
+        } else {
+            HashSet::new()
+        };
+        self.reachable.need_all(&now, &pretended).await?;
+        self.latest = now;
+        Ok(())
+    }
+
+    async fn first_missing_file(&self) -> Result<Option<String>> {
+        first_missing_file(&self.latest).await
+    }
+
+    /// The expiry is in the table's metadata already. Files that a run does not reach become orphans.
+    async fn record_progress(&self, _: Coverage<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Old metadata files have gone with the orphans, so only the manifests are left to see to.
+    async fn expire_metadata(
+        &self,
+        _: Duration,
+        dry_run: bool,
+        _: Option<&dyn SecondReader>,
+        report: &mut LogReport,
+    ) -> Result<()> {
+        report.manifests_merged = Some(0);
+        report.manifests_merged =
+            Some(merge_manifests(&self.latest.reload().await?, dry_run).await?);
+        Ok(())
+    }
+}

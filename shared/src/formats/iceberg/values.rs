@@ -1,0 +1,282 @@
+//! Single values: those of partitions, bounds and defaults, in each of the forms that Iceberg gives them.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Int64Type};
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray, Float64Array,
+    Int32Array, Int64Array, StringArray,
+};
+use arrow_cast::display::array_value_to_string;
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::DataType;
+use chrono::DateTime;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::metadata::Transform;
+use super::types::Primitive;
+use crate::error::{Error, Result};
+use crate::schema::{Bound, parse_partition_values};
+
+/// A value that is not null. Dates, times and unscaled decimals are integers, and strings are bytes.
+pub type Literal = Bound;
+
+/// A number in two's complement, with its most significant byte first.
+pub fn from_big_endian(bytes: &[u8]) -> Option<i128> {
+    let (first, rest) = bytes.split_first()?;
+    let push = |value: i128, byte: &u8| value.checked_mul(256)?.checked_add((*byte).into());
+    rest.iter().try_fold((*first as i8).into(), push)
+}
+
+/// The same in as few bytes as will hold it.
+fn to_big_endian(number: i128) -> Vec<u8> {
+    let sign_bits = if number < 0 {
+        number.leading_ones()
+    } else {
+        number.leading_zeros()
+    };
+    let spare_bytes = (sign_bits - 1) / 8;
+    number.to_be_bytes()[spare_bytes as usize..].into()
+}
+
+/// The form in which manifests hold bounds.
+pub fn to_bytes(value: &Literal, kind: &Primitive) -> Vec<u8> {
+    match (value, kind) {
+        (Literal::Boolean(value), _) => vec![u8::from(*value)],
+        (Literal::Integer(value), Primitive::Int | Primitive::Date) => {
+            (*value as i32).to_le_bytes().into()
+        }
+        (Literal::Integer(value), Primitive::Decimal { .. }) => to_big_endian(*value),
+        (Literal::Integer(value), _) => (*value as i64).to_le_bytes().into(),
+        (Literal::Float(value), Primitive::Float) => (*value as f32).to_le_bytes().into(),
+        (Literal::Float(value), _) => value.to_le_bytes().into(),
+        (Literal::Bytes(bytes), _) => bytes.clone(),
+    }
+}
+
+/// A column that has been widened keeps its old bounds, so numbers go by their length.
+pub fn from_bytes(bytes: &[u8], kind: &Primitive) -> Option<Literal> {
+    let four = <[u8; 4]>::try_from(bytes);
+    Some(match kind {
+        Primitive::Boolean => Literal::Boolean(*bytes.first()? != 0),
+        Primitive::Decimal { .. } => Literal::Integer(from_big_endian(bytes)?),
+        Primitive::Float | Primitive::Double => Literal::Float(match four {
+            Ok(four) => f32::from_le_bytes(four).into(),
+            Err(_) => f64::from_le_bytes(bytes.try_into().ok()?),
+        }),
+        Primitive::String | Primitive::Uuid | Primitive::Fixed(_) | Primitive::Binary => {
+            Literal::Bytes(bytes.into())
+        }
+        _ => Literal::Integer(match four {
+            Ok(four) => i32::from_le_bytes(four).into(),
+            Err(_) => i64::from_le_bytes(bytes.try_into().ok()?).into(),
+        }),
+    })
+}
+
+fn from_hex(text: &str) -> Option<Vec<u8>> {
+    let byte = |start: usize| u8::from_str_radix(text.get(start..start + 2)?, 16).ok();
+    (0..text.len()).step_by(2).map(byte).collect()
+}
+
+/// The form in which the metadata holds defaults.
+pub fn from_json(json: &Value, kind: &Primitive) -> Option<Literal> {
+    Some(match kind {
+        Primitive::Boolean => Literal::Boolean(json.as_bool()?),
+        Primitive::Int | Primitive::Long => Literal::Integer(json.as_i64()?.into()),
+        Primitive::Float | Primitive::Double => Literal::Float(json.as_f64()?),
+        Primitive::String => Literal::Bytes(json.as_str()?.into()),
+        Primitive::Uuid => {
+            Literal::Bytes(Uuid::try_parse(json.as_str()?).ok()?.into_bytes().into())
+        }
+        Primitive::Fixed(_) | Primitive::Binary => Literal::Bytes(from_hex(json.as_str()?)?),
+        _ => {
+            let text = Some(json.as_str().filter(|text| !text.is_empty())?);
+            let parsed =
+                parse_partition_values([text].into_iter(), &zoneless(kind.arrow_type()?)).ok()?;
+            Literal::Integer(match parsed.as_primitive_opt::<Decimal128Type>() {
+                Some(decimals) => decimals.value(0),
+                None => cast(&parsed, &DataType::Int64)
+                    .ok()?
+                    .as_primitive::<Int64Type>()
+                    .value(0)
+                    .into(),
+            })
+        }
+    })
+}
+
+/// Arrow reads and prints the name of a zone only with a database of them. Ours is always UTC.
+pub fn zoneless(data_type: DataType) -> DataType {
+    match data_type {
+        DataType::Timestamp(unit, _) => DataType::Timestamp(unit, None),
+        other => other,
+    }
+}
+
+fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    Ok(cast_with_options(array, to, &strict)?)
+}
+
+/// An array of that one value.
+pub fn to_array(value: &Literal, data_type: &DataType) -> Result<ArrayRef> {
+    let unfit = || Error::damaged(format!("a partition value or a default is no {data_type}"));
+    let array: ArrayRef = match (value, data_type) {
+        (Literal::Boolean(value), _) => Arc::new(BooleanArray::from(vec![*value])),
+        (Literal::Integer(value), DataType::Decimal128(precision, scale)) => Arc::new(
+            Decimal128Array::from(vec![*value]).with_precision_and_scale(*precision, *scale)?,
+        ),
+        (Literal::Integer(value), DataType::Date32) => Arc::new(Int32Array::from(vec![
+            i32::try_from(*value).map_err(|_| unfit())?,
+        ])),
+        (Literal::Integer(value), _) => Arc::new(Int64Array::from(vec![
+            i64::try_from(*value).map_err(|_| unfit())?,
+        ])),
+        (Literal::Float(value), _) => Arc::new(Float64Array::from(vec![*value])),
+        (Literal::Bytes(bytes), DataType::Utf8) => Arc::new(StringArray::from(vec![
+            std::str::from_utf8(bytes).map_err(|_| unfit())?,
+        ])),
+        (Literal::Bytes(bytes), DataType::FixedSizeBinary(_)) => {
+            Arc::new(FixedSizeBinaryArray::try_from_iter([bytes].into_iter())?)
+        }
+        (Literal::Bytes(bytes), _) => Arc::new(BinaryArray::from_iter_values([bytes])),
+    };
+    cast(&array, data_type)
+}
+
+/// A partition's value as people write it. Different values give different texts, since files are merged by them.
+pub fn describe(value: &Literal, transform: &Transform, kind: &Primitive) -> String {
+    const SECONDS_PER_HOUR: i64 = 3_600;
+    match (value, transform, kind) {
+        (Literal::Integer(years), Transform::Year, _) => (1970 + years).to_string(),
+        (Literal::Integer(months), Transform::Month, _) => {
+            format!(
+                "{}-{:02}",
+                1970 + months.div_euclid(12),
+                1 + months.rem_euclid(12)
+            )
+        }
+        (Literal::Integer(hours), Transform::Hour, _) => {
+            let time =
+                DateTime::from_timestamp((*hours as i64).saturating_mul(SECONDS_PER_HOUR), 0);
+            time.map_or_else(
+                || hours.to_string(),
+                |time| time.format("%F-%H").to_string(),
+            )
+        }
+        (Literal::Integer(number), _, Primitive::Int | Primitive::Long) => number.to_string(),
+        (Literal::Integer(number), ..) => spell(value, kind).unwrap_or_else(|| number.to_string()),
+        (Literal::Boolean(value), ..) => value.to_string(),
+        (Literal::Float(value), ..) => value.to_string(),
+        (Literal::Bytes(bytes), _, Primitive::String) => String::from_utf8_lossy(bytes).into(),
+        (Literal::Bytes(bytes), ..) => match Uuid::from_slice(bytes) {
+            Ok(uuid) if *kind == Primitive::Uuid => uuid.to_string(),
+            _ => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        },
+    }
+}
+
+/// `None` for a date or time that no calendar has.
+fn spell(value: &Literal, kind: &Primitive) -> Option<String> {
+    let array = to_array(value, &zoneless(kind.arrow_type()?)).ok()?;
+    array_value_to_string(&array, 0)
+        .ok()
+        .filter(|text| !text.starts_with("ERROR"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn kind(name: &str) -> Primitive {
+        name.to_owned().into()
+    }
+
+    #[test]
+    fn decimals_take_as_few_bytes_as_keep_their_sign() {
+        let cases: [(i128, &[u8]); 6] = [
+            (0, &[0]),
+            (127, &[127]),
+            (128, &[0, 128]),
+            (-1, &[255]),
+            (-128, &[128]),
+            (-129, &[255, 127]),
+        ];
+        for (number, bytes) in cases {
+            assert_eq!(to_big_endian(number), bytes);
+            assert_eq!(from_big_endian(bytes), Some(number));
+        }
+        assert_eq!(from_big_endian(&[1; 20]), None);
+    }
+
+    #[test]
+    fn defaults_are_read_as_the_specification_spells_them() {
+        let cases = [
+            ("decimal(9, 2)", json!("14.20"), Literal::Integer(1_420)),
+            ("date", json!("2017-11-16"), Literal::Integer(17_486)),
+            (
+                "time",
+                json!("22:31:08.123456"),
+                Literal::Integer(81_068_123_456),
+            ),
+            (
+                "timestamptz",
+                json!("2017-11-16T22:31:08.123456+00:00"),
+                Literal::Integer(1_510_871_468_123_456),
+            ),
+            (
+                "timestamp_ns",
+                json!("2017-11-16T22:31:08.123456789"),
+                Literal::Integer(1_510_871_468_123_456_789),
+            ),
+            ("string", json!(""), Literal::Bytes(Vec::new())),
+            (
+                "fixed[4]",
+                json!("000102ff"),
+                Literal::Bytes(vec![0, 1, 2, 255]),
+            ),
+        ];
+        for (name, json, expected) in cases {
+            let data_type = kind(name).arrow_type().unwrap();
+            assert_eq!(
+                from_json(&json, &kind(name)),
+                Some(expected.clone()),
+                "{name}"
+            );
+            assert_eq!(
+                to_array(&expected, &data_type).unwrap().data_type(),
+                &data_type
+            );
+        }
+    }
+
+    #[test]
+    fn partitions_are_described_as_their_folders_are() {
+        let cases = [
+            (-1, Transform::Month, "int", "1969-12"),
+            (25, Transform::Hour, "int", "1970-01-02-01"),
+            (17_486, Transform::Day, "date", "2017-11-16"),
+            (i32::MAX.into(), Transform::Day, "date", "2147483647"),
+            (
+                1,
+                Transform::Identity,
+                "timestamptz",
+                "1970-01-01T00:00:00.000001",
+            ),
+        ];
+        for (number, transform, name, expected) in cases {
+            assert_eq!(
+                describe(&Literal::Integer(number), &transform, &kind(name)),
+                expected
+            );
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! A table as its catalog gave it at one moment, with the means to read and write its files.
+
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::catalogs::{Pointer, Registry};
+use super::deletes::DeleteIndex;
+use super::manifests::{Manifest, ManifestReader};
+use super::metadata::Metadata;
+use super::paths::{Paths, file_name};
+use crate::error::Result;
+use crate::storage::PutMode;
+use crate::table::{Cursor, Table};
+
+/// One metadata file of a table.
+pub struct Version {
+    pub table: Table,
+    pub registry: Arc<dyn Registry>,
+    pub metadata: Metadata,
+    pub pointer: Pointer,
+    pub paths: Paths,
+    pub manifests: ManifestReader,
+    head_manifests: OnceCell<Vec<Manifest>>,
+    deletes: OnceCell<Arc<DeleteIndex>>,
+}
+
+/// The number with which the name of a metadata file begins, as in `00012-….metadata.json` or `v12.metadata.json`.
+pub fn file_number(path: &str) -> Option<u64> {
+    let name = file_name(path);
+    name.strip_prefix('v')
+        .unwrap_or(name)
+        .split(['-', '.'])
+        .next()?
+        .parse()
+        .ok()
+}
+
+impl Version {
+    /// An `earlier` version of the same table saves reading its manifests again.
+    pub async fn load(
+        table: &Table,
+        registry: Arc<dyn Registry>,
+        earlier: Option<&Self>,
+    ) -> Result<Arc<Self>> {
+        let (metadata, pointer) = registry.load(table).await?;
+        let paths = Paths::new(table, &metadata.location)?;
+        let earlier = earlier.map(|it| &it.manifests);
+        Ok(Arc::new(Self {
+            manifests: ManifestReader::new(
+                table.root.store.clone(),
+                paths.clone(),
+                &metadata,
+                earlier,
+            ),
+            table: table.clone(),
+            registry,
+            metadata,
+            pointer,
+            paths,
+            head_manifests: OnceCell::new(),
+            deletes: OnceCell::new(),
+        }))
+    }
+
+    pub async fn reload(&self) -> Result<Arc<Self>> {
+        Self::load(&self.table, self.registry.clone(), Some(self)).await
+    }
+
+    /// What reports call the version. Format 1 has no sequence numbers, so there the metadata files are counted.
+    pub fn number(&self) -> u64 {
+        match self.metadata.format_version {
+            1 => file_number(&self.pointer.metadata_path).unwrap_or(0),
+            _ => self.metadata.last_sequence_number.max(0) as u64,
+        }
+    }
+
+    /// A hash of all that a plan depends on, other than the files.
+    pub fn fingerprint(&self) -> u64 {
+        let metadata = &self.metadata;
+        let definition = serde_json::json!([
+            metadata.table_uuid,
+            metadata.format_version,
+            metadata.location,
+            metadata.current_schema_id,
+            metadata.default_spec_id,
+            metadata.partition_specs.len(),
+            metadata.default_sort_order_id,
+            metadata.properties,
+        ]);
+        xxh3_64(definition.to_string().as_bytes())
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        let head = self.metadata.head().map_or(-1, |head| head.id);
+        Cursor {
+            version: self.number(),
+            token: format!("{head}:{:x}", self.fingerprint()),
+        }
+    }
+
+    /// Those of the main branch's latest snapshot that have live files.
+    pub async fn head_manifests(&self) -> Result<&[Manifest]> {
+        let load = || async {
+            let Some(head) = self.metadata.head() else {
+                return Ok(Vec::new());
+            };
+            let mut manifests = self.manifests.list(head).await?;
+            manifests.retain(|manifest| manifest.live_files() > 0);
+            Ok(manifests)
+        };
+        self.head_manifests
+            .get_or_try_init(load)
+            .await
+            .map(Vec::as_slice)
+    }
+
+    pub async fn data_manifests(&self) -> Result<Vec<&Manifest>> {
+        Ok(self
+            .head_manifests()
+            .await?
+            .iter()
+            .filter(|it| !it.holds_deletes)
+            .collect())
+    }
+
+    pub async fn delete_manifests(&self) -> Result<Vec<&Manifest>> {
+        Ok(self
+            .head_manifests()
+            .await?
+            .iter()
+            .filter(|it| it.holds_deletes)
+            .collect())
+    }
+
+    /// The live delete files of that snapshot.
+    pub async fn deletes(&self) -> Result<&Arc<DeleteIndex>> {
+        let load = || async {
+            DeleteIndex::load(&self.manifests, self.delete_manifests().await?)
+                .await
+                .map(Arc::new)
+        };
+        self.deletes.get_or_try_init(load).await
+    }
+
+    /// Writes a file whose name is new.
+    pub async fn write(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
+        let key = self.paths.key(path)?;
+        let encryption = self.manifests.encryption();
+        self.table
+            .store()
+            .write(&key, bytes.into(), PutMode::Overwrite, &encryption)
+            .await
+            .map(drop)
+    }
+
+    /// Deletes files that nothing refers to. Vacuum collects any that stay.
+    pub async fn discard(&self, paths: &[String]) {
+        let keys: Vec<String> = paths
+            .iter()
+            .filter_map(|path| self.paths.key(path).ok())
+            .collect();
+        self.table.store().discard(&keys).await;
+    }
+}

@@ -1,0 +1,98 @@
+//! Which folders are tables of the pipeline's catalog. The sweep asks the catalog, and saves the answer for the others.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::context::Pipeline;
+use super::count::Notice;
+use crate::error::Result;
+use crate::formats::{Directory, KnownTables, table_announced_by};
+use crate::storage::{Folder, PutMode};
+
+const LIST_KEY: &str = "catalog/tables.json";
+const LIST_FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct SavedList {
+    version: u32,
+    tables: KnownTables,
+}
+
+impl Pipeline {
+    /// Call it once the roots are known.
+    pub(crate) fn use_catalog(&mut self, address: &str) -> Result<()> {
+        self.directory = Some(Arc::new(Directory::new(address, self.roots())?));
+        Ok(())
+    }
+
+    /// A list that is unreadable, or of a later version, counts as empty until the catalog is asked again.
+    pub(super) async fn recall_catalog_tables(&self) -> Result<()> {
+        let Some(directory) = &self.directory else {
+            return Ok(());
+        };
+        let saved = self
+            .state
+            .load::<SavedList>(&self.state.folder.key(LIST_KEY))
+            .await?
+            .value;
+        let saved = saved.filter(|list| list.version == LIST_FORMAT_VERSION);
+        *directory.known() = saved.map(|list| list.tables).unwrap_or_default();
+        Ok(())
+    }
+
+    /// Asks the catalog where each of its tables is.
+    pub(super) async fn list_catalog_tables(&self) -> Result<()> {
+        self.update_catalog_tables(&KnownTables::new()).await
+    }
+
+    /// Asks the catalog for new tables, if one of `notices` announces a commit to a folder that is not known as one.
+    pub(super) async fn learn_of_tables_in<'a>(
+        &self,
+        notices: impl Iterator<Item = &'a Notice>,
+    ) -> Result<()> {
+        let Some(directory) = &self.directory else {
+            return Ok(());
+        };
+        let announced = |notice: &Notice| match notice {
+            Notice::Object { store, key, .. } => {
+                Some(store.url(table_announced_by(key)?.trim_end_matches('/')))
+            }
+            Notice::Wake { .. } => None,
+        };
+        let urls: Vec<String> = notices.filter_map(announced).collect();
+        self.recall_catalog_tables().await?;
+        let known = directory.known().clone();
+        if urls.iter().all(|url| known.contains_key(url)) {
+            return Ok(());
+        }
+        // The other tables of the batch can be counted all the same, and the sweep will ask again.
+        if let Err(error) = self.update_catalog_tables(&known).await {
+            self.log_problem("count", None, &error);
+        }
+        Ok(())
+    }
+
+    async fn update_catalog_tables(&self, trusted: &KnownTables) -> Result<()> {
+        let Some(directory) = &self.directory else {
+            return Ok(());
+        };
+        let roots: Vec<Folder> = self.roots().cloned().collect();
+        let tables = directory
+            .list(&roots, trusted)
+            .await
+            .map_err(|error| error.about("listing the catalog"))?;
+        if tables == *directory.known() {
+            return Ok(());
+        }
+        let list = SavedList {
+            version: LIST_FORMAT_VERSION,
+            tables,
+        };
+        self.state
+            .save(&self.state.folder.key(LIST_KEY), &list, PutMode::Overwrite)
+            .await?;
+        *directory.known() = list.tables;
+        Ok(())
+    }
+}

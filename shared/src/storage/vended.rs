@@ -1,0 +1,75 @@
+//! Access to a table's files with the credentials that its catalog hands out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use aws_config::Region;
+use aws_credential_types::Credentials;
+use aws_credential_types::credential_fn::provide_credentials_fn;
+use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_credential_types::provider::error::CredentialsError;
+
+use super::{Folder, S3Store, aws_config, split_s3_url};
+use crate::error::Result;
+
+/// A catalog's settings for a table's storage.
+type StorageSettings = BTreeMap<String, String>;
+
+/// Hands out credentials that expire.
+#[async_trait]
+pub trait Vendor: Send + Sync {
+    async fn renew(&self) -> Result<StorageSettings>;
+}
+
+fn credentials_in(settings: &StorageSettings) -> Option<Credentials> {
+    let millis = settings
+        .get("s3.session-token-expires-at-ms")
+        .and_then(|text| text.parse().ok());
+    Some(Credentials::new(
+        settings.get("s3.access-key-id")?,
+        settings.get("s3.secret-access-key")?,
+        settings.get("s3.session-token").cloned(),
+        millis.and_then(|millis| UNIX_EPOCH.checked_add(Duration::from_millis(millis))),
+        "catalog",
+    ))
+}
+
+/// Without credentials among `settings`, the folder is opened as any other is. The catalog's endpoint is then ignored,
+/// so that the user's own credentials go only where the user has said.
+pub async fn open_vended(
+    location: &str,
+    settings: &StorageSettings,
+    vendor: Arc<dyn Vendor>,
+) -> Result<Folder> {
+    let Some((bucket, key)) = split_s3_url(location).filter(|_| credentials_in(settings).is_some())
+    else {
+        return Folder::open(location).await;
+    };
+    let provider = provide_credentials_fn(move || {
+        let vendor = vendor.clone();
+        async move {
+            let settings = vendor
+                .renew()
+                .await
+                .map_err(CredentialsError::provider_error)?;
+            credentials_in(&settings)
+                .ok_or_else(|| CredentialsError::provider_error("the catalog gave none"))
+        }
+    });
+    let mut config = aws_config()
+        .await
+        .into_builder()
+        .credentials_provider(SharedCredentialsProvider::new(provider));
+    if let Some(region) = settings.get("client.region").or(settings.get("s3.region")) {
+        config = config.region(Region::new(region.clone()));
+    }
+    if let Some(endpoint) = settings.get("s3.endpoint") {
+        config = config.endpoint_url(endpoint);
+    }
+    Ok(Folder::new(
+        Arc::new(S3Store::new(&config.build(), bucket)?),
+        key,
+    ))
+}
