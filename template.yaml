@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: Dredger compacts and vacuums the Delta Lake tables in existing S3 buckets.
+Description: Dredger compacts and vacuums the Delta Lake and Iceberg tables in existing S3 buckets.
 
 Parameters:
   DataBucket:
@@ -33,6 +33,24 @@ Parameters:
   DataBucket5: {Type: String, Default: "", AllowedPattern: '((?!.*--x-s3$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?', Description: Another bucket's name.}
   DataPrefix5: {Type: String, Default: "", AllowedPattern: '([\w.-]+(=[\w.-]+)?(/|$))*', Description: The folder of DataBucket5 that holds the tables.}
   KmsKeyArn5: {Type: String, Default: "", AllowedPattern: '(arn:[^:]+:kms:.+:key/.+)?', Description: The key that DataBucket5 encrypts with.}
+
+  Catalog:
+    Type: String
+    Default: ""
+    Description: Where the Iceberg tables are registered, as glue or the URL of a REST catalog. Empty leaves Iceberg tables alone.
+    AllowedPattern: '(glue|https://[^\s@?#]+)?'
+    ConstraintDescription: must be empty, glue, or an https URL without a password or a query
+  CatalogWarehouse:
+    Type: String
+    Default: ""
+    Description: The warehouse to ask a REST catalog for, if it needs one.
+  CatalogSecret:
+    Type: String
+    Default: ""
+    Description: The name or ARN of a Secrets Manager secret that holds a REST catalog's OAuth2 client as id:secret.
+    # A name has no colon, so the credential itself is refused.
+    AllowedPattern: '((arn:[\w-]+:secretsmanager:[\w-]+:\d+:secret:)?[\w/+=.@-]+(:SecretString:[\w.:-]+)?)?'
+    ConstraintDescription: must be a secret's name or ARN, not its value
 
   EventsEnabled:
     Type: String
@@ -104,7 +122,7 @@ Parameters:
   SubnetIds:
     Type: String
     Default: ""
-    Description: Subnets to run in, between commas. They need a route to S3 and SQS, and for a lock to DynamoDB.
+    Description: Subnets to run in, between commas. They need a route to S3, SQS and any catalog, and for a lock to DynamoDB.
     AllowedPattern: '(subnet-\w+(,subnet-\w+)*)?'
   SecurityGroupIds:
     Type: String
@@ -213,6 +231,15 @@ Conditions:
   HasPrefix5: !Not [!Equals [!Ref DataPrefix5, ""]]
   HasKey5: !Not [!Equals [!Ref KmsKeyArn5, ""]]
   HasAnyKey: !Or [!Condition HasKey, !Condition HasKey2, !Condition HasKey3, !Condition HasKey4, !Condition HasKey5]
+  HasCatalog: !Not [!Equals [!Ref Catalog, ""]]
+  HasGlue: !Equals [!Ref Catalog, glue]
+  HasCatalogSecret: !And [!Condition HasCatalog, !Not [!Condition HasGlue], !Not [!Equals [!Ref CatalogSecret, ""]]]
+  MayCompactWithCatalog: !And [!Condition MayCompact, !Condition HasCatalog]
+  MayVacuumWithCatalog: !And [!Condition MayVacuum, !Condition HasCatalog]
+  HasCatalogAndBucket2: !And [!Condition HasCatalog, !Condition HasBucket2]
+  HasCatalogAndBucket3: !And [!Condition HasCatalog, !Condition HasBucket3]
+  HasCatalogAndBucket4: !And [!Condition HasCatalog, !Condition HasBucket4]
+  HasCatalogAndBucket5: !And [!Condition HasCatalog, !Condition HasBucket5]
 
 Globals:
   Function:
@@ -250,6 +277,9 @@ Globals:
         DREDGER_BUCKET_5: !Ref DataBucket5
         DREDGER_PREFIX_5: !Ref DataPrefix5
         DREDGER_KMS_KEY_5: !Ref KmsKeyArn5
+        DREDGER_CATALOG: !Ref Catalog
+        DREDGER_CATALOG_WAREHOUSE: !Ref CatalogWarehouse
+        DREDGER_CATALOG_CREDENTIAL: !If [HasCatalogSecret, !Sub "{{resolve:secretsmanager:${CatalogSecret}}}", ""]
         DREDGER_COUNT_QUEUE_URL: !Ref CountQueue
         DREDGER_SWEEP_QUEUE_URL: !Ref SweepQueue
         DREDGER_COMPACT_QUEUE_URL: !Ref CompactQueue
@@ -443,6 +473,85 @@ Resources:
               - wildcard: !If [HasPrefix5, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix5}/*_delta_log/0*.json"]]]], "*_delta_log/0*.json"]
       Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
 
+  # Iceberg has rules of its own, each with one loose pattern, because EventBridge refuses a rule whose wildcards are too
+  # complex. The last wildcard is for `.gz`. Count checks the rest of the key.
+
+  MetadataRule:
+    Type: AWS::Events::Rule
+    Condition: HasCatalog
+    Properties:
+      Description: Tells Dredger that an Iceberg table may be about to commit.
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix}/*.metadata.json*"]]]], "*.metadata.json*"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
+  MetadataRule2:
+    Type: AWS::Events::Rule
+    Condition: HasCatalogAndBucket2
+    Properties:
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket2]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix2, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix2}/*.metadata.json*"]]]], "*.metadata.json*"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
+  MetadataRule3:
+    Type: AWS::Events::Rule
+    Condition: HasCatalogAndBucket3
+    Properties:
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket3]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix3, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix3}/*.metadata.json*"]]]], "*.metadata.json*"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
+  MetadataRule4:
+    Type: AWS::Events::Rule
+    Condition: HasCatalogAndBucket4
+    Properties:
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket4]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix4, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix4}/*.metadata.json*"]]]], "*.metadata.json*"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
+  MetadataRule5:
+    Type: AWS::Events::Rule
+    Condition: HasCatalogAndBucket5
+    Properties:
+      State: !If [WantsEvents, ENABLED, DISABLED]
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref DataBucket5]}
+          object:
+            key:
+              - wildcard: !If [HasPrefix5, !Join ["*", !Split ["=", !Join [/, !Split [//, !Sub "${DataPrefix5}/*.metadata.json*"]]]], "*.metadata.json*"]
+      Targets: [{Id: count, Arn: !GetAtt CountQueue.Arn}]
+
   CountQueuePolicy:
     Type: AWS::SQS::QueuePolicy
     Properties:
@@ -462,6 +571,11 @@ Resources:
                   - !If [HasBucket3, !GetAtt CommitRule3.Arn, !Ref AWS::NoValue]
                   - !If [HasBucket4, !GetAtt CommitRule4.Arn, !Ref AWS::NoValue]
                   - !If [HasBucket5, !GetAtt CommitRule5.Arn, !Ref AWS::NoValue]
+                  - !If [HasCatalog, !GetAtt MetadataRule.Arn, !Ref AWS::NoValue]
+                  - !If [HasCatalogAndBucket2, !GetAtt MetadataRule2.Arn, !Ref AWS::NoValue]
+                  - !If [HasCatalogAndBucket3, !GetAtt MetadataRule3.Arn, !Ref AWS::NoValue]
+                  - !If [HasCatalogAndBucket4, !GetAtt MetadataRule4.Arn, !Ref AWS::NoValue]
+                  - !If [HasCatalogAndBucket5, !GetAtt MetadataRule5.Arn, !Ref AWS::NoValue]
           # For a bucket that notifies the queue itself.
           - Effect: Allow
             Principal: {Service: s3.amazonaws.com}
@@ -563,6 +677,7 @@ Resources:
           - {Id: expire-old-ledgers, Status: Enabled, Prefix: ledgers/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: expire-old-status, Status: Enabled, Prefix: status/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: expire-old-sweep-notes, Status: Enabled, Prefix: sweep/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
+          - {Id: expire-old-catalog-lists, Status: Enabled, Prefix: catalog/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
 
   LogGroup:
     Type: AWS::Logs::LogGroup
@@ -720,6 +835,82 @@ Resources:
               - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*_symlink_format_manifest/*manifest"]], !Ref AWS::NoValue]
               - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*_symlink_format_manifest/*manifest"]], !Ref AWS::NoValue]
 
+  CatalogListPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasCatalog
+    Properties:
+      Description: Finding the catalog's Iceberg tables, and saving the list for the other functions.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource: !Sub ${StateBucket.Arn}/catalog/tables.json
+          # Glue grants by a table's name, which does not say what bucket it is in.
+          - !If
+            - HasGlue
+            - Effect: Allow
+              Action: [glue:GetDatabases, glue:GetTables, glue:GetTable]
+              Resource:
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog"
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/*"
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/*"
+            - !Ref AWS::NoValue
+
+  GlueReadPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasGlue
+    Properties:
+      Description: Loading an Iceberg table, and learning whether Glue maintains it already.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [glue:GetTable, glue:GetTableOptimizer]
+            Resource:
+              - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog"
+              - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/*"
+              - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/*"
+
+  IcebergWritePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: MayCompactWithCatalog
+    Properties:
+      Description: Committing to Iceberg tables.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Its own manifests and manifest lists, which it deletes when their commit is lost.
+          - Effect: Allow
+            Action: [s3:PutObject, s3:DeleteObject]
+            Resource:
+              - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*metadata/dredger-*.avro"]]
+              - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*metadata/dredger-*.avro"]], !Ref AWS::NoValue]
+              - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*metadata/dredger-*.avro"]], !Ref AWS::NoValue]
+              - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*metadata/dredger-*.avro"]], !Ref AWS::NoValue]
+              - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*metadata/dredger-*.avro"]], !Ref AWS::NoValue]
+          # A REST catalog writes these itself. Old ones are deleted if the table has write.metadata.delete-after-commit.enabled.
+          - !If
+            - HasGlue
+            - Effect: Allow
+              Action: [s3:PutObject, s3:DeleteObject]
+              Resource:
+                - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*metadata/*.metadata.json"]]
+                - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*metadata/*.metadata.json"]], !Ref AWS::NoValue]
+                - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*metadata/*.metadata.json"]], !Ref AWS::NoValue]
+                - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*metadata/*.metadata.json"]], !Ref AWS::NoValue]
+                - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*metadata/*.metadata.json"]], !Ref AWS::NoValue]
+            - !Ref AWS::NoValue
+          - !If
+            - HasGlue
+            - Effect: Allow
+              Action: glue:UpdateTable
+              Resource:
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog"
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/*"
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/*"
+            - !Ref AWS::NoValue
+
   CountRole:
     Type: AWS::IAM::Role
     Properties:
@@ -727,7 +918,9 @@ Resources:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
-      ManagedPolicyArns: [!Ref SharedPolicy]
+      ManagedPolicyArns:
+        - !Ref SharedPolicy
+        - !If [HasCatalog, !Ref CatalogListPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: count
           PolicyDocument:
@@ -747,7 +940,9 @@ Resources:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
-      ManagedPolicyArns: [!Ref SharedPolicy]
+      ManagedPolicyArns:
+        - !Ref SharedPolicy
+        - !If [HasCatalog, !Ref CatalogListPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: sweep
           PolicyDocument:
@@ -775,6 +970,8 @@ Resources:
         - !Ref LockReadPolicy
         - !If [MayCompactWithLock, !Ref LockWritePolicy, !Ref AWS::NoValue]
         - !If [MayCompact, !Ref ManifestPolicy, !Ref AWS::NoValue]
+        - !If [HasGlue, !Ref GlueReadPolicy, !Ref AWS::NoValue]
+        - !If [MayCompactWithCatalog, !Ref IcebergWritePolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: compact
           PolicyDocument:
@@ -839,6 +1036,8 @@ Resources:
         - !Ref LockReadPolicy
         - !If [MayVacuumWithLock, !Ref LockWritePolicy, !Ref AWS::NoValue]
         - !If [MayVacuum, !Ref ManifestPolicy, !Ref AWS::NoValue]
+        - !If [HasGlue, !Ref GlueReadPolicy, !Ref AWS::NoValue]
+        - !If [MayVacuumWithCatalog, !Ref IcebergWritePolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: vacuum
           PolicyDocument:

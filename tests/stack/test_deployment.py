@@ -3,15 +3,28 @@
 import json
 import shutil
 import uuid
+from functools import partial
 
 import pytest
 from botocore.exceptions import ClientError
 
-from stack.grants import ACCOUNT, allowed, who_may
+from stack.grants import ACCOUNT, allowed, who_may, who_may_in_glue
+from support.net import closed_endpoint
 from support.paths import ROOT
 from support.stack import InvocationError, Stack
 from support.stack_table import DAY
 from support.stack_template import FUNCTIONS
+
+GLUE_ACTIONS = ("GetDatabases", "GetTables", "GetTable", "GetTableOptimizer", "UpdateTable")
+OUR_MANIFEST, METADATA = "t/metadata/dredger-1.avro", f"t/metadata/00001-{uuid.UUID(int=1)}.metadata.json"
+
+
+def rule_matches(stack, name, key):
+    events = stack.server.events
+    (rule,) = events.list_rules(NamePrefix=f"{stack.name}-{name}")["Rules"]
+    event = json.loads((ROOT / "events" / "count-eventbridge.json").read_text().replace("my-lake", stack.bucket))
+    event["detail"]["object"]["key"] = key
+    return events.test_event_pattern(EventPattern=rule["EventPattern"], Event=json.dumps(event))["Result"]
 
 
 def test_sam_deploys_widens_and_deletes_the_stack(server, built_template):
@@ -70,6 +83,55 @@ def test_the_mode_decides_who_may_write(deploy, mode, compact, vacuum):
         for key in (ours, checkpoint, "t/_delta_log/_last_checkpoint"):
             assert who_may(stack, action, f"tables-old/{key}") == set()
 
+    # Without a catalog, nothing is granted for Iceberg, and nothing listens for it.
+    for key in (OUR_MANIFEST, METADATA):
+        assert who_may(stack, "s3:PutObject", f"tables/{key}") == set()
+        assert who_may(stack, "s3:DeleteObject", f"tables/{key}") == vacuum
+    assert who_may(stack, "s3:PutObject", "catalog/tables.json", stack.state_bucket) == set()
+    assert [action for action in GLUE_ACTIONS if who_may_in_glue(stack, action)] == []
+    assert stack.server.events.list_rules(NamePrefix=f"{stack.name}-MetadataRule")["Rules"] == []
+
+
+@pytest.mark.parametrize(
+    ("mode", "writers"), [("observe", set()), ("compact", {"compact"}), ("compact-and-vacuum", {"compact", "vacuum"})]
+)
+def test_the_mode_decides_who_may_commit_to_glue(deploy, mode, writers):
+    stack = deploy(Mode=mode, Catalog="glue")
+
+    assert {action: who_may_in_glue(stack, action) for action in GLUE_ACTIONS} == {
+        "GetDatabases": {"count", "sweep"},
+        "GetTables": {"count", "sweep"},
+        "GetTable": set(FUNCTIONS),
+        "GetTableOptimizer": {"compact", "vacuum"},
+        "UpdateTable": writers,
+    }
+    assert who_may_in_glue(stack, "CreateTable") == who_may_in_glue(stack, "DeleteTable") == set()
+    assert who_may(stack, "s3:GetObject", "catalog/tables.json", stack.state_bucket) == set(FUNCTIONS)
+    assert who_may(stack, "s3:PutObject", "catalog/tables.json", stack.state_bucket) == {"count", "sweep"}
+    for key in (OUR_MANIFEST, METADATA, METADATA.replace(".metadata", ".gz.metadata")):
+        for action in ("s3:PutObject", "s3:DeleteObject"):
+            assert who_may(stack, action, f"tables/{key}") == writers
+            assert who_may(stack, action, f"tables-old/{key}") == set()
+    for theirs in ("t/metadata/snap-1.avro", "t/metadata/1.stats", "t/data/1.parquet", "t/a.pdf.metadata.json"):
+        assert who_may(stack, "s3:PutObject", f"tables/{theirs}") == set()
+        assert who_may(stack, "s3:DeleteObject", f"tables/{theirs}") == writers - {"compact"}
+
+
+def test_a_rest_catalog_gets_its_secret_and_no_grant_on_glue(deploy, server):
+    secrets = server.session.client("secretsmanager", endpoint_url=server.url)
+    secret = secrets.create_secret(Name="lake/catalog", SecretString="client:hunter2")["ARN"]
+    url = closed_endpoint().replace("http:", "https:")
+    stack = deploy(Catalog=url, CatalogWarehouse="lake", CatalogSecret=secret)
+
+    for name in FUNCTIONS:
+        variables = stack.configuration(name)["Environment"]["Variables"]
+        given = [variables[f"DREDGER_CATALOG{suffix}"] for suffix in ("", "_WAREHOUSE", "_CREDENTIAL")]
+        assert given == [url, "lake", "client:hunter2"]
+    assert [action for action in GLUE_ACTIONS if who_may_in_glue(stack, action)] == []
+    assert who_may(stack, "s3:PutObject", f"tables/{OUR_MANIFEST}") == {"compact", "vacuum"}
+    assert who_may(stack, "s3:PutObject", f"tables/{METADATA}") == set()
+    assert who_may(stack, "s3:PutObject", "catalog/tables.json", stack.state_bucket) == {"count", "sweep"}
+
 
 @pytest.mark.parametrize("mode", ["observe", "compact", "compact-and-vacuum"])
 def test_every_mode_may_keep_its_notes_and_read_the_buckets_settings(deploy, mode):
@@ -101,14 +163,9 @@ def test_roles_are_enforced_on_the_running_functions(deploy):
 
 
 @pytest.mark.parametrize("prefix", ["", "lake/env=prod", "lake/env=prod/"])
-def test_the_rule_matches_only_commits_under_the_prefix(deploy, server, prefix):
-    stack = deploy(DataPrefix=prefix)
-    (rule,) = server.events.list_rules(NamePrefix=f"{stack.name}-CommitRule")["Rules"]
-    event = json.loads((ROOT / "events" / "count-eventbridge.json").read_text().replace("my-lake", stack.bucket))
-
-    def matches(key):
-        event["detail"]["object"]["key"] = key
-        return server.events.test_event_pattern(EventPattern=rule["EventPattern"], Event=json.dumps(event))["Result"]
+def test_the_rules_match_only_commits_under_the_prefix(deploy, prefix):
+    stack = deploy(DataPrefix=prefix, Catalog="glue")
+    matches, announces = partial(rule_matches, stack, "CommitRule"), partial(rule_matches, stack, "MetadataRule")
 
     commit = f"_delta_log/{7:020}.json"
     for table in ("lake/env=prod", "lake/env=prod/a/b", "lake/env%3Dprod/t"):
@@ -117,6 +174,13 @@ def test_the_rule_matches_only_commits_under_the_prefix(deploy, server, prefix):
     for name in ("part-0.parquet", "0.json", "_delta_log/_last_checkpoint", f"_delta_log/{7:020}.checkpoint.parquet"):
         assert not matches(f"lake/env=prod/t/{name}")
     assert who_may(stack, "s3:GetObject", "lake/env=prod/t/part-0.parquet") == set(FUNCTIONS)
+
+    for table in ("lake/env=prod", "lake/env=prod/a/b", "lake/env%3Dprod/t"):
+        for name in ("1.metadata.json", "1.gz.metadata.json", "1.metadata.json.gz"):
+            assert announces(f"{table}/metadata/{name}") and not matches(f"{table}/metadata/{name}")
+    assert announces(f"lake/env=production/{METADATA}") == (not prefix)
+    for name in (commit, "data/1.parquet", "metadata/snap-1.avro", "metadata/version-hint.text"):
+        assert not announces(f"lake/env=prod/t/{name}")
 
 
 def test_optional_parameters_reach_their_resources(deploy, server):
@@ -165,6 +229,9 @@ def test_optional_parameters_reach_their_resources(deploy, server):
         ("DataPrefix", "/tables"),
         ("DataPrefix", "tables/*"),
         ("DefaultCooldown", "30"),
+        ("Catalog", "http://127.0.0.1"),
+        ("Catalog", "https://client:hunter2@127.0.0.1"),
+        ("CatalogSecret", "client:hunter2"),
         ("SubnetIds", "subnet-0000000a"),
     ],
 )

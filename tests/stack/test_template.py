@@ -12,6 +12,7 @@ from support.stack_template import FUNCTIONS, load_template, resources
 TEMPLATE = load_template()
 GLOBALS = TEMPLATE["Globals"]["Function"]
 QUEUES = resources(TEMPLATE, "AWS::SQS::Queue")
+RULES = resources(TEMPLATE, "AWS::Events::Rule")
 
 
 def largest(value):
@@ -70,17 +71,32 @@ def test_each_role_can_drive_its_event_source(name):
     assert granted >= {"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"}
 
 
-def test_the_commit_rule_may_send_to_its_target():
-    (target,) = TEMPLATE["Resources"]["CommitRule"]["Properties"]["Targets"]
+@pytest.mark.parametrize("rule", RULES)
+def test_each_rule_may_send_to_its_target(rule):
+    (target,) = RULES[rule]["Targets"]
     policy = TEMPLATE["Resources"]["CountQueuePolicy"]["Properties"]
     (allowed,) = (each for each in statements(policy) if each["Principal"] == {"Service": "events.amazonaws.com"})
 
     assert policy["Queues"] == [{"Ref": referent(target["Arn"])}]
     assert (allowed["Resource"], allowed["Action"]) == (target["Arn"], "sqs:SendMessage")
-    sources = re.findall(r"CommitRule\d?", json.dumps(allowed["Condition"]["ArnEquals"]["aws:SourceArn"]))
-    assert sources == list(resources(TEMPLATE, "AWS::Events::Rule"))
+    sources = re.findall(r"\w+Rule\d?", json.dumps(allowed["Condition"]["ArnEquals"]["aws:SourceArn"]))
+    assert sources == list(RULES)
     # EventBridge cannot use the AWS managed KMS key.
     assert "KmsMasterKeyId" not in QUEUES[referent(target["Arn"])]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_each_rule_has_one_pattern(rule):
+    """EventBridge limits the complexity of a rule's wildcards, and that of its patterns adds up."""
+    assert len(RULES[rule]["EventPattern"]["detail"]["object"]["key"]) == 1
+
+
+@pytest.mark.parametrize("number", "2345")
+@pytest.mark.parametrize("rule", ["CommitRule", "MetadataRule"])
+def test_every_bucket_has_the_rules_of_the_first(rule, number):
+    first = json.dumps({key: value for key, value in RULES[rule].items() if key != "Description"})
+
+    assert RULES[rule + number] == json.loads(re.sub(r"DataBucket|DataPrefix|HasPrefix", rf"\g<0>{number}", first))
 
 
 def test_no_statement_is_broader_than_it_must_be():
@@ -90,6 +106,16 @@ def test_no_statement_is_broader_than_it_must_be():
     assert "s3:DeleteObject" in granted
     assert [action for action in granted if "*" in action or "Version" in action] == ["s3:GetBucketVersioning"]
     assert {action[:4] for each in found if each.get("Resource") == "*" for action in actions(each)} == {"ec2:"}
+
+
+def test_each_grant_on_glue_names_the_catalog_the_database_and_the_table():
+    """Glue checks all three; MiniStack checks one."""
+    on_glue = [each for each in statements(TEMPLATE["Resources"]) if "glue:" in json.dumps(each["Action"])]
+    own = "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}"
+
+    assert on_glue
+    for each in on_glue:
+        assert each["Resource"] == [{"Fn::Sub": f"{own}:{name}"} for name in ("catalog", "database/*", "table/*")]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -2,13 +2,15 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from support import cli
 from support.cli import Json
 from support.ministack import MiniStack
 from support.net import wait_until
+from support.stack_iceberg import IcebergTable
 from support.stack_table import Table
 
 WORK_QUEUES = ("count", "sweep", "compact.fifo", "vacuum.fifo")
@@ -51,6 +53,17 @@ class Stack:
         wait_for_status(server, name, "CREATE_COMPLETE")
         return cls(server, name)
 
+    def update(self, **changed: str) -> None:
+        (described,) = self.server.cloudformation.describe_stacks(StackName=self.name)["Stacks"]
+        parameters = {each["ParameterKey"]: each["ParameterValue"] for each in described["Parameters"]} | changed
+        self.server.cloudformation.update_stack(
+            StackName=self.name,
+            TemplateURL=f"{self.server.url}/templates/{self.name}",
+            Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
+            Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
+        )
+        wait_for_status(self.server, self.name, "UPDATE_COMPLETE")
+
     def delete(self) -> None:
         self.server.cloudformation.delete_stack(StackName=self.name)
         wait_for_status(self.server, self.id, "DELETE_COMPLETE")
@@ -61,7 +74,7 @@ class Stack:
     def dredger(self, *args: object, status: int = 0) -> Json:
         return cli.report(*args, status=status, env={**self.server.variables, "DREDGER_STACK": self.name})
 
-    def status(self, table: Table) -> Json:
+    def status(self, table: Table | IcebergTable) -> Json:
         """The table's entry in `dredger status`, or nothing."""
         return next((entry for entry in self.dredger("status")["tables"] if entry["table"] == table.url), {})
 
@@ -77,6 +90,15 @@ class Stack:
             Environment={"Variables": self.configuration(function)["Environment"]["Variables"] | variables},
         )
         wait_until(lambda: self.configuration(function)["LastUpdateStatus"] == "Successful", "the update")
+
+    @contextmanager
+    def batching_window(self) -> Iterator[None]:
+        """Hold count's events until the block ends, as Lambda would for a while. MiniStack has no such window."""
+        functions = self.server.functions
+        (source,) = functions.list_event_source_mappings(FunctionName=f"{self.name}-count")["EventSourceMappings"]
+        functions.update_event_source_mapping(UUID=source["UUID"], Enabled=False)
+        yield
+        functions.update_event_source_mapping(UUID=source["UUID"], Enabled=True)
 
     def invoke(self, function: str, event: object) -> Any:
         response = self.server.functions.invoke(FunctionName=f"{self.name}-{function}", Payload=json.dumps(event))
@@ -131,7 +153,7 @@ class Stack:
         """The log lines that the functions wrote, without Lambda's own."""
         return [json.loads(line) for line in self.log() if line.startswith("{")]
 
-    def jobs(self, task: str, table: Table) -> list[Json]:
+    def jobs(self, task: str, table: Table | IcebergTable) -> list[Json]:
         jobs = (record for record in self.records() if record.get("message") == "job")
         return [job for job in jobs if (job["task"], job["table"]) == (task, table.url)]
 
