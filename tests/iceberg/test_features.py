@@ -87,7 +87,6 @@ def judge(spark, case, table, scratch):
     assert report["compact"]["outcome"] == "nothing-to-do"
     assert before.snapshot["snapshot-id"] not in maintained.snapshots
     assert_sound(compacted, maintained)
-    assert_only_needed_files_remain(maintained, once_needed)
     # Filters read nothing new unless the manifests were merged.
     if maintained.snapshot == compacted.snapshot:
         queries = {name: query for name, query in queries.items() if name.startswith(("all rows", "ref "))}
@@ -98,6 +97,7 @@ def judge(spark, case, table, scratch):
         row_ids = [row["_row_id"] for row in spark.sql(f"select _row_id from {table}")]
         assert len(set(row_ids) - {None}) == len(rows)
         assert max(row_ids) < maintained.metadata["next-row-id"]
+    assert_only_needed_files_remain(maintained, once_needed)
 
     assert_spark_carries_on(spark, table, rows)
 
@@ -127,8 +127,9 @@ def test_an_equality_delete_on_a_field_of_a_struct(spark, storage, catalog, tmp_
     table = RestTable(storage, "db", "nested_equality", catalog)
     columns = {"st struct<b: int, a: int>": "named_struct('b', 0, 'a', int(id))"}
     build(spark, Case(columns=columns, steps=[Insert(), DeleteEqual("st.a", [[4]])]), table, tmp_path)
-    assert table.dredger("compact")["deleted_rows_purged"] == 1
+    report = table.dredger("compact")
     assert sorted(row["id"] for row in spark.sql(f"select * from {table}")) == [i for i in range(20) if i != 4]
+    assert report["deleted_rows_purged"] == 1
 
 
 @pytest.mark.parametrize("kind", ["position", "vector", "equality"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from iceberg.audit import assert_sound
+from iceberg.audit import assert_only_needed_files_remain, assert_sound
 from iceberg.catalogs import HadoopTable, contents
 from iceberg.judge import hidden_columns
 from iceberg.readers import READERS
@@ -59,9 +59,10 @@ def judge(spark, table):
     assert set(before.data) & set(after.data) == other_formats
     assert not after.deletes
     assert_sound(before, after)
-    assert len(after.snapshots) == 1
-    assert after.reachable() <= after.stored()
-    assert not (set(before.data) - other_formats) & after.stored(), "vacuum left the replaced files"
+    in_order = sorted(before.snapshots.values(), key=lambda snapshot: snapshot["timestamp-ms"])
+    last_of_job = {each.get("summary", {}).get("flink.job-id"): each["snapshot-id"] for each in in_order}
+    assert set(after.snapshots) == {after.snapshot["snapshot-id"], *(key for job, key in last_of_job.items() if job)}
+    assert_only_needed_files_remain(after, set(before.data))
 
 
 @pytest.fixture(scope="module")

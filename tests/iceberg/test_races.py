@@ -1,5 +1,7 @@
 """Another writer commits while Dredger's commit waits in a proxy, or the commit's reply goes astray."""
 
+import re
+
 import pytest
 
 from iceberg.catalogs import contents
@@ -140,8 +142,13 @@ def test_a_tag_made_before_the_expiry_is_never_left_without_its_files(expiring, 
     """The protocol cannot assert that no ref is new, and the catalog drops a tag with its snapshot."""
     table, first = expiring
     proxy.before_first_commit(lambda: table.set_ref("late", first))
-    table.through(proxy).dredger("vacuum", *NO_RETENTION)
-    assert "late" not in table.state().refs or table.ids("late") == ids_of(0)
+    before = set(contents(table.folder))
+    report = table.through(proxy).dredger("vacuum", *NO_RETENTION, status=None)
+    if "late" in table.state().refs:
+        assert table.ids("late") == ids_of(0)
+    else:
+        assert re.search(r"\blate\b", str(report))
+        assert before <= set(contents(table.folder))
     assert table.ids() == ids_of(1)
     assert_whole(table)
 

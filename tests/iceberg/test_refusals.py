@@ -30,7 +30,7 @@ REFUSALS = {
     "write.location-provider.impl": with_property("write.location-provider.impl", "com.example.Locations"),
     "zigzag": with_transform,
     "quaternion": with_type,
-    "location": lambda metadata: metadata.update(location=metadata["location"] + "-elsewhere"),
+    "elsewhere": lambda metadata: metadata.update(location=metadata["location"] + "-elsewhere"),
 }
 
 

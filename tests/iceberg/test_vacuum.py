@@ -58,10 +58,13 @@ def test_a_dry_run_counts_what_a_real_one_deletes(lake):
 def test_tags_and_branches_keep_their_snapshots(lake):
     table, (first, second, last) = overwritten(lake)
     table.set_ref("audited", first)
-    table.set_ref("work", second, "branch", min_snapshots_to_keep=2)
+    table.set_ref("work", second, "branch")
     table.append(5, branch="work")
     table.append(6, branch="work")
-    before, (*_, parent, head) = table.state(), table.history()
+    *_, parent, head = table.history()
+    # Last, because PyIceberg's appends erase a branch's retention.
+    table.set_ref("work", head, "branch", min_snapshots_to_keep=2)
+    before = table.state()
     needed = before.reachable()
     table.dredger("vacuum", *NO_RETENTION)
     assert table.history() == [first, last, parent, head]
