@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
 use dredger_core::internal::parse::Since;
 use dredger_core::internal::{
     Layers, Mode, SETTINGS, Setting, TableCatalog, Time, check_condition, parse,
@@ -78,9 +78,20 @@ pub enum Command {
         dry_run: bool,
     },
     /// Run the pipeline on a table that it writes in a temporary folder
-    Demo,
+    Demo {
+        /// The table's format
+        #[arg(long, value_enum, ignore_case = true, default_value = "delta")]
+        format: DemoFormat,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+// The formats that the demo can write.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum DemoFormat {
+    Delta,
+    Iceberg,
 }
 
 // What rules does.
@@ -142,7 +153,10 @@ impl CatalogArgs {
     /// The catalog, if `table` is to be looked up in one.
     pub fn having(&self, table: &str) -> dredger_core::Result<Option<TableCatalog>> {
         let catalog = self.address().map(TableCatalog::at).transpose()?;
-        Ok(catalog.filter(|catalog| catalog.is_needed_for(table)))
+        match catalog {
+            Some(catalog) if catalog.is_needed_for(table)? => Ok(Some(catalog)),
+            _ => Ok(None),
+        }
     }
 
     pub async fn open(&self, table: &str) -> dredger_core::Result<Table> {

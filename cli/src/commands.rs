@@ -36,7 +36,7 @@ pub async fn run(command: Command) -> Outcome {
         Command::Resume(pipeline) => rules::set_paused(false, &pipeline).await,
         Command::Watch(arguments) => watch(arguments).await,
         Command::Connect { bucket, dry_run } => aws::connect(&bucket, dry_run).await,
-        Command::Demo => demo::run().await,
+        Command::Demo { format } => demo::run(format).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut help::command_line(), "dredger", &mut script);

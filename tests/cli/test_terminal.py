@@ -143,8 +143,9 @@ def test_hostile_names_in_errors_and_logs_stay_data(tmp_path):
         assert "\x1b" not in watch.stderr.read_text()
 
 
-def test_demo_compacts_checks_its_rows_and_cleans_up(tmp_path):
-    done = cli.report("demo", env={"TMPDIR": str(tmp_path)})
+@pytest.mark.parametrize("flags", [(), ("--format", "iceberg")])
+def test_demo_compacts_checks_its_rows_and_cleans_up(tmp_path, flags):
+    done = cli.report("demo", *flags, env={"TMPDIR": str(tmp_path)})
     assert done["files_after"] < done["files_before"] / 2
     assert done["rows_read"] == done["rows_written"] > 0
     assert done["jobs"] > 0

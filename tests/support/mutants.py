@@ -18,6 +18,13 @@ MUTANTS = {
     "txnId check": ("formats/delta/commit.rs", 'info.text("txnId") == txn_id', "false"),
     "retention check": ("vacuum/retention.rs", "versions: now - period,", "versions: now,"),
     "lock's verdict": ("formats/delta/lock/protocol.rs", "!matches!(created, Ok(Put::Written))", "false"),
+    "starting sequence number": ("formats/iceberg/commit/rewrite.rs", "sequence: planned_sequence,", "sequence: None,"),
+    "check of deletes": (
+        "formats/iceberg/commit/conflicts.rs",
+        "applied(planned_deletes) != applied(&deletes)",
+        "false",
+    ),
+    "check of refs": ("formats/iceberg/vacuum/expiry.rs", "kept.insert(reference.snapshot_id);", ""),
 }
 # The log is replayed oldest commit first, so a file that a RESTORE brought back counts as removed.
 WRONG_REPLAY = ("formats/delta/snapshot.rs", "self.commits.iter().rev().cloned()", "self.commits.iter().cloned()")
@@ -44,7 +51,8 @@ def cross_check_stops_a_wrong_replay(copy: Path) -> bool:
 
 
 def failing_seeds(copy: Path, file: str, check: str, replacement: str) -> int:
-    command = ["cargo", "test", "--workspace", "--locked", "--lib", "simulation::nothing_is_lost"]
+    test = "iceberg::simulation" if file.startswith("formats/iceberg") else "simulation::nothing_is_lost"
+    command = ["cargo", "test", "--workspace", "--locked", "--lib", test]
     with mutated(copy, file, check, replacement):
         result = subprocess.run(command, cwd=copy, env=CARGO_VARIABLES, capture_output=True, text=True)
     summary = re.search(r"\d+ seeds, (\d+) failed", result.stdout)

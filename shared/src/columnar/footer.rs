@@ -246,6 +246,12 @@ impl Footer {
             .map_err(Clone::clone)
     }
 
+    /// Whether its columns get their field ids from their names.
+    pub fn is_name_mapped(&self) -> bool {
+        let columns = self.metadata.file_metadata().schema().get_fields();
+        self.name_mapping.is_some() && columns.iter().all(|it| !it.get_basic_info().has_id())
+    }
+
     pub fn arrow_schema(&self) -> Result<&Schema> {
         Ok(self.arrow()?.schema())
     }

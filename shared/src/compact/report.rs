@@ -10,6 +10,7 @@ use super::rewriting::Rewritten;
 use crate::error::Failure;
 use crate::limits::REPORT_LIST_ITEMS;
 use crate::rewrite::ChunkCounts;
+use crate::table::FileReplacement;
 
 /// How a compaction ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -120,6 +121,26 @@ pub struct Estimate {
     pub assumptions: Vec<String>,
 }
 
+/// A file's count of deleted rows may be an estimate, so the rows that went in and came out are used where known.
+fn rows_purged(replacement: &FileReplacement) -> u64 {
+    let inputs = &replacement.inputs;
+    let said: u64 = inputs.iter().filter_map(|input| input.deleted_rows()).sum();
+    let are_estimates = inputs.iter().any(|input| input.delete_files() > 0);
+    if !are_estimates {
+        return said;
+    }
+    let before = inputs
+        .iter()
+        .filter_map(|input| input.rows())
+        .fold(0, u64::saturating_add);
+    let after: u64 = replacement
+        .outputs
+        .iter()
+        .map(|output| output.contents.rows)
+        .sum();
+    before.saturating_sub(after)
+}
+
 impl CompactReport {
     pub(super) fn warn_once(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
@@ -128,10 +149,10 @@ impl CompactReport {
     }
 
     pub(super) fn count(&mut self, result: &Rewritten) {
+        self.deleted_rows_purged += rows_purged(&result.replacement);
         for input in &result.replacement.inputs {
             self.files_removed += 1;
             self.bytes_removed += input.size();
-            self.deleted_rows_purged += input.deleted_rows().unwrap_or(0);
         }
         for output in &result.replacement.outputs {
             self.files_added += 1;

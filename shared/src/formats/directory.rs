@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::delta::{FolderCatalog, LOG_FOLDER};
+use super::delta::FolderCatalog;
 use super::iceberg::{Hadoop, Listed, Metastore, TableName, iceberg_format, table_of_metadata};
+use super::markers::DELTA_MARKER;
 use super::named::{TableCatalog, hadoop_tables_under};
 use crate::error::{Error, Result};
 use crate::host::Host;
@@ -18,6 +19,38 @@ const TABLES_AT_ONCE: usize = 8;
 
 /// Each table's name by the URL of its folder. A table without a catalog has none.
 pub type KnownTables = BTreeMap<String, Option<TableName>>;
+
+/// What a catalog has listed.
+#[derive(Default)]
+pub struct CatalogListing {
+    pub tables: KnownTables,
+    /// Why some others are left alone.
+    pub problems: Vec<Error>,
+}
+
+impl CatalogListing {
+    /// Of two names for one folder, either may be out of date, and its vacuum would delete the other's files.
+    fn without_shared_folders(located: impl Iterator<Item = (String, TableName)>) -> Self {
+        let mut by_folder: BTreeMap<String, Vec<TableName>> = BTreeMap::new();
+        for (url, name) in located {
+            by_folder.entry(url).or_default().push(name);
+        }
+        let mut listing = Self::default();
+        for (url, mut names) in by_folder {
+            if let [first, second, ..] = &names[..] {
+                let error = Error::refused(format!(
+                    "it is left alone, because both {first} and {second} lie there"
+                ));
+                listing
+                    .problems
+                    .push(error.with_remedy("take one out of the catalog").about(url));
+            } else {
+                listing.tables.insert(url, names.pop());
+            }
+        }
+        listing
+    }
+}
 
 /// A catalog, and what has been learned of its Iceberg tables.
 pub struct Directory {
@@ -47,22 +80,21 @@ impl Directory {
     }
 
     /// Asks the catalog for its Iceberg tables under `roots`. The `trusted` ones are taken to be where they were.
-    pub async fn list(&self, roots: &[Folder], trusted: &KnownTables) -> Result<KnownTables> {
+    pub async fn list(&self, roots: &[Folder], trusted: &KnownTables) -> Result<CatalogListing> {
         let TableCatalog::Named(metastore) = &self.catalog else {
             let mut found = KnownTables::new();
             for root in roots {
                 for table in hadoop_tables_under(root).await {
                     let folder = table.map_err(|(url, error)| error.about(url))?.root;
-                    if !folder
-                        .store
-                        .has_objects_under(&folder.key(LOG_FOLDER))
-                        .await?
-                    {
+                    if !DELTA_MARKER.is_in(folder.clone()).await? {
                         found.insert(folder.url(), None);
                     }
                 }
             }
-            return Ok(found);
+            return Ok(CatalogListing {
+                tables: found,
+                problems: Vec::new(),
+            });
         };
         let trusted: BTreeMap<_, _> = trusted
             .iter()
@@ -74,7 +106,7 @@ impl Directory {
                 Some(url) => Some(String::clone(url)),
                 None => url_under(roots, &**metastore, &table).await?,
             };
-            Ok::<_, Error>(url.map(|url| (url, Some(table.name))))
+            Ok::<_, Error>(url.map(|url| (url, table.name)))
         };
         let mut listed = metastore.list(&[]).await?;
         listed.retain(|table| table.is_iceberg);
@@ -83,7 +115,9 @@ impl Directory {
             .buffered(TABLES_AT_ONCE)
             .try_collect()
             .await?;
-        Ok(located.into_iter().flatten().collect())
+        Ok(CatalogListing::without_shared_folders(
+            located.into_iter().flatten(),
+        ))
     }
 
     /// The tables of both formats in and under `root`.
@@ -123,10 +157,7 @@ async fn url_under(
         return Ok(None);
     };
     let folder = root.at(prefix);
-    let is_a_mirror = folder
-        .store
-        .has_objects_under(&folder.key(LOG_FOLDER))
-        .await?;
+    let is_a_mirror = DELTA_MARKER.is_in(folder.clone()).await?;
     Ok((!is_a_mirror).then(|| folder.url()))
 }
 
@@ -149,7 +180,7 @@ impl Catalog for BothFormats {
         let prefixes: BTreeSet<String> = keys
             .map(|key| Folder::new(root.store.clone(), key).prefix)
             .collect();
-        search_folders(root, LOG_FOLDER, prefixes, search)
+        search_folders(root, DELTA_MARKER, prefixes, search)
     }
 
     fn open(&self, prefix: &str) -> Table {

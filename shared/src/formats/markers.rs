@@ -3,6 +3,11 @@
 use super::delta::LOG_FOLDER;
 use crate::table::TableMarker;
 
+pub const DELTA_MARKER: TableMarker = TableMarker {
+    folder: LOG_FOLDER,
+    endings: &[],
+};
+
 /// Any folder may be called `metadata`, so the name alone proves nothing.
 pub const ICEBERG_MARKER: TableMarker = TableMarker {
     folder: "metadata/",
@@ -11,10 +16,7 @@ pub const ICEBERG_MARKER: TableMarker = TableMarker {
 
 /// Delta, Hudi and Iceberg.
 pub const TABLE_MARKERS: &[TableMarker] = &[
-    TableMarker {
-        folder: LOG_FOLDER,
-        endings: &[],
-    },
+    DELTA_MARKER,
     TableMarker {
         folder: ".hoodie/",
         endings: &[],

@@ -9,7 +9,7 @@ mod named;
 use std::sync::Arc;
 
 use self::delta::FolderCatalog;
-pub use self::directory::{Directory, KnownTables, table_announced_by};
+pub use self::directory::{CatalogListing, Directory, KnownTables, table_announced_by};
 pub use self::named::TableCatalog;
 use crate::host::{Deadline, Host};
 use crate::storage::Folder;

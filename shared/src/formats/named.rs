@@ -1,13 +1,13 @@
 //! Tables that are reached through the catalog that a user names.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
 use super::catalog;
-use super::iceberg::{
-    Hadoop, METADATA_FOLDER, Metastore, Registered, TableName, iceberg_format, metastore_at,
-};
+use super::iceberg::{Hadoop, Metastore, Registered, TableName, iceberg_format, metastore_at};
+use super::markers::{DELTA_MARKER, ICEBERG_MARKER};
 use crate::error::{Error, Result};
 use crate::host::SystemHost;
 use crate::storage::Folder;
@@ -63,14 +63,34 @@ impl TableCatalog {
     }
 
     /// A catalog that is set for a whole shell must not stop its user from naming a Delta table by its place.
-    pub fn is_needed_for(&self, table: &str) -> bool {
+    pub fn is_needed_for(&self, table: &str) -> Result<bool> {
+        if matches!(self, Self::Hadoop) {
+            return Ok(true);
+        }
         let is_a_place = table.contains('/') || table.starts_with('.');
-        matches!(self, Self::Hadoop) || !is_a_place
+        if !is_a_place && Path::new(table).is_dir() {
+            let remedy = "begin a folder with ./, or put a part of a name in double quotes";
+            return Err(
+                Error::usage("it could be a folder here, or a name in the catalog")
+                    .with_remedy(remedy)
+                    .about(table),
+            );
+        }
+        Ok(!is_a_place)
     }
 
     pub async fn open(&self, table: &str) -> Result<Table> {
         match self {
-            Self::Hadoop => Folder::open(table).await.map(hadoop_table),
+            Self::Hadoop => {
+                let folder = Folder::open(table).await?;
+                let is_delta = DELTA_MARKER.is_in(folder.clone()).await?
+                    && !ICEBERG_MARKER.is_in(folder.clone()).await?;
+                Ok(if is_delta {
+                    delta_table(folder)
+                } else {
+                    hadoop_table(folder)
+                })
+            }
             Self::Named(metastore) => {
                 open_by_name(metastore.clone(), TableName::parse(table)?).await
             }
@@ -103,7 +123,7 @@ pub async fn hadoop_tables_under(root: &Folder) -> Vec<Opened> {
     let mut tables = Vec::new();
     let mut visits = search_folders(
         root,
-        METADATA_FOLDER,
+        ICEBERG_MARKER,
         Default::default(),
         Search::everything(),
     );

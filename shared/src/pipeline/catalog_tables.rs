@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::context::Pipeline;
 use super::count::Notice;
 use crate::error::Result;
-use crate::formats::{Directory, KnownTables, table_announced_by};
+use crate::formats::{CatalogListing, Directory, KnownTables, table_announced_by};
 use crate::storage::{Folder, PutMode};
 
 const LIST_KEY: &str = "catalog/tables.json";
@@ -78,10 +78,13 @@ impl Pipeline {
             return Ok(());
         };
         let roots: Vec<Folder> = self.roots().cloned().collect();
-        let tables = directory
+        let CatalogListing { tables, problems } = directory
             .list(&roots, trusted)
             .await
             .map_err(|error| error.about("listing the catalog"))?;
+        for problem in &problems {
+            self.log_problem("sweep", None, problem);
+        }
         if tables == *directory.known() {
             return Ok(());
         }

@@ -75,13 +75,26 @@ pub struct OutputSchema {
 }
 
 /// Where files of one schema keep the output's columns.
+#[derive(Clone)]
 pub struct Mapping {
     pub columns: Vec<Option<StoredColumn>>,
     /// The files' fields, if they shred a variant otherwise than the output. They have no `columns` then.
     pub other_shredding: Option<Fields>,
 }
 
+impl Mapping {
+    /// As if the files did not store the columns with these field ids.
+    pub fn without(&self, ids: &[String], schema: &OutputSchema) -> Self {
+        let mut mapping = self.clone();
+        for (stored, field) in mapping.columns.iter_mut().zip(schema.strict.fields()) {
+            stored.take_if(|_| ids.iter().any(|id| field_id(field) == Some(id)));
+        }
+        mapping
+    }
+}
+
 /// Where an input keeps one column of the output.
+#[derive(Clone)]
 pub struct StoredColumn {
     pub root: usize,
     pub leaves: Range<usize>,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{Region, SdkConfig};
+use aws_config::{ConfigLoader, Region, SdkConfig};
 use aws_sdk_s3::config::SharedHttpClient;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -23,11 +23,16 @@ fn http_client() -> SharedHttpClient {
 
 /// The usual `AWS_*` variables and profiles, with retries and time-outs short enough for a Lambda deadline.
 pub async fn aws_config() -> SdkConfig {
+    aws_config_over(aws_config::from_env()).await
+}
+
+/// The same, under whatever `loader` has been told.
+pub(super) async fn aws_config_over(loader: ConfigLoader) -> SdkConfig {
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(Duration::from_secs(5))
         .operation_attempt_timeout(Duration::from_secs(120))
         .build();
-    let config = aws_config::from_env()
+    let config = loader
         .http_client(http_client())
         .retry_config(
             RetryConfig::standard()

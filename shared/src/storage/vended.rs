@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use aws_config::Region;
 use aws_credential_types::Credentials;
 use aws_credential_types::credential_fn::provide_credentials_fn;
-use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_credential_types::provider::error::CredentialsError;
 
-use super::{Folder, S3Store, aws_config, split_s3_url};
+use super::aws::aws_config_over;
+use super::{Folder, S3Store, split_s3_url};
 use crate::error::Result;
 
 /// A catalog's settings for a table's storage.
@@ -58,18 +58,15 @@ pub async fn open_vended(
                 .ok_or_else(|| CredentialsError::provider_error("the catalog gave none"))
         }
     });
-    let mut config = aws_config()
-        .await
-        .into_builder()
-        .credentials_provider(SharedCredentialsProvider::new(provider));
+    let mut loader = aws_config::from_env().credentials_provider(provider);
     if let Some(region) = settings.get("client.region").or(settings.get("s3.region")) {
-        config = config.region(Region::new(region.clone()));
+        loader = loader.region(Region::new(region.clone()));
     }
     if let Some(endpoint) = settings.get("s3.endpoint") {
-        config = config.endpoint_url(endpoint);
+        loader = loader.endpoint_url(endpoint);
     }
     Ok(Folder::new(
-        Arc::new(S3Store::new(&config.build(), bucket)?),
+        Arc::new(S3Store::new(&aws_config_over(loader).await, bucket)?),
         key,
     ))
 }

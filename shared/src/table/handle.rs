@@ -57,10 +57,11 @@ impl Table {
 
     /// The prefixes of the folders on the way to `key`, below the table's own, outermost first.
     pub(crate) fn folders_of<'k>(&self, key: &'k str) -> impl Iterator<Item = &'k str> + use<'k> {
+        let is_inside = key.starts_with(&self.root.prefix);
         let root_length = self.root.prefix.len();
         let slashes = key.match_indices('/').map(|(slash, _)| slash);
         slashes
-            .filter(move |slash| *slash >= root_length)
+            .filter(move |slash| is_inside && *slash >= root_length)
             .map(|slash| &key[..=slash])
     }
 

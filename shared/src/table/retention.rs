@@ -103,6 +103,11 @@ pub trait Retention: Send + Sync {
     /// the caller must check each against [`Self::files`].
     fn take_expired(&mut self) -> Vec<ExpiredFile>;
 
+    /// The expired files in folders that the table keeps outside its own, which no listing of it shows.
+    fn take_expired_elsewhere(&mut self) -> Vec<ExpiredFile> {
+        Vec::new()
+    }
+
     /// Whether the metadata describes every retained version. If not, a file that it does not
     /// mention may belong to one that it no longer describes.
     fn reaches_cutoff(&self) -> bool;

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use futures::future::join_all;
 use futures::stream::{self, BoxStream, StreamExt};
 
+use super::format::TableMarker;
 use crate::error::{Error, Result};
 use crate::storage::{Folder, Listing, Page};
 
@@ -59,11 +60,11 @@ impl Search<'_> {
     }
 }
 
-/// Searches `root` for folders that hold a `marker` folder, or are `known` to be tables. It goes depth first, and does
+/// Searches `root` for folders that hold a `marker`, or are `known` to be tables. It goes depth first, and does
 /// not look inside tables.
 pub fn search_folders<'a>(
     root: &'a Folder,
-    marker: &'static str,
+    marker: TableMarker,
     known: BTreeSet<String>,
     search: Search<'a>,
 ) -> BoxStream<'a, Visit> {
@@ -120,7 +121,7 @@ impl OpenFolder<'_> {
 
 struct Walk<'a> {
     root: &'a Folder,
-    marker: &'static str,
+    marker: TableMarker,
     known: BTreeSet<String>,
     /// Its cursor and last find are kept up to date.
     search: Search<'a>,
@@ -163,7 +164,6 @@ impl Walk<'_> {
         let Some(folder) = self.open.last_mut() else {
             return;
         };
-        let store = &self.root.store;
         let unprobed = folder
             .children
             .iter_mut()
@@ -174,9 +174,8 @@ impl Walk<'_> {
                 child.is_table = Some(Ok(true));
                 continue;
             }
-            let marker = format!("{}{}", child.prefix, self.marker);
-            probes
-                .push(async move { child.is_table = Some(store.has_objects_under(&marker).await) });
+            let probe = self.marker.is_in(self.root.at(&child.prefix));
+            probes.push(async move { child.is_table = Some(probe.await) });
         }
         join_all(probes).await;
     }

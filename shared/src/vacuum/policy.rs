@@ -84,6 +84,11 @@ impl DeletionPolicy {
             .is_some_and(|folder| relative.match_indices(folder).any(starts_a_name))
     }
 
+    /// If not, a writer may have used the key of an expired file again.
+    pub fn is_older_than_cutoff(&self, file: &Meta) -> bool {
+        file.modified <= self.cutoffs.versions
+    }
+
     pub fn verdict(&self, file: &Meta, retention: &dyn Retention) -> Verdict {
         if retention.files().is_needed(&file.key) {
             return Verdict::Keep;

@@ -193,6 +193,7 @@ impl Vacuum {
             after,
             last_round: deadline.leaving(budget::FOR_THE_LAST_DELETES),
         };
+        search.through_other_folders(&mut deleter).await?;
         let ending = if self.lite {
             search.through_metadata(&mut deleter).await?
         } else {
@@ -248,6 +249,11 @@ impl Vacuum {
             report
                 .warnings
                 .push("time ran out before any file was dealt with; allow more time".into());
+        }
+        if self.lite && ending == Ending::OutOfTime && report.snapshots_expired > Some(0) {
+            let warning =
+                "the metadata no longer names the files that are left, so carry on without --lite";
+            report.warnings.push(warning.into());
         }
         report.outcome = if !report.failures.is_empty() {
             VacuumOutcome::Failed

@@ -57,6 +57,28 @@ impl ExpirySearch {
         batches * KEYS_PER_REQUEST
     }
 
+    /// The files outside the table's folder. No later run could find them, so they go first.
+    pub async fn through_other_folders(&self, deleter: &mut Deleter<'_>) -> Result<()> {
+        let mut files = deleter.retention.take_expired_elsewhere();
+        files.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        files.dedup_by(|a, b| a.key == b.key);
+        let table = deleter.table;
+        let unmoved_cursor = self.after.as_ref().unwrap_or(&table.root.prefix);
+        for round in files.chunks(self.files_per_round()) {
+            let keys: Vec<String> = round.iter().map(|file| file.key.clone()).collect();
+            let mut to_delete = Vec::new();
+            for (file, found) in round.iter().zip(table.store().look_up(&keys).await?) {
+                if let Some(Meta { key, size, .. }) =
+                    found.filter(|it| self.policy.is_older_than_cutoff(it))
+                {
+                    to_delete.push(ExpiredFile { key, size, ..*file });
+                }
+            }
+            deleter.round(to_delete, unmoved_cursor).await?;
+        }
+        Ok(())
+    }
+
     /// The lite search.
     pub async fn through_metadata(&self, deleter: &mut Deleter<'_>) -> Result<Ending> {
         let mut files = deleter.retention.take_expired();

@@ -14,7 +14,7 @@ use super::paths::LOG_FOLDER;
 use super::properties::DELTA_PROPERTIES;
 use super::snapshot::DeltaSnapshot;
 use crate::error::{Error, ErrorKind, Result};
-use crate::formats::markers::{ICEBERG_MARKER, TABLE_MARKERS};
+use crate::formats::markers::{DELTA_MARKER, ICEBERG_MARKER, TABLE_MARKERS};
 use crate::host::Host;
 use crate::settings::FormatProperties;
 use crate::storage::Folder;
@@ -32,7 +32,7 @@ pub struct FolderCatalog {
 
 impl Catalog for FolderCatalog {
     fn search<'a>(&'a self, search: Search<'a>) -> BoxStream<'a, Visit> {
-        search_folders(&self.root, LOG_FOLDER, BTreeSet::new(), search)
+        search_folders(&self.root, DELTA_MARKER, BTreeSet::new(), search)
     }
 
     fn open(&self, prefix: &str) -> Table {

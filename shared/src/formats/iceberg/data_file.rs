@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::deletes::{DeleteIndex, FileDeletes, Target};
 use super::manifests::{ManifestId, Tags};
-use super::output_schema::constants;
+use super::output_schema::give_constants;
 use super::paths::{bare, file_name};
 use super::values::Literal;
 use super::version::Version;
@@ -150,7 +150,8 @@ impl DataFile for LiveFile {
         let metadata = &version.metadata;
         let file = RemoteFile::new(table.root.store.clone(), self.key(table)?, self.size);
         let mut input = Input::new(id, file.clone());
-        input.constants = constants(
+        give_constants(
+            &mut input,
             metadata.columns().iter(),
             metadata.spec(self.target.place.0)?,
             &self.partition,

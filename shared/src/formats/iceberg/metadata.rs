@@ -177,6 +177,7 @@ pub struct LoggedSnapshot {
 #[serde(rename_all = "kebab-case")]
 pub struct LoggedMetadata {
     pub metadata_file: String,
+    pub timestamp_ms: i64,
 }
 
 /// A file of statistics about one snapshot.

@@ -78,6 +78,8 @@ pub fn measured_columns(metadata: &Metadata) -> Result<Vec<MeasuredColumn>> {
         let kind = match mode {
             Mode::None => continue,
             Mode::Counts => StatsKind::NullCount,
+            // Readers disagree on the order of UUIDs, so any bounds would make some of them skip rows.
+            _ if *leaf.kind == Primitive::Uuid => StatsKind::NullCount,
             Mode::Truncate(_) | Mode::Full => StatsKind::Bounds(data_type),
         };
         columns.push(MeasuredColumn {

@@ -26,4 +26,4 @@ mod values;
 mod version;
 
 pub use self::catalogs::{Hadoop, Listed, Metastore, Registered, TableName, metastore_at};
-pub use self::format::{METADATA_FOLDER, iceberg_format, table_of_metadata};
+pub use self::format::{iceberg_format, table_of_metadata};

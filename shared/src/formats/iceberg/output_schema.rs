@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field as ArrowField};
 
 use super::metadata::{Metadata, Spec, Transform};
@@ -13,7 +12,7 @@ use super::values::{Literal, from_json, to_array};
 use crate::columnar::{MappedField, Matching};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::rewrite::{Lineage, OutputSchema, Role};
+use crate::rewrite::{Input, Lineage, OutputSchema, Role};
 use crate::schema::{self, as_needed, uuid_field, variant_field, with_id};
 
 const ROW_ID: (&str, i64) = ("_row_id", 2_147_483_540);
@@ -164,12 +163,20 @@ pub fn output_schema_of(metadata: &Metadata) -> Result<OutputSchema> {
     schema.fully_annotated()
 }
 
-/// The value of each of `columns` in a file of this partition that does not store it, unless that is null.
-pub fn constants<'a>(
+/// Tells `input`, a file of this partition, the values of those of `columns` that it does not store.
+pub fn give_constants<'a>(
+    input: &mut Input,
     columns: impl Iterator<Item = &'a Field>,
     spec: &Spec,
     partition: &[Option<Literal>],
-) -> Result<Arc<[(String, ArrayRef)]>> {
+) -> Result<()> {
+    let identities = spec
+        .fields
+        .iter()
+        .filter(|field| field.transform == Transform::Identity);
+    input.partitioned_by = identities
+        .map(|field| field.source_id.to_string())
+        .collect();
     let mut constants = Vec::new();
     for column in columns {
         let Some((kind, data_type)) = column
@@ -198,7 +205,8 @@ pub fn constants<'a>(
             constants.push((column.id.to_string(), to_array(&value, &data_type)?));
         }
     }
-    Ok(constants.into())
+    input.constants = constants.into();
+    Ok(())
 }
 
 /// The columns as the planner knows them. It looks only into structs.

@@ -237,6 +237,11 @@ mod tests {
                 json!("2017-11-16T22:31:08.123456789"),
                 Literal::Integer(1_510_871_468_123_456_789),
             ),
+            (
+                "double",
+                serde_json::from_str("51.248178375505404").unwrap(),
+                Literal::Float(51.248178375505404),
+            ),
             ("string", json!(""), Literal::Bytes(Vec::new())),
             (
                 "fixed[4]",

@@ -144,6 +144,19 @@ impl Version {
         self.deletes.get_or_try_init(load).await
     }
 
+    /// Whether `key` lies where new data files go.
+    pub fn is_in_data_folder(&self, key: &str) -> bool {
+        self.paths
+            .locate(&self.metadata.data_folder())
+            .is_some_and(|prefix| key.starts_with(&prefix))
+    }
+
+    pub fn is_in_metadata_folder(&self, key: &str) -> bool {
+        self.paths
+            .locate(&self.metadata.metadata_folder())
+            .is_some_and(|prefix| key.starts_with(&prefix))
+    }
+
     /// Writes a file whose name is new.
     pub async fn write(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
         let key = self.paths.key(path)?;

@@ -41,6 +41,8 @@ pub struct Input {
     pub partition_values: Arc<[Option<String>]>,
     /// By field id, the one value of each column that is not null where the file lacks it.
     pub constants: Arc<[(String, ArrayRef)]>,
+    /// The field ids of the columns whose value its partition gives. That beats a column that is found only by its name.
+    pub partitioned_by: Arc<[String]>,
     pub base_row_id: Option<i64>,
     pub default_row_commit_version: Option<i64>,
     /// Whether it is worth rewriting even with nothing to merge it with.
@@ -55,6 +57,7 @@ impl Input {
             deleted_rows: None,
             partition_values: Arc::default(),
             constants: Arc::default(),
+            partitioned_by: Arc::default(),
             base_row_id: None,
             default_row_commit_version: None,
             rewrite_alone: false,
@@ -130,8 +133,12 @@ impl OpenFile {
                 "its deletion vector names a row that it does not have",
             ));
         }
+        let mut mapping = schema.mapping(&footer)?;
+        if footer.is_name_mapped() && !input.partitioned_by.is_empty() {
+            mapping = Arc::new(mapping.without(&input.partitioned_by, schema));
+        }
         Ok(Arc::new(Self {
-            mapping: schema.mapping(&footer)?,
+            mapping,
             input,
             footer,
             deleted_rows,

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::model::{METADATA, metadata_key};
+use super::model::{BUCKET, METADATA, metadata_key};
 use super::{new_table, writer};
 use crate::Options;
 use crate::host::DAY;
@@ -55,12 +55,7 @@ fn an_avro_file_that_is_cut_short_anywhere_is_found_out() {
 #[test]
 fn a_block_that_claims_to_be_huge_is_refused_unread() {
     let with_huge_block = |bytes: &[u8]| {
-        let marker = &bytes[bytes.len() - 16..];
-        let header = bytes
-            .windows(16)
-            .position(|window| window == marker)
-            .unwrap()
-            + 16;
+        let header = header_length(bytes);
         // One record, in 2 to the 41st bytes.
         [
             &bytes[..header],
@@ -83,4 +78,38 @@ fn metadata_of_the_wrong_shape_is_an_error() {
     for text in texts {
         run(error_after(|key| key.ends_with(".json"), |_| text.into()));
     }
+}
+
+#[test]
+fn a_manifest_list_that_ends_after_its_header_stops_the_vacuum() {
+    run(async {
+        let (world, table) = new_table(0, json!({}));
+        (0..3).for_each(|_| writer::append(&mut world.lock(), "monday"));
+        sleep(3 * DAY).await;
+        let list = world.lock().model.latest().metadata["snapshots"][2]["manifest-list"].clone();
+        let key = list.as_str().unwrap().strip_prefix(BUCKET).unwrap();
+        let bytes = world.lock().objects[key].0.clone();
+        world
+            .lock()
+            .plant(key, bytes.slice(..header_length(&bytes)));
+        let files = world.lock().objects.len();
+
+        let error = table.vacuum(&Options::default()).await.unwrap_err();
+
+        assert!(
+            error
+                .to_string()
+                .contains("lists 0 files, but its total-data-files is 3"),
+            "{error}"
+        );
+        assert_eq!(world.lock().objects.len(), files);
+    });
+}
+
+fn header_length(avro: &[u8]) -> usize {
+    let marker = &avro[avro.len() - 16..];
+    avro.windows(16)
+        .position(|window| window == marker)
+        .unwrap()
+        + 16
 }

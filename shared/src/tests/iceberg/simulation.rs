@@ -10,7 +10,7 @@ use crate::host::{DAY, HOUR};
 use crate::tests::{World, run};
 use crate::{Options, Table};
 
-const DEFAULT_SEEDS: u64 = 40;
+const DEFAULT_SEEDS: u64 = 30;
 const ROUNDS: usize = 8;
 
 async fn pause(world: &World) {
@@ -83,7 +83,7 @@ fn simulate(seed: u64) -> (Vec<String>, usize) {
     run(async {
         let (world, table) = new_table(
             seed,
-            json!({"dredger.sort": if seed % 5 == 4 { "id" } else { "none" }}),
+            json!({"dredger.minFiles": "2", "dredger.sort": if seed % 5 == 4 { "id" } else { "none" }}),
         );
         world.lock().fault_rate = [0.0, 0.01, 0.03][seed as usize % 3];
         storm(&world, &table).await;

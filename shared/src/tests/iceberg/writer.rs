@@ -197,12 +197,20 @@ fn add_snapshot(inner: &mut Inner, operation: &str, mut manifests: Vec<Value>, n
             "added_rows_count": 0, "existing_rows_count": 0, "deleted_rows_count": 0,
         }));
     }
+    let live = |it: &Value| {
+        it["added_files_count"].as_u64().unwrap() + it["existing_files_count"].as_u64().unwrap()
+    };
+    let data_files: u64 = manifests
+        .iter()
+        .filter(|it| it["content"] == 0)
+        .map(live)
+        .sum();
     let (list, _) = write_avro(inner, &LIST, &manifests);
     let now = inner.now().timestamp_millis();
     commit(inner, |metadata| {
         let snapshot = json!({
             "snapshot-id": id, "parent-snapshot-id": metadata["current-snapshot-id"], "sequence-number": sequence,
-            "timestamp-ms": now, "manifest-list": list, "summary": {"operation": operation},
+            "timestamp-ms": now, "manifest-list": list, "summary": {"operation": operation, "total-data-files": data_files.to_string()},
         });
         metadata["snapshots"].as_array_mut().unwrap().push(snapshot);
         metadata["last-sequence-number"] = sequence.into();

@@ -140,9 +140,17 @@ impl Metastore for Glue {
         }
         let mut listed = Vec::new();
         for database in databases {
-            let records = self
+            let records = match self
                 .all("GetTables", json!({"DatabaseName": database}), "TableList")
-                .await?;
+                .await
+            {
+                // One database that may not be read must not hide the others.
+                Err(error) if error.is_permanent() && namespace.is_empty() => {
+                    tracing::warn!(database, %error, "passed over");
+                    continue;
+                }
+                other => other?,
+            };
             for record in records
                 .iter()
                 .filter(|record| is_iceberg(record) || is_delta(record))

@@ -121,7 +121,11 @@ impl RestClient {
         with_retries(|| async {
             let reply = self.send(Request::get(url)).await?;
             match reply.status {
-                200 => Ok(Some(reply.json)),
+                200 if reply.json.is_object() => Ok(Some(reply.json)),
+                200 => Err(
+                    Error::transient(format!("{} did not answer in JSON", self.url))
+                        .with_remedy("check --catalog"),
+                ),
                 404 => Ok(None),
                 _ => Err(self.failure(&reply).await),
             }

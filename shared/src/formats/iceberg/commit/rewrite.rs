@@ -306,6 +306,11 @@ impl Replacing<'_> {
             sort_order_id: Some(committer.sort_order_id),
             ..FileRecord::default()
         };
+        let planned_sequence = committer
+            .planned
+            .metadata
+            .head()
+            .map(|head| head.sequence_number);
         // The layout is in the file's name.
         let tags = replacement
             .tags
@@ -314,11 +319,7 @@ impl Replacing<'_> {
         Entry {
             status: Status::Added,
             snapshot_id: self.snapshot_id,
-            sequence: committer
-                .planned
-                .metadata
-                .head()
-                .map(|head| head.sequence_number),
+            sequence: planned_sequence,
             file_sequence: None,
             file,
             tags: tags

@@ -16,7 +16,7 @@ use super::index::DeleteFile;
 use super::rows::FileDeletes;
 use crate::error::{Error, Result};
 use crate::formats::iceberg::metadata::Metadata;
-use crate::formats::iceberg::output_schema::{Converter, constants, matched_by_id};
+use crate::formats::iceberg::output_schema::{Converter, give_constants, matched_by_id};
 use crate::formats::iceberg::types::Leaf;
 use crate::rewrite::{FileRows, Input, OutputSchema, Role, column_at, comparable};
 use crate::schema::{as_needed, with_id};
@@ -117,7 +117,8 @@ impl<'a> KeyColumns<'a> {
     ) -> Result<RoaringTreemap> {
         let spec = data.version.metadata.spec(data.target.place.0)?;
         let mut input = Input::new(0, data.file.clone());
-        input.constants = constants(
+        give_constants(
+            &mut input,
             self.leaves.iter().map(|leaf| leaf.field),
             spec,
             &data.partition,

@@ -9,6 +9,7 @@ use super::avro::{
 };
 use crate::error::Result;
 use crate::formats::iceberg::refusals::encrypted;
+use crate::limits;
 
 /// What tells a manifest's entries from any others. The same file gives other row ids once it has a first one.
 pub type ManifestId = (String, Option<i64>);
@@ -55,6 +56,21 @@ impl Manifest {
 
     pub fn live_files(&self) -> u64 {
         self.added.files.saturating_add(self.existing.files)
+    }
+
+    /// About what it takes in memory.
+    fn bytes(&self) -> usize {
+        let length = |bound: &Option<Vec<u8>>| bound.as_ref().map_or(0, Vec::len);
+        let of_summary =
+            |it: &Summary| size_of::<Summary>() + length(&it.lower) + length(&it.upper);
+        size_of::<Self>()
+            + self.path.len()
+            + self
+                .summaries
+                .iter()
+                .flatten()
+                .map(of_summary)
+                .sum::<usize>()
     }
 
     fn read(item: Datum) -> Result<Self> {
@@ -140,7 +156,14 @@ impl Summary {
 
 pub fn decode_list(bytes: Bytes) -> Result<Vec<Manifest>> {
     let mut file = AvroFile::open(bytes)?;
-    std::iter::from_fn(|| file.next(Manifest::read).transpose()).collect()
+    let mut manifests = Vec::new();
+    let mut bytes = 0;
+    while let Some(manifest) = file.next(Manifest::read)? {
+        bytes += manifest.bytes() as u64;
+        limits::check("what it holds", bytes, limits::METADATA_BYTES)?;
+        manifests.push(manifest);
+    }
+    Ok(manifests)
 }
 
 fn list_schema(format_version: u8) -> Json {

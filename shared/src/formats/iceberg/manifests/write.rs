@@ -145,7 +145,10 @@ impl OpenManifest {
         }
         let bytes = self.avro.finish(header)?;
         let ranges = self.ranges.iter().zip(&self.partitioning.types);
-        self.manifest.summaries = Some(ranges.map(|(range, kind)| range.summary(kind)).collect());
+        let summaries = ranges.map(|(range, kind)| range.summary(kind)).collect();
+        // Readers disagree on the order of UUIDs, and take a summary without bounds to mean that all values are null.
+        self.manifest.summaries =
+            (!self.partitioning.types.contains(&Primitive::Uuid)).then_some(summaries);
         self.manifest.length = bytes.len() as u64;
         version.write(&self.manifest.path, bytes).await?;
         Ok(self.manifest)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::expiry::expired_at;
+use super::reachable::check_totals;
 use crate::error::{Error, Result};
 use crate::formats::iceberg::catalogs::{Expired, Update, read_metadata_file};
 use crate::formats::iceberg::version::Version;
@@ -47,7 +48,8 @@ pub async fn expire(before: Arc<Version>, cutoffs: Cutoffs, dry_run: bool) -> Re
             });
         }
         // A table whose latest snapshot cannot be read may have to be rolled back, so it keeps the others.
-        if !has_read_the_head {
+        if !has_read_the_head && let Some(head) = base.metadata.head() {
+            check_totals(head, base.head_manifests().await?)?;
             let mut entries = base.manifests.entries(base.head_manifests().await?);
             while entries.next().await?.is_some() {}
             has_read_the_head = true;

@@ -9,6 +9,9 @@ use crate::error::Result;
 use crate::formats::iceberg::catalogs::Expired;
 use crate::formats::iceberg::metadata::{MAIN_BRANCH, Metadata, Reference, SnapshotRecord};
 
+/// A Flink job that stopped this long before the cutoff is taken not to restart, or else nothing would ever expire.
+const FLINK_RESTART_MILLIS: i64 = 30 * 86_400_000;
+
 /// Times are in milliseconds.
 pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired> {
     let least_kept = metadata
@@ -19,6 +22,9 @@ pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired>
     let mut expired = Expired::default();
     let mut kept = BTreeSet::new();
     let mut referenced = BTreeSet::new();
+    let mut flink_snapshots = latest_of_each_flink_job(metadata);
+    kept.extend(flink_snapshots.iter().map(|it| it.id));
+    flink_snapshots.retain(|it| cutoff.saturating_sub(it.timestamp_ms) < FLINK_RESTART_MILLIS);
     for (name, reference) in &metadata.refs {
         let made = metadata
             .snapshot(reference.snapshot_id)
@@ -37,6 +43,7 @@ pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired>
                 .max_snapshot_age_ms
                 .map_or(cutoff, |age| now.saturating_sub(age));
             kept.extend(kept_of_branch(metadata, reference, cutoff, least_kept));
+            kept.extend(way_back_to(&flink_snapshots, metadata, reference));
             referenced.extend(metadata.ancestors(reference.snapshot_id).map(|it| it.id));
         }
     }
@@ -47,7 +54,6 @@ pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired>
         .filter(|it| it.timestamp_ms > cutoff);
     kept.extend(recent.map(|it| it.id).filter(|id| !referenced.contains(id)));
     kept.extend(current_since(metadata, cutoff));
-    kept.extend(latest_of_each_flink_job(metadata));
     expired.snapshots = metadata
         .snapshots
         .iter()
@@ -84,17 +90,27 @@ fn current_since(metadata: &Metadata, cutoff: i64) -> impl Iterator<Item = i64> 
     log[first..].iter().map(|entry| entry.snapshot_id)
 }
 
+/// Flink finds its snapshot by going from parent to parent, and stops at a gap.
+fn way_back_to(snapshots: &[&SnapshotRecord], metadata: &Metadata, branch: &Reference) -> Vec<i64> {
+    let mut way: Vec<i64> = metadata
+        .ancestors(branch.snapshot_id)
+        .map(|it| it.id)
+        .collect();
+    let oldest = way
+        .iter()
+        .rposition(|id| snapshots.iter().any(|it| it.id == *id));
+    way.truncate(oldest.unwrap_or(0));
+    way
+}
+
 /// Flink reads there which checkpoint it has committed, when it restarts.
-fn latest_of_each_flink_job(metadata: &Metadata) -> Vec<i64> {
+fn latest_of_each_flink_job(metadata: &Metadata) -> Vec<&SnapshotRecord> {
     let mut snapshots: Vec<&SnapshotRecord> = metadata.snapshots.iter().collect();
     snapshots.sort_by_key(|it| (it.sequence_number, it.timestamp_ms));
     let mut latest = HashMap::new();
     for snapshot in snapshots {
         if let Some(job) = snapshot.summary.get("flink.job-id") {
-            latest.insert(
-                (job, snapshot.summary.get("flink.operator-id")),
-                snapshot.id,
-            );
+            latest.insert((job, snapshot.summary.get("flink.operator-id")), snapshot);
         }
     }
     latest.into_values().collect()
@@ -139,7 +155,8 @@ mod tests {
         );
         let flink =
             |json: &mut Value| json["snapshots"][1]["summary"]["flink.job-id"] = "job".into();
-        assert_eq!(expired_with(flink, 100).0, [1, 3, 4]);
+        assert_eq!(expired_with(flink, 100).0, [1]);
+        assert_eq!(expired_with(flink, 100 + FLINK_RESTART_MILLIS).0, [1, 3, 4]);
     }
 
     #[test]

@@ -11,11 +11,12 @@ use std::collections::HashSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::formats::iceberg::data_file::identity_of;
 use crate::formats::iceberg::manifests::{Content, Manifest};
 use crate::formats::iceberg::metadata::SnapshotRecord;
 use crate::formats::iceberg::version::Version;
-use crate::table::{ExpiredFile, FileKind, ReferencedFiles, Table};
+use crate::table::{ExpiredFile, FileIdentity, FileKind, ReferencedFiles, Table};
 
 /// A list can name thousands of manifests, so few are held at once.
 const LISTS_AT_ONCE: usize = 8;
@@ -25,8 +26,10 @@ pub struct Reachable {
     pub files: ReferencedFiles,
     /// For a lite vacuum.
     pub expired: Option<Vec<ExpiredFile>>,
-    /// Expired files outside the table's folder, which vacuum leaves alone.
-    pub expired_elsewhere: u64,
+    /// Those in a data or metadata folder that lies outside the table's own.
+    pub expired_elsewhere: Vec<ExpiredFile>,
+    /// Expired files in no folder of the table's. They were added from elsewhere, and may still be used there.
+    pub borrowed: HashSet<FileIdentity>,
     /// A needed file whose path has the table's folder in it, but leads to another store.
     pub stray_path: Option<String>,
     needed_snapshots: HashSet<i64>,
@@ -38,18 +41,38 @@ fn hash(manifest: &Manifest) -> u128 {
     xxh3_128(manifest.path.as_bytes())
 }
 
-/// The manifests of `snapshots` that are not yet in `seen`. With `is_lenient`, a list that is gone counts as empty.
+/// A list that was cut short at the end of a block is valid Avro. Only the snapshot's totals can show it.
+pub fn check_totals(snapshot: &SnapshotRecord, manifests: &[Manifest]) -> Result<()> {
+    for (total, holds_deletes) in [("total-data-files", false), ("total-delete-files", true)] {
+        let own = manifests
+            .iter()
+            .filter(|it| it.holds_deletes == holds_deletes);
+        let listed = own.map(Manifest::live_files).fold(0, u64::saturating_add);
+        let expected = snapshot
+            .summary
+            .get(total)
+            .and_then(|text| text.parse::<u64>().ok());
+        if let Some(expected) = expected.filter(|expected| listed < *expected) {
+            let cause = format!(
+                "snapshot {} lists {listed} files, but its {total} is {expected}",
+                snapshot.id
+            );
+            let remedy = "restore its manifest list, or if the total is wrong, vacuum with the engine that writes it";
+            return Err(Error::damaged(cause).with_remedy(remedy));
+        }
+    }
+    Ok(())
+}
+
+/// The manifests of `snapshots` that are not yet in `seen`.
 async fn new_manifests(
     version: &Version,
     snapshots: Vec<SnapshotRecord>,
     seen: &mut HashSet<u128>,
-    is_lenient: bool,
 ) -> Result<Vec<Manifest>> {
     let read = |snapshot: SnapshotRecord| async move {
-        match version.manifests.list(&snapshot).await {
-            Err(_) if is_lenient => Ok(Vec::new()),
-            other => other,
-        }
+        let list = version.manifests.list(&snapshot).await?;
+        check_totals(&snapshot, &list).map(|()| list)
     };
     let mut lists = stream::iter(snapshots).map(read).buffered(LISTS_AT_ONCE);
     let mut manifests = Vec::new();
@@ -67,7 +90,8 @@ impl Reachable {
         Self {
             files: ReferencedFiles::new(table),
             expired: lists_expired.then(Vec::new),
-            expired_elsewhere: 0,
+            expired_elsewhere: Vec::new(),
+            borrowed: HashSet::new(),
             stray_path: None,
             needed_snapshots: HashSet::new(),
             needed_manifests: HashSet::new(),
@@ -106,8 +130,7 @@ impl Reachable {
         {
             self.need(version, list);
         }
-        let manifests =
-            new_manifests(version, snapshots, &mut self.needed_manifests, false).await?;
+        let manifests = new_manifests(version, snapshots, &mut self.needed_manifests).await?;
         for manifest in &manifests {
             self.need(version, &manifest.path);
         }
@@ -121,28 +144,33 @@ impl Reachable {
     }
 
     fn expire(&mut self, version: &Version, path: &str, kind: FileKind) {
-        let Some(key) = version
-            .paths
-            .locate(path)
-            .filter(|key| !self.files.is_needed(key))
-        else {
+        let Ok(key) = version.paths.key(path) else {
+            self.borrowed.insert(identity_of(path));
             return;
         };
-        if !key.starts_with(&version.table.root.prefix) {
-            self.expired_elsewhere += 1;
-        } else if self.files.expire(&key, kind)
-            && let Some(expired) = &mut self.expired
-        {
-            expired.push(ExpiredFile {
-                key,
-                size: 0,
-                kind,
-                is_tracked: true,
-            });
+        if self.files.is_needed(&key) {
+            return;
+        }
+        let file = ExpiredFile {
+            key,
+            size: 0,
+            kind,
+            is_tracked: true,
+        };
+        if file.key.starts_with(&version.table.root.prefix) {
+            if self.files.expire(&file.key, kind)
+                && let Some(expired) = &mut self.expired
+            {
+                expired.push(file);
+            }
+        } else if version.is_in_data_folder(&file.key) || version.is_in_metadata_folder(&file.key) {
+            self.expired_elsewhere.push(file);
+        } else {
+            self.borrowed.insert(identity_of(path));
         }
     }
 
-    /// Notes what the snapshots of `version` that are `gone` reached. What cannot be read is left to become an orphan.
+    /// Notes what the snapshots of `version` that are `gone` reached. After an error, the rest become orphans.
     pub async fn expire_all(&mut self, version: &Version, gone: &HashSet<i64>) -> Result<()> {
         let metadata = &version.metadata;
         let statistics = metadata
@@ -161,12 +189,12 @@ impl Reachable {
             self.expire(version, list, FileKind::Metadata);
         }
         let manifests =
-            new_manifests(version, snapshots, &mut self.needed_manifests.clone(), true).await?;
+            new_manifests(version, snapshots, &mut self.needed_manifests.clone()).await?;
         for manifest in &manifests {
             self.expire(version, &manifest.path, FileKind::Metadata);
         }
         let mut entries = version.manifests.entries(&manifests);
-        while let Ok(Some(batch)) = entries.next().await {
+        while let Some(batch) = entries.next().await? {
             for (_, entry) in batch.iter().filter(|(_, entry)| entry.is_live()) {
                 let is_data = entry.file.content == Content::Data;
                 self.expire(

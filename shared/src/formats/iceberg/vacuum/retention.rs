@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::expire::{Expiry, check_unchanged, expire};
-use super::neighbours::{metadata_files, sign_of_another_table};
+use super::neighbours::{Neighbours, metadata_files};
 use super::reachable::Reachable;
 use crate::error::{Error, Result};
 use crate::formats::iceberg::commit::merge_manifests;
@@ -46,14 +46,12 @@ impl IcebergRetention {
             let cause = "it has gc.enabled=false, which says that other tables may use its files";
             return Err(Error::refused(cause).with_remedy("if none does, remove that property"));
         }
-        let listed = if request.is_lite {
-            Vec::new()
-        } else {
-            metadata_files(&first).await?
-        };
+        let listed = metadata_files(&first).await?;
         let before = first.reload().await?;
         check_unchanged(&first, &before)?;
-        let neighbour = sign_of_another_table(&before, listed).await?;
+        let neighbour = Neighbours::of(&before)
+            .judge(listed, !request.is_lite)
+            .await?;
         let Expiry {
             before,
             after,
@@ -79,10 +77,16 @@ impl IcebergRetention {
         }
         let mut reachable = Reachable::new(&after.table, request.is_lite);
         reachable.need_all(&after, &gone).await?;
-        reachable.expire_all(&before, &gone).await?;
-        if reachable.expired_elsewhere > 0 {
-            let files = plural(reachable.expired_elsewhere, "expired file");
-            warnings.push(format!("kept {files} outside the table's folder; delete those with the engine that writes it"));
+        if let Err(error) = reachable.expire_all(&before, &gone).await {
+            warnings.push(format!(
+                "some expired files may stay until a later vacuum without --lite: {error}"
+            ));
+        }
+        if !reachable.borrowed.is_empty() {
+            let files = plural(reachable.borrowed.len(), "expired file");
+            warnings.push(format!(
+                "kept {files} outside the table's folders, where something else may use them"
+            ));
         }
         let stray = reachable
             .stray_path
@@ -103,13 +107,6 @@ impl IcebergRetention {
             warnings,
         })
     }
-
-    fn is_in(&self, folder: &str, key: &str) -> bool {
-        self.latest
-            .paths
-            .locate(folder)
-            .is_some_and(|prefix| key.starts_with(&prefix))
-    }
 }
 
 #[async_trait]
@@ -120,6 +117,10 @@ impl Retention for IcebergRetention {
 
     fn take_expired(&mut self) -> Vec<ExpiredFile> {
         self.reachable.expired.take().unwrap_or_default()
+    }
+
+    fn take_expired_elsewhere(&mut self) -> Vec<ExpiredFile> {
+        std::mem::take(&mut self.reachable.expired_elsewhere)
     }
 
     /// The metadata lists every snapshot that can be read.
@@ -156,7 +157,6 @@ impl Retention for IcebergRetention {
     }
 
     fn appearance(&self, key: &str) -> Appearance {
-        let metadata = &self.latest.metadata;
         let relative = self.latest.table.relative(key);
         let is_hidden = |name: &str| name.starts_with(['_', '.']) && !name.contains('=');
         let is_hint = relative == "metadata/version-hint.text";
@@ -164,10 +164,9 @@ impl Retention for IcebergRetention {
             return Appearance::Hidden;
         }
         let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
-        let is_with_data =
-            relative.starts_with("data/") || self.is_in(&metadata.data_folder(), key);
+        let is_with_data = relative.starts_with("data/") || self.latest.is_in_data_folder(key);
         let is_with_metadata =
-            relative.starts_with(METADATA_FOLDER) || self.is_in(&metadata.metadata_folder(), key);
+            relative.starts_with(METADATA_FOLDER) || self.latest.is_in_metadata_folder(key);
         if is_with_metadata && (is_metadata_file(key) || ends_in(&METADATA_ENDINGS))
             || is_with_data && ends_in(&DATA_ENDINGS)
         {
