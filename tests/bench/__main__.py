@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import assembly, clustering, functions, layout, local, merges, partition, remote, scale, stress
+from bench import assembly, clustering, functions, iceberg, layout, local, merges, partition, remote, scale, stress
 from bench.harness import Bench
 from bench.results import MISSED, Results, Table, markdown
 from bench.tables import CACHE
@@ -33,6 +33,7 @@ SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "partition": partition.partition,
     "spark": local.spark,
     "merges": merges.merges,
+    "iceberg": iceberg.iceberg,
 }
 MEASURED_ONCE = "merges", "stress", "clustering", "assembly", "partition"
 
@@ -41,12 +42,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each case (default: 3)")
-    parser.add_argument("--size", type=float, default=1, help="shrink scale and partition to this share (default: 1)")
+    parser.add_argument(
+        "--size", type=float, default=1, help="shrink scale, partition and iceberg's million to this share (default: 1)"
+    )
     parser.add_argument(
         "--only",
         metavar="WORD,...",
-        help="in speed, estimates, stress and clustering, run the cases whose names hold one of these, "
-        "and save no section",
+        help="in speed, estimates, stress, clustering and iceberg, run the cases whose names hold one of these, "
+        "and save no section; the parts of iceberg are delta, spark and million",
     )
     parser.add_argument("--function-mb", type=int, help="the function's memory in partition (default: the template's)")
     parser.add_argument("--reuse", action="store_true", help="take delta-rs's and Spark's runs from the saved results")

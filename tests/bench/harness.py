@@ -83,7 +83,7 @@ def query_seconds(query: str, tables: Sequence[Path], repeats: int) -> list[floa
 class Bench:
     def __init__(self, results: Results, scratch: Path, repeats: int, reuse: bool, size: float) -> None:
         self.results, self.scratch, self.repeats, self.reuse = results, scratch, repeats, reuse
-        # The share of their full size that the logs of `scale` and the table of `partition` have.
+        # The share of their full size that the logs of `scale` and the large tables of `partition` and `iceberg` have.
         self.size = size
         # Words that pick the cases to run. None means all.
         self.only: list[str] = []

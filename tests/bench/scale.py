@@ -23,7 +23,7 @@ LEDGER = "ledgers/big/ledger.json"
 LOG_FORMS = {"checkpoint": "a checkpoint", "commits": "100 commits"}
 
 
-def _expect(what: str, found: object, wanted: object) -> None:
+def expect(what: str, found: object, wanted: object) -> None:
     if found != wanted:
         raise RuntimeError(f"{what}: expected {wanted}, found {found}")
 
@@ -53,15 +53,15 @@ def _on_s3(server: Minio, proxy: Proxy, log: Path, partitions: int) -> dict[str,
     table, last = (data / "big").upload(log), big_log.FILES_PER_PARTITION - 1
 
     rebuild = _deliver("count", variables, proxy, commit_event(table, last))
-    _expect("partitions in the ledger", len(json.loads(state.get(LEDGER))["partitions"]), partitions)
+    expect("partitions in the ledger", len(json.loads(state.get(LEDGER))["partitions"]), partitions)
 
     table.put(commit_name(last + 1), big_log.commit_bytes([big_log.add(0, 1000)]))
     count = _deliver("count", variables, proxy, commit_event(table, last + 1))
-    _expect("the ledger's version", json.loads(state.get(LEDGER))["commit"], last + 1)
+    expect("the ledger's version", json.loads(state.get(LEDGER))["commit"], last + 1)
 
     job = {**rebuild["jobs"][0], "started": f"{datetime.now(UTC):%FT%TZ}"}
     plan = _deliver("compact", {**variables, "DREDGER_MODE": "observe"}, proxy, job)
-    _expect("the job's outcome", plan["outcomes"], ["dry-run"])
+    expect("the job's outcome", plan["outcomes"], ["dry-run"])
     return {"Rebuild the ledger": rebuild, "Plan a job": plan, "count": count}
 
 
@@ -70,9 +70,9 @@ def _on_disk(data: Path, log: Path, partitions: int) -> dict[str, Json]:
     link.unlink(missing_ok=True)
     link.symlink_to(log / "_delta_log")
     plan = dredger("compact", data, "--dry-run", "--memory", f"{MEMORY_MIB}MiB")
-    _expect("files planned", plan["files_removed"], partitions * big_log.FILES_PER_PARTITION)
+    expect("files planned", plan["files_removed"], partitions * big_log.FILES_PER_PARTITION)
     vacuum = dredger("vacuum", data, "--dry-run")
-    _expect("dead files found", vacuum["files_deleted"], partitions * big_log.DEAD_FILES_PER_PARTITION)
+    expect("dead files found", vacuum["files_deleted"], partitions * big_log.DEAD_FILES_PER_PARTITION)
     return {"Plan every partition": plan, "Vacuum dry run": vacuum}
 
 
@@ -126,7 +126,7 @@ def _sweep_row(server: Minio, proxy: Proxy, tables: int) -> Row:
     names = (f"team-{number // 100}/table-{number}" for number in range(tables))
     data.put_all((f"{table}/{name}", body, big_log.WRITTEN_SECONDS) for table in names for name, body in files.items())
     _sweep(variables)
-    _expect("ledgers", len((state / "ledgers").etags()), tables)
+    expect("ledgers", len((state / "ledgers").etags()), tables)
 
     proxy.requests.clear()
     started = time.perf_counter()

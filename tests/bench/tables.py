@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+import duckdb
+
 from bench import make_real_tables, make_tables
 from support.log import live_files
 from support.paths import TOOLS
@@ -46,21 +48,29 @@ def warm(table: Path) -> Path:
     return table
 
 
+def scan_fingerprint(connection: duckdb.DuckDBPyConnection, scan: str) -> str:
+    """The number of rows and the sum of their hashes."""
+    return str(connection.sql(f"select count(*), sum(hash(t)) from {scan} t").fetchone())
+
+
 def fingerprint(table: Path) -> str:
-    """The number of rows and the sum of their hashes, by DuckDB."""
-    return str(duckdb_connection().sql(f"select count(*), sum(hash(t)) from delta_scan('{table}') t").fetchone())
+    return scan_fingerprint(duckdb_connection(), f"delta_scan('{table}')")
 
 
 def check_rows(table: Path, name: str) -> None:
     check_same_rows(table, source(name))
 
 
-def check_same_rows(table: Path, original: Path) -> None:
+def saved_fingerprint(original: Path) -> str:
     """`original` is a cached table, so its fingerprint is kept too."""
     saved = original.with_name(f"{original.name}.fingerprint")
     if not saved.exists():
         saved.write_text(json.dumps(fingerprint(original)))
-    if fingerprint(table) != json.loads(saved.read_text()):
+    return str(json.loads(saved.read_text()))
+
+
+def check_same_rows(table: Path, original: Path) -> None:
+    if fingerprint(table) != saved_fingerprint(original):
         raise RuntimeError(f"{table} does not hold the rows of {original.name}")
 
 
