@@ -65,6 +65,8 @@ pub struct OutputSchema {
     pub lineage: Lineage,
     pub codec: Codec,
     pub uses_v2_pages: bool,
+    /// Whether the table's readers know any encoding but plain and dictionary.
+    pub may_choose_encodings: bool,
     /// Whether the table's readers know shredded variants.
     pub may_shred: bool,
     pub stats_columns: Vec<StatsColumn>,
@@ -136,6 +138,7 @@ impl OutputSchema {
             is_fully_annotated: false,
             codec: Codec::default(),
             uses_v2_pages: false,
+            may_choose_encodings: true,
             may_shred: false,
             stats_columns: Vec::new(),
 
@@ -188,6 +191,7 @@ impl OutputSchema {
             lineage: self.lineage,
             codec: self.codec,
             uses_v2_pages: self.uses_v2_pages,
+            may_choose_encodings: self.may_choose_encodings,
             may_shred: self.may_shred,
             stats_columns: self.stats_columns.clone(),
             ..Self::new(columns, self.matching)?

@@ -160,6 +160,8 @@ pub fn output_schema_of(metadata: &Metadata) -> Result<OutputSchema> {
     }
     let mut schema = matched_by_id(metadata, columns)?;
     schema.lineage = Lineage::Optional;
+    // Spark's vectorised reader fails on the others in older releases of Iceberg.
+    schema.may_choose_encodings = false;
     schema.fully_annotated()
 }
 

@@ -62,10 +62,12 @@ fn properties(
     {
         let descriptor: ColumnDescPtr = output.parquet.column(leaf);
         let path = || descriptor.path().clone();
-        if let Some(Some(encoding)) = tuning.encodings.get(leaf) {
+        let chosen = tuning.encodings.get(leaf).copied().flatten();
+        let is_allowed = |it: &Encoding| output.may_choose_encodings || *it == Encoding::PLAIN;
+        if let Some(encoding) = chosen.filter(is_allowed) {
             properties = properties
                 .set_column_dictionary_enabled(path(), false)
-                .set_column_encoding(path(), *encoding);
+                .set_column_encoding(path(), encoding);
         } else if descriptor.physical_type() == PhysicalType::FIXED_LEN_BYTE_ARRAY {
             // The default beside V2 pages is an encoding that Spark cannot read for this type.
             properties = properties.set_column_encoding(path(), Encoding::PLAIN);
