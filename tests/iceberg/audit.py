@@ -17,6 +17,7 @@ from iceberg.state import ADDED, DATA, DELETED, EXISTING, GZIP, State, by_id, pl
 from support.cli import Json
 
 LINEAGE = {2147483540: "_row_id", 2147483539: "_last_updated_sequence_number"}
+LONGEST_FULL_BOUND = 155
 FLOATS = ("float", "double")
 PACKED = {"boolean": "<?", "int": "<i", "date": "<i", "float": "<f", "double": "<d"}
 # These survive any maintenance as they are.
@@ -113,12 +114,16 @@ def assert_true_metrics(file: Json, column: int, name: str, kind: str, values: l
     assert (count, nulls) == (len(values), values.count(None)), about
     assert nans in (None, sum(map(is_nan, values))), about
     present = [value for value in values if value is not None and not is_nan(value)]
-    if mode == "counts" or not present:
+    # Readers disagree on the order of UUIDs.
+    if mode == "counts" or kind == "uuid" or not present:
         assert (lower, upper) == (None, None), about
         return
     if lower is None and upper is None and any(map(is_nan, values)):
         return
     least, most = min(present, key=ordered), max(present, key=ordered)
+    if mode == "full" and any(isinstance(value, bytes) and len(value) > LONGEST_FULL_BOUND for value in (least, most)):
+        assert (lower, upper) == (None, None), about
+        return
     assert lower is not None, about
     lower, upper = decode(kind, lower), None if upper is None else decode(kind, upper)
     assert ordered(lower) <= ordered(least), about
@@ -172,6 +177,9 @@ def assert_true_data_file(state: State, file: Json) -> None:
     stored = {int(found) for found in re.findall(r"field_id=(\d+)", str(parquet.schema))}
     assert stored - set(LINEAGE) == field_ids(state.schema), f"the field ids of {path}"
     assert "INT96" not in {column.physical_type for column in parquet.schema}, path
+    groups = (parquet.metadata.row_group(at) for at in range(parquet.num_row_groups))
+    encodings = {name for group in groups for at in range(group.num_columns) for name in group.column(at).encodings}
+    assert encodings <= {"PLAIN", "RLE", "RLE_DICTIONARY"}, f"older readers would fail on {path}"
     if codec := state.properties.get("write.parquet.compression-codec"):
         group = parquet.metadata.row_group(0)
         assert {group.column(i).compression for i in range(group.num_columns)} == {codec.upper()}, path

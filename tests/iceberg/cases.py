@@ -70,6 +70,8 @@ class Case:
     partly: bool = False
     # The other readers that fail on the table, or misread it, as Spark wrote it.
     unreadable_by: Sequence[str] = ()
+    # Whether Spark can rewrite the manifests even of the table as it wrote it.
+    spark_rewrites_manifests: bool = True
     # Given the table before and after `compact`, and the report.
     check: Callable[[State, State, Json], None] | None = None
 
@@ -332,6 +334,16 @@ CASES = {
         ],
         filters=["x = x'ff0025'", "u is null"],
     ),
+    # Java orders these two the other way round.
+    "uuid_partitions": Case(
+        steps=[
+            AddColumn("u", "uuid"),
+            alter("add partition field u"),
+            *[Insert("'s', concat(if(id % 2 = 0, '1', 'f'), '0000000-0000-4000-8000-000000000000')")] * 2,
+        ],
+        spark_rewrites_manifests=False,
+        filters=[f"u = '{first}0000000-0000-4000-8000-000000000000'" for first in "1f"],
+    ),
     "nested": Case(
         columns=NESTED,
         properties=MERGE_ON_READ,
@@ -439,6 +451,12 @@ CASES = {
             Insert(),
             alter("write ordered by bucket(2, k), days(ts) desc, truncate(1, s) desc nulls first, id desc"),
         ],
+        # Dredger cannot give this order, so its files must not claim it.
+        check=claims_no_order,
+    ),
+    "sort_order_that_ends_in_a_transform": Case(
+        columns=SORTABLE,
+        steps=[Insert(), Insert(), alter("write ordered by d, days(ts) desc")],
         check=has_the_tables_order,
     ),
     "sort_flag": replace(
@@ -594,11 +612,12 @@ CASES = {
         check=has_a_bloom_filter,
     ),
     "metrics_modes": Case(
-        columns={f"{name} string": "concat(repeat('é', 80), id)" for name in "abcd"},
+        columns={**{f"{name} string": "concat(repeat('é', 80), id)" for name in "abcd"}, "e string": "repeat(id, 20)"},
         properties={
             "write.metadata.metrics.default": "counts",
             "write.metadata.metrics.column.a": "none",
             "write.metadata.metrics.column.b": "full",
+            "write.metadata.metrics.column.e": "full",
             "write.metadata.metrics.column.c": "truncate(3)",
         },
         filters=[f"{name} = concat(repeat('é', 80), 9)" for name in "abc"],

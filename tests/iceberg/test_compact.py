@@ -5,13 +5,14 @@ from dataclasses import replace
 from datetime import time
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from iceberg.audit import assert_sound
 from iceberg.catalogs import BUCKET, HadoopTable, contents
 from iceberg.readers import pyiceberg_rows
 from iceberg.relocate import relocate
-from iceberg.small_tables import ids_of
+from iceberg.small_tables import SCHEMA, ids_of
 from support import cli
 from support.readers import assert_same_rows
 
@@ -146,3 +147,22 @@ def test_a_table_without_a_catalog(lake, storage, tmp_path, store):
     assert not set(before.data) & after.stored()
     assert_sound(before, after)
     assert sorted(row["id"] for row in pyiceberg_rows(after)) == ids_of(0, 1, 2)
+
+
+def test_the_partition_beats_a_column_that_is_found_only_by_its_name(lake):
+    table = lake.table(batches=0, partitioned=True)
+    paths = [lake.folder / f"{number}.parquet" for number in range(2)]
+
+    def write(path, p):
+        rows = pa.table([[int(path.stem)], [p], ["imported"]], SCHEMA)
+        pq.write_table(rows, path, compression="none")
+
+    for path in paths:
+        write(path, 1)
+    table.writer().add_files([str(path) for path in paths])
+    write(paths[0], 7)
+
+    table.dredger("compact")
+
+    (output,) = table.state().data
+    assert table.storage.parquet(output).read()["p"].to_pylist() == [1, 1]

@@ -12,6 +12,7 @@ from iceberg.judge import ask, assert_same_answers, at, hidden_columns, rows_que
 from iceberg.readers import READERS
 from support.cli import NO_RETENTION
 from support.readers import assert_same_rows
+from support.spark import SparkError
 
 # Iceberg answers this from the manifests where it can.
 EXTREMES = "select concat_ws(' ', count(*), min(id), max(id), min(k), max(k)) row from {}"
@@ -46,13 +47,18 @@ def assert_really_compacted(case, before, after, report, rows):
         assert not after.deletes
 
 
-def assert_spark_carries_on(spark, table, rows):
+def rewrite_manifests(spark, table):
+    spark.sql(f"call {table.catalog}.system.rewrite_manifests(table => '{table.identifier}', use_caching => false)")
+
+
+def assert_spark_carries_on(spark, case, table, rows):
     """Its own procedures read every entry and metric that we wrote, and write them again."""
     ids = [json.loads(row["row"])["id"] for row in rows]
     source = f"select * from {table} where id = {ids[0]}"
     spark.sql(f"merge into {table} t using ({source}) s on t.id = s.id when matched then update set k = -1")
     call, name = f"call {table.catalog}.system", f"table => '{table.identifier}'"
-    spark.sql(f"{call}.rewrite_manifests({name}, use_caching => false)")
+    if case.spark_rewrites_manifests:
+        rewrite_manifests(spark, table)
     (rewritten,) = spark.sql(f"{call}.rewrite_data_files({name}, options => map('rewrite-all', 'true'))")
     assert rewritten["added_data_files_count"] > 0
     spark.sql(f"{call}.expire_snapshots({name}, older_than => timestamp'9999-01-01')")
@@ -63,6 +69,9 @@ def assert_spark_carries_on(spark, table, rows):
 
 def judge(spark, case, table, scratch):
     build(spark, case, table, scratch)
+    if not case.spark_rewrites_manifests:
+        with pytest.raises(SparkError, match="Wrong class"):
+            rewrite_manifests(spark, table)
     before = table.state()
     assert set(case.deletes) <= set(map(delete_kind, before.deletes)), "Spark did not write the intended deletes"
     queries = questions(case, table, before)
@@ -99,7 +108,7 @@ def judge(spark, case, table, scratch):
         assert max(row_ids) < maintained.metadata["next-row-id"]
     assert_only_needed_files_remain(maintained, once_needed)
 
-    assert_spark_carries_on(spark, table, rows)
+    assert_spark_carries_on(spark, case, table, rows)
 
 
 @pytest.fixture(scope="module")

@@ -28,6 +28,8 @@ REFUSALS = {
     "version": lambda metadata: metadata.update({"format-version": 4}),
     "encrypt": with_property("encryption.key-id", "key"),
     "write.location-provider.impl": with_property("write.location-provider.impl", "com.example.Locations"),
+    "write.wap.enabled": with_property("write.wap.enabled", "true"),
+    "view": lambda metadata: metadata.update({"view-uuid": metadata["table-uuid"]}),
     "zigzag": with_transform,
     "quaternion": with_type,
     "elsewhere": lambda metadata: metadata.update(location=metadata["location"] + "-elsewhere"),

@@ -1,8 +1,10 @@
 """What vacuum expires and deletes, and above all what it keeps."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from iceberg.audit import assert_only_needed_files_remain
@@ -203,3 +205,33 @@ def test_a_data_path_outside_the_table_is_not_searched_for_orphans(lake):
     age(lake.folder, 10 * DAY)
     table.dredger("maintain", *NO_RETENTION)
     assert table.ids() == other.ids() == ids_of(0, 1, 2)
+
+
+@pytest.mark.parametrize(("commits_ahead", "flags"), [(1, ()), (2, ()), (2, ("--lite",))])
+def test_a_name_that_the_writers_have_left_behind_is_refused(lake, commits_ahead, flags):
+    table = lake.table(batches=2)
+    lake.client.register_table(f"{lake.namespace}.backup", table.metadata_path())
+    for number in range(commits_ahead):
+        table.append(2 + number)
+    if commits_ahead == 1:
+        # While it is new, such a file may be a commit that is under way.
+        age(table.folder, 2 * DAY)
+    before = contents(table.folder)
+
+    report = replace(table, name="backup").dredger("vacuum", *NO_RETENTION, *flags, status=1)
+
+    assert "another may have it" in report["error"]
+    assert contents(table.folder) == before
+
+
+def test_expired_files_that_were_added_from_elsewhere_are_kept(lake):
+    table = lake.table(batches=0)
+    borrowed = lake.folder / "export.parquet"
+    pq.write_table(batch(0), borrowed)
+    table.writer().add_files([str(borrowed)])
+    table.writer().overwrite(batch(1))
+
+    report = table.dredger("vacuum", *NO_RETENTION)
+
+    assert (len(table.history()), borrowed.exists()) == (1, True)
+    assert "outside the table's folders" in str(report["warnings"])

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::formats::iceberg::catalogs::read_metadata_file;
 use crate::formats::iceberg::format::{METADATA_FOLDER, is_metadata_file};
 use crate::formats::iceberg::metadata::Metadata;
-use crate::formats::iceberg::version::Version;
+use crate::formats::iceberg::version::{Version, file_number};
 use crate::host::{DAY, age};
 use crate::limits::KIB;
 use crate::storage::{Listing, Meta};
@@ -82,7 +82,9 @@ impl<'a> Neighbours<'a> {
     }
 
     fn is_old(&self, file: &Meta) -> bool {
-        file.modified.timestamp_millis() < self.log_start
+        let is_numbered_higher =
+            file_number(&file.key) > file_number(&self.version.pointer.metadata_path);
+        file.modified.timestamp_millis() < self.log_start && !is_numbered_higher
     }
 
     async fn judge_file(&self, file: Meta) -> Result<Option<String>> {
