@@ -8,7 +8,7 @@ use dredger_core::internal::parse::Since;
 use dredger_core::internal::{
     Layers, Mode, SETTINGS, Setting, TableCatalog, Time, check_condition, parse,
 };
-use dredger_core::{Options, Overrides, Table};
+use dredger_core::{Options, Overrides};
 
 /// Keeps Delta Lake and Iceberg tables fast and small, with no cluster.
 #[derive(Parser)]
@@ -150,27 +150,15 @@ impl CatalogArgs {
             .filter(|address| !address.is_empty())
     }
 
-    /// The catalog, if `table` is to be looked up in one.
-    pub fn having(&self, table: &str) -> dredger_core::Result<Option<TableCatalog>> {
-        let catalog = self.address().map(TableCatalog::at).transpose()?;
-        match catalog {
-            Some(catalog) if catalog.is_needed_for(table)? => Ok(Some(catalog)),
-            _ => Ok(None),
-        }
-    }
-
-    pub async fn open(&self, table: &str) -> dredger_core::Result<Table> {
-        match self.having(table)? {
-            Some(catalog) => catalog.open(table).await,
-            None => Table::open(table).await,
-        }
+    pub fn catalog(&self) -> dredger_core::Result<Option<TableCatalog>> {
+        self.address().map(TableCatalog::at).transpose()
     }
 }
 
 // What doctor takes.
 #[derive(Args)]
 pub struct DoctorArgs {
-    /// A table, or a folder or URL with tables under it
+    /// A table, or a folder, URL or namespace with tables under it
     pub table: String,
     #[command(flatten)]
     pub catalog: CatalogArgs,

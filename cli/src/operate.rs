@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use dredger_core::internal::{Checkup, Console, HistoryQuery, Rules, RulesFile, Visited};
+use dredger_core::internal::{Checkup, Console, Doctor, HistoryQuery, Rules, RulesFile, Visited};
 use dredger_core::{Table, internal};
 
 use crate::args::{DoctorArgs, HistoryArgs, PipelineArgs, UndeleteArgs};
@@ -24,7 +24,8 @@ pub async fn status(pipeline: &PipelineArgs) -> Outcome {
 pub async fn history(arguments: HistoryArgs) -> Outcome {
     let mut table = arguments.table;
     if let Some(name) = &mut table
-        && let Some(catalog) = arguments.catalog.having(name)?
+        && let Some(catalog) = arguments.catalog.catalog()?
+        && !catalog.takes_as_a_place(name)?
     {
         *name = catalog.open(name).await?.url();
     }
@@ -67,10 +68,16 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
         None => Rules::default(),
     };
 
-    let place = arguments.catalog.open(&arguments.table).await?;
+    let catalog = arguments.catalog.catalog()?;
     let rules_root = console.as_ref().map(Console::roots).unwrap_or_default();
-    // It matters only for local folders, of which a pipeline has one.
-    let checkup = internal::doctor(&place, &layers, &rules, rules_root.first()).await?;
+    let doctor = Doctor {
+        layers: &layers,
+        rules: &rules,
+        // It matters only for local folders, of which a pipeline has one.
+        rules_root: rules_root.first(),
+        catalog: catalog.as_ref(),
+    };
+    let checkup = doctor.check(&arguments.table).await?;
     let mut lines = render::checkup(&checkup);
     if rules_file.is_none() {
         lines.push(String::new());

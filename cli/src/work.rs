@@ -54,13 +54,14 @@ pub async fn run(operation: Operation, run: &RunArgs, options: Options) -> Outco
         console,
         started: Instant::now(),
     };
-    if run.recursive
-        && let Some(catalog) = run.catalog.having(&run.table)?
-    {
-        let members = members_in(&catalog, &run.table, &rules).await?;
-        return work.on_all(&run.table, members).await;
-    }
-    let place = run.catalog.open(&run.table).await?;
+    let place = match run.catalog.catalog()? {
+        Some(catalog) if run.recursive => {
+            let members = members_in(&catalog, &run.table, &rules).await?;
+            return work.on_all(&run.table, members).await;
+        }
+        Some(catalog) => catalog.open(&run.table).await?,
+        None => Table::open(&run.table).await?,
+    };
     if run.recursive {
         return work
             .on_all(&place.url(), members(&place, &rules).await?)

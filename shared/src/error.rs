@@ -44,6 +44,8 @@ pub(crate) enum Topic {
     MissingStatistics,
     /// A second reader has read the table differently.
     Disagreement,
+    /// The table is of a format that needs a catalog.
+    NeedsCatalog,
 }
 
 impl Display for Error {

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::formats::{TableCatalog, catalog};
 use crate::settings::{Overrides, Place, Rule, Rules};
 use crate::storage::Folder;
-use crate::table::{Found, Reach, Search, Table};
+use crate::table::{Catalog, Found, Reach, Search, Table};
 
 /// A table under a folder, or a part of the folder that was not searched.
 pub enum Member {
@@ -87,8 +87,24 @@ impl Member {
 
 /// Every table in or under `place`, by name. A folder that is excluded whole is not searched.
 pub async fn members(place: &Table, rules: &Rules) -> Result<Vec<Member>> {
-    let root = &place.root;
-    let tables_under = catalog(root.clone(), place.scope.clone(), place.host.clone());
+    let tables_under = catalog(place.root.clone(), place.scope.clone(), place.host.clone());
+    in_order(
+        search_members(&place.root, &*tables_under, rules).await,
+        &place.url(),
+    )
+}
+
+fn in_order(mut members: Vec<Member>, place: &str) -> Result<Vec<Member>> {
+    members.sort_by_key(Member::url);
+    if members.is_empty() {
+        return Err(Error::not_a_table("there is no table in or under it")
+            .with_remedy("check the path")
+            .about(place));
+    }
+    Ok(members)
+}
+
+async fn search_members(root: &Folder, tables_under: &dyn Catalog, rules: &Rules) -> Vec<Member> {
     let unsearched = Mutex::new(Vec::new());
     let reach = |prefix: &str| {
         let folder = root.at(prefix);
@@ -126,38 +142,34 @@ pub async fn members(place: &Table, rules: &Rules) -> Result<Vec<Member>> {
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner),
     );
-    members.sort_by_key(Member::url);
-    if members.is_empty() {
-        return Err(Error::not_a_table("there is no table in or under it")
-            .with_remedy("check the path")
-            .about(place.url()));
-    }
-    Ok(members)
+    members
 }
 
-/// Every table in or under a namespace of `catalog`, by name.
-pub async fn members_in(
-    catalog: &TableCatalog,
-    namespace: &str,
-    rules: &Rules,
-) -> Result<Vec<Member>> {
+/// Every table in or under a namespace of `catalog`, or in or under a folder.
+pub async fn members_in(catalog: &TableCatalog, place: &str, rules: &Rules) -> Result<Vec<Member>> {
+    if catalog.takes_as_a_place(place)? {
+        let root = Folder::open(place).await?;
+        let (tables_under, problems) = catalog.tables_under(&root).await?;
+        let mut members = search_members(&root, &*tables_under, rules).await;
+        members.extend(problems.into_iter().map(|error| Member::Unreadable {
+            url: root.url(),
+            error,
+        }));
+        return in_order(members, place);
+    }
     let member = |opened| match opened {
         Ok(table) => Member::alone(table, rules),
         Err((url, error)) => Member::Unreadable { url, error },
     };
-    let mut members: Vec<Member> = catalog
-        .open_all(namespace)
-        .await?
-        .into_iter()
-        .map(member)
-        .collect();
-    members.sort_by_key(Member::url);
-    if members.is_empty() {
-        return Err(Error::not_a_table("there is no table in or under it")
-            .with_remedy("check the name")
-            .about(namespace));
-    }
-    Ok(members)
+    in_order(
+        catalog
+            .open_all(place)
+            .await?
+            .into_iter()
+            .map(member)
+            .collect(),
+        place,
+    )
 }
 
 /// One rule, with the tables that it applies to.

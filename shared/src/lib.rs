@@ -56,7 +56,7 @@ pub mod internal {
     pub use crate::api::apply_rule;
     pub use crate::columnar::is_containing_panics;
     pub use crate::compact::check_condition;
-    pub use crate::doctor::{Checkup, Diagnosis, SizeBucket, Visited, doctor};
+    pub use crate::doctor::{Checkup, Diagnosis, Doctor, SizeBucket, Visited};
     pub use crate::fleet::{Member, RuleMatches, match_rules, members, members_in};
     pub use crate::formats::TableCatalog;
     pub use crate::host::Time;

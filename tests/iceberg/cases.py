@@ -443,6 +443,9 @@ CASES = {
         steps=[Insert(), Insert(), alter("write ordered by d desc nulls last, s asc nulls last, id")],
         check=has_the_tables_order,
     ),
+    "small_files_that_spark_has_sorted": Case(
+        steps=[alter("write locally ordered by id"), Insert(), Insert()], check=has_the_tables_order
+    ),
     "sort_order_with_transforms": Case(
         version=3,
         columns=SORTABLE,

@@ -3,16 +3,19 @@
 import uuid
 from dataclasses import replace
 from datetime import time
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import write_deltalake
+from pyiceberg.transforms import MonthTransform
 
 from iceberg.audit import assert_sound
 from iceberg.catalogs import BUCKET, HadoopTable, contents
 from iceberg.readers import pyiceberg_rows
 from iceberg.relocate import relocate
-from iceberg.small_tables import SCHEMA, ids_of
+from iceberg.small_tables import SCHEMA, batch, ids_of
 from support import cli
 from support.readers import assert_same_rows
 
@@ -166,3 +169,27 @@ def test_the_partition_beats_a_column_that_is_found_only_by_its_name(lake):
 
     (output,) = table.state().data
     assert table.storage.parquet(output).read()["p"].to_pylist() == [1, 1]
+
+
+def test_a_folder_and_a_namespace_lead_to_the_same_tables(lake):
+    tables = [lake.table(name) for name in "ab"]
+    write_deltalake(lake.folder / "delta", batch(0))
+
+    def names(*arguments):
+        report = cli.report(*arguments, "--catalog", lake.url)
+        return sorted(Path(entry["table"]).name for entry in report["tables"])
+
+    assert names("doctor", lake.namespace) == ["a", "b"]
+    assert names("doctor", lake.folder) == names("compact", lake.folder, "-r", "--dry-run") == ["a", "b", "delta"]
+    assert cli.report("compact", tables[0].folder, "--catalog", lake.url)["outcome"] == "committed"
+    assert [len(table.state().data) for table in tables] == [1, 3]
+
+
+def test_a_month_must_be_spelled_as_one(lake):
+    table = lake.table(batches=0, schema=pa.schema([("ts", pa.timestamp("us"))]))
+    table.writer().update_spec().add_field("ts", MonthTransform(), "ts_month").commit()
+
+    refused = table.dredger("compact", "--where", "ts_month < 2026-01-01", status=1)
+
+    assert "write it like 2026-01" in refused["error"]
+    assert table.dredger("compact", "--where", "ts_month < '2026-01'")["outcome"] == "nothing-to-do"

@@ -104,6 +104,12 @@ impl Classifier {
         match &self.layout_tag {
             None => Placement::Unordered,
             Some(wanted) if file.has_layout(wanted) => Placement::Clustered,
+            // A writer's small files are still to be merged, however well each is sorted.
+            Some(wanted)
+                if file.size() >= self.policy.small_size && file.was_written_in(wanted) =>
+            {
+                Placement::Clustered
+            }
             Some(_) => Placement::Unclustered,
         }
     }

@@ -40,6 +40,8 @@ struct Column {
     /// Among the partition columns.
     position: usize,
     data_type: DataType,
+    /// A sample, if its values have one fixed form.
+    pattern: Option<&'static str>,
 }
 
 struct Literal {
@@ -142,6 +144,15 @@ impl Test {
                     Comparison::NotEqual => !literal.means_null(),
                     _ => true,
                 };
+                if let Some(pattern) = column
+                    .pattern
+                    .filter(|pattern| needs_type && !has_form_of(value, pattern))
+                {
+                    let cause = format!("where: \"{value}\" is no value of {name}");
+                    return Err(
+                        Error::refused(cause).with_remedy(format!("write it like {pattern}"))
+                    );
+                }
                 if needs_type && literal.typed.is_none() {
                     let data_type = &column.data_type;
                     let cause = format!(
@@ -180,6 +191,12 @@ impl Test {
     }
 }
 
+/// Whether `text` has digits wherever `pattern` has, and is otherwise the same.
+fn has_form_of(text: &str, pattern: &str) -> bool {
+    let form = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0");
+    form(text) == form(pattern)
+}
+
 impl Column {
     fn named(name: &str, prepared: &Prepared) -> Result<Self> {
         let names = prepared.snapshot.partition_names();
@@ -199,6 +216,7 @@ impl Column {
         };
         Ok(Self {
             position,
+            pattern: prepared.snapshot.partition_pattern(position),
             data_type: prepared
                 .snapshot
                 .partition_type(position)

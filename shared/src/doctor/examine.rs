@@ -10,38 +10,59 @@ use super::skipping::survey_skipping;
 use super::survey::Survey;
 use crate::compact::Skipping;
 use crate::error::{ErrorKind, Result};
-use crate::fleet::{Member, cautious_place_of, members, place_of};
+use crate::fleet::{Member, cautious_place_of, members, members_in, place_of};
+use crate::formats::TableCatalog;
 use crate::settings::{Layers, Place, Properties, Rules};
 use crate::table::{Prepared, Table};
 use crate::vacuum::{Vacuum, VacuumReport};
 
 const TABLES_AT_ONCE: usize = 4;
 
-/// Examines the table at `place`, or else every table under it. The rules' paths start at `rules_root`, if it is known.
-pub async fn doctor(
-    place: &Table,
-    layers: &Layers,
-    rules: &Rules,
-    rules_root: Option<&Table>,
-) -> Result<Checkup> {
-    let diagnose = async |table: &Table| {
-        let place = match rules_root {
-            Some(root) => place_of(&table.root, &root.root),
-            None => cautious_place_of(&table.root, &place.root, rules),
+/// What to examine tables with.
+pub struct Doctor<'a> {
+    pub layers: &'a Layers,
+    pub rules: &'a Rules,
+    /// Where the rules' paths start, if that is known.
+    pub rules_root: Option<&'a Table>,
+    pub catalog: Option<&'a TableCatalog>,
+}
+
+impl Doctor<'_> {
+    /// Examines the table that `text` names, or else every table under that folder or namespace.
+    pub async fn check(&self, text: &str) -> Result<Checkup> {
+        let opened = match self.catalog {
+            Some(catalog) => catalog.open(text).await,
+            None => Ok(Table::open(text).await?),
         };
-        examine(table, &place, layers, rules)
-            .await
-            .map_err(|error| error.about(table.url()))
-    };
-    let not_a_table = match diagnose(place).await {
-        Ok(diagnosis) => return Ok(Checkup::Table(Box::new(diagnosis))),
-        Err(error) if error.kind() == ErrorKind::NotATable => error,
-        Err(error) => return Err(error),
-    };
-    let visit = async |member: Member| {
+        let place = opened.as_ref().ok();
+        let diagnosis = match &opened {
+            Ok(table) => self.diagnose(table, table).await,
+            Err(error) => Err(error.clone()),
+        };
+        let not_a_table = match diagnosis {
+            Ok(diagnosis) => return Ok(Checkup::Table(Box::new(diagnosis))),
+            Err(error) if error.kind() == ErrorKind::NotATable => error,
+            // The name of a namespace is no name of a table.
+            Err(error) if error.kind() == ErrorKind::Usage && place.is_none() => error,
+            Err(error) => return Err(error),
+        };
+        // The search takes no rules, because excluded tables are examined too.
+        let no_rules = Rules::default();
+        let members = match self.catalog {
+            Some(catalog) => members_in(catalog, text, &no_rules).await,
+            None => members(&opened.clone()?, &no_rules).await,
+        };
+        let visits =
+            stream::iter(members.map_err(|_| not_a_table)?).map(|member| self.visit(member, place));
+        let visits: Vec<_> = visits.buffered(TABLES_AT_ONCE).collect().await;
+        let root = place.map_or_else(|| text.into(), Table::url);
+        Ok(rank(root, visits.into_iter().flatten().collect()))
+    }
+
+    async fn visit(&self, member: Member, folder: Option<&Table>) -> Option<Visited> {
         let table = member.url();
         let result = match member {
-            Member::Included(table, _) => diagnose(&table).await,
+            Member::Included(table, _) => self.diagnose(&table, folder.unwrap_or(&table)).await,
             Member::Unreadable { error, .. } => Err(error),
             Member::Excluded { .. } | Member::Paused { .. } => return None,
         };
@@ -52,17 +73,18 @@ pub async fn doctor(
                 error: error.to_string(),
             },
         })
-    };
-    // The search takes no rules, because excluded tables are examined too.
-    let members = members(place, &Rules::default())
-        .await
-        .map_err(|_| not_a_table)?;
-    let visits: Vec<_> = stream::iter(members)
-        .map(visit)
-        .buffered(TABLES_AT_ONCE)
-        .collect()
-        .await;
-    Ok(rank(place.url(), visits.into_iter().flatten().collect()))
+    }
+
+    /// `named` is the table, or the folder above it, that the user gave.
+    async fn diagnose(&self, table: &Table, named: &Table) -> Result<Diagnosis> {
+        let place = match self.rules_root {
+            Some(root) => place_of(&table.root, &root.root),
+            None => cautious_place_of(&table.root, &named.root, self.rules),
+        };
+        examine(table, &place, self.layers, self.rules)
+            .await
+            .map_err(|error| error.about(table.url()))
+    }
 }
 
 async fn examine(

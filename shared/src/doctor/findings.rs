@@ -20,7 +20,7 @@ const POOR_SKIPPING: f64 = 2.0;
 const NOTABLE_SHARE: f64 = 0.3;
 
 /// The order in which findings are shown: what stops the work first.
-const CODES_IN_ORDER: [&str; 19] = [
+const CODES_IN_ORDER: [&str; 20] = [
     "missing-files",
     "refused-feature",
     "bad-setting",
@@ -39,6 +39,7 @@ const CODES_IN_ORDER: [&str; 19] = [
     "short-retention",
     "awaiting-vacuum",
     "checkpoint-overdue",
+    "many-manifests",
     "versioned-bucket",
 ];
 
@@ -193,9 +194,12 @@ impl Examination<'_> {
         if *deleted_rows <= rows / 20 {
             return None;
         }
-        let message = format!(
-            "deletion vectors hide {deleted_rows} of its {rows} rows, which readers still scan"
-        );
+        let hide = if self.survey.has_delete_files {
+            "delete files hide an estimated"
+        } else {
+            "deletion vectors hide"
+        };
+        let message = format!("{hide} {deleted_rows} of its {rows} rows, which readers still scan");
         Some(Finding::new(
             "deleted-rows",
             message,
@@ -208,10 +212,13 @@ impl Examination<'_> {
             .settings
             .retain
             .min(self.snapshot.promised_retention().ok()?);
-        if retention >= DAY * 7 {
+        let property = self.table.format.properties().fallback_of("retain")?;
+        // A format's own default may be shorter, and is no fault of the table's.
+        let is_by_default =
+            self.snapshot.properties().get(property).is_none() && retention < self.settings.retain;
+        if retention >= DAY * 7 || is_by_default {
             return None;
         }
-        let property = self.table.format.properties().fallback_of("retain")?;
         let short = duration(retention);
         let limits = "which limits time travel and long queries";
         let message = match self.automatic_retention() {

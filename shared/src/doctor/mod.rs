@@ -9,4 +9,4 @@ mod skipping;
 mod survey;
 
 pub use self::diagnosis::{Checkup, Diagnosis, SizeBucket, Visited};
-pub use self::examine::doctor;
+pub use self::examine::Doctor;

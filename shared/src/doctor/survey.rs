@@ -31,6 +31,8 @@ pub struct Survey {
     /// What it counted as small.
     pub small_size: u64,
     pub deleted_rows: u64,
+    /// If so, `deleted_rows` is an estimate.
+    pub has_delete_files: bool,
     /// Deleted ones too, as far as the statistics say.
     pub rows: u64,
     pub has_fabric_vorder: bool,
@@ -83,6 +85,7 @@ impl Survey {
         bucket.files += 1;
         grow(&mut bucket.bytes, file.size());
         self.has_fabric_vorder |= has_fabric_vorder(file);
+        self.has_delete_files |= file.delete_files() > 0;
         grow(&mut self.rows, file.rows().unwrap_or(0));
         grow(&mut self.deleted_rows, file.deleted_rows().unwrap_or(0));
     }

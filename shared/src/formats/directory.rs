@@ -8,12 +8,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::delta::FolderCatalog;
 use super::iceberg::{Hadoop, Listed, Metastore, TableName, iceberg_format, table_of_metadata};
-use super::markers::DELTA_MARKER;
-use super::named::{TableCatalog, hadoop_tables_under};
+use super::markers::{DELTA_MARKER, ICEBERG_MARKER};
+use super::named::TableCatalog;
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::storage::Folder;
-use crate::table::{Catalog, Search, Table, Visit, search_folders};
+use crate::table::{Catalog, Found, Search, Table, Visit, search_folders};
 
 const TABLES_AT_ONCE: usize = 8;
 
@@ -59,8 +59,18 @@ pub struct Directory {
 }
 
 impl Directory {
-    /// For the tables under `roots`.
-    pub fn new<'a>(address: &str, mut roots: impl Iterator<Item = &'a Folder>) -> Result<Self> {
+    pub fn new(catalog: TableCatalog) -> Self {
+        Self {
+            catalog,
+            known: Mutex::default(),
+        }
+    }
+
+    /// For automatic work on the tables under `roots`.
+    pub fn for_a_pipeline<'a>(
+        address: &str,
+        mut roots: impl Iterator<Item = &'a Folder>,
+    ) -> Result<Self> {
         let catalog = TableCatalog::at(address)?;
         if matches!(catalog, TableCatalog::Hadoop)
             && roots.any(|root| root.store.capabilities().is_remote)
@@ -69,10 +79,7 @@ impl Directory {
             return Err(Error::usage(cause)
                 .with_remedy("use a real catalog, or run dredger maintain while none writes"));
         }
-        Ok(Self {
-            catalog,
-            known: Mutex::default(),
-        })
+        Ok(Self::new(catalog))
     }
 
     pub fn known(&self) -> MutexGuard<'_, KnownTables> {
@@ -82,19 +89,7 @@ impl Directory {
     /// Asks the catalog for its Iceberg tables under `roots`. The `trusted` ones are taken to be where they were.
     pub async fn list(&self, roots: &[Folder], trusted: &KnownTables) -> Result<CatalogListing> {
         let TableCatalog::Named(metastore) = &self.catalog else {
-            let mut found = KnownTables::new();
-            for root in roots {
-                for table in hadoop_tables_under(root).await {
-                    let folder = table.map_err(|(url, error)| error.about(url))?.root;
-                    if !DELTA_MARKER.is_in(folder.clone()).await? {
-                        found.insert(folder.url(), None);
-                    }
-                }
-            }
-            return Ok(CatalogListing {
-                tables: found,
-                problems: Vec::new(),
-            });
+            return list_hadoop_tables(roots).await;
         };
         let trusted: BTreeMap<_, _> = trusted
             .iter()
@@ -120,14 +115,36 @@ impl Directory {
         ))
     }
 
-    /// The tables of both formats in and under `root`.
-    pub fn tables_under(self: &Arc<Self>, root: Folder, host: Arc<dyn Host>) -> Arc<dyn Catalog> {
-        let scope = root.prefix.clone();
+    /// The tables of both formats in and under `root`. No path in their metadata is followed outside `scope`.
+    pub fn tables_under(
+        self: &Arc<Self>,
+        root: Folder,
+        scope: String,
+        host: Arc<dyn Host>,
+    ) -> Arc<dyn Catalog> {
         Arc::new(BothFormats {
             folders: FolderCatalog { root, scope, host },
             directory: self.clone(),
         })
     }
+}
+
+async fn list_hadoop_tables(roots: &[Folder]) -> Result<CatalogListing> {
+    let mut listing = CatalogListing::default();
+    for root in roots {
+        let mut visits =
+            search_folders(root, ICEBERG_MARKER, BTreeSet::new(), Search::everything());
+        while let Some(visit) = visits.next().await {
+            match visit.found {
+                Found::Table(prefix) if !DELTA_MARKER.is_in(root.at(&prefix)).await? => {
+                    listing.tables.insert(root.at(prefix).url(), None);
+                }
+                Found::Problem(_, error) => listing.problems.push(error),
+                _ => {}
+            }
+        }
+    }
+    Ok(listing)
 }
 
 /// `None` if the table lies elsewhere, or only mirrors a Delta table, which is then maintained as one.

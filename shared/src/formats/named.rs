@@ -6,12 +6,13 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use super::catalog;
+use super::directory::{Directory, KnownTables};
 use super::iceberg::{Hadoop, Metastore, Registered, TableName, iceberg_format, metastore_at};
 use super::markers::{DELTA_MARKER, ICEBERG_MARKER};
 use crate::error::{Error, Result};
 use crate::host::SystemHost;
 use crate::storage::Folder;
-use crate::table::{Found, Search, Table, search_folders};
+use crate::table::{Catalog, Table};
 
 const TABLES_AT_ONCE: usize = 8;
 
@@ -62,50 +63,70 @@ impl TableCatalog {
         metastore_at(address).map(Self::Named)
     }
 
-    /// A catalog that is set for a whole shell must not stop its user from naming a Delta table by its place.
-    pub fn is_needed_for(&self, table: &str) -> Result<bool> {
-        if matches!(self, Self::Hadoop) {
-            return Ok(true);
-        }
-        let is_a_place = table.contains('/') || table.starts_with('.');
-        if !is_a_place && Path::new(table).is_dir() {
+    /// Whether `text` is a folder or a URL, and not a name. A catalog that is set for a whole shell must not stop its
+    /// user from giving those.
+    pub fn takes_as_a_place(&self, text: &str) -> Result<bool> {
+        let is_a_place =
+            matches!(self, Self::Hadoop) || text.contains('/') || text.starts_with('.');
+        if !is_a_place && Path::new(text).is_dir() {
+            let cause = "it could be a folder here, or a name in the catalog";
             let remedy = "begin a folder with ./, or put a part of a name in double quotes";
-            return Err(
-                Error::usage("it could be a folder here, or a name in the catalog")
-                    .with_remedy(remedy)
-                    .about(table),
-            );
+            return Err(Error::usage(cause).with_remedy(remedy).about(text));
         }
-        Ok(!is_a_place)
+        Ok(is_a_place)
     }
 
+    /// The table that has this name, or lies at this place.
     pub async fn open(&self, table: &str) -> Result<Table> {
         match self {
-            Self::Hadoop => {
-                let folder = Folder::open(table).await?;
-                let is_delta = DELTA_MARKER.is_in(folder.clone()).await?
-                    && !ICEBERG_MARKER.is_in(folder.clone()).await?;
-                Ok(if is_delta {
-                    delta_table(folder)
-                } else {
-                    hadoop_table(folder)
-                })
-            }
-            Self::Named(metastore) => {
+            Self::Named(metastore) if !self.takes_as_a_place(table)? => {
                 open_by_name(metastore.clone(), TableName::parse(table)?).await
             }
+            _ => self.open_folder(Folder::open(table).await?).await,
         }
     }
 
-    /// Every table in or under a namespace, or for Hadoop a folder.
-    pub async fn open_all(&self, place: &str) -> Result<Vec<Opened>> {
+    async fn open_folder(&self, folder: Folder) -> Result<Table> {
+        if !ICEBERG_MARKER.is_in(folder.clone()).await? {
+            return Ok(delta_table(folder));
+        } else if matches!(self, Self::Hadoop) {
+            return Ok(hadoop_table(folder));
+        }
+        let (tables, mut problems) = self.tables_under(&folder).await?;
+        let table = tables.open(&folder.prefix);
+        if table.format.has_log() && !DELTA_MARKER.is_in(folder.clone()).await? {
+            let unknown =
+                Error::not_a_table("the catalog has no table here").with_remedy("check --catalog");
+            return Err(problems.pop().unwrap_or(unknown.about(folder.url())));
+        }
+        Ok(table)
+    }
+
+    /// The tables of both formats in and under `root`, and why any others of the catalog's are left alone.
+    pub(crate) async fn tables_under(
+        &self,
+        root: &Folder,
+    ) -> Result<(Arc<dyn Catalog>, Vec<Error>)> {
+        let directory = Arc::new(Directory::new(self.clone()));
+        let listing = directory
+            .list(std::slice::from_ref(root), &KnownTables::new())
+            .await?;
+        *directory.known() = listing.tables;
+        Ok((
+            directory.tables_under(root.clone(), String::new(), Arc::new(SystemHost)),
+            listing.problems,
+        ))
+    }
+
+    /// Every table in or under a namespace. Hadoop has none.
+    pub(crate) async fn open_all(&self, namespace: &str) -> Result<Vec<Opened>> {
         let Self::Named(metastore) = self else {
-            return Ok(hadoop_tables_under(&Folder::open(place).await?).await);
+            return Ok(Vec::new());
         };
         let listed = metastore
-            .list(&TableName::parts(place)?)
+            .list(&TableName::parts(namespace)?)
             .await
-            .map_err(|error| error.about(place))?;
+            .map_err(|error| error.about(namespace))?;
         let open = |name: TableName| async move {
             open_by_name(metastore.clone(), name.clone())
                 .await
@@ -117,22 +138,4 @@ impl TableCatalog {
             .collect()
             .await)
     }
-}
-
-pub async fn hadoop_tables_under(root: &Folder) -> Vec<Opened> {
-    let mut tables = Vec::new();
-    let mut visits = search_folders(
-        root,
-        ICEBERG_MARKER,
-        Default::default(),
-        Search::everything(),
-    );
-    while let Some(visit) = visits.next().await {
-        match visit.found {
-            Found::Nothing | Found::Barren(_) => {}
-            Found::Table(prefix) => tables.push(Ok(hadoop_table(root.at(prefix)))),
-            Found::Problem(prefix, error) => tables.push(Err((root.at(prefix).url(), error))),
-        }
-    }
-    tables
 }

@@ -22,7 +22,7 @@ struct SavedList {
 impl Pipeline {
     /// Call it once the roots are known.
     pub(crate) fn use_catalog(&mut self, address: &str) -> Result<()> {
-        self.directory = Some(Arc::new(Directory::new(address, self.roots())?));
+        self.directory = Some(Arc::new(Directory::for_a_pipeline(address, self.roots())?));
         Ok(())
     }
 

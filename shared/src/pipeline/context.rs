@@ -115,7 +115,9 @@ impl Pipeline {
 
     pub(super) fn catalog_of(&self, root: &Folder) -> Arc<dyn Catalog> {
         match &self.directory {
-            Some(directory) => directory.tables_under(root.clone(), self.host.clone()),
+            Some(directory) => {
+                directory.tables_under(root.clone(), root.prefix.clone(), self.host.clone())
+            }
             None => catalog(root.clone(), root.prefix.clone(), self.host.clone()),
         }
     }

@@ -43,8 +43,13 @@ impl Folder {
             ));
         }
         let path = local_path(location)?.canonicalize().map_err(|error| {
+            let may_be_a_name = location.contains('.') && !location.contains('/');
+            let remedy = match may_be_a_name {
+                true => "check the path, or if it is a table's name, add --catalog",
+                false => "check the path",
+            };
             Error::not_a_table(format!("cannot open the folder: {error}"))
-                .with_remedy("check the path")
+                .with_remedy(remedy)
                 .about(location)
         })?;
         let key = path.to_str().ok_or_else(|| {

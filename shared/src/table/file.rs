@@ -94,9 +94,14 @@ pub trait DataFile: Any + Send + Sync {
         0
     }
 
-    /// Whether its rows are in the order that `layout_tag` stands for.
+    /// Whether we have put its rows in the order that `layout_tag` stands for.
     fn has_layout(&self, layout_tag: &str) -> bool {
         self.tag(LAYOUT_TAG) == Some(layout_tag)
+    }
+
+    /// Whether its writer says that they are in that order.
+    fn was_written_in(&self, _layout_tag: &str) -> bool {
+        false
     }
 
     /// Whether another engine has clustered it, whose work is then left alone.

@@ -89,6 +89,11 @@ pub trait Snapshot: Any + Send + Sync {
         None
     }
 
+    /// A sample value of a partition column that is compared as text, and so must be spelled in just that way.
+    fn partition_pattern(&self, _position: usize) -> Option<&'static str> {
+        None
+    }
+
     /// The latest few that loading the snapshot came across, oldest first.
     fn row_changes(&self) -> &[RowChange];
 

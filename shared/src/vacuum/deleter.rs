@@ -122,7 +122,9 @@ impl<'a> Deleter<'a> {
             check.approve(self.table, &files)?;
         }
         if !self.dry_run {
+            self.report.is_deleting = true;
             files = self.delete(files).await?;
+            self.report.is_deleting = false;
         }
         for file in &files {
             self.report.count(file, self.table.relative(&file.key));

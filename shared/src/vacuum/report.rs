@@ -102,6 +102,9 @@ pub struct VacuumReport {
     pub log: Option<LogReport>,
     /// How long it took.
     pub seconds: f64,
+    /// It stays set if the deadline abandons a batch of deletes.
+    #[serde(skip)]
+    pub(super) is_deleting: bool,
 }
 
 impl VacuumReport {

@@ -63,7 +63,7 @@ impl Vacuum {
             Err(error) => return Err(error.about(table.url())),
         };
         report.seconds = clock.elapsed().as_secs_f64();
-        self.conclude(&mut report, ending);
+        self.conclude(table, &mut report, ending);
         Ok(report)
     }
 
@@ -241,19 +241,24 @@ impl Vacuum {
     }
 
     /// Sets the outcome, and leaves a cursor only if there is work to resume.
-    fn conclude(&self, report: &mut VacuumReport, ending: Ending) {
+    fn conclude(&self, table: &Table, report: &mut VacuumReport, ending: Ending) {
         if ending == Ending::Finished {
             report.cursor = None;
-        } else if report.cursor.get_or_insert_default() == self.resumed_after().unwrap_or_default()
-        {
-            report
-                .warnings
-                .push("time ran out before any file was dealt with; allow more time".into());
-        }
-        if self.lite && ending == Ending::OutOfTime && report.snapshots_expired > Some(0) {
-            let warning =
-                "the metadata no longer names the files that are left, so carry on without --lite";
-            report.warnings.push(warning.into());
+        } else {
+            let has_not_moved =
+                report.cursor.get_or_insert_default() == self.resumed_after().unwrap_or_default();
+            if report.is_deleting {
+                report.warnings.push("time ran out during a batch of deletes, so more files may be gone than it counts".into());
+            } else if has_not_moved {
+                report
+                    .warnings
+                    .push("time ran out before any file was dealt with; allow more time".into());
+            }
+            if !table.format.has_log() && !self.dry_run {
+                let warning = "snapshots may have expired; any of their files that are left go as orphans in a \
+                               vacuum without --lite, once they are a day old";
+                report.warnings.push(warning.into());
+            }
         }
         report.outcome = if !report.failures.is_empty() {
             VacuumOutcome::Failed

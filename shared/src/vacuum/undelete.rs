@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::nested::NestedTables;
 use super::policy::{DeletionPolicy, checksummed_key};
 use super::retention::cutoffs;
-use crate::error::{Failure, Result};
+use crate::error::{Error, Failure, Result, Topic};
 use crate::host::Time;
 use crate::limits::REPORT_LIST_ITEMS;
 use crate::settings::Layers;
@@ -78,7 +78,14 @@ async fn find_vacuumed(
     let mut layers = Layers::default();
     // It builds on no commit, so none need settle.
     layers.flags.set("writers", "conditional")?;
-    let prepared = Prepared::load(table, &layers, None).await?;
+    let prepared = match Prepared::load(table, &layers, None).await {
+        Err(error) if error.topic() == Some(Topic::NeedsCatalog) => {
+            let cause = "undelete does not work on a table of this format, whose expired snapshots would stay gone";
+            return Err(Error::refused(cause)
+                .with_remedy("restore the versions of its files in the bucket"));
+        }
+        other => other?,
+    };
     let mut objects = table.store().deleted_objects(&table.root.prefix).await?;
     let now = table.checked_time().await?;
     report.since = since.before(now);

@@ -13,7 +13,7 @@ use super::listing::table_of_commit;
 use super::paths::LOG_FOLDER;
 use super::properties::DELTA_PROPERTIES;
 use super::snapshot::DeltaSnapshot;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Topic};
 use crate::formats::markers::{DELTA_MARKER, ICEBERG_MARKER, TABLE_MARKERS};
 use crate::host::Host;
 use crate::settings::FormatProperties;
@@ -94,8 +94,13 @@ impl TableFormat for Delta {
         match DeltaSnapshot::refresh(table, earlier.map(Arc::unwrap_or_clone)).await {
             Ok(snapshot) => Ok(Arc::new(snapshot)),
             Err(error) if error.kind() == ErrorKind::NotATable && is_iceberg(table).await => {
-                Err(Error::not_a_table("it is an Iceberg table, and only its catalog knows what is committed")
-                    .with_remedy("give its name, with --catalog glue or --catalog URL; if it has no catalog, add --catalog hadoop"))
+                Err(Error::not_a_table(
+                    "it is an Iceberg table, and only its catalog knows what is committed",
+                )
+                .with_topic(Topic::NeedsCatalog)
+                .with_remedy(
+                    "add --catalog glue or --catalog URL, or --catalog hadoop if it has none",
+                ))
             }
             Err(error) => Err(error),
         }

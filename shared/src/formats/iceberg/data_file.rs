@@ -96,14 +96,12 @@ impl DataFile for LiveFile {
     }
 
     fn has_layout(&self, layout_tag: &str) -> bool {
-        let is_sorted_by_a_writer =
-            |(id, tag): &(i32, String)| self.sort_order_id == Some(*id) && tag == layout_tag;
         file_name(self.path()).contains(&name_mark(layout_tag))
-            || self
-                .origin
-                .table_layout
-                .as_ref()
-                .is_some_and(is_sorted_by_a_writer)
+    }
+
+    fn was_written_in(&self, layout_tag: &str) -> bool {
+        let table_layout = self.origin.table_layout.as_ref();
+        table_layout.is_some_and(|(id, tag)| self.sort_order_id == Some(*id) && tag == layout_tag)
     }
 
     fn is_clustered_by_another(&self) -> bool {

@@ -131,8 +131,19 @@ impl Snapshot for IcebergSnapshot {
         let field = *partition_fields(metadata).get(position)?;
         let data_type = zoneless(metadata.partition_type(field).ok()?.arrow_type()?);
         let is_bytes = matches!(data_type, DataType::Binary | DataType::FixedSizeBinary(_));
-        let is_text = is_bytes || matches!(field.transform, Transform::Month | Transform::Hour);
+        let is_text = is_bytes || self.partition_pattern(position).is_some();
         Some(if is_text { DataType::Utf8 } else { data_type })
+    }
+
+    fn partition_pattern(&self, position: usize) -> Option<&'static str> {
+        match partition_fields(&self.version.metadata)
+            .get(position)?
+            .transform
+        {
+            Transform::Month => Some("2026-01"),
+            Transform::Hour => Some("2026-01-31-23"),
+            _ => None,
+        }
     }
 
     fn row_changes(&self) -> &[RowChange] {
