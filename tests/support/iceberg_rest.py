@@ -1,4 +1,4 @@
-"""Iceberg's own REST catalog on loopback, and a proxy that lets a test come between it and a client."""
+"""Iceberg's own REST catalog on loopback, and a proxy that lets a test come between a client and it, or Glue."""
 
 import http.client
 import json
@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 from support.iceberg_tools import QUICK_JVM, class_path
 from support.net import aws_variables, free_port
 from support.servers import serving
+
+GLUE_TARGET = "x-amz-target"
 
 
 def catalog_class_path() -> str:
@@ -42,8 +44,13 @@ class Request:
         return urlsplit(self.target).path
 
     @property
+    def glue_action(self) -> str:
+        """Such as `GetTable`. Empty in a request to a REST catalog."""
+        return self.headers.get(GLUE_TARGET, "").removeprefix("AWSGlue.")
+
+    @property
     def is_commit(self) -> bool:
-        return self.method == "POST" and self.path.split("/")[-2] == "tables"
+        return self.glue_action == "UpdateTable" or (self.method == "POST" and self.path.split("/")[-2] == "tables")
 
 
 @dataclass
@@ -58,8 +65,11 @@ def refusal(status: int, kind: str, message: str) -> Reply:
 
 def send(url: str, request: Request) -> Reply:
     connection = http.client.HTTPConnection(urlsplit(url).netloc)
+    headers = {"content-type": "application/json"}
+    if request.glue_action:
+        headers = {name: request.headers[name] for name in ("content-type", GLUE_TARGET)}
     try:
-        connection.request(request.method, request.target, request.body, {"content-type": "application/json"})
+        connection.request(request.method, request.target, request.body, headers)
         response = connection.getresponse()
         return Reply(response.status, json.loads(response.read() or "null"))
     finally:

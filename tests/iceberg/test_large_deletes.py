@@ -1,0 +1,85 @@
+"""Delete files that outlast a commit of a compaction, or outgrow its memory."""
+
+import numpy as np
+import pyarrow as pa
+
+from iceberg.audit import assert_sound
+from iceberg.delete_files import delete_equal, delete_positions
+from iceberg.state import DELETED
+
+# `KEYS_AT_ONCE` and `KEPT_DELETES_BYTES` in the Rust code, as counts of keys. Neither depends on --memory.
+KEYS_AT_ONCE, KEPT_KEYS = 1 << 20, 1 << 21
+
+
+def sorted_ids(table, snapshot=None):
+    return np.sort(table.writer().scan(selected_fields=("id",), snapshot_id=snapshot).to_arrow()["id"].to_numpy())
+
+
+def live_paths(state, snapshot):
+    """Of the data files and the delete files of an earlier snapshot."""
+    manifests = state.storage.avro(state.snapshots[snapshot]["manifest-list"])
+    entries = (entry for manifest in manifests for entry in state.storage.avro(manifest["manifest_path"]))
+    return {entry["data_file"]["file_path"] for entry in entries if entry["status"] != DELETED}
+
+
+def test_a_shared_delete_file_stays_until_the_commit_that_rewrites_its_last_data_file(lake):
+    """A sorted compaction commits in rounds: first the new files, and then the older ones that they overlap.
+
+    It is automatic, since a manual one would take every file with a deleted row in its first round.
+    """
+    schema = pa.schema([("id", pa.int64()), ("noise", pa.binary())])
+    table, random = lake.table(batches=0, schema=schema), np.random.default_rng(0)
+    layout = ["--sort", "id", "--target-size", "1MiB"]
+
+    def append(ids):
+        table.writer().append(pa.table([ids, [random.bytes(1024) for _ in ids]], schema))
+
+    append(np.arange(0, 8000, 2))
+    table.dredger("compact", *layout)
+    old = set(table.state().data)
+    for start in (1, 3):
+        append(np.arange(start, 8000, 4))
+    new = set(table.state().data) - old
+    shared = delete_positions(table, dict.fromkeys(old | new, (0, 7)))
+    own = delete_positions(table, dict.fromkeys(new, (7, 9)))
+    before, expected = table.state(), sorted_ids(table)
+    assert len(expected) == 8000 - 2 * len(old) - 3 * len(new)
+
+    report = table.dredger("compact", *layout, "--auto", "--cold-after", "0s")
+
+    after = table.state()
+    commits = [snapshot for snapshot in table.history() if snapshot not in before.snapshots]
+    print(
+        report,
+        len(old),
+        [(len(l & old), len(l & new), shared in l, own in l) for l in (live_paths(after, c) for c in commits)],
+    )
+    assert report["commits"] == len(commits) > 1
+    first = live_paths(after, commits[0])
+    assert old & first and not new & first, "the data files did not land in different commits"
+    for commit in commits:
+        live = live_paths(after, commit)
+        assert (shared in live) == bool(live & (old | new))
+        assert np.array_equal(sorted_ids(table, commit), expected)
+    assert (after.deletes, report["deleted_rows_purged"]) == ([], 8000 - len(expected))
+    assert_sound(before, after)
+
+
+def test_more_equality_deletes_than_are_held_in_memory(lake):
+    """The large file is matched in two stretches. The large delete file is read for each, and the small one is kept."""
+    table = lake.table(batches=0, schema=pa.schema([("id", pa.int64())]))
+    ids = np.arange(KEYS_AT_ONCE + 100_000)
+    many, few = np.arange(KEPT_KEYS + 1)[::-1] * 3, ids[1::1000]
+    again = ids[:10]
+    table.writer().append(pa.table({"id": ids}))
+    delete_equal(table, "id", pa.array(many))
+    table.writer().append(pa.table({"id": again}))
+    delete_equal(table, "id", pa.array(few))
+
+    report = table.dredger("compact", "--memory", "64MiB")
+
+    left = np.concatenate([ids[ids % 3 != 0], again])
+    expected = np.sort(left[left % 1000 != 1])
+    assert table.state().deletes == []
+    assert np.array_equal(sorted_ids(table), expected)
+    assert report["deleted_rows_purged"] == len(ids) + len(again) - len(expected)
