@@ -454,8 +454,7 @@ CASES = {
             Insert(),
             alter("write ordered by bucket(2, k), days(ts) desc, truncate(1, s) desc nulls first, id desc"),
         ],
-        # Dredger cannot give this order, so its files must not claim it.
-        check=claims_no_order,
+        check=has_the_tables_order,
     ),
     "sort_order_that_ends_in_a_transform": Case(
         columns=SORTABLE,
@@ -586,6 +585,21 @@ CASES = {
             Insert("'s', if(id % 2 = 0, null, 1), null, null, null, null, null, null"),
         ],
         filters=["n = 7", "word is null"],
+    ),
+    "nested_defaults": Case(
+        version=3,
+        columns={
+            "st struct<a: int>": "if(id % 3 = 0, null, named_struct('a', int(id)))",
+            "items array<struct<a: int>>": "array(named_struct('a', int(id)), null)",
+        },
+        steps=[
+            Insert(),
+            AddColumn("st.n", "int", (7, 8)),
+            AddColumn("st.d", "double", (0.30000000000000004, 2.5)),
+            AddColumn("items.element.word", "string", ("initial", "write")),
+            Insert("named_struct('a', 1, 'n', nullif(int(id % 2), 0), 'd', 1d), array(struct(1 a, 'w' word))"),
+        ],
+        filters=["st.n = 7", "st.n is null"],
     ),
     "object_storage_layout": Case(
         columns=PARTS, clause=BY_P, properties={"write.object-storage.enabled": "true"}, check=has_hashed_folders

@@ -49,14 +49,10 @@ def test_a_shared_delete_file_stays_until_the_commit_that_rewrites_its_last_data
 
     after = table.state()
     commits = [snapshot for snapshot in table.history() if snapshot not in before.snapshots]
-    print(
-        report,
-        len(old),
-        [(len(l & old), len(l & new), shared in l, own in l) for l in (live_paths(after, c) for c in commits)],
-    )
     assert report["commits"] == len(commits) > 1
     first = live_paths(after, commits[0])
     assert old & first and not new & first, "the data files did not land in different commits"
+    assert own not in first
     for commit in commits:
         live = live_paths(after, commit)
         assert (shared in live) == bool(live & (old | new))

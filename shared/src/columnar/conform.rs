@@ -10,7 +10,9 @@ use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use parquet_variant_compute::{VariantArray, unshred_variant};
 
 use crate::error::{Error, Result};
-use crate::schema::{field_id, is_needed, is_shredded, is_variant, position_by_name};
+use crate::schema::{
+    field_id, is_needed, is_shredded, is_variant, position_by_name, repeated_default,
+};
 
 /// How a table's column is found in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +31,7 @@ pub fn find_field(stored: &Fields, wanted: &Field, matching: Matching) -> Option
     }
 }
 
-/// Reorders, null-fills and widens `array`, at any depth, into the type of `wanted`.
+/// Reorders, fills out and widens `array`, at any depth, into the type of `wanted`.
 pub fn conform(array: &ArrayRef, wanted: &Field, matching: Matching) -> Result<ArrayRef> {
     Ok(match (array.data_type(), wanted.data_type()) {
         (DataType::Null, to) => new_null_array(to, array.len()),
@@ -150,7 +152,10 @@ fn conform_struct(
     let child = |field: &Arc<Field>| match find_field(stored.fields(), field, matching) {
         Some(at) => conform(stored.column(at), field, matching),
         None if is_needed(field) => Err(lacks(field)),
-        None => Ok(new_null_array(field.data_type(), stored.len())),
+        None => {
+            let default = repeated_default(field, stored.len())?;
+            Ok(default.unwrap_or_else(|| new_null_array(field.data_type(), stored.len())))
+        }
     };
     let children = fields.iter().map(child).collect::<Result<_>>()?;
     Ok(StructArray::try_new(

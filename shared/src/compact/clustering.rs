@@ -49,8 +49,11 @@ pub struct Skipping {
 }
 
 impl Clustering {
-    /// `order` is by physical paths.
-    pub fn new(prepared: &Prepared, order: &Order) -> Result<Self> {
+    /// `order` is by physical paths. `None` without one, or if bounds do not show where a file lies in it.
+    pub fn of(prepared: &Prepared, order: Option<&Order>) -> Result<Option<Self>> {
+        let Some(order) = order.filter(|order| !order.begins_with_a_function()) else {
+            return Ok(None);
+        };
         let settings = &prepared.settings;
         let dimensions = match order.kind {
             OrderKind::Sort => 1,
@@ -59,7 +62,7 @@ impl Clustering {
         let mut stats_columns = prepared.snapshot.stats_columns()?;
         stats_columns.retain(|column| order.columns.contains(&column.path));
         let name = |path: &ColumnPath| prepared.definition.schema.logical_path(path).join(".");
-        Ok(Self {
+        Ok(Some(Self {
             geometry: Geometry {
                 dimensions,
                 target_size: settings.target_size,
@@ -69,7 +72,7 @@ impl Clustering {
             names: order.columns.iter().map(name).collect(),
             stats_columns,
             paths: order.columns.clone(),
-        })
+        }))
     }
 
     /// A width that was expected under another order says nothing, so it counts only if `is_clustered`.

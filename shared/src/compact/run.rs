@@ -117,10 +117,7 @@ impl RunningCompaction<'_> {
         let settings = &prepared.settings;
         let order = wanted_order(self.table, prepared)?;
         let mut classifier = Classifier::new(prepared, order.as_ref());
-        let clustering = order
-            .as_ref()
-            .map(|order| Clustering::new(prepared, order))
-            .transpose()?;
+        let clustering = Clustering::of(prepared, order.as_ref())?;
         let mut schema = prepared.snapshot.output_schema(settings)?;
 
         let mut plan = make_plan(
@@ -151,6 +148,11 @@ impl RunningCompaction<'_> {
         self.report.files_remaining =
             self.files_left_behind + plan.deferred_files + plan.surplus_files;
         schema.stats_columns.append(&mut plan.also_bounded);
+        if !plan.bins.is_empty()
+            && let Some(warning) = schema.fit_to(self.task.working_memory())
+        {
+            self.report.warn_once(warning);
+        }
 
         let layout = (order.is_some() || settings.vorder).then_some(Layout {
             order,

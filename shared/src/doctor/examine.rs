@@ -12,7 +12,7 @@ use crate::compact::Skipping;
 use crate::error::{ErrorKind, Result};
 use crate::fleet::{Member, cautious_place_of, members, members_in, place_of};
 use crate::formats::TableCatalog;
-use crate::settings::{Layers, Place, Properties, Rules};
+use crate::settings::{Choice, Layers, Place, Properties, Rules, Strength};
 use crate::table::{Prepared, Table};
 use crate::vacuum::{Vacuum, VacuumReport};
 
@@ -140,6 +140,10 @@ async fn examine(
         automatic: &automatic,
     };
     let findings = examination.findings(findings).await;
+    let mut choices = settings.choices.clone();
+    if let Some(sort) = prepared.as_ref().ok().and_then(declared_sort) {
+        choices.insert("sort", sort);
+    }
     let column_share = |column: Skipping| ColumnShare {
         column: column.column,
         share: column.share_before,
@@ -159,8 +163,20 @@ async fn examine(
         clustering_columns: prepared.as_ref().ok().and_then(clustering_columns),
         automatic,
         log: health.log,
-        settings: settings.choices,
+        settings: choices,
         findings,
+    })
+}
+
+/// The table's own sort order, if no setting replaces it.
+fn declared_sort(prepared: &Prepared) -> Option<Choice> {
+    if prepared.settings.order.is_some() {
+        return None;
+    }
+    Some(Choice {
+        value: prepared.declared_order()?.describe(),
+        source: "the table's sort order".into(),
+        strength: Strength::FormatProperty,
     })
 }
 

@@ -14,7 +14,9 @@ pub async fn survey_skipping(table: &Table, prepared: &Prepared) -> Result<Vec<S
         return Ok(Vec::new());
     };
     let classifier = Classifier::new(prepared, Some(&order));
-    let mut clustering = Clustering::new(prepared, &order)?;
+    let Some(mut clustering) = Clustering::of(prepared, Some(&order))? else {
+        return Ok(Vec::new());
+    };
     // A run goes on from group to group, so what counts is what all of them could gain.
     clustering.geometry.group_bytes = u64::MAX;
     clustering.geometry.group_files = usize::MAX;

@@ -62,10 +62,7 @@ impl Ledger {
             let prepared = Prepared::from_snapshot(table, layers, snapshot.clone()).await?;
             let prepared = prepared.with_fitted_target(table).await?;
             let order = wanted_order(table, &prepared)?;
-            let clustering = order
-                .as_ref()
-                .map(|order| Clustering::new(&prepared, order))
-                .transpose()?;
+            let clustering = Clustering::of(&prepared, order.as_ref())?;
             Ok::<_, Error>((Classifier::new(&prepared, order.as_ref()), clustering))
         };
         let (mut classifier, clustering) = match classify.await {

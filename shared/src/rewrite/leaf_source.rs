@@ -12,7 +12,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::conversion::{Conversion, LeafType};
 use crate::columnar::{Matching, find_field};
-use crate::schema::is_variant;
+use crate::schema::{has_default, is_variant};
 
 /// Stands for a null where the output allows none.
 pub const FORBIDDEN: u8 = u8::MAX;
@@ -165,6 +165,10 @@ impl Walk<'_> {
     fn children(&mut self, stored: &Fields, wanted: &Fields, at: &Position) -> Option<()> {
         for child in wanted {
             let Some(position) = find_field(stored, child, at.matching) else {
+                // Only the general path fills in a default.
+                if has_default(child) {
+                    return None;
+                }
                 self.missing(child, at)?;
                 continue;
             };

@@ -31,6 +31,7 @@ mod stats_check;
 mod tests;
 mod verify;
 mod write;
+mod writer_options;
 
 pub use self::bounds::PARQUET_BOUND_BYTES;
 pub use self::chunk::ChunkCounts;
@@ -38,3 +39,4 @@ pub use self::job::{Event, Layout, Output, Rewrite, RewriteResult};
 pub use self::output_schema::{Lineage, OutputSchema, Role};
 pub use self::read::{DeletedRows, FileRows, Input, metadata_bytes};
 pub use self::sort::{GROUP_BYTES, MAX_ZORDER_COLUMNS, column_at, comparable, group_bytes};
+pub use self::writer_options::{BloomFilter, LeafOptions, WriterOptions};

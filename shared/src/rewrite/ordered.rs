@@ -81,8 +81,11 @@ impl OrderedPass<'_, '_> {
 
     fn handling(&self, row_group: &FetchedRowGroup) -> Handling {
         let rewrite = self.writer.rewrite;
+        let most_bytes = rewrite
+            .target_size
+            .min(rewrite.schema.options.most_row_group_bytes());
         let is_oversized = self.expected_bytes(row_group.stored_bytes())
-            > rewrite.target_size + rewrite.target_size / 4
+            > most_bytes + most_bytes / 4
             || row_group.rows() > 8 * ROW_GROUP_ROWS
             || !row_group.source.is_in_memory();
         if is_oversized {
@@ -100,6 +103,7 @@ impl OrderedPass<'_, '_> {
 
     fn fits(&self, gathered: &Gathered, row_group: &FetchedRowGroup, pace: &Pace) -> bool {
         let memory = self.writer.rewrite.memory;
+        let options = &self.writer.rewrite.schema.options;
         let stored_bytes = gathered.stored_bytes + row_group.stored_bytes();
         let rows = gathered.rows + row_group.rows();
         let suits_handling = match (gathered.handling, self.handling(row_group)) {
@@ -118,6 +122,7 @@ impl OrderedPass<'_, '_> {
             && gathered.memory_bytes + row_group.memory_bytes() <= memory.inputs()
             && gathered.unpacked_bytes + unpacked_bytes(row_group) <= memory.decoded()
             && self.expected_bytes(stored_bytes) <= self.writer.room().min(memory.decoded())
+            && self.expected_bytes(stored_bytes) <= options.most_row_group_bytes()
             && (stored_bytes <= pace.allowance() || !self.writer.has_progress())
     }
 

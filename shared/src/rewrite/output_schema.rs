@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::{ArrayRef, new_empty_array};
 use arrow_schema::{Field, Fields, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 
 use super::annotations::annotated;
@@ -17,6 +17,8 @@ use super::nullability::{allowing_nulls_in, lenient};
 use super::shredding::{
     agreeing_with, has_variant_annotation, shredded_like, with_variant_annotations,
 };
+use super::writer_options::WriterOptions;
+use crate::budget::Memory;
 use crate::columnar::{Footer, Matching, SchemaCache, conform, contain_panics, find_field, lacks};
 use crate::error::{Error, Result};
 use crate::schema::{StatsColumn, field_id, is_needed};
@@ -64,6 +66,7 @@ pub struct OutputSchema {
     pub matching: Matching,
     pub lineage: Lineage,
     pub codec: Codec,
+    pub options: WriterOptions,
     pub uses_v2_pages: bool,
     /// Whether the table's readers know any encoding but plain and dictionary.
     pub may_choose_encodings: bool,
@@ -137,6 +140,7 @@ impl OutputSchema {
             lineage: Lineage::Required,
             is_fully_annotated: false,
             codec: Codec::default(),
+            options: WriterOptions::default(),
             uses_v2_pages: false,
             may_choose_encodings: true,
             may_shred: false,
@@ -190,6 +194,7 @@ impl OutputSchema {
         let mut changed = Self {
             lineage: self.lineage,
             codec: self.codec,
+            options: self.options.clone(),
             uses_v2_pages: self.uses_v2_pages,
             may_choose_encodings: self.may_choose_encodings,
             may_shred: self.may_shred,
@@ -206,6 +211,12 @@ impl OutputSchema {
         }
     }
 
+    /// Whether the table asks anything of this column's pages.
+    pub fn has_options_for(&self, column: usize) -> bool {
+        let leaves = &self.parquet.columns()[self.leaves[column].clone()];
+        leaves.iter().any(|leaf| self.options.concern(leaf.path()))
+    }
+
     pub fn leaf_count(&self) -> usize {
         self.parquet.num_columns()
     }
@@ -214,13 +225,32 @@ impl OutputSchema {
         (0..self.roles.len()).collect()
     }
 
+    /// Gives up what the table asks for and `memory` does not allow. Returns a warning if it did.
+    pub fn fit_to(&mut self, memory: Memory) -> Option<String> {
+        if self.codec != Codec::Zstd {
+            return None;
+        }
+        self.options.fit_zstd_level(self.leaf_count(), memory)
+    }
+
+    /// A level that the table asks for wins over `zstd_level`.
     pub fn compression(&self, zstd_level: i32) -> Compression {
+        let asked = self.options.compression_level;
         match self.codec {
-            Codec::Zstd => Compression::ZSTD(ZstdLevel::try_new(zstd_level).unwrap_or_default()),
+            Codec::Zstd => {
+                let level = ZstdLevel::try_new(asked.unwrap_or(zstd_level));
+                Compression::ZSTD(level.unwrap_or_default())
+            }
             Codec::Snappy => Compression::SNAPPY,
-            Codec::Gzip => Compression::GZIP(Default::default()),
+            Codec::Gzip => {
+                let level = asked.and_then(|level| GzipLevel::try_new(level as u32).ok());
+                Compression::GZIP(level.unwrap_or_default())
+            }
             Codec::Lz4 => Compression::LZ4_RAW,
-            Codec::Brotli => Compression::BROTLI(Default::default()),
+            Codec::Brotli => {
+                let level = asked.and_then(|level| BrotliLevel::try_new(level as u32).ok());
+                Compression::BROTLI(level.unwrap_or_default())
+            }
             Codec::Uncompressed => Compression::UNCOMPRESSED,
         }
     }

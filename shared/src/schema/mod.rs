@@ -1,5 +1,6 @@
 //! A table's columns, with the physical names and ids that its files use.
 
+mod default;
 mod fields;
 mod partitions;
 mod stats;
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 
 use arrow_schema::DataType;
 
+pub use self::default::{has_default, repeated_default, to_array, with_default};
 pub use self::fields::{
     as_needed, field_id, is_needed, is_shredded, is_uuid, is_variant, unshredded_variant,
     uuid_field, variant_field, with_id,

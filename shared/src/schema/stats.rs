@@ -1,6 +1,7 @@
 //! Which columns have statistics, and of what kind.
 
 use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
 
 use super::{Column, Schema, Type};
 
@@ -29,7 +30,7 @@ impl StatsColumn {
 }
 
 /// A minimum or a maximum, as Parquet stores it. Dates, times and unscaled decimals are integers.
-#[derive(Clone, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Bound {
     Boolean(bool),
     Integer(i128),

@@ -1,6 +1,7 @@
 //! Settings, and which of their sources wins.
 
 mod catalog;
+mod order;
 pub mod parse;
 mod pattern;
 mod properties;
@@ -9,12 +10,12 @@ mod rules;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use arrow_schema::SortOptions;
 use chrono::Timelike;
 use serde::{Deserialize, Serialize};
 
 pub use self::catalog::{SETTINGS, Setting};
-use self::parse::{ColumnPath, Share};
+pub use self::order::{KeyFunction, Order, OrderKind};
+use self::parse::Share;
 pub use self::pattern::Place;
 pub use self::properties::{FormatProperties, Properties};
 pub use self::rules::{Rule, Rules, with_pause};
@@ -52,32 +53,6 @@ pub enum Writers {
     Conditional,
     /// Through a lock table in DynamoDB.
     DynamoDb,
-}
-
-/// Whether the first column counts most, or all count alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OrderKind {
-    Sort,
-    ZOrder,
-}
-
-/// The columns to order rows by.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Order {
-    pub kind: OrderKind,
-    pub columns: Vec<ColumnPath>,
-    /// For a sort's first columns. Any other ascends, with nulls first.
-    pub directions: Vec<SortOptions>,
-}
-
-impl Order {
-    pub fn new(kind: OrderKind, columns: Vec<ColumnPath>) -> Self {
-        Self {
-            kind,
-            columns,
-            directions: Vec::new(),
-        }
-    }
 }
 
 /// Values for some of the settings, by the names of their flags, each checked when it is set.

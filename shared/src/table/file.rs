@@ -14,7 +14,7 @@ use crate::rewrite::Input;
 use crate::settings::parse::ColumnPath;
 use crate::settings::{Order, OrderKind};
 
-/// Its value is a format version, the kind of order and the columns' physical paths.
+/// Its value is a format version, the kind of order, the columns' physical paths, and any directions and functions.
 pub const LAYOUT_TAG: &str = "dredger.layout";
 
 /// The value of that tag. `order` is by physical paths.
@@ -40,6 +40,11 @@ pub fn layout_tag(order: &Order) -> String {
             } else {
                 "-last"
             };
+        }
+    }
+    for (position, function) in order.functions.iter().enumerate() {
+        if let Some(function) = function {
+            tag += &format!(":{position}={function}");
         }
     }
     tag

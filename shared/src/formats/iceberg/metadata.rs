@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::transform::Transform;
 use super::types::{Field, Leaf, Primitive, leaves};
 use crate::error::{Error, Result};
 use crate::settings::Properties;
@@ -82,38 +83,6 @@ pub struct PartitionField {
     pub field_id: i32,
     pub name: String,
     pub transform: Transform,
-}
-
-/// A function of a column.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(from = "String")]
-pub enum Transform {
-    Identity,
-    Bucket,
-    Truncate,
-    Year,
-    Month,
-    Day,
-    Hour,
-    /// Always null.
-    Void,
-    Unknown(String),
-}
-
-impl From<String> for Transform {
-    fn from(name: String) -> Self {
-        match name.to_lowercase().split('[').next() {
-            Some("identity") => Self::Identity,
-            Some("bucket") => Self::Bucket,
-            Some("truncate") => Self::Truncate,
-            Some("year") => Self::Year,
-            Some("month") => Self::Month,
-            Some("day") => Self::Day,
-            Some("hour") => Self::Hour,
-            Some("void") => Self::Void,
-            _ => Self::Unknown(name),
-        }
-    }
 }
 
 /// An order that the table has asked of its writers.
@@ -303,12 +272,12 @@ impl Metadata {
         let source = self.leaf(field.source_id).map(|leaf| leaf.kind.clone());
         let source = source.filter(|kind| kind.arrow_type().is_some());
         match &field.transform {
-            Transform::Bucket | Transform::Year | Transform::Month | Transform::Hour => {
+            Transform::Bucket(_) | Transform::Year | Transform::Month | Transform::Hour => {
                 Ok(Primitive::Int)
             }
             Transform::Day => Ok(Primitive::Date),
             Transform::Void => Ok(source.unwrap_or(Primitive::Int)),
-            Transform::Identity | Transform::Truncate => source.ok_or_else(|| {
+            Transform::Identity | Transform::Truncate(_) => source.ok_or_else(|| {
                 damaged(&format!(
                     "lacks the column of the partition field {}",
                     field.name

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field as ArrowField};
 
-use super::metadata::{Metadata, Spec, Transform};
+use super::metadata::{Metadata, Spec};
 use super::refusals::unsupported;
+use super::transform::Transform;
 use super::types::{Field, Nested, Primitive, Type};
-use super::values::{Literal, from_json, to_array};
+use super::values::{Literal, from_json};
 use crate::columnar::{MappedField, Matching};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::rewrite::{Input, Lineage, OutputSchema, Role};
-use crate::schema::{self, as_needed, uuid_field, variant_field, with_id};
+use crate::schema::{self, as_needed, to_array, uuid_field, variant_field, with_default, with_id};
 
 const ROW_ID: (&str, i64) = ("_row_id", 2_147_483_540);
 const LAST_UPDATED: (&str, i64) = ("_last_updated_sequence_number", 2_147_483_539);
@@ -45,17 +46,16 @@ impl Converter {
         let converted = self
             .typed(&field.name, field.id, &field.kind, depth)?
             .with_nullable(!field.required);
-        let has_constant =
-            field.initial_default.is_some() || self.identity_sources.contains(&field.id);
-        // The rewrite fills in constants only for whole columns. A file that needs another is left alone.
-        let is_filled = depth == 0
-            && field
-                .primitive()
-                .is_some_and(|it| it.arrow_type().is_some());
-        Ok(Some(if has_constant && !is_filled {
-            as_needed(converted)
-        } else {
-            converted
+        let is_identity_source = self.identity_sources.contains(&field.id);
+        if field.initial_default.is_none() && !is_identity_source {
+            return Ok(Some(converted));
+        }
+        Ok(Some(match (depth, default_of(field)?) {
+            // `give_constants` fills it in, file by file.
+            (0, _) if stored_kind(field).is_some() => converted,
+            (_, Some(default)) if !is_identity_source => with_default(converted, &default)?,
+            // Nothing fills it in, so a file that lacks it is left alone.
+            _ => as_needed(converted),
         }))
     }
 
@@ -124,6 +124,20 @@ impl Converter {
     }
 }
 
+/// The type of a field that is stored as one Parquet column.
+fn stored_kind(field: &Field) -> Option<&Primitive> {
+    field.primitive().filter(|kind| kind.arrow_type().is_some())
+}
+
+/// The value of such a field in the files that were written before it was added.
+fn default_of(field: &Field) -> Result<Option<Literal>> {
+    let Some((json, kind)) = field.initial_default.as_ref().zip(stored_kind(field)) else {
+        return Ok(None);
+    };
+    let invalid = || Error::damaged(format!("the default of {} is not valid", field.name));
+    from_json(json, kind).map(Some).ok_or_else(invalid)
+}
+
 /// Finds `columns` in files by their ids, and in files without ids by the table's name mapping.
 pub fn matched_by_id(
     metadata: &Metadata,
@@ -181,27 +195,15 @@ pub fn give_constants<'a>(
         .collect();
     let mut constants = Vec::new();
     for column in columns {
-        let Some((kind, data_type)) = column
-            .primitive()
-            .and_then(|kind| Some((kind, kind.arrow_type()?)))
-        else {
+        let Some(data_type) = column.primitive().and_then(Primitive::arrow_type) else {
             continue;
         };
         let mut fields = spec.fields.iter().zip(partition);
         let identity =
             fields.find(|(it, _)| it.transform == Transform::Identity && it.source_id == column.id);
-        let value = match (identity, &column.initial_default) {
-            (Some((_, value)), _) => value.clone(),
-            (None, Some(default)) => {
-                let invalid = || {
-                    Error::damaged(format!(
-                        "the default of column {} is not valid",
-                        column.name
-                    ))
-                };
-                Some(from_json(default, kind).ok_or_else(invalid)?)
-            }
-            (None, None) => None,
+        let value = match identity {
+            Some((_, value)) => value.clone(),
+            None => default_of(column)?,
         };
         if let Some(value) = value {
             constants.push((column.id.to_string(), to_array(&value, &data_type)?));

@@ -10,13 +10,14 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::commit::Committer;
 use super::data_file::{LiveFile, as_live_file, name_mark};
 use super::health::examine;
-use super::metadata::Transform;
 use super::metrics::measured_columns;
 use super::output_schema::{output_schema_of, planner_columns};
+use super::parquet_properties::writer_options;
 use super::properties::with_units;
 use super::refusals::{check_consent, check_metadata, check_not_a_mirror};
 use super::scan::{Scanner, partition_fields};
 use super::sort_order::table_order;
+use super::transform::Transform;
 use super::vacuum::IcebergRetention;
 use super::values::zoneless;
 use super::version::Version;
@@ -190,6 +191,7 @@ impl Snapshot for IcebergSnapshot {
     fn output_schema(&self, settings: &Settings) -> Result<OutputSchema> {
         let mut schema = output_schema_of(&self.version.metadata)?;
         schema.codec = settings.compression;
+        schema.options = writer_options(&self.version.metadata, &schema.parquet, schema.codec)?;
         schema.stats_columns = self.stats_columns()?;
         Ok(schema)
     }

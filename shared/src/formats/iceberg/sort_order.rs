@@ -1,12 +1,15 @@
 //! From a table's sort order to one that the rewrite can give.
 
+use std::sync::Arc;
+
 use arrow_schema::SortOptions;
 
-use super::metadata::{Metadata, Transform};
-use super::types::{Primitive, leaves};
-use crate::settings::{Order, OrderKind};
+use super::metadata::Metadata;
+use super::transform::Transform;
+use super::types::leaves;
+use crate::settings::{KeyFunction, Order, OrderKind};
 
-/// As much of the table's sort order as sorting by plain columns gives.
+/// A table's sort order, up to any key that Dredger cannot sort by.
 #[derive(Clone, Debug)]
 pub struct TableOrder {
     pub id: i32,
@@ -15,7 +18,7 @@ pub struct TableOrder {
     pub is_exact: bool,
 }
 
-/// `None` if the table has no order, or one that begins with a bucket.
+/// `None` if the table has no order, or one whose first key Dredger cannot sort by.
 pub fn table_order(metadata: &Metadata) -> Option<TableOrder> {
     let declared = metadata
         .sort_orders
@@ -23,29 +26,22 @@ pub fn table_order(metadata: &Metadata) -> Option<TableOrder> {
         .find(|it| it.id == metadata.default_sort_order_id)?;
     let leaves = leaves(metadata.columns());
     let mut order = Order::new(OrderKind::Sort, Vec::new());
-    for key in &declared.fields {
+    for (position, key) in declared.fields.iter().enumerate() {
         let leaf = leaves.iter().find(|leaf| leaf.field.id == key.source_id);
-        // Engines disagree on the order of UUIDs.
-        let Some(leaf) =
-            leaf.filter(|leaf| leaf.kind.arrow_type().is_some() && *leaf.kind != Primitive::Uuid)
-        else {
+        let Some(leaf) = leaf.filter(|leaf| key.transform.can_sort(leaf.kind)) else {
             break;
         };
-        if matches!(
-            key.transform,
-            Transform::Bucket | Transform::Void | Transform::Unknown(_)
-        ) {
-            break;
-        }
         order.columns.push(leaf.path());
         order.directions.push(SortOptions {
             descending: key.direction.eq_ignore_ascii_case("desc"),
             nulls_first: key.null_order.eq_ignore_ascii_case("nulls-first"),
         });
-        // Sorting by a column sorts by its day or its prefix too, but then no later key can decide.
-        if key.transform != Transform::Identity {
-            break;
-        }
+        // No later key needs the ties of a last one, and the column's own order lets readers skip more.
+        let is_last = position + 1 == declared.fields.len();
+        let is_plain =
+            key.transform == Transform::Identity || (is_last && key.transform.keeps_order());
+        let function: Arc<dyn KeyFunction> = Arc::new(key.transform.clone());
+        order.functions.push((!is_plain).then_some(function));
     }
     let is_exact = order.columns.len() == declared.fields.len();
     (!order.columns.is_empty()).then_some(TableOrder {

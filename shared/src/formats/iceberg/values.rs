@@ -1,24 +1,17 @@
 //! Single values: those of partitions, bounds and defaults, in each of the forms that Iceberg gives them.
 
-use std::sync::Arc;
-
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int64Type};
-use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray, Float64Array,
-    Int32Array, Int64Array, StringArray,
-};
+use arrow_cast::cast;
 use arrow_cast::display::array_value_to_string;
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
 use chrono::DateTime;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::metadata::Transform;
+use super::transform::Transform;
 use super::types::Primitive;
-use crate::error::{Error, Result};
-use crate::schema::{Bound, parse_partition_values};
+use crate::schema::{Bound, parse_partition_values, to_array};
 
 /// A value that is not null. Dates, times and unscaled decimals are integers, and strings are bytes.
 pub type Literal = Bound;
@@ -31,7 +24,7 @@ pub fn from_big_endian(bytes: &[u8]) -> Option<i128> {
 }
 
 /// The same in as few bytes as will hold it.
-fn to_big_endian(number: i128) -> Vec<u8> {
+pub fn to_big_endian(number: i128) -> Vec<u8> {
     let sign_bits = if number < 0 {
         number.leading_ones()
     } else {
@@ -114,40 +107,6 @@ pub fn zoneless(data_type: DataType) -> DataType {
         DataType::Timestamp(unit, _) => DataType::Timestamp(unit, None),
         other => other,
     }
-}
-
-fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let strict = CastOptions {
-        safe: false,
-        ..CastOptions::default()
-    };
-    Ok(cast_with_options(array, to, &strict)?)
-}
-
-/// An array of that one value.
-pub fn to_array(value: &Literal, data_type: &DataType) -> Result<ArrayRef> {
-    let unfit = || Error::damaged(format!("a partition value or a default is no {data_type}"));
-    let array: ArrayRef = match (value, data_type) {
-        (Literal::Boolean(value), _) => Arc::new(BooleanArray::from(vec![*value])),
-        (Literal::Integer(value), DataType::Decimal128(precision, scale)) => Arc::new(
-            Decimal128Array::from(vec![*value]).with_precision_and_scale(*precision, *scale)?,
-        ),
-        (Literal::Integer(value), DataType::Date32) => Arc::new(Int32Array::from(vec![
-            i32::try_from(*value).map_err(|_| unfit())?,
-        ])),
-        (Literal::Integer(value), _) => Arc::new(Int64Array::from(vec![
-            i64::try_from(*value).map_err(|_| unfit())?,
-        ])),
-        (Literal::Float(value), _) => Arc::new(Float64Array::from(vec![*value])),
-        (Literal::Bytes(bytes), DataType::Utf8) => Arc::new(StringArray::from(vec![
-            std::str::from_utf8(bytes).map_err(|_| unfit())?,
-        ])),
-        (Literal::Bytes(bytes), DataType::FixedSizeBinary(_)) => {
-            Arc::new(FixedSizeBinaryArray::try_from_iter([bytes].into_iter())?)
-        }
-        (Literal::Bytes(bytes), _) => Arc::new(BinaryArray::from_iter_values([bytes])),
-    };
-    cast(&array, data_type)
 }
 
 /// A partition's value as people write it. Different values give different texts, since files are merged by them.

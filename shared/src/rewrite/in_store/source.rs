@@ -38,6 +38,7 @@ pub fn may_qualify(input: &Input, rewrite: &Rewrite) -> bool {
     // A file that is worth rewriting alone is meant to come out changed.
     !input.rewrite_alone
         && input.deleted_rows.is_none()
+        && rewrite.schema.options.is_empty()
         && input.file.size > MIN_EXTRACT_BYTES
         && input.file.store.id() == rewrite.folder.store.id()
         && is_output_key(&input.file.key, rewrite.schema.codec)

@@ -56,7 +56,10 @@ pub fn shapes_agree(leaves: &[MergedLeaf]) -> bool {
 }
 
 pub fn can_merge(row_group: &FetchedRowGroup, column: usize, schema: &OutputSchema) -> bool {
-    if schema.uses_v2_pages || !codec::is_supported(schema.compression(1)) {
+    if schema.uses_v2_pages
+        || !codec::is_supported(schema.compression(1))
+        || schema.has_options_for(column)
+    {
         return false;
     }
     let Some(stored) = &row_group.file().mapping.columns[column] else {

@@ -80,6 +80,7 @@ async fn choose(
             ranks: None,
             columns: order.columns.clone(),
             directions: order.directions.clone(),
+            functions: order.functions.clone(),
         },
         None => Keys::default(),
     };

@@ -11,6 +11,7 @@ use arrow_schema::{DataType, Field, Schema, SortOptions};
 use super::hilbert;
 use crate::error::{Error, Result};
 use crate::rewrite::bounds::leading_bytes;
+use crate::settings::KeyFunction;
 use crate::settings::parse::ColumnPath;
 
 /// The column at `path`, null wherever a struct above it is.
@@ -143,9 +144,19 @@ pub struct Keys {
     pub ranks: Option<Arc<Ranks>>,
     pub columns: Vec<ColumnPath>,
     pub directions: Vec<SortOptions>,
+    pub functions: Vec<Option<Arc<dyn KeyFunction>>>,
 }
 
 impl Keys {
+    /// What the rows are compared by, for the column at this position in the order.
+    fn values(&self, batch: &RecordBatch, position: usize) -> Result<ArrayRef> {
+        let column = column_at(batch, &self.columns[position])?;
+        match self.functions.get(position) {
+            Some(Some(function)) => function.apply(&column),
+            _ => Ok(column),
+        }
+    }
+
     /// Adds each row's key as a last column.
     pub fn attach(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let positions = self
@@ -153,10 +164,8 @@ impl Keys {
             .as_ref()
             .map(|ranks| ranks.positions(&batch))
             .transpose()?;
-        let columns = self
-            .columns
-            .iter()
-            .map(|path| column_at(&batch, path))
+        let columns = (0..self.columns.len())
+            .map(|position| self.values(&batch, position))
             .collect::<Result<Vec<_>>>()?;
         let rows = (!columns.is_empty())
             .then(|| comparable_in(&columns, &self.directions))

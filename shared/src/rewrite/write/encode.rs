@@ -24,6 +24,7 @@ use crate::rewrite::fault::Fault;
 use crate::rewrite::nullability::make_strict;
 use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::read::leaves_of;
+use crate::rewrite::writer_options::{BloomFilter, bloom_filter_capacity};
 
 /// Fewer values than this are not worth handing to another thread.
 const PARALLEL_VALUES: usize = 20_000;
@@ -55,6 +56,7 @@ fn properties(
         })
         .set_compression(output.compression(tuning.zstd_level))
         .set_statistics_truncate_length(Some(PARQUET_BOUND_BYTES));
+    properties = output.options.apply_sizes(properties);
     let leaves = &output.leaves;
     for (column, leaf) in columns
         .iter()
@@ -62,7 +64,11 @@ fn properties(
     {
         let descriptor: ColumnDescPtr = output.parquet.column(leaf);
         let path = || descriptor.path().clone();
-        let chosen = tuning.encodings.get(leaf).copied().flatten();
+        let asked = output.options.of_leaf(descriptor.path());
+        let chosen = match asked.forbids_dictionary {
+            true => Some(Encoding::PLAIN),
+            false => tuning.encodings.get(leaf).copied().flatten(),
+        };
         let is_allowed = |it: &Encoding| output.may_choose_encodings || *it == Encoding::PLAIN;
         if let Some(encoding) = chosen.filter(is_allowed) {
             properties = properties
@@ -72,15 +78,34 @@ fn properties(
             // The default beside V2 pages is an encoding that Spark cannot read for this type.
             properties = properties.set_column_encoding(path(), Encoding::PLAIN);
         }
-        if tuning.large_dictionaries.contains(column) {
+        if tuning.large_dictionaries.contains(column) && output.options.dictionary_bytes.is_none() {
             properties = properties
                 .set_column_dictionary_page_size_limit(path(), MAX_DICTIONARY_BYTES as usize);
         }
-        if tuning.bloom_filters.contains(column)
-            && descriptor.physical_type() != PhysicalType::BOOLEAN
-        {
-            properties = properties.set_column_bloom_filter_max_ndv(path(), expected_rows.max(1));
+        if descriptor.physical_type() == PhysicalType::BOOLEAN {
+            continue;
         }
+        properties = match asked.bloom_filter {
+            BloomFilter::AsTheInputs if tuning.bloom_filters.contains(column) => {
+                properties.set_column_bloom_filter_max_ndv(path(), expected_rows.max(1))
+            }
+            BloomFilter::AsTheInputs | BloomFilter::Off => properties,
+            BloomFilter::On {
+                false_positives,
+                most_bytes,
+            } => {
+                // A list can hold any number of values. The filter shrinks afterwards to fit those that came.
+                let values = if descriptor.max_rep_level() > 0 {
+                    u64::MAX
+                } else {
+                    expected_rows
+                };
+                let values = values.min(bloom_filter_capacity(most_bytes, false_positives));
+                properties
+                    .set_column_bloom_filter_fpp(path(), false_positives)
+                    .set_column_bloom_filter_max_ndv(path(), values.max(1))
+            }
+        };
     }
     properties.build()
 }

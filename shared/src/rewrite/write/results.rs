@@ -110,8 +110,10 @@ impl<'a> ResultWriter<'a> {
     pub fn include(&mut self, file: &OpenFile) {
         self.rows_expected += file.live_rows();
         // A new order can scatter what compressed well.
-        self.may_grow |=
-            self.rewrite.layout.is_some() || has_stronger_codec(file, &self.rewrite.schema);
+        self.may_grow |= self.rewrite.layout.is_some();
+        let schema = &self.rewrite.schema;
+        // Growth is then what the table's owner chose.
+        self.may_grow |= has_stronger_codec(file, schema) || !schema.options.is_empty();
         self.result.inputs.push(file.input.clone());
         let size = file.input.file.size;
         // A sort writes nothing until it has read everything, so reading is only half of it.
@@ -208,6 +210,7 @@ impl<'a> ResultWriter<'a> {
             if bytes_left < wanted_bytes + least_last_file {
                 wanted_bytes = wanted_bytes.max(bytes_left);
             }
+            wanted_bytes = wanted_bytes.min(self.rewrite.schema.options.most_row_group_bytes());
             let wanted_rows = (wanted_bytes as f64 / bytes_per_row).ceil() as u64;
             let limits = GroupLimits {
                 rows: wanted_rows.clamp(1, ROW_GROUP_ROWS).min(rows_left),

@@ -6,7 +6,8 @@ use serde_json::{Value as Json, json};
 
 use super::avro::{Datum, maybe, optional, record_type};
 use crate::error::{Error, Result};
-use crate::formats::iceberg::metadata::{Metadata, Spec, Transform};
+use crate::formats::iceberg::metadata::{Metadata, Spec};
+use crate::formats::iceberg::transform::Transform;
 use crate::formats::iceberg::types::Primitive;
 use crate::formats::iceberg::values::{Literal, describe, from_big_endian};
 use crate::table::Partition;
