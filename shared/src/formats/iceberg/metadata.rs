@@ -52,6 +52,9 @@ pub struct Metadata {
     /// With the fields that format 1 may leave out filled in.
     #[serde(skip)]
     pub json: Value,
+    /// A hash of the file that it was parsed from, if it came from one.
+    #[serde(skip)]
+    pub file_hash: Option<u128>,
     #[serde(skip)]
     snapshot_positions: HashMap<i64, usize>,
 }

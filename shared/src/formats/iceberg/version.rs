@@ -18,7 +18,7 @@ use crate::table::{Cursor, Table};
 pub struct Version {
     pub table: Table,
     pub registry: Arc<dyn Registry>,
-    pub metadata: Metadata,
+    pub metadata: Arc<Metadata>,
     pub pointer: Pointer,
     pub paths: Paths,
     pub manifests: ManifestReader,
@@ -44,7 +44,8 @@ impl Version {
         registry: Arc<dyn Registry>,
         earlier: Option<&Self>,
     ) -> Result<Arc<Self>> {
-        let (metadata, pointer) = registry.load(table).await?;
+        let earlier_metadata = earlier.map(|it| &it.metadata);
+        let (metadata, pointer) = registry.load(table, earlier_metadata).await?;
         let paths = Paths::new(table, &metadata.location)?;
         let earlier = earlier.map(|it| &it.manifests);
         Ok(Arc::new(Self {

@@ -190,7 +190,11 @@ impl Metastore for Glue {
 
 #[async_trait]
 impl Registry for GlueTable {
-    async fn load(&self, table: &Table) -> Result<(Metadata, Pointer)> {
+    async fn load(
+        &self,
+        table: &Table,
+        earlier: Option<&Arc<Metadata>>,
+    ) -> Result<(Arc<Metadata>, Pointer)> {
         let record = self.glue.record_of(&self.name).await?;
         let path = record["Parameters"]["metadata_location"].as_str();
         let path = path
@@ -202,7 +206,9 @@ impl Registry for GlueTable {
                 .with_remedy("if it stays so, restore it")
                 .about(&path)
         };
-        let (metadata, encryption) = read_metadata_file(table, &key).await?.ok_or_else(missing)?;
+        let (metadata, encryption) = read_metadata_file(table, &key, earlier)
+            .await?
+            .ok_or_else(missing)?;
         Ok((
             metadata,
             Pointer {

@@ -1,6 +1,8 @@
 //! A table without a catalog. Its current metadata is the `vN.metadata.json` with the highest N, and a commit creates
 //! the next. In a bucket that is safe only if every other writer creates it exclusively too.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 use super::metadata_file::{encode, read_metadata_file};
@@ -47,9 +49,13 @@ async fn latest_key(table: &Table) -> Result<String> {
 
 #[async_trait]
 impl Registry for Hadoop {
-    async fn load(&self, table: &Table) -> Result<(Metadata, Pointer)> {
+    async fn load(
+        &self,
+        table: &Table,
+        earlier: Option<&Arc<Metadata>>,
+    ) -> Result<(Arc<Metadata>, Pointer)> {
         let key = latest_key(table).await?;
-        let found = read_metadata_file(table, &key).await?;
+        let found = read_metadata_file(table, &key, earlier).await?;
         let (metadata, encryption) =
             found.ok_or_else(|| Error::transient(format!("{key} has just been deleted")))?;
         let metadata_path = format!(

@@ -1,12 +1,14 @@
 //! Reads and encodes metadata files, which may be compressed.
 
 use std::io::{Read, Write};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{Error, Result};
 use crate::formats::iceberg::metadata::Metadata;
@@ -17,19 +19,25 @@ use crate::table::Table;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// `None` if there is no such file.
+/// `None` if there is no such file. One with the bytes of the `earlier` metadata is not parsed again.
 pub async fn read_metadata_file(
     table: &Table,
     key: &str,
-) -> Result<Option<(Metadata, Encryption)>> {
+    earlier: Option<&Arc<Metadata>>,
+) -> Result<Option<(Arc<Metadata>, Encryption)>> {
     let Some(object) = table.store().get(key, limits::METADATA_BYTES).await? else {
         return Ok(None);
     };
     let bytes = object.bytes;
-    let metadata = blocking(move || decode(&bytes))
+    let file_hash = Some(xxh3_128(&bytes));
+    if let Some(same) = earlier.filter(|it| it.file_hash == file_hash) {
+        return Ok(Some((same.clone(), object.encryption)));
+    }
+    let mut metadata = blocking(move || decode(&bytes))
         .await?
         .map_err(|error| error.about(table.relative(key)))?;
-    Ok(Some((metadata, object.encryption)))
+    metadata.file_hash = file_hash;
+    Ok(Some((Arc::new(metadata), object.encryption)))
 }
 
 /// Writers name compressed files in different ways, so the contents decide.

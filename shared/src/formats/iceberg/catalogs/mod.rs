@@ -36,7 +36,12 @@ pub struct Pointer {
 /// One table's place in a catalog.
 #[async_trait]
 pub trait Registry: Send + Sync {
-    async fn load(&self, table: &Table) -> Result<(Metadata, Pointer)>;
+    /// Asks afresh. `earlier` only saves parsing the same bytes again.
+    async fn load(
+        &self,
+        table: &Table,
+        earlier: Option<&Arc<Metadata>>,
+    ) -> Result<(Arc<Metadata>, Pointer)>;
 
     /// Makes the update unless what it rests on has changed since `base`. After an error it may have been made, or may
     /// be made later.

@@ -262,7 +262,7 @@ fn commit_request(metadata: &Metadata, update: &Update) -> Value {
 
 #[async_trait]
 impl Registry for RestTable {
-    async fn load(&self, _: &Table) -> Result<(Metadata, Pointer)> {
+    async fn load(&self, _: &Table, _: Option<&Arc<Metadata>>) -> Result<(Arc<Metadata>, Pointer)> {
         let mut reply = self.fetch().await?;
         // Without it, vacuum could take the current metadata file for an orphan.
         let path = reply["metadata-location"].as_str();
@@ -271,7 +271,7 @@ impl Registry for RestTable {
             .into();
         let metadata = Metadata::parse(reply["metadata"].take())?;
         Ok((
-            metadata,
+            Arc::new(metadata),
             Pointer {
                 metadata_path,
                 ..Pointer::default()

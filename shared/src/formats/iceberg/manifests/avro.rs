@@ -1,23 +1,18 @@
-//! Avro files as Iceberg uses them: fields are found by their ids, because writers name them differently.
+//! Reads Avro files as Iceberg uses them: fields are found by their ids, because writers name them differently.
 
-use std::collections::HashMap;
 use std::io::Cursor;
 use std::sync::Once;
 
 use apache_avro::types::Value;
 use apache_avro::validator::{RecordFieldNameValidator, set_record_field_name_validator};
-use apache_avro::writer::datum::GenericDatumWriter;
-use apache_avro::{AvroResult, Codec, DeflateSettings, Reader, Schema, Writer};
+use apache_avro::{AvroResult, Reader, Schema};
 use bytes::Bytes;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use crate::error::{Error, Result};
 use crate::limits;
 
-const MAGIC: &[u8] = b"Obj\x01";
-const BLOCK_BYTES: usize = 256 * 1_024;
-
-fn unreadable(error: apache_avro::Error) -> Error {
+pub fn unreadable(error: apache_avro::Error) -> Error {
     Error::damaged(format!("it is not valid Avro: {error}"))
 }
 
@@ -31,7 +26,7 @@ impl RecordFieldNameValidator for AnyName {
 }
 
 /// The library takes these once for the process.
-fn configure() {
+pub fn configure() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         apache_avro::util::max_allocation_bytes(limits::AVRO_BLOCK_BYTES as usize);
@@ -199,122 +194,4 @@ impl AvroFile {
             .ok_or_else(|| Error::damaged("it holds a null record"))?;
         read(record).map(Some)
     }
-}
-
-pub fn required(id: i32, name: &str, kind: impl Into<Json>) -> Json {
-    json!({"field-id": id, "name": name, "type": kind.into()})
-}
-
-pub fn optional(id: i32, name: &str, kind: impl Into<Json>) -> Json {
-    json!({"field-id": id, "name": name, "type": ["null", kind.into()], "default": null})
-}
-
-pub fn record_type(name: &str, fields: Vec<Json>) -> Json {
-    json!({"type": "record", "name": name, "fields": fields})
-}
-
-pub fn list_type(element_id: i32, element: impl Into<Json>) -> Json {
-    json!({"type": "array", "element-id": element_id, "items": element.into()})
-}
-
-/// The value of an optional field.
-pub fn maybe(value: Option<impl Into<Value>>) -> Value {
-    match value {
-        Some(value) => Value::Union(1, Box::new(value.into())),
-        None => Value::Union(0, Box::new(Value::Null)),
-    }
-}
-
-/// A field that the schema does not have is left out when the record is written.
-pub fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
-    Value::Record(
-        fields
-            .into_iter()
-            .map(|(name, value)| (name.into(), value))
-            .collect(),
-    )
-}
-
-fn without_logical_types(schema: &mut Json) {
-    match schema {
-        Json::Object(fields) => {
-            fields.remove("logicalType");
-            fields.values_mut().for_each(without_logical_types);
-        }
-        Json::Array(items) => items.iter_mut().for_each(without_logical_types),
-        _ => {}
-    }
-}
-
-/// A file that is being written. Its header comes last, and is our own, because the library's would drop attributes of
-/// the schema that Iceberg needs.
-pub struct AvroWriter {
-    schema_text: String,
-    /// For values as they are stored, such as a date as a number.
-    plain_schema: Schema,
-    marker: [u8; 16],
-    waiting: Vec<Value>,
-    blocks: Vec<u8>,
-}
-
-impl AvroWriter {
-    pub fn new(mut schema: Json, marker: [u8; 16]) -> Result<Self> {
-        configure();
-        let schema_text = schema.to_string();
-        without_logical_types(&mut schema);
-        Ok(Self {
-            schema_text,
-            plain_schema: Schema::parse_str(&schema.to_string()).map_err(unreadable)?,
-            marker,
-            waiting: Vec::new(),
-            blocks: Vec::new(),
-        })
-    }
-
-    pub fn append(&mut self, record: Value) -> Result<()> {
-        const RECORDS_PER_BLOCK: usize = 200;
-        self.waiting.push(record);
-        if self.waiting.len() == RECORDS_PER_BLOCK {
-            self.flush().map_err(unreadable)?;
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> AvroResult<()> {
-        let mut writer = Writer::builder()
-            .schema(&self.plain_schema)
-            .writer(&mut self.blocks)
-            .codec(Codec::Deflate(DeflateSettings::default()))
-            .block_size(BLOCK_BYTES)
-            .marker(self.marker)
-            .has_header(true)
-            .build()?;
-        for record in self.waiting.drain(..) {
-            writer.unvalidated_append_value_ref(&record)?;
-        }
-        writer.flush().map(drop)
-    }
-
-    /// Of the records that have been compressed so far.
-    pub fn bytes(&self) -> u64 {
-        self.blocks.len() as u64
-    }
-
-    pub fn finish(mut self, header: Vec<(&str, String)>) -> Result<Vec<u8>> {
-        self.flush().map_err(unreadable)?;
-        let own = [
-            ("avro.schema", self.schema_text),
-            ("avro.codec", "deflate".into()),
-        ];
-        let entry = |(key, text): (&str, String)| (key.to_owned(), Value::Bytes(text.into()));
-        let header: HashMap<String, Value> = header.into_iter().chain(own).map(entry).collect();
-        let header = encode_header(header).map_err(unreadable)?;
-        Ok([MAGIC, &header, &self.marker, &self.blocks].concat())
-    }
-}
-
-fn encode_header(header: HashMap<String, Value>) -> AvroResult<Vec<u8>> {
-    let schema = Schema::parse_str(r#"{"type": "map", "values": "bytes"}"#)?;
-    let writer = GenericDatumWriter::builder(&schema).build()?;
-    writer.write_value_to_vec(Value::Map(header))
 }

@@ -2,9 +2,11 @@
 
 use apache_avro::types::Value;
 use arrow_schema::TimeUnit;
+use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use super::avro::{Datum, maybe, optional, record_type};
+use super::avro::Datum;
+use super::avro_writer::{optional, record_type};
 use crate::error::{Error, Result};
 use crate::formats::iceberg::metadata::{Metadata, Spec};
 use crate::formats::iceberg::transform::Transform;
@@ -66,15 +68,22 @@ impl Partitioning {
         record_type("r102", fields.collect())
     }
 
-    pub(super) fn to_avro(&self, values: &[Option<Literal>]) -> Value {
-        let fields = self.spec.fields.iter().zip(&self.types).zip(values);
-        let fields = fields.map(|((field, kind), value)| {
-            (
-                avro_name(&field.name),
-                maybe(value.as_ref().map(|value| to_avro(value, kind))),
-            )
-        });
-        Value::Record(fields.collect())
+    /// Serialises to a record of `avro_type`.
+    pub(super) fn stored<'a>(&'a self, values: &'a [Option<Literal>]) -> impl Serialize + 'a {
+        StoredPartition(self, values)
+    }
+}
+
+struct StoredPartition<'a>(&'a Partitioning, &'a [Option<Literal>]);
+
+impl Serialize for StoredPartition<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(partitioning, values) = self;
+        let fields = partitioning.spec.fields.iter().zip(&partitioning.types);
+        serializer.collect_map(fields.zip(*values).map(|((field, kind), value)| {
+            let value = value.as_ref().map(|value| StoredValue(value, kind));
+            (avro_name(&field.name), value)
+        }))
     }
 }
 
@@ -138,25 +147,27 @@ fn decimal_bytes(precision: u8) -> usize {
     bits.div_ceil(8) as usize
 }
 
-fn to_avro(value: &Literal, kind: &Primitive) -> Value {
-    match (value, kind) {
-        (Literal::Boolean(value), _) => Value::Boolean(*value),
-        (Literal::Integer(number), Primitive::Int | Primitive::Date) => Value::Int(*number as i32),
-        (Literal::Integer(number), Primitive::Decimal { precision, .. }) => {
-            let length = decimal_bytes(*precision);
-            Value::Fixed(
-                length,
-                number.to_be_bytes()[size_of::<i128>() - length..].into(),
-            )
+struct StoredValue<'a>(&'a Literal, &'a Primitive);
+
+impl Serialize for StoredValue<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match (self.0, self.1) {
+            (Literal::Boolean(value), _) => serializer.serialize_bool(*value),
+            (Literal::Integer(number), Primitive::Int | Primitive::Date) => {
+                serializer.serialize_i32(*number as i32)
+            }
+            (Literal::Integer(number), Primitive::Decimal { precision, .. }) => {
+                let unused = size_of::<i128>() - decimal_bytes(*precision);
+                serializer.serialize_bytes(&number.to_be_bytes()[unused..])
+            }
+            (Literal::Integer(number), _) => serializer.serialize_i64(*number as i64),
+            (Literal::Float(number), Primitive::Float) => serializer.serialize_f32(*number as f32),
+            (Literal::Float(number), _) => serializer.serialize_f64(*number),
+            (Literal::Bytes(bytes), Primitive::String) => {
+                serializer.serialize_str(&String::from_utf8_lossy(bytes))
+            }
+            (Literal::Bytes(bytes), _) => serializer.serialize_bytes(bytes),
         }
-        (Literal::Integer(number), _) => Value::Long(*number as i64),
-        (Literal::Float(number), Primitive::Float) => Value::Float(*number as f32),
-        (Literal::Float(number), _) => Value::Double(*number),
-        (Literal::Bytes(bytes), Primitive::String) => {
-            Value::String(String::from_utf8_lossy(bytes).into())
-        }
-        (Literal::Bytes(bytes), Primitive::Binary) => Value::Bytes(bytes.clone()),
-        (Literal::Bytes(bytes), _) => Value::Fixed(bytes.len(), bytes.clone()),
     }
 }
 

@@ -1,12 +1,12 @@
 //! A snapshot's list of manifests.
 
-use apache_avro::types::Value;
 use bytes::Bytes;
+use serde::Serialize;
+use serde::ser::{SerializeStruct, Serializer};
 use serde_json::Value as Json;
 
-use super::avro::{
-    AvroFile, AvroWriter, Datum, list_type, maybe, optional, record, record_type, required,
-};
+use super::avro::{AvroFile, Datum};
+use super::avro_writer::{AvroWriter, list_type, optional, record_type, required};
 use crate::error::Result;
 use crate::formats::iceberg::refusals::encrypted;
 use crate::limits;
@@ -41,11 +41,15 @@ pub struct Count {
 }
 
 /// The values that one partition field has in a manifest.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
+    #[serde(rename = "contains_null")]
     pub has_null: bool,
+    #[serde(rename = "contains_nan")]
     pub has_nan: Option<bool>,
+    #[serde(rename = "lower_bound", with = "serde_bytes")]
     pub lower: Option<Vec<u8>>,
+    #[serde(rename = "upper_bound", with = "serde_bytes")]
     pub upper: Option<Vec<u8>>,
 }
 
@@ -101,37 +105,6 @@ impl Manifest {
             first_row_id: item.optional(520, Datum::long)?,
         })
     }
-
-    fn to_avro(&self) -> Value {
-        let summaries = self
-            .summaries
-            .as_ref()
-            .map(|all| Value::Array(all.iter().map(Summary::to_avro).collect()));
-        record([
-            ("manifest_path", self.path.as_str().into()),
-            ("manifest_length", Value::Long(self.length as i64)),
-            ("partition_spec_id", self.spec_id.into()),
-            ("content", i32::from(self.holds_deletes).into()),
-            ("sequence_number", self.sequence.into()),
-            ("min_sequence_number", self.min_sequence.into()),
-            ("added_snapshot_id", self.added_by.into()),
-            ("added_files_count", Value::Int(self.added.files as i32)),
-            (
-                "existing_files_count",
-                Value::Int(self.existing.files as i32),
-            ),
-            ("deleted_files_count", Value::Int(self.deleted.files as i32)),
-            ("added_rows_count", Value::Long(self.added.rows as i64)),
-            (
-                "existing_rows_count",
-                Value::Long(self.existing.rows as i64),
-            ),
-            ("deleted_rows_count", Value::Long(self.deleted.rows as i64)),
-            ("partitions", maybe(summaries)),
-            ("key_metadata", maybe(None::<Value>)),
-            ("first_row_id", maybe(self.first_row_id)),
-        ])
-    }
 }
 
 impl Summary {
@@ -142,15 +115,6 @@ impl Summary {
             lower: item.field(510).and_then(Datum::bytes),
             upper: item.field(511).and_then(Datum::bytes),
         })
-    }
-
-    fn to_avro(&self) -> Value {
-        record([
-            ("contains_null", self.has_null.into()),
-            ("contains_nan", maybe(self.has_nan)),
-            ("lower_bound", maybe(self.lower.clone().map(Value::Bytes))),
-            ("upper_bound", maybe(self.upper.clone().map(Value::Bytes))),
-        ])
     }
 }
 
@@ -201,6 +165,39 @@ fn list_schema(format_version: u8) -> Json {
     record_type("manifest_file", known.map(|(_, field)| field).collect())
 }
 
+/// Serialises to a record of `list_schema`.
+struct StoredManifest<'a> {
+    manifest: &'a Manifest,
+    format_version: u8,
+}
+
+impl Serialize for StoredManifest<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let manifest = self.manifest;
+        let mut record = serializer.serialize_struct("manifest_file", 0)?;
+        record.serialize_field("manifest_path", &manifest.path)?;
+        record.serialize_field("manifest_length", &(manifest.length as i64))?;
+        record.serialize_field("partition_spec_id", &manifest.spec_id)?;
+        if self.format_version >= 2 {
+            record.serialize_field("content", &i32::from(manifest.holds_deletes))?;
+            record.serialize_field("sequence_number", &manifest.sequence)?;
+            record.serialize_field("min_sequence_number", &manifest.min_sequence)?;
+        }
+        record.serialize_field("added_snapshot_id", &manifest.added_by)?;
+        record.serialize_field("added_files_count", &(manifest.added.files as i32))?;
+        record.serialize_field("existing_files_count", &(manifest.existing.files as i32))?;
+        record.serialize_field("deleted_files_count", &(manifest.deleted.files as i32))?;
+        record.serialize_field("added_rows_count", &(manifest.added.rows as i64))?;
+        record.serialize_field("existing_rows_count", &(manifest.existing.rows as i64))?;
+        record.serialize_field("deleted_rows_count", &(manifest.deleted.rows as i64))?;
+        record.serialize_field("partitions", &manifest.summaries)?;
+        if self.format_version >= 3 {
+            record.serialize_field("first_row_id", &manifest.first_row_id)?;
+        }
+        record.end()
+    }
+}
+
 /// `snapshot` is its record in the metadata, some of which the header repeats.
 pub fn encode_list(
     manifests: &[Manifest],
@@ -210,7 +207,10 @@ pub fn encode_list(
 ) -> Result<Vec<u8>> {
     let mut writer = AvroWriter::new(list_schema(format_version), marker)?;
     for manifest in manifests {
-        writer.append(manifest.to_avro())?;
+        writer.append(StoredManifest {
+            manifest,
+            format_version,
+        })?;
     }
     let mut header = vec![("format-version", format_version.to_string())];
     for key in [

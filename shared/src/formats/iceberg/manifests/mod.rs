@@ -1,10 +1,12 @@
 //! Manifest lists and manifests, which are Avro files.
 
 mod avro;
+mod avro_writer;
 mod entry;
 mod layout;
 mod list;
 mod read;
+mod stored_entry;
 mod tags;
 mod write;
 

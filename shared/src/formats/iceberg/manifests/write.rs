@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use super::avro::AvroWriter;
-use super::entry::{Content, Entry, Status, entry_schema};
+use super::avro_writer::AvroWriter;
+use super::entry::{Content, Entry, Status};
 use super::layout::Partitioning;
 use super::list::{Manifest, Summary};
+use super::stored_entry::{StoredEntry, entry_schema};
 use super::tags::{ManifestTags, TAGS_KEY};
 use crate::error::Result;
 use crate::formats::iceberg::metadata::{Metadata, Spec};
@@ -29,7 +30,7 @@ pub struct ManifestWriter<'a> {
 
 struct OpenManifest {
     partitioning: Arc<Partitioning>,
-    avro: AvroWriter,
+    avro: AvroWriter<StoredEntry>,
     manifest: Manifest,
     ranges: Vec<Range>,
     tags: ManifestTags,
@@ -102,9 +103,7 @@ impl<'a> ManifestWriter<'a> {
 }
 
 impl OpenManifest {
-    fn append(&mut self, entry: Entry, format_version: u8) -> Result<()> {
-        self.avro
-            .append(entry.to_avro(format_version, &self.partitioning))?;
+    fn append(&mut self, mut entry: Entry, format_version: u8) -> Result<()> {
         let manifest = &mut self.manifest;
         let count = match entry.status {
             Status::Added => &mut manifest.added,
@@ -121,12 +120,17 @@ impl OpenManifest {
                 .min_sequence
                 .min(entry.sequence.unwrap_or(i64::MAX));
             if !entry.tags.is_empty() {
-                self.tags
-                    .files
-                    .insert(file_name(&entry.file.path).into(), entry.tags);
+                self.tags.files.insert(
+                    file_name(&entry.file.path).into(),
+                    std::mem::take(&mut entry.tags),
+                );
             }
         }
-        Ok(())
+        self.avro.append(StoredEntry {
+            entry,
+            format_version,
+            partitioning: self.partitioning.clone(),
+        })
     }
 
     async fn store(mut self, version: &Version) -> Result<Manifest> {

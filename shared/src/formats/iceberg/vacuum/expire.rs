@@ -93,7 +93,8 @@ async fn check_no_ref_was_lost(base: &Version, after: &Version) -> Result<()> {
     };
     for logged in &log[position + 1..] {
         let path = &logged.metadata_file;
-        let Some((between, _)) = read_metadata_file(&after.table, &after.paths.key(path)?).await?
+        let Some((between, _)) =
+            read_metadata_file(&after.table, &after.paths.key(path)?, None).await?
         else {
             continue;
         };

@@ -94,7 +94,7 @@ impl<'a> Neighbours<'a> {
         }
         let table = &self.version.table;
         let name = table.relative(&file.key);
-        let other = match read_metadata_file(table, &file.key).await {
+        let other = match read_metadata_file(table, &file.key, None).await {
             Ok(Some((other, _))) => other,
             Ok(None) => return Ok(None),
             Err(error) if error.is_permanent() => {
