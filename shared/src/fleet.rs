@@ -98,7 +98,7 @@ fn in_order(mut members: Vec<Member>, place: &str) -> Result<Vec<Member>> {
     members.sort_by_key(Member::url);
     if members.is_empty() {
         return Err(Error::not_a_table("there is no table in or under it")
-            .with_remedy("check the path, and for Iceberg tables --catalog")
+            .with_remedy("check the path; if a catalog has its tables, add --catalog")
             .about(place));
     }
     Ok(members)
