@@ -152,7 +152,9 @@ def assert_follows_its_order(state: State, file: Json, columns: dict[int, list[A
         if field["transform"] == "identity":
             return values
         transform = parse_transform(field["transform"]).transform(IcebergType.model_validate(kind))
-        return [None if v is None else transform(v.decode() if kind == "string" else v) for v in values]
+        # A transform of a decimal looks only at its unscaled value.
+        typed = Decimal if kind.startswith("decimal") else bytes.decode if kind == "string" else lambda value: value
+        return [None if value is None else transform(typed(value)) for value in values]
 
     def compare(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
         for field, a, b in zip(order["fields"], first, second, strict=True):

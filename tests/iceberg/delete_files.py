@@ -34,17 +34,20 @@ def delete_positions(table: SmallTable, positions: Mapping[str, Sequence[int]]) 
     """One delete file for all of these data files. Returns its path."""
     fields = [required_field("file_path", pa.string(), FILE_PATH_ID), required_field("pos", pa.int64(), POSITION_ID)]
     rows = [{"file_path": path, "pos": at} for path in sorted(positions) for at in sorted(positions[path])]
-    return commit_delete_file(table, pa.Table.from_pylist(rows, pa.schema(fields)), POSITION_DELETES)
+    lower, upper = ({FILE_PATH_ID: pick(positions).encode()} for pick in (min, max))
+    deletes = pa.Table.from_pylist(rows, pa.schema(fields))
+    return commit_delete_file(table, deletes, POSITION_DELETES, lower_bounds=lower, upper_bounds=upper)
 
 
 def delete_equal(table: SmallTable, column: str, values: pa.Array) -> str:
     """Returns the path of the delete file."""
     field_id = table.writer().schema().find_field(column).field_id
     rows = pa.table([values], pa.schema([required_field(column, values.type, field_id)]))
-    return commit_delete_file(table, rows, EQUALITY_DELETES, [field_id])
+    return commit_delete_file(table, rows, EQUALITY_DELETES, equality_ids=[field_id])
 
 
-def commit_delete_file(table: SmallTable, rows: pa.Table, content: int, equality_ids: list[int] | None = None) -> str:
+def commit_delete_file(table: SmallTable, rows: pa.Table, content: int, **fields: object) -> str:
+    """`fields` go into its manifest entry."""
     writer, name = table.writer(), uuid.uuid4()
     path = f"{writer.location()}/data/{name}-deletes.parquet"
     pq.write_table(rows, plain(path))
@@ -55,7 +58,7 @@ def commit_delete_file(table: SmallTable, rows: pa.Table, content: int, equality
         partition=Record(),
         record_count=rows.num_rows,
         file_size_in_bytes=Path(plain(path)).stat().st_size,
-        equality_ids=equality_ids,
+        **fields,
     )
 
     parent, snapshot_id, sequence = writer.current_snapshot(), name.int >> 65, writer.last_sequence_number + 1

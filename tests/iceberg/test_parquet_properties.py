@@ -100,7 +100,7 @@ def test_bloom_filters_go_to_the_columns_that_ask(lake):
 def test_icebergs_defaults_spelled_out_keep_the_fast_path(lake):
     defaults = {"page-size-bytes": 1 << 20, "page-row-limit": 20_000, "dict-size-bytes": 2 << 20}
     _, _, report = compacted(lake, defaults)
-    assert report["chunks"]["decoded"] == 0 < report["chunks"]["merged"]
+    assert report["column_chunks"]["decoded"] == 0 < report["column_chunks"]["merged"]
 
 
 @pytest.mark.parametrize(
