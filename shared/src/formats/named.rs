@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 
 use super::catalog;
 use super::directory::{Directory, KnownTables};
-use super::iceberg::{Hadoop, Metastore, Registered, TableName, iceberg_format, metastore_at};
+use super::iceberg::{Hadoop, Metastore, TableName, iceberg_format, metastore_at};
 use super::markers::{DELTA_MARKER, ICEBERG_MARKER};
 use crate::error::{Error, Result};
 use crate::host::SystemHost;
@@ -39,12 +39,14 @@ fn hadoop_table(folder: Folder) -> Table {
 }
 
 async fn open_by_name(metastore: Arc<dyn Metastore>, name: TableName) -> Result<Table> {
-    let Registered { folder, is_iceberg } = metastore
-        .open(&name)
-        .await
-        .map_err(|error| error.about(&name))?;
+    let about_it = |error: Error| error.about(&name);
+    let registered = metastore.open(&name).await.map_err(about_it)?;
+    let folder = match registered.vended {
+        Some(folder) => folder,
+        None => Folder::open(&registered.location).await.map_err(about_it)?,
+    };
     let table = delta_table(folder);
-    Ok(if is_iceberg {
+    Ok(if registered.is_iceberg {
         Table {
             format: iceberg_format(metastore.registry(name)),
             ..table

@@ -36,16 +36,16 @@ fn credentials_in(settings: &StorageSettings) -> Option<Credentials> {
     ))
 }
 
-/// Without credentials among `settings`, the folder is opened as any other is. The catalog's endpoint is then ignored,
-/// so that the user's own credentials go only where the user has said.
+/// `None` without credentials among `settings`. The catalog's endpoint is then ignored, so that the user's own
+/// credentials go only where the user has said.
 pub async fn open_vended(
     location: &str,
     settings: &StorageSettings,
     vendor: Arc<dyn Vendor>,
-) -> Result<Folder> {
+) -> Result<Option<Folder>> {
     let Some((bucket, key)) = split_s3_url(location).filter(|_| credentials_in(settings).is_some())
     else {
-        return Folder::open(location).await;
+        return Ok(None);
     };
     let provider = provide_credentials_fn(move || {
         let vendor = vendor.clone();
@@ -65,8 +65,6 @@ pub async fn open_vended(
     if let Some(endpoint) = settings.get("s3.endpoint") {
         loader = loader.endpoint_url(endpoint);
     }
-    Ok(Folder::new(
-        Arc::new(S3Store::new(&aws_config_over(loader).await, bucket)?),
-        key,
-    ))
+    let store = S3Store::new(&aws_config_over(loader).await, bucket)?;
+    Ok(Some(Folder::new(Arc::new(store), key)))
 }

@@ -27,5 +27,5 @@ mod vacuum;
 mod values;
 mod version;
 
-pub use self::catalogs::{Hadoop, Listed, Metastore, Registered, TableName, metastore_at};
+pub use self::catalogs::{Hadoop, Listed, Metastore, TableName, metastore_at};
 pub use self::format::{iceberg_format, table_of_metadata};

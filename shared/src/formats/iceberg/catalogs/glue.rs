@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::formats::iceberg::metadata::Metadata;
 use crate::formats::iceberg::paths::{Paths, as_typed, folder_at};
 use crate::formats::iceberg::version::{Version, file_number};
-use crate::storage::{Folder, GlueClient, GlueError, Put, PutMode, StoreId};
+use crate::storage::{GlueClient, GlueError, Put, PutMode, StoreId};
 use crate::table::Table;
 
 /// What `UpdateTable` takes of what `GetTable` gives. It erases any that it is not sent.
@@ -178,7 +178,8 @@ impl Metastore for Glue {
         let location =
             location_of(&record).ok_or_else(|| Error::damaged("Glue gives it no location"))?;
         Ok(Registered {
-            folder: Folder::open(as_typed(location)?).await?,
+            location: as_typed(location)?.into(),
+            vended: None,
             is_iceberg: is_iceberg(&record),
         })
     }

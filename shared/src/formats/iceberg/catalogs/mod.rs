@@ -66,9 +66,12 @@ pub struct Listed {
     pub is_iceberg: bool,
 }
 
-/// A table that a catalog has, with access to its files.
+/// A table that a catalog has.
 pub struct Registered {
-    pub folder: Folder,
+    /// For [`Folder::open`]. A catalog that called it would link every cloud's client into the functions.
+    pub location: String,
+    /// Its folder, if the catalog hands out credentials for it.
+    pub vended: Option<Folder>,
     /// If not, it is a Delta table.
     pub is_iceberg: bool,
 }

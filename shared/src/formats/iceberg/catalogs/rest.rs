@@ -128,14 +128,15 @@ impl Metastore for Rest {
         });
         let reply = table.fetch().await?;
         let location = location_in(&reply)?;
-        let folder = open_vended(
+        let vended = open_vended(
             as_typed(location)?,
             &storage_settings(&reply, location),
             table,
         )
         .await?;
         Ok(Registered {
-            folder,
+            location: as_typed(location)?.into(),
+            vended,
             is_iceberg: true,
         })
     }
