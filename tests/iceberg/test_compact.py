@@ -84,6 +84,19 @@ def test_where_chooses_partitions(lake):
     assert table.ids() == ids_of(0, 1, 2)
 
 
+@pytest.mark.parametrize(
+    ("condition", "chosen"), [("p IS NULL", {None}), ("p=''", {""}), ("p IS NOT NULL", {"", "a/b"}), ("p < a", {""})]
+)
+def test_where_tells_an_empty_value_from_a_null(lake, condition, chosen):
+    schema, values = pa.schema([("id", pa.int64()), ("p", pa.string())]), [None, "", "a/b"]
+    table = lake.table(batches=0, partitioned=True, schema=schema)
+    for _ in range(2):
+        table.writer().append(pa.table([[1, 2, 3], values], schema))
+    table.dredger("compact", "--where", condition)
+    partitions = [file["partition"]["p"] for file in table.state().data.values()]
+    assert {value for value in values if partitions.count(value) == 1} == chosen
+
+
 def test_the_tables_target_size_is_honoured(lake):
     table = lake.table(batches=0)
     writer = table.writer()

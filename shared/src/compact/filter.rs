@@ -42,6 +42,7 @@ struct Column {
     data_type: DataType,
     /// A sample, if its values have one fixed form.
     pattern: Option<&'static str>,
+    is_empty_a_null: bool,
 }
 
 struct Literal {
@@ -141,7 +142,7 @@ impl Test {
                 // An equality that cannot hold only matches nothing, of which the run warns.
                 let needs_type = match comparison {
                     Comparison::Equal => false,
-                    Comparison::NotEqual => !literal.means_null(),
+                    Comparison::NotEqual => !column.means_null(&literal),
                     _ => true,
                 };
                 if let Some(pattern) = column
@@ -175,7 +176,7 @@ impl Test {
             Self::IsNotNull(column) => column.value_in(partition).is_some(),
             Self::Compare(column, comparison, literal) => {
                 let Some(value) = column.value_in(partition) else {
-                    return *comparison == Comparison::Equal && literal.means_null();
+                    return *comparison == Comparison::Equal && column.means_null(literal);
                 };
                 let order = literal.order_of(value, &column.data_type);
                 match comparison {
@@ -217,6 +218,7 @@ impl Column {
         Ok(Self {
             position,
             pattern: prepared.snapshot.partition_pattern(position),
+            is_empty_a_null: !prepared.snapshot.has_empty_partition_values(),
             data_type: prepared
                 .snapshot
                 .partition_type(position)
@@ -224,10 +226,16 @@ impl Column {
         })
     }
 
-    /// An empty text is a null, whatever the type.
     fn value_in<'p>(&self, partition: &'p Partition) -> Option<&'p str> {
         let value = partition[self.position].as_deref();
-        value.filter(|value| !value.is_empty())
+        value.filter(|value| !(self.is_empty_a_null && value.is_empty()))
+    }
+
+    fn means_null(&self, literal: &Literal) -> bool {
+        match literal.text.as_str() {
+            "" => self.is_empty_a_null,
+            text => text == HIVE_NULL || text.eq_ignore_ascii_case("null"),
+        }
     }
 }
 
@@ -245,10 +253,6 @@ impl Literal {
             text: text.into(),
             typed: typed.filter(|value| is_exact && value.is_valid(0)),
         }
-    }
-
-    fn means_null(&self) -> bool {
-        self.text.is_empty() || self.text == HIVE_NULL || self.text.eq_ignore_ascii_case("null")
     }
 
     /// How a partition's `value` compares with this one, if they can be compared.

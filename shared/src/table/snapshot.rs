@@ -94,6 +94,11 @@ pub trait Snapshot: Any + Send + Sync {
         None
     }
 
+    /// Whether an empty text is a partition value of its own, and not a null.
+    fn has_empty_partition_values(&self) -> bool {
+        false
+    }
+
     /// The latest few that loading the snapshot came across, oldest first.
     fn row_changes(&self) -> &[RowChange];
 

@@ -147,6 +147,10 @@ impl Snapshot for IcebergSnapshot {
         }
     }
 
+    fn has_empty_partition_values(&self) -> bool {
+        true
+    }
+
     fn row_changes(&self) -> &[RowChange] {
         &[]
     }
