@@ -77,6 +77,14 @@ def test_a_higher_level_gives_a_smaller_file(lake, codec, low, high):
     assert size(high) < size(low)
 
 
+@pytest.mark.parametrize(("codec", "level"), [("gzip", -1), ("zstd", 0)])
+def test_a_codecs_word_for_its_default_level_is_no_level(lake, codec, level):
+    _, _, unset = compacted(lake, {"compression-codec": codec}, name="unset")
+    _, _, asked = compacted(lake, {"compression-codec": codec, "compression-level": level})
+    assert asked["column_chunks"] == unset["column_chunks"]
+    assert asked["bytes_after"] == pytest.approx(unset["bytes_after"], rel=0.1)
+
+
 def test_a_level_that_the_memory_does_not_allow_is_lowered_with_a_warning(lake):
     _, _, report = compacted(lake, {"compression-level": 19}, "--memory", "256MiB")
     assert ["level 19" in warning and "only 6" in warning for warning in report["warnings"]] == [True]
@@ -104,7 +112,13 @@ def test_icebergs_defaults_spelled_out_keep_the_fast_path(lake):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("page-size-bytes", "1MB"), ("compression-level", "max"), ("bloom-filter-fpp.column.s", "1")]
+    ("name", "value"),
+    [
+        ("page-size-bytes", "1MB"),
+        ("page-row-limit", "0"),
+        ("compression-level", "max"),
+        ("bloom-filter-fpp.column.s", "1"),
+    ],
 )
 def test_a_value_that_is_not_valid_is_refused_by_name(lake, name, value):
     table = lake.table()

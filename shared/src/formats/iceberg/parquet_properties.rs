@@ -21,7 +21,9 @@ pub fn writer_options(
 ) -> Result<WriterOptions> {
     // Our own choices are near Iceberg's defaults, so spelling one out need not cost the fast paths.
     let unless_default = |name: &str, default: u64| -> Result<Option<u64>> {
-        let number = metadata.number(&format!("write.parquet.{name}"))?;
+        let number = metadata
+            .properties
+            .parse(&format!("write.parquet.{name}"), above_zero)?;
         Ok(number.filter(|number| *number != default))
     };
     let mut options = WriterOptions {
@@ -53,6 +55,15 @@ fn compression_level(metadata: &Metadata, codec: Codec) -> Result<Option<i32>> {
     let level = metadata
         .properties
         .parse("write.parquet.compression-level", whole)?;
+    // To gzip and Brotli, -1 means their default, and to zstd 0 does.
+    let means_default = |level: &i32| {
+        if codec == Codec::Zstd {
+            *level == 0
+        } else {
+            *level < 0
+        }
+    };
+    let level = level.filter(|level| !means_default(level));
     Ok(level.map(|level| level.clamp(lowest, highest)))
 }
 
@@ -94,6 +105,11 @@ fn of_column<T>(
         metadata.properties.parse(&name, parser)
     };
     Ok(value_for(&in_iceberg)?.or(value_for(&in_parquet)?))
+}
+
+fn above_zero(text: &str) -> Parsed<u64> {
+    let number = text.trim().parse().ok();
+    number.filter(|it| *it > 0).ok_or("a whole number above 0")
 }
 
 fn probability(text: &str) -> Parsed<f64> {
