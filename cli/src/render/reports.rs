@@ -175,7 +175,7 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
     lines.extend(
         report
             .oldest_readable_version
-            .map(|version| format!("  the oldest version that can still be read is {version}")),
+            .map(|version| format!("  every version from {version} on can still be read")),
     );
     if report.foreign_files > 0 {
         let format = if report.snapshots_expired.is_some() {
