@@ -94,6 +94,8 @@ pub const FUNCTION_MEMORY: u64 = 768 * MIB;
 pub const MIN_MEMORY: u64 = 64 * MIB;
 /// How much of a table's metadata a snapshot keeps, so that scanning it again costs no request.
 pub const KEPT_METADATA_BYTES: u64 = 32 * MIB;
+/// How much it keeps of that metadata in its parsed form too.
+pub const KEPT_ENTRIES_BYTES: u64 = 12 * MIB;
 
 /// How much a snapshot keeps of the delete files that several data files share, so that each is read only once.
 pub const KEPT_DELETES_BYTES: u64 = 32 * MIB;

@@ -89,9 +89,13 @@ impl TableCatalog {
     }
 
     async fn open_folder(&self, folder: Folder) -> Result<Table> {
-        if !ICEBERG_MARKER.is_in(folder.clone()).await? {
+        let is_hadoop = matches!(self, Self::Hadoop);
+        if is_hadoop && Hadoop::is_in(&folder).await? {
+            return Ok(hadoop_table(folder));
+        } else if !ICEBERG_MARKER.is_in(folder.clone()).await? {
             return Ok(delta_table(folder));
-        } else if matches!(self, Self::Hadoop) {
+        } else if is_hadoop {
+            // Loading it will say what is wrong with its layout.
             return Ok(hadoop_table(folder));
         }
         let (tables, mut problems) = self.tables_under(&folder).await?;

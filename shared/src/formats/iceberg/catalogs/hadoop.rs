@@ -12,7 +12,7 @@ use crate::formats::iceberg::format::{METADATA_FOLDER, is_metadata_file};
 use crate::formats::iceberg::metadata::Metadata;
 use crate::formats::iceberg::paths::file_name;
 use crate::formats::iceberg::version::{Version, file_number};
-use crate::storage::{Listing, Put, PutMode};
+use crate::storage::{Folder, Listing, Put, PutMode};
 use crate::table::{PROBE_SUFFIX, Table};
 
 const HINT: &str = "metadata/version-hint.text";
@@ -22,12 +22,19 @@ const HINT_CHECKSUM: &str = "metadata/.version-hint.text.crc";
 /// The layout of Iceberg's Hadoop catalog.
 pub struct Hadoop;
 
-async fn latest_key(table: &Table) -> Result<String> {
-    let folder = table.root.key(METADATA_FOLDER);
+impl Hadoop {
+    /// Whether a table of this layout lies in `root`. It need not list the manifests to tell.
+    pub async fn is_in(root: &Folder) -> Result<bool> {
+        Ok(find_latest_key(root).await?.is_some())
+    }
+}
+
+async fn find_latest_key(root: &Folder) -> Result<Option<String>> {
+    let folder = root.key(METADATA_FOLDER);
     // The names of manifests sort before `v`.
     let listing = Listing::children(&folder).after(Some(format!("{folder}v")));
-    let keys = table
-        .store()
+    let keys = root
+        .store
         .list_all(listing)
         .await?
         .objects
@@ -37,7 +44,11 @@ async fn latest_key(table: &Table) -> Result<String> {
     let latest = versions
         .filter_map(|key| Some((file_number(&key)?, key)))
         .max();
-    latest.map(|(_, key)| key).ok_or_else(|| {
+    Ok(latest.map(|(_, key)| key))
+}
+
+async fn latest_key(table: &Table) -> Result<String> {
+    find_latest_key(&table.root).await?.ok_or_else(|| {
         Error::not_a_table(
             "it is not an Iceberg table of Hadoop's layout: it has no metadata/vN.metadata.json",
         )

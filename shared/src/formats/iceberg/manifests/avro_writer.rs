@@ -6,6 +6,7 @@ use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{AvroResult, Codec, DeflateSettings, Schema, Writer};
 use miniz_oxide::deflate::CompressionLevel;
+use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
@@ -14,6 +15,9 @@ use crate::error::Result;
 
 const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 256 * 1_024;
+const RECORDS_PER_BLOCK: usize = 200;
+/// So many blocks are encoded side by side.
+const BLOCKS_AT_ONCE: usize = 4;
 
 pub fn required(id: i32, name: &str, kind: impl Into<Json>) -> Json {
     json!({"field-id": id, "name": name, "type": kind.into()})
@@ -53,7 +57,7 @@ pub struct AvroWriter<T> {
     blocks: Vec<u8>,
 }
 
-impl<T: Serialize> AvroWriter<T> {
+impl<T: Serialize + Sync> AvroWriter<T> {
     pub fn new(mut schema: Json, marker: [u8; 16]) -> Result<Self> {
         configure();
         let schema_text = schema.to_string();
@@ -69,28 +73,37 @@ impl<T: Serialize> AvroWriter<T> {
 
     /// An optional field that the record does not give is null.
     pub fn append(&mut self, record: T) -> Result<()> {
-        const RECORDS_PER_BLOCK: usize = 200;
         self.waiting.push(record);
-        if self.waiting.len() == RECORDS_PER_BLOCK {
+        if self.waiting.len() == RECORDS_PER_BLOCK * BLOCKS_AT_ONCE {
             self.flush().map_err(unreadable)?;
         }
         Ok(())
     }
 
     fn flush(&mut self) -> AvroResult<()> {
+        let waiting = std::mem::take(&mut self.waiting);
+        let blocks = waiting
+            .par_chunks(RECORDS_PER_BLOCK)
+            .map(|records| self.encode(records));
+        let blocks: Vec<Vec<u8>> = blocks.collect::<AvroResult<_>>()?;
+        self.blocks.extend(blocks.concat());
+        Ok(())
+    }
+
+    fn encode(&self, records: &[T]) -> AvroResult<Vec<u8>> {
         let deflate = DeflateSettings::new(CompressionLevel::BestSpeed);
         let mut writer = Writer::builder()
             .schema(&self.plain_schema)
-            .writer(&mut self.blocks)
+            .writer(Vec::new())
             .codec(Codec::Deflate(deflate))
             .block_size(BLOCK_BYTES)
             .marker(self.marker)
             .has_header(true)
             .build()?;
-        for record in self.waiting.drain(..) {
+        for record in records {
             writer.append_ser(record)?;
         }
-        writer.flush().map(drop)
+        writer.into_inner()
     }
 
     /// Of the records that have been compressed so far.

@@ -96,6 +96,21 @@ impl Entry {
         self.status != Status::Deleted
     }
 
+    /// About what it takes in memory.
+    pub(super) fn bytes(&self) -> u64 {
+        let metrics = &self.file.metrics;
+        let counts = [
+            &metrics.column_sizes,
+            &metrics.value_counts,
+            &metrics.null_counts,
+            &metrics.nan_counts,
+        ];
+        let of_counts: usize = counts.iter().map(|it| size_of_val(it.as_slice())).sum();
+        let bounds = metrics.lower_bounds.iter().chain(&metrics.upper_bounds);
+        let of_bounds: usize = bounds.map(|it| size_of_val(it) + it.1.len()).sum();
+        (size_of::<Self>() + self.file.path.len() + of_counts + of_bounds) as u64
+    }
+
     pub(super) fn read(
         item: Datum,
         manifest: &Manifest,

@@ -15,7 +15,7 @@ use crate::limits;
 pub type ManifestId = (String, Option<i64>);
 
 /// A manifest, as a list describes it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
     pub path: String,
     pub length: u64,
@@ -34,14 +34,14 @@ pub struct Manifest {
 }
 
 /// Some entries of a manifest.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Count {
     pub files: u64,
     pub rows: u64,
 }
 
 /// The values that one partition field has in a manifest.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Summary {
     #[serde(rename = "contains_null")]
     pub has_null: bool,

@@ -3,6 +3,7 @@
 mod avro;
 mod avro_writer;
 mod entry;
+mod kept;
 mod layout;
 mod list;
 mod read;

@@ -1,6 +1,6 @@
 //! Reads a table's manifest lists and manifests, within a budget of memory.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bytes::Bytes;
@@ -9,10 +9,10 @@ use rayon::prelude::*;
 
 use super::avro::AvroFile;
 use super::entry::{Content, Entry};
+use super::kept::Kept;
 use super::layout::Partitioning;
 use super::list::{Manifest, decode_list};
 use super::tags::{ManifestTags, TAGS_KEY};
-use crate::budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::iceberg::metadata::{Metadata, SnapshotRecord};
 use crate::formats::iceberg::paths::{Paths, file_name};
@@ -25,13 +25,6 @@ use crate::storage::{Encryption, Store};
 const FETCHED_BYTES: u64 = 16 * MIB;
 /// About as many entries as this are parsed and held at once.
 const ENTRIES_AT_ONCE: usize = 4_000;
-
-/// The manifests that have been read. They never change, so they serve later versions of the table too.
-#[derive(Default)]
-struct Kept {
-    files: HashMap<String, Bytes>,
-    bytes: u64,
-}
 
 /// Reads the manifests of one table.
 pub struct ManifestReader {
@@ -99,15 +92,11 @@ impl ManifestReader {
     }
 
     async fn fetch_manifest(&self, path: String) -> Result<Bytes> {
-        if let Some(bytes) = self.kept().files.get(&path) {
-            return Ok(bytes.clone());
+        if let Some(bytes) = self.kept().file(&path) {
+            return Ok(bytes);
         }
         let bytes = self.fetch(&path).await?;
-        let mut kept = self.kept();
-        if kept.bytes + bytes.len() as u64 <= budget::KEPT_METADATA_BYTES {
-            kept.bytes += bytes.len() as u64;
-            kept.files.insert(path, bytes.clone());
-        }
+        self.kept().offer_file(path, &bytes);
         Ok(bytes)
     }
 
@@ -167,6 +156,9 @@ impl<'a> Entries<'a> {
         let mut entries = Vec::new();
         for ((manifest, parsed), parser) in manifests.into_iter().zip(parsed).zip(parsers) {
             let parsed = parsed.map_err(|error| about_file(error, &manifest.path))?;
+            if parser.entries_left() == 0 && parser.entries_read == parsed.len() as u64 {
+                self.reader.kept().offer_entries(manifest, &parsed);
+            }
             entries.extend(parsed.into_iter().map(|entry| (manifest, entry)));
             // Only a manifest that was taken alone can be unfinished.
             if parser.entries_left() > 0 {
@@ -196,6 +188,7 @@ impl<'a> Entries<'a> {
             let parser = Parser {
                 partitioning: reader.partitioning(manifest.spec_id)?,
                 manifest: manifest.clone(),
+                parsed_before: reader.kept().entries(manifest),
                 unopened: bytes,
                 opened: None,
                 entries_read: 0,
@@ -222,6 +215,7 @@ fn leading(sizes: impl Iterator<Item = u64>, limit: u64) -> usize {
 struct Parser {
     manifest: Manifest,
     partitioning: Arc<Partitioning>,
+    parsed_before: Option<Arc<[Entry]>>,
     unopened: Bytes,
     opened: Option<(AvroFile, ManifestTags)>,
     entries_read: u64,
@@ -240,6 +234,10 @@ impl Parser {
 
     /// A manifest that was cut short at the end of a block is valid Avro, so its entries are counted against its list.
     fn parse_some(&mut self) -> Result<Vec<Entry>> {
+        if let Some(entries) = self.parsed_before.take() {
+            self.entries_read = entries.len() as u64;
+            return Ok(entries.to_vec());
+        }
         let miscounted =
             || Error::damaged("it does not hold the number of files that its manifest list says");
         let (mut file, mut tags) = match self.opened.take() {
