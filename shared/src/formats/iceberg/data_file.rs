@@ -28,14 +28,14 @@ pub struct Origin {
     pub table_layout: Option<(i32, String)>,
 }
 
-/// A data file of a snapshot.
+/// A data file of a snapshot. A plan holds very many, so it is kept small.
 pub struct LiveFile {
     pub origin: Arc<Origin>,
     pub manifest: Arc<ManifestId>,
     pub target: Target,
-    pub partition: Vec<Option<Literal>>,
+    pub partition: Arc<[Option<Literal>]>,
     /// `None` for Parquet.
-    pub other_format: Option<String>,
+    pub other_format: Option<Box<str>>,
     pub size: u64,
     pub rows: u64,
     pub first_row_id: Option<i64>,
@@ -44,7 +44,7 @@ pub struct LiveFile {
     pub delete_files: usize,
     /// Estimated, where a delete file is shared with others.
     pub deleted_rows: u64,
-    pub ranges: Vec<(ColumnPath, KeyRange)>,
+    pub ranges: Box<[(ColumnPath, KeyRange)]>,
     pub tags: Tags,
 }
 
@@ -129,8 +129,15 @@ impl DataFile for LiveFile {
         paths.iter().map(range_of).collect()
     }
 
-    fn slim_down(&mut self, _: Option<&dyn DataFile>) {
-        self.ranges = Vec::new();
+    fn slim_down(&mut self, neighbour: Option<&dyn DataFile>) {
+        self.ranges = Box::default();
+        let neighbour = neighbour.and_then(|it| as_live_file(it).ok());
+        if let Some(neighbour) = neighbour
+            .filter(|it| it.target.place == self.target.place && it.partition == self.partition)
+        {
+            self.target.place = neighbour.target.place.clone();
+            self.partition = neighbour.partition.clone();
+        }
     }
 
     fn key(&self, _: &Table) -> Result<String> {
@@ -162,7 +169,7 @@ impl DataFile for LiveFile {
                 version: version.clone(),
                 index: self.origin.deletes.clone(),
                 target: self.target.clone(),
-                partition: self.partition.clone(),
+                partition: self.partition.to_vec(),
                 file,
                 rows: self.rows,
                 has_equality_deletes: applying.iter().any(|delete| delete.is_equality()),

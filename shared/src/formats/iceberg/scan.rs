@@ -45,7 +45,7 @@ pub struct Scanner {
     partition_names: Vec<String>,
     bounded: Vec<BoundedColumn>,
     /// The rows of each partition and of the table, if some delete files are shared.
-    rows_by_place: HashMap<(i32, Partition), u64>,
+    rows_by_place: HashMap<Arc<(i32, Partition)>, u64>,
     table_rows: u64,
     /// A file whose snapshot has expired is at least as old as the oldest one.
     oldest_millis: i64,
@@ -136,8 +136,8 @@ impl Scanner {
                 .iter()
                 .filter_map(|column| column.range_in(&record))
                 .collect(),
-            other_format: (!record.is_parquet()).then_some(record.format),
-            partition: record.partition,
+            other_format: (!record.is_parquet()).then(|| record.format.into()),
+            partition: record.partition.into(),
             size: record.size,
             rows: record.rows,
             first_row_id: record.first_row_id,
@@ -168,7 +168,7 @@ impl Scanner {
     }
 
     fn partition_of(&self, target: &Target) -> Result<Partition> {
-        let (spec_id, values) = &target.place;
+        let (spec_id, values) = &*target.place;
         let fields = &self.origin.version.metadata.spec(*spec_id)?.fields;
         let value_of =
             |name: &String| values[fields.iter().position(|field| field.name == *name)?].clone();

@@ -75,7 +75,7 @@ impl IcebergSnapshot {
                 return folders;
             }
         }
-        let Some((spec_id, values)) = input.map(|file| &file.target.place) else {
+        let Some((spec_id, values)) = input.map(|file| &*file.target.place) else {
             return folders;
         };
         let fields = metadata

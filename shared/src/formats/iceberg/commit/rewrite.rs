@@ -292,7 +292,7 @@ impl Replacing<'_> {
         let file = FileRecord {
             path: output.path.clone(),
             format: "PARQUET".into(),
-            partition: like.partition.clone(),
+            partition: like.partition.to_vec(),
             rows: contents.rows,
             size: contents.size,
             metrics: metrics_of(contents, &committer.measured),

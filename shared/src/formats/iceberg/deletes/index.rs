@@ -39,7 +39,7 @@ pub type Place = (i32, Partition);
 #[derive(Clone, Debug)]
 pub struct Target {
     pub path: String,
-    pub place: Place,
+    pub place: Arc<Place>,
     pub sequence: i64,
     pub file_sequence: Option<i64>,
 }
@@ -51,7 +51,7 @@ impl Target {
             .describe(&entry.file.partition);
         Ok(Self {
             path: entry.file.path.clone(),
-            place: (manifest.spec_id, partition),
+            place: Arc::new((manifest.spec_id, partition)),
             sequence: entry.sequence.unwrap_or(0),
             file_sequence: entry.file_sequence,
         })
@@ -202,7 +202,7 @@ impl DeleteIndex {
     /// Every file that any reader may apply to `target`.
     pub fn applying_to(&self, target: &Target) -> Vec<Arc<DeleteFile>> {
         let own = self.by_path.get(bare(&target.path)).into_iter().flatten();
-        let shared = self.by_place.get(&target.place).into_iter().flatten();
+        let shared = self.by_place.get(&*target.place).into_iter().flatten();
         let candidates = own.chain(shared).chain(&self.global);
         let mut files: Vec<_> = candidates
             .filter(|file| file.may_apply_to(target))

@@ -41,7 +41,7 @@ impl FileDeletes {
                     Error::refused(cause).with_remedy("rewrite it with the engine that wrote it")
                 );
             }
-            let is_in_place = delete.is_global || delete.place == self.target.place;
+            let is_in_place = delete.is_global || delete.place == *self.target.place;
             if !is_in_place
                 || delete
                     .only_for
