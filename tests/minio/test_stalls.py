@@ -51,6 +51,24 @@ def test_a_commit_whose_reply_stalls_is_found_and_reported(s3, lake, s3_env, tim
     assert read_copy(table) == ids_of(range(6))
 
 
+def test_a_commit_that_is_never_confirmed_is_not_denied(s3, lake, s3_env):
+    table = create(lake / "events")
+
+    def go_silent_after_the_commit(request):
+        if request.method == "PUT" and request.is_commit:
+            stall_bucket(s3, lake)
+            s3.serve(request)
+            s3.stall()
+
+    s3.intercept = go_silent_after_the_commit
+
+    printed = run("compact", table, "--time-limit", "5s", env=s3_env).stdout
+
+    s3.intercept = lambda request: None
+    assert our_versions(table) == [1]
+    assert printed.startswith("Ran out of time") and "may have landed" in printed
+
+
 @pytest.mark.parametrize("command", ["compact", "vacuum"])
 def test_a_command_that_did_nothing_in_its_time_warns(s3, lake, s3_env, command):
     table = create(lake / "events")
@@ -60,6 +78,18 @@ def test_a_command_that_did_nothing_in_its_time_warns(s3, lake, s3_env, command)
 
     assert done["outcome"] == "out-of-time"
     assert any("time" in warning for warning in done["warnings"])
+
+
+def test_the_tables_under_a_prefix_share_one_time_limit(s3, lake, s3_env):
+    create(lake / "a-stalled")
+    healthy = create(lake / "b")
+    s3.intercept = lambda request: s3.stall() if request.key.startswith("a-stalled/_delta_log/0") else None
+
+    done = report("compact", "s3://lake", "--recursive", "--time-limit", "2s", env=s3_env)
+
+    assert [entry["outcome"] for entry in done["tables"]] == ["out-of-time"] * 2
+    assert "before its turn" in done["tables"][1]["reason"]
+    assert our_versions(healthy) == []
 
 
 JOB = {"table": "s3://lake/events"}

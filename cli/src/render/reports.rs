@@ -29,6 +29,8 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
             report.seconds
         ),
         (_, _, Some(reason)) => format!("Nothing to do in {table}: {reason}"),
+        // Its last commit may have landed unanswered.
+        (CompactOutcome::OutOfTime, ..) => format!("Ran out of time on {table}"),
         _ => format!("Committed nothing to {table}"),
     }];
     let rows = changes(report).into_iter().chain(estimates(report));
