@@ -31,6 +31,13 @@ def test_it_shows_what_keeps_automatic_work_away(lake, watch, rules, properties,
     assert (diagnosis["automatic"]["compacts"], diagnosis["automatic"]["vacuums"]) == (False, vacuums)
 
 
+def test_compaction_is_off_where_its_order_would_be_refused(table):
+    tables.small_files(table, properties={"dredger.sort": "no_such_column"})
+    automatic = cli.report("doctor", table, status=None)["automatic"]
+    assert (automatic["compacts"], automatic["vacuums"]) == (False, True)
+    assert "no_such_column" in automatic["reason"]
+
+
 def test_it_shows_a_clustered_tables_columns_and_its_opt_in(table):
     tables.cluster_by(tables.small_files(table), "id")
     diagnosis = cli.report("doctor", table)

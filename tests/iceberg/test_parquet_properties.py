@@ -127,3 +127,5 @@ def test_a_value_that_is_not_valid_is_refused_by_name(lake, name, value):
     before = table.metadata_path()
     assert f"write.parquet.{name}" in str(table.dredger("compact", status=1))
     assert table.metadata_path() == before
+    automatic = table.dredger("doctor")["automatic"]
+    assert not automatic["compacts"] and f"write.parquet.{name}" in automatic["reason"]

@@ -2,10 +2,10 @@
 
 use super::diagnosis::Automatic;
 use super::survey::Survey;
-use crate::compact::{Classifier, Hindrance};
+use crate::compact::{Classifier, Hindrance, wanted_order};
 use crate::error::Result;
 use crate::settings::{Place, Rules};
-use crate::table::{Finding, Prepared};
+use crate::table::{Finding, Prepared, Table};
 use crate::vacuum::retention_period;
 
 pub const PAUSED: &str = "paused";
@@ -46,10 +46,21 @@ pub fn hindrances(
     findings
 }
 
+/// Fails as every compaction of the table would, before it reads a file.
+fn check_compaction(table: &Table, prepared: &Result<Prepared>) -> Result<()> {
+    let prepared = prepared.as_ref().map_err(Clone::clone)?;
+    wanted_order(table, prepared)?;
+    prepared.snapshot.output_schema(&prepared.settings)?;
+    Ok(())
+}
+
 /// `prepared` is an error if the table is refused, or has a bad setting.
-pub fn automatic_work(hindrances: &[Finding], prepared: &Result<Prepared>) -> Automatic {
-    let refusal = prepared
-        .as_ref()
+pub fn automatic_work(
+    table: &Table,
+    hindrances: &[Finding],
+    prepared: &Result<Prepared>,
+) -> Automatic {
+    let refusal = check_compaction(table, prepared)
         .err()
         .map(|error| format!("it is refused: {}", error.problem()));
     let reason = hindrances.first().map(|it| it.message.clone()).or(refusal);

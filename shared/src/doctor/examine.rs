@@ -125,7 +125,7 @@ async fn examine(
 
     let accepted = resolved.clone().and(prepared.clone());
     let mut findings = hindrances(place, rules, accepted.as_ref().ok(), &survey);
-    let automatic = automatic_work(&findings, &accepted);
+    let automatic = automatic_work(table, &findings, &accepted);
     findings.extend(health.findings);
 
     let examination = Examination {
