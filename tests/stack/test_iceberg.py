@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
+
 from support.net import wait_until
+from support.stack import InvocationError
 from support.stack_iceberg import NO_HISTORY, IcebergTable
 from support.stack_table import DAY, OTHER_DAY
 
@@ -76,3 +79,19 @@ def test_a_table_is_untouched_until_its_catalog_is_named_and_the_mode_allows(dep
     assert stack.status(table) and not stack.status(outside)
     assert server.keys(stack.bucket) == before
     assert_nothing_was_denied(stack)
+
+
+def test_a_manual_job_for_a_table_that_the_stack_has_not_found_says_what_to_do(deploy, server):
+    stack = deploy()
+    table = IcebergTable(server, stack.bucket, "tables/events", {}).write(commits=2)
+
+    assert "Catalog parameter" in stack.dredger("compact", table.url, "--enqueue", status=1)["error"]
+    with pytest.raises(InvocationError, match="Catalog parameter"):
+        stack.invoke("compact", {"table": table.url})
+
+    stack.update(Catalog="glue")
+    stack.sweep()
+
+    assert stack.dredger("compact", table.url, "--enqueue", "--wait=90s")["outcome"] == "committed"
+    assert table.files() == {DAY: 1}
+    table.assert_rows_intact()

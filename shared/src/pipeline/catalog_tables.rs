@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Pipeline;
 use super::count::Notice;
-use crate::error::Result;
+use crate::error::{Error, Result, Topic};
 use crate::formats::{CatalogListing, Directory, KnownTables, table_announced_by};
 use crate::storage::{Folder, PutMode};
+use crate::table::Table;
 
 const LIST_KEY: &str = "catalog/tables.json";
 const LIST_FORMAT_VERSION: u32 = 1;
@@ -17,6 +18,18 @@ const LIST_FORMAT_VERSION: u32 = 1;
 struct SavedList {
     version: u32,
     tables: KnownTables,
+}
+
+/// A job cannot name a catalog, as a command can, so its table must be in the pipeline's list. `None` for other errors.
+pub(super) fn explain_if_unlisted(error: &Error, table: &Table) -> Option<Error> {
+    if error.topic() != Some(Topic::NeedsCatalog) {
+        return None;
+    }
+    let cause = "it is a table that needs a catalog, and the pipeline has not found it in one";
+    let remedy = "name that catalog in the stack's Catalog parameter or with watch --catalog, \
+                  then wait for the table's next commit or the next sweep";
+    let unlisted = Error::not_a_table(cause).with_remedy(remedy);
+    Some(unlisted.about(table.url()))
 }
 
 impl Pipeline {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::catalog_tables::explain_if_unlisted;
 use super::context::Pipeline;
 use super::history::Entry;
 use super::job::{Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Reason, Task, check_version};
@@ -129,6 +130,7 @@ impl Pipeline {
             deadline,
         };
         let result = work(assignment).await;
+        let result = result.map_err(|error| explain_if_unlisted(&error, table).unwrap_or(error));
         if let Err(error) = &result
             && error.is_permanent()
         {

@@ -8,12 +8,14 @@ use super::Console;
 use crate::api::Options;
 use crate::error::{Error, Result};
 use crate::host::{Deadline, HOUR, Time};
+use crate::pipeline::catalog_tables::explain_if_unlisted;
 use crate::pipeline::history::{Entry, History, JobRecord};
 use crate::pipeline::job::{Job, Reason, Task};
 use crate::pipeline::queue::Function;
 use crate::pipeline::telemetry::label;
 use crate::settings::Place;
 use crate::settings::parse::Since;
+use crate::table::Table;
 use crate::text::duration;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -36,6 +38,16 @@ pub struct HistoryQuery {
     pub since: Since,
 }
 
+async fn why_not_found(table: &Table) -> Error {
+    let failure = table.format.load(table, None).await.err();
+    let unlisted = failure.and_then(|error| explain_if_unlisted(&error, table));
+    unlisted.unwrap_or_else(|| {
+        Error::not_a_table("there is no table here, so nothing was enqueued")
+            .with_remedy("check the path")
+            .about(table.url())
+    })
+}
+
 impl Console {
     /// Hands manual work to the `compact` or the `vacuum` function.
     pub async fn enqueue(
@@ -49,13 +61,7 @@ impl Console {
         let mut warnings = Vec::from_iter(self.why_stopped.clone());
         match table.exists().await {
             Ok(true) => {}
-            Ok(false) => {
-                return Err(
-                    Error::not_a_table("there is no table here, so nothing was enqueued")
-                        .with_remedy("check the path")
-                        .about(table.url()),
-                );
-            }
+            Ok(false) => return Err(why_not_found(&table).await),
             // Sending a job needs no right to read the data.
             Err(error) => warnings.push(error.about("the table was not checked").to_string()),
         }
