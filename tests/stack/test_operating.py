@@ -168,6 +168,30 @@ def test_enqueue_hands_work_to_the_stack(stack):
     table.assert_rows_intact()
 
 
+def test_enqueue_takes_a_whole_prefix_but_for_what_the_stacks_rules_exclude(stack):
+    first, second, held = (stack.table(f"tables/{name}").write(commits=2) for name in ("a", "deep/b", "held"))
+    stack.put_rules(b'[[rule]]\npath = "tables/held"\nexclude = true\n')
+
+    done = stack.dredger("compact", f"s3://{stack.bucket}/tables", "--recursive", "--enqueue", "--wait=90s")
+
+    outcomes = {entry["table"]: entry["outcome"] for entry in done["tables"]}
+    assert outcomes == {first.url: "committed", second.url: "committed", held.url: "excluded"}
+    assert [table.files() for table in (first, second, held)] == [{DAY: 1}, {DAY: 1}, {DAY: 2}]
+
+
+def test_undelete_brings_back_what_the_stacks_vacuum_deleted(stack, server):
+    server.s3.put_bucket_versioning(Bucket=stack.bucket, VersioningConfiguration={"Status": "Enabled"})
+    table = table_with_work(stack)
+    before = table.objects()
+    stack.sweep("vacuum")
+    (deleted,) = before.keys() - table.objects().keys()
+
+    done = stack.dredger("undelete", table.url, "--since", "1h")
+
+    assert [f"{table.key}/{name}" for name in done["files"]] == [deleted]
+    assert table.objects()[deleted] == before[deleted]
+
+
 def test_enqueue_refuses_a_table_that_is_not_the_stacks(stack):
     table = stack.table("elsewhere/events").write(commits=2)
 
