@@ -1,8 +1,10 @@
 """Plain compaction of local tables: time, size, memory, scans, estimates, and Spark."""
 
+import statistics
 import time
 from pathlib import Path
 
+from bench import stress
 from bench.codec_floor import floor_seconds
 from bench.harness import Bench, dredger, query_seconds
 from bench.make_tables import TABLES
@@ -14,6 +16,15 @@ from support.spark import Spark, start_spark
 
 SPEED_UPS = {"trickle": 4, "wide": 4, "stream": 2.5, "batch": 2.5}
 REAL_SPEED_UPS = {"nested": 3, "deleted": 2.5, "payload": 2, "partitions": 8}
+# Tables that had no part in choosing the speeds of the dry run's estimate.
+UNFITTED = [
+    "trickle-x10",
+    "wide-x10",
+    "skewed cells, plain",
+    "skewed lists, plain",
+    "skewed lists, deletion vector",
+    "skewed widths, plain",
+]
 MEMORY_MIB = 512
 FULL_SCAN = "select max(columns(*)) from {table}"
 
@@ -50,14 +61,23 @@ def scans(bench: Bench) -> list[Table]:
     return [rows]
 
 
+def _estimate_row(bench: Bench, name: str) -> Row:
+    is_fitted = name not in UNFITTED
+    table = stress.source(stress.CASES[name]) if name in stress.CASES else source(name)
+    estimated = dredger("compact", table, "--dry-run")["estimated_seconds"]
+    copies = (fresh_copy(warm(table), bench.scratch / "estimate") for _ in range(bench.repeats))
+    measured = statistics.median(dredger("compact", copy)["seconds"] for copy in copies)
+    return {
+        "Table": name,
+        "Fitted to it": "yes" if is_fitted else "no",
+        "Estimated": seconds(estimated),
+        "Measured": seconds(measured),
+        "Ratio": against(f"{estimated / measured:.2f}", "0.5 to 2", 0.5 <= estimated / measured <= 2),
+    }
+
+
 def estimates(bench: Bench) -> list[Table]:
-    rows = []
-    for name in bench.chosen([*TABLES, *REAL_SPEED_UPS]):
-        estimated = dredger("compact", source(name), "--dry-run")["estimated_seconds"]
-        measured = bench.ours(name).seconds
-        ratio = against(f"{estimated / measured:.2f}", "0.5 to 2", 0.5 <= estimated / measured <= 2)
-        rows.append({"Table": name, "Estimated": seconds(estimated), "Measured": seconds(measured), "Ratio": ratio})
-    return [rows]
+    return [[_estimate_row(bench, name) for name in bench.chosen([*TABLES, *REAL_SPEED_UPS, *UNFITTED])]]
 
 
 def memory(bench: Bench) -> list[Table]:
