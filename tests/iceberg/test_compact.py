@@ -99,13 +99,14 @@ def test_where_tells_an_empty_value_from_a_null(lake, condition, chosen):
 
 def test_a_long_manifest_is_carried_over_whole_and_split_at_the_tables_size(lake):
     schema, ids = pa.schema([("id", pa.int64()), ("p", pa.int64())]), list(range(900))
-    small_manifests = {"commit.manifest.target-size-bytes": "1000"}
+    small_manifests = {"commit.manifest.target-size-bytes": "20000"}
     table = lake.table(batches=0, partitioned=True, schema=schema, properties=small_manifests)
     table.writer().append(pa.table([ids, ids], schema))
     table.writer().append(pa.table([[900], [0]], schema))
     before = table.state()
     assert table.dredger("compact")["files_removed"] == 2
-    assert len(table.writer().inspect.manifests()) == 2
+    lengths = table.writer().inspect.manifests()["length"].to_pylist()
+    assert len(lengths) > 1 and max(lengths) < 30_000
     assert_sound(before, table.state())
     assert table.ids() == [*ids, 900]
 

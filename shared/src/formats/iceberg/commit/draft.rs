@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::formats::iceberg::manifests::{Content, FileRecord, Manifest, encode_list};
 use crate::formats::iceberg::metadata::SnapshotRecord;
 use crate::formats::iceberg::version::Version;
+use crate::host::blocking;
 
 const ENGINE_NAME: &str = "dredger";
 
@@ -157,12 +158,9 @@ impl Draft {
             snapshot["first-row-id"] = first.into();
             snapshot["added-rows"] = assign_row_ids(&mut manifests, first).into();
         }
-        let list = encode_list(
-            &manifests,
-            metadata.format_version,
-            &snapshot,
-            id.into_bytes(),
-        )?;
+        let (format_version, record) = (metadata.format_version, snapshot.clone());
+        let encode = move || encode_list(&manifests, format_version, &record, id.into_bytes());
+        let list = blocking(encode).await??;
         base.write(&path, list).await?;
         Ok((path, snapshot))
     }

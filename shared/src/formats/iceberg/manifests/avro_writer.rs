@@ -16,8 +16,6 @@ use crate::error::Result;
 const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 256 * 1_024;
 const RECORDS_PER_BLOCK: usize = 200;
-/// So many blocks are encoded side by side.
-const BLOCKS_AT_ONCE: usize = 4;
 
 pub fn required(id: i32, name: &str, kind: impl Into<Json>) -> Json {
     json!({"field-id": id, "name": name, "type": kind.into()})
@@ -72,20 +70,17 @@ impl<T: Serialize + Sync> AvroWriter<T> {
     }
 
     /// An optional field that the record does not give is null.
-    pub fn append(&mut self, record: T) -> Result<()> {
+    pub fn append(&mut self, record: T) {
         self.waiting.push(record);
-        if self.waiting.len() == RECORDS_PER_BLOCK * BLOCKS_AT_ONCE {
-            self.flush().map_err(unreadable)?;
-        }
-        Ok(())
     }
 
-    fn flush(&mut self) -> AvroResult<()> {
+    /// Encodes the records that are waiting, in blocks side by side. It blocks its thread, as `finish` does.
+    pub fn flush(&mut self) -> Result<()> {
         let waiting = std::mem::take(&mut self.waiting);
         let blocks = waiting
             .par_chunks(RECORDS_PER_BLOCK)
             .map(|records| self.encode(records));
-        let blocks: Vec<Vec<u8>> = blocks.collect::<AvroResult<_>>()?;
+        let blocks: Vec<Vec<u8>> = blocks.collect::<AvroResult<_>>().map_err(unreadable)?;
         self.blocks.extend(blocks.concat());
         Ok(())
     }
@@ -112,7 +107,7 @@ impl<T: Serialize + Sync> AvroWriter<T> {
     }
 
     pub fn finish(mut self, header: Vec<(&str, String)>) -> Result<Vec<u8>> {
-        self.flush().map_err(unreadable)?;
+        self.flush()?;
         let own = [
             ("avro.schema", self.schema_text),
             ("avro.codec", "deflate".into()),

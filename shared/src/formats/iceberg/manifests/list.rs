@@ -63,7 +63,7 @@ impl Manifest {
     }
 
     /// About what it takes in memory.
-    fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         let length = |bound: &Option<Vec<u8>>| bound.as_ref().map_or(0, Vec::len);
         let of_summary =
             |it: &Summary| size_of::<Summary>() + length(&it.lower) + length(&it.upper);
@@ -210,7 +210,7 @@ pub fn encode_list(
         writer.append(StoredManifest {
             manifest,
             format_version,
-        })?;
+        });
     }
     let mut header = vec![("format-version", format_version.to_string())];
     for key in [

@@ -18,6 +18,11 @@ use crate::formats::iceberg::paths::file_name;
 use crate::formats::iceberg::types::{Primitive, leaves};
 use crate::formats::iceberg::values::{Literal, to_bytes};
 use crate::formats::iceberg::version::Version;
+use crate::host::blocking;
+use crate::limits::MIB;
+
+/// Entries wait to be encoded together until they take this much memory.
+const WAITING_BYTES: u64 = MIB;
 
 /// Writes the manifests of one new snapshot.
 pub struct ManifestWriter<'a> {
@@ -31,6 +36,7 @@ pub struct ManifestWriter<'a> {
 struct OpenManifest {
     partitioning: Arc<Partitioning>,
     avro: AvroWriter<StoredEntry>,
+    waiting_bytes: u64,
     manifest: Manifest,
     ranges: Vec<Range>,
     tags: ManifestTags,
@@ -77,6 +83,7 @@ impl<'a> ManifestWriter<'a> {
                         entry_schema(format_version, &partitioning),
                         id.into_bytes(),
                     )?,
+                    waiting_bytes: 0,
                     ranges: vec![Range::default(); partitioning.types.len()],
                     partitioning,
                     manifest,
@@ -84,11 +91,17 @@ impl<'a> ManifestWriter<'a> {
                 })
             }
         };
-        open.append(entry, format_version)?;
-        if open.avro.bytes() >= version.metadata.manifest_target_bytes()?
-            && let Some(full) = self.open.remove(&(spec_id, holds_deletes))
+        open.append(entry, format_version);
+        let target = version.metadata.manifest_target_bytes()?;
+        if open.waiting_bytes >= WAITING_BYTES.min(target)
+            && let Some(open) = self.open.remove(&(spec_id, holds_deletes))
         {
-            self.finished.push(full.store(version).await?);
+            let open = blocking(move || open.encode_waiting()).await??;
+            if open.avro.bytes() >= target {
+                self.finished.push(open.store(version).await?);
+            } else {
+                self.open.insert((spec_id, holds_deletes), open);
+            }
         }
         Ok(())
     }
@@ -103,7 +116,8 @@ impl<'a> ManifestWriter<'a> {
 }
 
 impl OpenManifest {
-    fn append(&mut self, mut entry: Entry, format_version: u8) -> Result<()> {
+    fn append(&mut self, mut entry: Entry, format_version: u8) {
+        self.waiting_bytes += entry.bytes();
         let manifest = &mut self.manifest;
         let count = match entry.status {
             Status::Added => &mut manifest.added,
@@ -130,7 +144,13 @@ impl OpenManifest {
             entry,
             format_version,
             partitioning: self.partitioning.clone(),
-        })
+        });
+    }
+
+    fn encode_waiting(mut self) -> Result<Self> {
+        self.avro.flush()?;
+        self.waiting_bytes = 0;
+        Ok(self)
     }
 
     async fn store(mut self, version: &Version) -> Result<Manifest> {
@@ -147,7 +167,8 @@ impl OpenManifest {
         if !self.tags.files.is_empty() {
             header.push((TAGS_KEY, serde_json::to_string(&self.tags)?));
         }
-        let bytes = self.avro.finish(header)?;
+        let avro = self.avro;
+        let bytes = blocking(move || avro.finish(header)).await??;
         let ranges = self.ranges.iter().zip(&self.partitioning.types);
         let summaries = ranges.map(|(range, kind)| range.summary(kind)).collect();
         // Readers disagree on the order of UUIDs, and take a summary without bounds to mean that all values are null.
