@@ -26,6 +26,9 @@ pub enum Content {
     EqualityDeletes = 2,
 }
 
+/// The memory for a tag, which is mostly a node of its map.
+const TAG_BYTES: usize = 600;
+
 /// An entry, with what it inherits from its manifest spelled out.
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -98,7 +101,8 @@ impl Entry {
 
     /// About what it takes in memory.
     pub(super) fn bytes(&self) -> u64 {
-        let metrics = &self.file.metrics;
+        let file = &self.file;
+        let metrics = &file.metrics;
         let counts = [
             &metrics.column_sizes,
             &metrics.value_counts,
@@ -108,7 +112,12 @@ impl Entry {
         let of_counts: usize = counts.iter().map(|it| size_of_val(it.as_slice())).sum();
         let bounds = metrics.lower_bounds.iter().chain(&metrics.upper_bounds);
         let of_bounds: usize = bounds.map(|it| size_of_val(it) + it.1.len()).sum();
-        (size_of::<Self>() + self.file.path.len() + of_counts + of_bounds) as u64
+        let of_paths = file.path.len() + file.referenced_data_file.as_ref().map_or(0, String::len);
+        let of_offsets = file.split_offsets.as_deref().map_or(0, size_of_val);
+        let of_partition = size_of_val(file.partition.as_slice());
+        let of_tags = self.tags.len() * TAG_BYTES;
+        let of_lists = of_counts + of_bounds + of_offsets + of_partition + of_tags;
+        (size_of::<Self>() + of_paths + of_lists) as u64
     }
 
     pub(super) fn read(

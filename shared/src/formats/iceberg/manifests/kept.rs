@@ -43,7 +43,9 @@ impl Kept {
         if self.parsed.contains_key(&manifest.path) {
             return;
         }
-        let total = self.parsed_bytes + entries.iter().map(Entry::bytes).sum::<u64>();
+        let of_entries: u64 = entries.iter().map(Entry::bytes).sum();
+        let of_manifest = (manifest.bytes() + manifest.path.len()) as u64;
+        let total = self.parsed_bytes + of_entries + of_manifest;
         if total <= budget::KEPT_ENTRIES_BYTES {
             self.parsed_bytes = total;
             self.parsed
@@ -81,6 +83,17 @@ mod tests {
         };
         assert!(kept.entries(&manifest).is_some());
         assert!(kept.entries(&numbered).is_none());
+    }
+
+    #[test]
+    fn a_manifests_own_record_counts_toward_the_budget() {
+        let mut kept = Kept::default();
+        let manifest = Manifest {
+            path: "m".repeat(budget::KEPT_ENTRIES_BYTES as usize),
+            ..Manifest::default()
+        };
+        kept.offer_entries(&manifest, &[entry(1)]);
+        assert!(kept.entries(&manifest).is_none());
     }
 
     #[test]
