@@ -174,11 +174,14 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
         (report.uploads_aborted > 0)
             .then(|| format!("  {:<17} {}", "stale uploads", report.uploads_aborted)),
     );
-    lines.extend(
-        report
-            .oldest_readable_version
-            .map(|version| format!("  every version from {version} on can still be read")),
-    );
+    if let Some(version) = report.oldest_readable_version {
+        // Iceberg's other branches take their numbers from the same sequence, and expire apart.
+        let versions = match report.snapshots_expired {
+            Some(_) => "every version of main",
+            None => "every version",
+        };
+        lines.push(format!("  {versions} from {version} on can still be read"));
+    }
     if report.foreign_files > 0 {
         let format = if report.snapshots_expired.is_some() {
             "Iceberg"
