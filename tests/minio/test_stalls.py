@@ -81,14 +81,16 @@ def test_a_command_that_did_nothing_in_its_time_warns(s3, lake, s3_env, command)
 
 
 def test_the_tables_under_a_prefix_share_one_time_limit(s3, lake, s3_env):
-    create(lake / "a-stalled")
+    # A stalled table gives up with a quarter of its time left, so it takes several to use all of it.
+    for number in range(8):
+        create(lake / f"a{number}")
     healthy = create(lake / "b")
-    s3.intercept = lambda request: s3.stall() if request.key.startswith("a-stalled/_delta_log/0") else None
+    s3.intercept = lambda request: s3.stall() if request.key.startswith("a") and "_delta_log/0" in request.key else None
 
     done = report("compact", "s3://lake", "--recursive", "--time-limit", "2s", env=s3_env)
 
-    assert [entry["outcome"] for entry in done["tables"]] == ["out-of-time"] * 2
-    assert "before its turn" in done["tables"][1]["reason"]
+    assert [entry["outcome"] for entry in done["tables"]] == ["out-of-time"] * 9
+    assert "before its turn" in done["tables"][-1]["reason"]
     assert our_versions(healthy) == []
 
 

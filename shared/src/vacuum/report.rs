@@ -84,7 +84,7 @@ pub struct VacuumReport {
     pub cross_checked: bool,
     /// Stale multipart uploads.
     pub uploads_aborted: u64,
-    /// Every version from this one on can still be read. For Iceberg, that holds of the main branch.
+    /// Every version from this one on can still be read. In a format with branches, that holds of the main one.
     pub oldest_readable_version: Option<u64>,
     /// How many snapshots were taken out of the metadata, for a format in which that is a commit.
     #[serde(skip_serializing_if = "Option::is_none")]
