@@ -80,6 +80,7 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
     let speed = conditions.mib_per_core_second();
     estimate.assumptions = vec![
         "outputs are as large as their inputs (they are usually smaller)".into(),
+        "inputs unpack to a few times their size (very repetitive data takes far longer)".into(),
         "every byte is read and written (files that are joined inside the store cost far less)"
             .into(),
         format!("time: {cores} here, at {speed} MiB a second for a core"),
