@@ -20,7 +20,8 @@ Parameters:
     Description: What Dredger may do. In observe mode it only reports, and has no permission to write to the bucket.
     AllowedValues: [observe, compact, compact-and-vacuum]
 
-  # Up to four more buckets, each as DataBucket, DataPrefix and KmsKeyArn describe the first.
+  # Up to four more buckets, each as DataBucket, DataPrefix and KmsKeyArn describe the first. One that is added to a
+  # running stack is only observed until `dredger confirm`.
   DataBucket2: {Type: String, Default: "", AllowedPattern: '((?!.*--x-s3$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?', Description: Another bucket's name.}
   DataPrefix2: {Type: String, Default: "", AllowedPattern: '([\w.-]+(=[\w.-]+)?(/|$))*', Description: The folder of DataBucket2 that holds the tables.}
   KmsKeyArn2: {Type: String, Default: "", AllowedPattern: '(arn:[^:]+:kms:.+:key/.+)?', Description: The key that DataBucket2 encrypts with.}
@@ -37,7 +38,7 @@ Parameters:
   Catalog:
     Type: String
     Default: ""
-    Description: Where the Iceberg tables are registered, as glue or the URL of a REST catalog. Empty leaves Iceberg tables alone.
+    Description: Where the Iceberg tables are registered, as glue or the URL of a REST catalog. Empty leaves Iceberg tables alone. One that is added later is only observed until `dredger confirm`.
     AllowedPattern: '(glue|https://[^\s@?#]+)?'
     ConstraintDescription: must be empty, glue, or an https URL without a password or a query
   CatalogWarehouse:
@@ -47,7 +48,7 @@ Parameters:
   CatalogSecret:
     Type: String
     Default: ""
-    Description: The name or ARN of a Secrets Manager secret that holds a REST catalog's OAuth2 client as id:secret.
+    Description: The name or ARN of a Secrets Manager secret that holds a REST catalog's OAuth2 client as id:secret. Add :SecretString:KEY if it holds JSON. The functions read it when they run.
     # A name has no colon, so the credential itself is refused.
     AllowedPattern: '((arn:[\w-]+:secretsmanager:[\w-]+:\d+:secret:)?[\w/+=.@-]+(:SecretString:[\w.:-]+)?)?'
     ConstraintDescription: must be a secret's name or ARN, not its value
@@ -122,7 +123,7 @@ Parameters:
   SubnetIds:
     Type: String
     Default: ""
-    Description: Subnets to run in, between commas. They need a route to S3, SQS and any catalog, and for a lock to DynamoDB.
+    Description: Subnets to run in, between commas. They need a route to S3, SQS and any catalog, for its secret to Secrets Manager, and for a lock to DynamoDB.
     AllowedPattern: '(subnet-\w+(,subnet-\w+)*)?'
   SecurityGroupIds:
     Type: String
@@ -173,7 +174,7 @@ Parameters:
   DefaultRetain: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: How long vacuum keeps removed files (7d).}
   DefaultAllowShortRetention: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Consent to a retention that can break readers (false).}
   DefaultLogUpkeep: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Write checkpoints and trim the Delta log (true).}
-  DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i)(any|conditional)?|(?-i:dynamodb)', Description: Set to conditional if every writer uses conditional PUT or to dynamodb to join their lock (any).}
+  DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i)(any|conditional)?|detect|(?-i:dynamodb)', Description: Set to conditional if every writer uses conditional PUT or to dynamodb to join their lock or to any to accept the race. The default commits only beside writers that are proved safe (detect).}
   DefaultLockTable: {Type: String, Default: "", AllowedPattern: '([\w.-]{3,255})?', Description: The name of the writers' DynamoDB table (delta_log).}
   DefaultLockRegion: {Type: String, Default: "", AllowedPattern: '([a-z]+(-[a-z0-9]+)+)?', Description: The region of that table (the stack's).}
   DefaultLockScheme: {Type: String, Default: "", AllowedPattern: '(?i)(s3|s3a|s3n)?', Description: The scheme of a table's URL in the lock (s3).}
@@ -279,7 +280,7 @@ Globals:
         DREDGER_KMS_KEY_5: !Ref KmsKeyArn5
         DREDGER_CATALOG: !Ref Catalog
         DREDGER_CATALOG_WAREHOUSE: !Ref CatalogWarehouse
-        DREDGER_CATALOG_CREDENTIAL: !If [HasCatalogSecret, !Sub "{{resolve:secretsmanager:${CatalogSecret}}}", ""]
+        DREDGER_CATALOG_SECRET: !If [HasCatalogSecret, !Ref CatalogSecret, ""]
         DREDGER_COUNT_QUEUE_URL: !Ref CountQueue
         DREDGER_SWEEP_QUEUE_URL: !Ref SweepQueue
         DREDGER_COMPACT_QUEUE_URL: !Ref CompactQueue
@@ -678,6 +679,9 @@ Resources:
           - {Id: expire-old-status, Status: Enabled, Prefix: status/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: expire-old-sweep-notes, Status: Enabled, Prefix: sweep/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: expire-old-catalog-lists, Status: Enabled, Prefix: catalog/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
+          - {Id: expire-old-references, Status: Enabled, Prefix: references/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
+          - {Id: expire-old-rules-seen, Status: Enabled, Prefix: rules-seen.json, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
+          - {Id: expire-old-estates, Status: Enabled, Prefix: estate.json, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
 
   LogGroup:
     Type: AWS::Logs::LogGroup
@@ -715,7 +719,11 @@ Resources:
               - !Sub ${StateBucket.Arn}/*
           - Effect: Allow
             Action: s3:PutObject
-            Resource: [!Sub "${StateBucket.Arn}/ledgers/*", !Sub "${StateBucket.Arn}/status/*"]
+            Resource:
+              - !Sub ${StateBucket.Arn}/ledgers/*
+              - !Sub ${StateBucket.Arn}/status/*
+              - !Sub ${StateBucket.Arn}/rules-seen.json
+              - !Sub ${StateBucket.Arn}/estate.json
           - Effect: Allow
             Action: [logs:CreateLogStream, logs:PutLogEvents]
             Resource: !GetAtt LogGroup.Arn
@@ -857,6 +865,36 @@ Resources:
                 - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/*"
             - !Ref AWS::NoValue
 
+  CatalogSecretPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasCatalogSecret
+    Properties:
+      Description: Reading the secret that holds the REST catalog's OAuth2 client.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Id is region:account:secret:name. It is cut from the parameter if that is an ARN, and otherwise from the ARN
+          # that is put behind it. A full ARN ends in six random characters, which a name or a partial ARN lacks.
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:${AWS::Partition}:secretsmanager:${Id},arn:${AWS::Partition}:secretsmanager:${Id}-??????
+                - Id: !Select [0, !Split [":SecretString:", !Select [1, !Split [":secretsmanager:", !Sub "${CatalogSecret}:SecretString::secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${CatalogSecret}"]]]]
+          # If a customer managed key encrypts it: whichever key that is, but only for this secret.
+          - Effect: Allow
+            Action: kms:Decrypt
+            Resource: !Sub arn:${AWS::Partition}:kms:*:*:key/*
+            Condition:
+              StringLike:
+                kms:ViaService: secretsmanager.*.amazonaws.com*
+                kms:EncryptionContext:SecretARN: !Split
+                  - ","
+                  - !Sub
+                    - arn:${AWS::Partition}:secretsmanager:${Id},arn:${AWS::Partition}:secretsmanager:${Id}-??????
+                    - Id: !Select [0, !Split [":SecretString:", !Select [1, !Split [":secretsmanager:", !Sub "${CatalogSecret}:SecretString::secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${CatalogSecret}"]]]]
+
   GlueReadPolicy:
     Type: AWS::IAM::ManagedPolicy
     Condition: HasGlue
@@ -920,6 +958,7 @@ Resources:
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       ManagedPolicyArns:
         - !Ref SharedPolicy
+        - !If [HasCatalogSecret, !Ref CatalogSecretPolicy, !Ref AWS::NoValue]
         - !If [HasCatalog, !Ref CatalogListPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: count
@@ -942,6 +981,7 @@ Resources:
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       ManagedPolicyArns:
         - !Ref SharedPolicy
+        - !If [HasCatalogSecret, !Ref CatalogSecretPolicy, !Ref AWS::NoValue]
         - !If [HasCatalog, !Ref CatalogListPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: sweep
@@ -956,7 +996,7 @@ Resources:
                 Resource: [!GetAtt CountQueue.Arn, !GetAtt SweepQueue.Arn, !GetAtt CompactQueue.Arn, !GetAtt VacuumQueue.Arn]
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: !Sub ${StateBucket.Arn}/sweep/*
+                Resource: [!Sub "${StateBucket.Arn}/sweep/*", !Sub "${StateBucket.Arn}/references/*"]
 
   CompactRole:
     Type: AWS::IAM::Role
@@ -967,6 +1007,7 @@ Resources:
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       ManagedPolicyArns:
         - !Ref SharedPolicy
+        - !If [HasCatalogSecret, !Ref CatalogSecretPolicy, !Ref AWS::NoValue]
         - !Ref LockReadPolicy
         - !If [MayCompactWithLock, !Ref LockWritePolicy, !Ref AWS::NoValue]
         - !If [MayCompact, !Ref ManifestPolicy, !Ref AWS::NoValue]
@@ -983,12 +1024,21 @@ Resources:
               - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub ${StateBucket.Arn}/history/*
+              # In every mode, since a dry run too keeps apart the files whose tags differ.
+              - Effect: Allow
+                Action: s3:GetObjectTagging
+                Resource:
+                  - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*"]]
+                  - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*"]], !Ref AWS::NoValue]
+                  - !If [HasBucket3, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket3}/${DataPrefix3}/*"]], !Ref AWS::NoValue]
+                  - !If [HasBucket4, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket4}/${DataPrefix4}/*"]], !Ref AWS::NoValue]
+                  - !If [HasBucket5, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket5}/${DataPrefix5}/*"]], !Ref AWS::NoValue]
               # Only its own outputs, which it deletes when their commit is lost to another writer, and the
               # probe with which it tests conditional PUT on a server that is not AWS's.
               - !If
                 - MayCompact
                 - Effect: Allow
-                  Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
+                  Action: [s3:PutObject, s3:PutObjectTagging, s3:DeleteObject, s3:AbortMultipartUpload]
                   Resource:
                     - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*dredger-*.parquet"]]
                     - !If [HasBucket2, !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket2}/${DataPrefix2}/*dredger-*.parquet"]], !Ref AWS::NoValue]
@@ -1033,9 +1083,12 @@ Resources:
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       ManagedPolicyArns:
         - !Ref SharedPolicy
+        - !If [HasCatalogSecret, !Ref CatalogSecretPolicy, !Ref AWS::NoValue]
         - !Ref LockReadPolicy
         - !If [MayVacuumWithLock, !Ref LockWritePolicy, !Ref AWS::NoValue]
         - !If [MayVacuum, !Ref ManifestPolicy, !Ref AWS::NoValue]
+        # To learn which of the catalog's tables need the files, when the sweep's survey is too old.
+        - !If [HasCatalog, !Ref CatalogListPolicy, !Ref AWS::NoValue]
         - !If [HasGlue, !Ref GlueReadPolicy, !Ref AWS::NoValue]
         - !If [MayVacuumWithCatalog, !Ref IcebergWritePolicy, !Ref AWS::NoValue]
       Policies:
@@ -1048,7 +1101,7 @@ Resources:
                 Resource: !GetAtt VacuumQueue.Arn
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: !Sub ${StateBucket.Arn}/history/*
+                Resource: [!Sub "${StateBucket.Arn}/history/*", !Sub "${StateBucket.Arn}/references/*"]
               # Versioning and lifecycle, to warn when deleting frees nothing.
               - Effect: Allow
                 Action: [s3:ListBucketMultipartUploads, s3:GetBucketVersioning, s3:GetLifecycleConfiguration]

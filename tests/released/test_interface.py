@@ -149,7 +149,7 @@ def test_a_template_parameter_takes_what_it_took(template, name):
         elif name == "DefaultTargetSize" and limit == "AllowedPattern":
             assert current[limit].removesuffix("|auto") == released[limit]
         elif name == "DefaultWriters" and limit == "AllowedPattern":
-            assert current[limit].removesuffix("|(?-i:dynamodb)") == released[limit]
+            assert current[limit].removesuffix("|detect|(?-i:dynamodb)") == released[limit]
         else:
             assert current[limit] == released[limit]
 

@@ -18,6 +18,10 @@ def who_may(stack: Stack, action: str, key: str, bucket: str | None = None) -> s
     return {name for name in FUNCTIONS if allowed(stack, name, action, f"arn:aws:s3:::{bucket or stack.bucket}/{key}")}
 
 
+def who_may_read_secret(stack: Stack, arn: str) -> set[str]:
+    return {name for name in FUNCTIONS if allowed(stack, name, "secretsmanager:GetSecretValue", arn)}
+
+
 def who_may_in_glue(stack: Stack, action: str) -> set[str]:
     table = f"arn:aws:glue:us-east-1:{ACCOUNT}:table/db/events"
     return {name for name in FUNCTIONS if allowed(stack, name, f"glue:{action}", table)}

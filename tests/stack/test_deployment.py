@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from botocore.exceptions import ClientError
 
-from stack.grants import ACCOUNT, allowed, who_may, who_may_in_glue
+from stack.grants import ACCOUNT, allowed, who_may, who_may_in_glue, who_may_read_secret
 from support.net import closed_endpoint
 from support.paths import ROOT
 from support.stack import InvocationError, Stack
@@ -16,6 +16,8 @@ from support.stack_table import DAY
 from support.stack_template import FUNCTIONS
 
 GLUE_ACTIONS = ("GetDatabases", "GetTables", "GetTable", "GetTableOptimizer", "UpdateTable")
+# The functions that list the catalog.
+LISTERS = {"count", "sweep", "vacuum"}
 OUR_MANIFEST, METADATA = "t/metadata/dredger-1.avro", f"t/metadata/00001-{uuid.UUID(int=1)}.metadata.json"
 
 
@@ -64,6 +66,9 @@ def test_the_mode_decides_who_may_write(deploy, mode, compact, vacuum):
     assert who_may(stack, "s3:GetObject", f"tables/{theirs}") == set(FUNCTIONS)
     assert who_may(stack, "s3:PutObject", f"tables/{ours}") == compact
     assert who_may(stack, "s3:PutObject", f"tables/{theirs}") == set()
+    assert who_may(stack, "s3:GetObjectTagging", f"tables/{theirs}") == {"compact"}
+    assert who_may(stack, "s3:PutObjectTagging", f"tables/{ours}") == compact
+    assert who_may(stack, "s3:PutObjectTagging", f"tables/{theirs}") == set()
     assert who_may(stack, "s3:PutObject", f"tables/{commit}") == compact | vacuum
     assert who_may(stack, "s3:PutObject", f"tables/{checkpoint}") == compact | vacuum
     assert who_may(stack, "s3:AbortMultipartUpload", f"tables/{checkpoint}") == compact | vacuum
@@ -79,7 +84,7 @@ def test_the_mode_decides_who_may_write(deploy, mode, compact, vacuum):
     assert who_may(stack, "s3:DeleteObject", f"tables/{commit}") == vacuum
     assert who_may(stack, "s3:PutObject", "rules.toml", stack.state_bucket) == set()
     assert not allowed(stack, "count", "ec2:CreateNetworkInterface", "*")
-    for action in ("s3:GetObject", "s3:PutObject", "s3:DeleteObject"):
+    for action in ("s3:GetObject", "s3:GetObjectTagging", "s3:PutObject", "s3:PutObjectTagging", "s3:DeleteObject"):
         for key in (ours, checkpoint, "t/_delta_log/_last_checkpoint"):
             assert who_may(stack, action, f"tables-old/{key}") == set()
 
@@ -99,15 +104,15 @@ def test_the_mode_decides_who_may_commit_to_glue(deploy, mode, writers):
     stack = deploy(Mode=mode, Catalog="glue")
 
     assert {action: who_may_in_glue(stack, action) for action in GLUE_ACTIONS} == {
-        "GetDatabases": {"count", "sweep"},
-        "GetTables": {"count", "sweep"},
+        "GetDatabases": LISTERS,
+        "GetTables": LISTERS,
         "GetTable": set(FUNCTIONS),
         "GetTableOptimizer": {"compact", "vacuum"},
         "UpdateTable": writers,
     }
     assert who_may_in_glue(stack, "CreateTable") == who_may_in_glue(stack, "DeleteTable") == set()
     assert who_may(stack, "s3:GetObject", "catalog/tables.json", stack.state_bucket) == set(FUNCTIONS)
-    assert who_may(stack, "s3:PutObject", "catalog/tables.json", stack.state_bucket) == {"count", "sweep"}
+    assert who_may(stack, "s3:PutObject", "catalog/tables.json", stack.state_bucket) == LISTERS
     for key in (OUR_MANIFEST, METADATA, METADATA.replace(".metadata", ".gz.metadata")):
         for action in ("s3:PutObject", "s3:DeleteObject"):
             assert who_may(stack, action, f"tables/{key}") == writers
@@ -117,20 +122,61 @@ def test_the_mode_decides_who_may_commit_to_glue(deploy, mode, writers):
         assert who_may(stack, "s3:DeleteObject", f"tables/{theirs}") == writers - {"compact"}
 
 
-def test_a_rest_catalog_gets_its_secret_and_no_grant_on_glue(deploy, server):
-    secrets = server.session.client("secretsmanager", endpoint_url=server.url)
-    secret = secrets.create_secret(Name="lake/catalog", SecretString="client:hunter2")["ARN"]
+def test_a_rest_catalog_gets_the_name_of_its_secret_and_no_grant_on_glue(deploy, server):
+    secret = server.secrets.create_secret(Name="lake/catalog", SecretString="client:hunter2")["ARN"]
     url = closed_endpoint().replace("http:", "https:")
     stack = deploy(Catalog=url, CatalogWarehouse="lake", CatalogSecret=secret)
 
     for name in FUNCTIONS:
         variables = stack.configuration(name)["Environment"]["Variables"]
-        given = [variables[f"DREDGER_CATALOG{suffix}"] for suffix in ("", "_WAREHOUSE", "_CREDENTIAL")]
-        assert given == [url, "lake", "client:hunter2"]
+        given = [variables[f"DREDGER_CATALOG{suffix}"] for suffix in ("", "_WAREHOUSE", "_SECRET")]
+        assert given == [url, "lake", secret]
+        assert "hunter2" not in json.dumps(variables)
+    assert who_may_read_secret(stack, secret) == set(FUNCTIONS)
     assert [action for action in GLUE_ACTIONS if who_may_in_glue(stack, action)] == []
     assert who_may(stack, "s3:PutObject", f"tables/{OUR_MANIFEST}") == {"compact", "vacuum"}
     assert who_may(stack, "s3:PutObject", f"tables/{METADATA}") == set()
-    assert who_may(stack, "s3:PutObject", "catalog/tables.json", stack.state_bucket) == {"count", "sweep"}
+    assert who_may(stack, "s3:PutObject", "catalog/tables.json", stack.state_bucket) == LISTERS
+
+
+@pytest.mark.parametrize(
+    "spelling", ["{name}", "{name}:SecretString:::1234", "{arn}:SecretString:client", "{partial_arn}"]
+)
+def test_only_the_named_secret_may_be_read(deploy, server, spelling):
+    name = f"lake/{uuid.uuid4().hex}"
+    ours, other = (server.secrets.create_secret(Name=each, SecretString="a:b")["ARN"] for each in (name, f"{name}-old"))
+    secret = spelling.format(name=name, arn=ours, partial_arn=ours.rpartition("-")[0])
+    stack = deploy(Mode="observe", Catalog=closed_endpoint().replace("http:", "https:"), CatalogSecret=secret)
+
+    assert who_may_read_secret(stack, ours) == set(FUNCTIONS)
+    assert who_may_read_secret(stack, other) == set()
+    assert not allowed(stack, "sweep", "kms:Decrypt", f"arn:aws:kms:us-east-1:{ACCOUNT}:key/1234")
+
+
+@pytest.mark.parametrize("is_glue", [True, False])
+def test_the_largest_stack_is_within_the_limits_of_iam(deploy, server, is_glue):
+    """MiniStack enforces none of them. IAM does not count white space."""
+    catalog = "glue" if is_glue else closed_endpoint().replace("http:", "https:")
+    parameters = {"Catalog": catalog, "CatalogSecret": "s" * 200, "LockEnabled": "true"}
+    parameters |= {"SubnetIds": "subnet-0000000a", "SecurityGroupIds": "sg-0000000a"}
+    for number in ("", "2", "3", "4", "5"):
+        parameters[f"DataBucket{number}"] = f"lake{number}".ljust(63, "x")
+        parameters[f"DataPrefix{number}"] = "p" * 100
+        parameters[f"KmsKeyArn{number}"] = f"arn:aws:kms:us-east-1:{ACCOUNT}:key/{uuid.uuid4()}"
+    stack, iam = deploy(**parameters), server.iam
+
+    def size(document):
+        return len(json.dumps(document, separators=(",", ":")))
+
+    for name in FUNCTIONS:
+        role = stack.configuration(name)["Role"].split("/")[-1]
+        attached = iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
+        assert len(attached) <= 10
+        for policy in attached:
+            version = iam.get_policy_version(PolicyArn=policy["PolicyArn"], VersionId="v1")["PolicyVersion"]
+            assert size(version["Document"]) <= 6144, policy["PolicyName"]
+        assert iam.list_role_policies(RoleName=role)["PolicyNames"] == [name]
+        assert size(iam.get_role_policy(RoleName=role, PolicyName=name)["PolicyDocument"]) <= 10240, name
 
 
 @pytest.mark.parametrize("mode", ["observe", "compact", "compact-and-vacuum"])
@@ -142,6 +188,10 @@ def test_every_mode_may_keep_its_notes_and_read_the_buckets_settings(deploy, mod
     assert who_may(stack, "s3:DeleteObject", "log-cache/tables/t/1", state) == {"vacuum"}
     assert who_may(stack, "s3:PutObject", "sweep/barren.json", state) == {"sweep"}
     assert who_may(stack, "s3:PutObject", "status/tables/t/overwrites.json", state) == set(FUNCTIONS)
+    assert who_may(stack, "s3:PutObject", "references/tables.json", state) == {"sweep", "vacuum"}
+    for key in ("rules-seen.json", "estate.json"):
+        assert who_may(stack, "s3:PutObject", key, state) == set(FUNCTIONS)
+        assert who_may(stack, "s3:DeleteObject", key, state) == set()
     for key in ("rules.toml", "sweep/barren.json", "status/tables/t/overwrites.json", "deleted/tables/t/1.jsonl"):
         assert who_may(stack, "s3:DeleteObject", key, state) == set()
     for action in ("s3:GetBucketVersioning", "s3:GetLifecycleConfiguration"):

@@ -145,7 +145,7 @@ def test_nothing_piles_up_in_the_state_bucket():
     rules = {rule["Prefix"]: rule for rule in lifecycle["Rules"] if rule["Status"] == "Enabled"}
     writes = [each for each in statements(TEMPLATE["Resources"]) if "s3:PutObject" in actions(each)]
 
-    assert rules.keys() == set(re.findall(r"\$\{StateBucket\.Arn\}/([\w-]+/)", json.dumps(writes)))
+    assert rules.keys() == set(re.findall(r"\$\{StateBucket\.Arn\}/([\w-]+(?:/|\.json))", json.dumps(writes)))
     assert all(rule["NoncurrentVersionExpiration"] == {"NoncurrentDays": 1} for rule in rules.values())
     expiring = {prefix: rule["ExpirationInDays"] for prefix, rule in rules.items() if "ExpirationInDays" in rule}
     with_the_logs = {"Ref": "LogRetentionDays"}
@@ -157,6 +157,19 @@ def test_the_functions_share_one_workspace_build():
         function = TEMPLATE["Resources"][f"{name.title()}Function"]
         assert function["Properties"]["CodeUri"] == "."
         assert function["Metadata"] == {"BuildMethod": "rust-cargolambda", "BuildProperties": {"Binary": name}}
+
+
+def test_no_secret_is_resolved_into_the_stack():
+    assert "{{resolve:" not in json.dumps(TEMPLATE)
+
+
+def test_the_choice_of_writers_is_left_to_the_functions():
+    """An update keeps a stack's values, so only an empty one follows a new default."""
+    parameter = TEMPLATE["Parameters"]["DefaultWriters"]
+
+    assert parameter["Default"] == "" and parameter["Description"].endswith("(detect).")
+    for value in ("", "detect", "any", "conditional", "dynamodb"):
+        assert re.fullmatch(parameter["AllowedPattern"], value)
 
 
 def test_the_bucket_and_the_mode_must_be_chosen():

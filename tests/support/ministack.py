@@ -52,6 +52,7 @@ class MiniStack:
         self.iam = self.session.client("iam", endpoint_url=self.url)
         self.logs = self.session.client("logs", endpoint_url=self.url)
         self.s3 = self.session.client("s3", endpoint_url=self.url)
+        self.secrets = self.session.client("secretsmanager", endpoint_url=self.url)
         self.sqs = self.session.client("sqs", endpoint_url=self.url)
 
     def sam(self, *args: object, cwd: Path = ROOT) -> str:
