@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from support.log import Action
+from support.log import DELTA_RS, Action
 
 FILES_PER_PARTITION = 100
 DEAD_FILES_PER_PARTITION = 10
@@ -62,7 +62,9 @@ def add(partition: int, number: int) -> Action:
 
 
 def commit_bytes(actions: Iterable[Action]) -> bytes:
-    return "".join(json.dumps(action, separators=(",", ":")) + "\n" for action in actions).encode()
+    """With a writer that Dredger may commit beside."""
+    info = {"commitInfo": {"operation": "WRITE", "engineInfo": DELTA_RS}}
+    return "".join(json.dumps(action, separators=(",", ":")) + "\n" for action in [info, *actions]).encode()
 
 
 def write(folder: Path, partitions: int) -> None:

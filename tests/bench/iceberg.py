@@ -21,7 +21,17 @@ from bench.harness import Bench, Runs, dredger
 from bench.local import MEMORY_MIB
 from bench.results import Row, Table, at_least, at_most, mebibytes, megabytes, seconds, within_memory
 from bench.scale import PARTITIONS, expect
-from bench.tables import CACHE, cached, check_rows, fresh_copy, saved_fingerprint, scan_fingerprint, source, warm
+from bench.tables import (
+    CACHE,
+    TABLES,
+    cached,
+    check_rows,
+    fresh_copy,
+    saved_fingerprint,
+    scan_fingerprint,
+    source,
+    warm,
+)
 from support.cli import Json
 from support.iceberg_spark import QUICK, IcebergSpark
 from support.iceberg_tools import class_path, make_importable, missing_prerequisite, site_packages
@@ -181,7 +191,7 @@ def _fresh_big_table(partitions: int) -> Path:
     from bench.iceberg_tables import dead_files, touch_old, write_big
 
     name = f"iceberg-big-{partitions}-{PLACE}"
-    table = CACHE / "tables" / name / "table"
+    table = TABLES / name / "table"
 
     def generate(folder: Path) -> None:
         write_big(folder / "table", table, partitions)

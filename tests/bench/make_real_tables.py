@@ -22,6 +22,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.make_tables import EPOCH_MICROS, pick, trickle
+from support.log import commit_info
 from support.tables import Z85, delta_type, protocol_with
 
 TIME = pa.timestamp("us", "UTC")
@@ -165,5 +166,5 @@ def write(root: Path, files: Iterator[File]) -> None:
         "createdTime": 0,
     }
     protocol = protocol_with(["deletionVectors"] if hidden else [])
-    actions = [protocol, {"metaData": metadata}, *({"add": add} for add in adds)]
+    actions = [commit_info(), protocol, {"metaData": metadata}, *({"add": add} for add in adds)]
     (root / "_delta_log" / f"{0:020}.json").write_text("".join(json.dumps(action) + "\n" for action in actions))

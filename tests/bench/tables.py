@@ -14,10 +14,12 @@ from support.paths import TOOLS
 from support.readers import duckdb_connection
 
 CACHE = TOOLS / "bench"
+# Raise the number when the tables change, so that those made earlier are not used.
+TABLES = CACHE / "tables-2"
 
 
 def cached(name: str, generate: Callable[[Path], object]) -> Path:
-    folder = CACHE / "tables" / name
+    folder = TABLES / name
     if not folder.exists():
         partial = folder.with_name(f"{name}.partial")
         shutil.rmtree(partial, ignore_errors=True)

@@ -78,7 +78,7 @@ def _put_wide_table(table: Folder, files: int) -> None:
     for number, part in enumerate(parts, 1):
         table.put(f"_delta_log/{1:020}.checkpoint.{number:010}.{len(parts):010}.parquet", part)
     for version in range(1, 2 + COMMITS_AFTER_CHECKPOINT):
-        table.put(commit_name(version), big_log.commit_bytes([{"commitInfo": {"operation": "WRITE"}}]))
+        table.put(commit_name(version), big_log.commit_bytes([]))
 
 
 def _put_long_table(table: FakeFolder, commits: int, has_checkpoint: bool) -> None:

@@ -3,8 +3,7 @@
 import pytest
 
 from support import cli, log, tables
-
-SPARK = "Apache-Spark/3.5.1 Delta-Lake/3.2.0"
+from support.log import SPARK
 
 
 def codes(table, *flags):

@@ -8,13 +8,14 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import write_deltalake
 
 from support.azurite import Container
 from support.gcs import GcsFolder
-from support.log import DAY, Action, is_ours, now_millis
+from support.log import DAY, Action, commit_info, is_ours, now_millis, of_kind
 from support.minio import Folder, Prefix, commit_name
 from support.readers import delta_rs_arrow
 from support.tables import delta_type, protocol_with
@@ -78,8 +79,10 @@ def commit_bytes(actions: Iterable[Action]) -> bytes:
 
 
 def put_commit(table: Folder, version: int, actions: Iterable[Action]) -> None:
-    """With a plain PUT, which replaces whatever has that version."""
-    table.put(commit_name(version), commit_bytes(actions))
+    """With a plain PUT, which replaces whatever has that version. Unless `actions` name a writer, it is delta-rs."""
+    actions = list(actions)
+    info = [] if of_kind(actions, "commitInfo") else [commit_info()]
+    table.put(commit_name(version), commit_bytes([*info, *actions]))
 
 
 def stage(table: Folder, number: int) -> Action:
@@ -87,6 +90,17 @@ def stage(table: Folder, number: int) -> Action:
     name, contents = f"staged-{number}.parquet", parquet_bytes(batch(number))
     table.put(name, contents)
     return add(name, len(contents))
+
+
+def append_large_files(table: Folder) -> list[str]:
+    """Files whose output is uploaded in parts. Returns their names."""
+    rng, rows, adds = np.random.default_rng(1), 1_500_000, []
+    for number in range(3):
+        contents = parquet_bytes(pa.table({"id": rng.integers(0, 2**63, rows), "day": pa.nulls(rows, pa.string())}))
+        table.put(f"large-{number}.parquet", contents)
+        adds.append(add(f"large-{number}.parquet", len(contents)))
+    put_commit(table, table.versions()[-1] + 1, adds)
+    return [action["add"]["path"] for action in adds]
 
 
 def append(table: Folder, numbers: Iterable[int]) -> None:
@@ -111,7 +125,7 @@ def append_empty_commits(table: Folder, count: int) -> None:
     """As a streaming writer does while no rows arrive."""
     first = table.versions()[-1] + 1
     for version in range(first, first + count):
-        put_commit(table, version, [{"commitInfo": {"timestamp": now_millis(), "operation": "STREAMING UPDATE"}}])
+        put_commit(table, version, [commit_info("STREAMING UPDATE")])
 
 
 def put_orphans(table: Folder, count: int) -> set[str]:

@@ -1,20 +1,17 @@
 """What Dredger writes is encrypted as what it replaces was."""
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from minio.tables import (
     ROWS_PER_FILE,
-    add,
     append_empty_commits,
+    append_large_files,
     checkpoints,
     create,
     ids_of,
     our_versions,
-    parquet_bytes,
-    put_commit,
     read_copy,
 )
 from support.cli import NO_RETENTION, report, run
@@ -68,12 +65,7 @@ def test_outputs_commits_and_checkpoints_keep_the_kms_headers(lake, s3_env, head
 
 def test_an_output_that_is_uploaded_in_parts_keeps_them(s3, lake, s3_env):
     table = create(lake / "events", files=0)
-    rng, rows, adds = np.random.default_rng(1), 1_500_000, []
-    for number in range(3):
-        contents = parquet_bytes(pa.table({"id": rng.integers(0, 2**63, rows), "day": pa.nulls(rows, pa.string())}))
-        table.put(f"large-{number}.parquet", contents)
-        adds.append(add(f"large-{number}.parquet", len(contents)))
-    put_commit(table, 1, adds)
+    append_large_files(table)
     encrypt(table, kms("finance"))
 
     report("compact", table, env=s3_env)

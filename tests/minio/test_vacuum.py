@@ -8,7 +8,8 @@ import pytest
 
 from minio.tables import add, ids_of, read_ids, remove, write_table
 from support.cli import NO_RETENTION, report
-from support.log import DAY, age, append_commit
+from support.log import DAY, age
+from support.tables import commit
 
 MONTH = 30 * DAY
 
@@ -16,8 +17,8 @@ MONTH = 30 * DAY
 def table_with_dead_files(place, folder, names):
     """Six live files, and these that were removed a month ago."""
     write_table(folder)
-    append_commit(folder, [add(quote(name), 4) for name in names])
-    append_commit(folder, [remove(quote(name)) for name in names])
+    commit(folder, [add(quote(name), 4) for name in names])
+    commit(folder, [remove(quote(name)) for name in names])
     age(folder, MONTH)
     return place.upload(folder).put_all((name, b"dead", time.time() - MONTH) for name in names)
 

@@ -17,6 +17,10 @@ Action = dict[str, Any]
 HOUR = 3600
 DAY = 24 * HOUR
 
+# As `engineInfo`, the first proves that its commit was created exclusively, and the second does not.
+DELTA_RS = "delta-rs:py-1.7.0"
+SPARK = "Apache-Spark/3.5.1 Delta-Lake/3.2.0"
+
 
 def commit_path(table: Path, version: int) -> Path:
     return table / "_delta_log" / f"{version:020}.json"
@@ -102,6 +106,11 @@ def data_path(table: Path, file: Action) -> Path:
     return table / unquote(urlparse(path).path if path.startswith("file:") else path)
 
 
+def commit_info(operation: str = "WRITE", engine: str = DELTA_RS, **fields: Any) -> Action:
+    info = {"timestamp": now_millis(), "operation": operation, "operationParameters": {}, "engineInfo": engine}
+    return {"commitInfo": {**info, **fields}}
+
+
 def append_commit(table: Path, actions: Iterable[Action]) -> int:
     """Commit as a well-behaved writer does: atomically, and at the next version that is free."""
     (table / "_delta_log").mkdir(parents=True, exist_ok=True)
@@ -162,7 +171,7 @@ def make_checkpoint_due(table: Path) -> None:
     if int(properties.get("delta.checkpointInterval", 10)) > 10:
         actions = [{"metaData": {**current, "configuration": {**properties, "delta.checkpointInterval": "10"}}}]
     for _ in range(10):
-        info: Action = {"timestamp": now_millis(), "operation": "WRITE", "operationParameters": {}}
+        info = commit_info()["commitInfo"]
         if properties.get("delta.enableInCommitTimestamps") == "true":
             info["inCommitTimestamp"] = read_commit(table)[0]["commitInfo"]["inCommitTimestamp"] + 1
         append_commit(table, [{"commitInfo": info}, *actions])

@@ -99,9 +99,8 @@ def sample(name: str, table: Path) -> Path:
     return table
 
 
-def commit(table: Path, actions: Iterable[log.Action], operation: str = "WRITE", engine: str = "tests") -> int:
-    info = {"timestamp": log.now_millis(), "operation": operation, "operationParameters": {}, "engineInfo": engine}
-    return log.append_commit(table, [{"commitInfo": info}, *actions])
+def commit(table: Path, actions: Iterable[log.Action], operation: str = "WRITE", engine: str = log.DELTA_RS) -> int:
+    return log.append_commit(table, [log.commit_info(operation, engine), *actions])
 
 
 def set_properties(table: Path, properties: Mapping[str, str]) -> None:
@@ -216,6 +215,14 @@ def partitioned(table: Path, files: Mapping[str, int], properties: Properties = 
     for number, (day, count) in enumerate(files.items()):
         append(table, events(count, first_id=number * 100_000), {"day": day})
     return table
+
+
+def shallow_clone(source: Path, clone: Path, url: str | None = None) -> Path:
+    """As Spark logs it, with absolute paths. `url` is the source's, as the clone is to spell it."""
+    files = [{"add": {**file, "path": f"{url or source.as_uri()}/{file['path']}"}} for file in log.live_files(source)]
+    metadata = {**log.metadata(source), "id": str(uuid.uuid4())}
+    commit(clone, [{"protocol": log.protocol(source)}, {"metaData": metadata}, *files], "CLONE")
+    return clone
 
 
 def files_per_day(table: Path) -> dict[str, int]:
