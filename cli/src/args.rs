@@ -5,10 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
 use dredger_core::internal::parse::Since;
-use dredger_core::internal::{
-    Layers, Mode, SETTINGS, Setting, TableCatalog, Time, check_condition, parse,
-};
-use dredger_core::{Options, Overrides};
+use dredger_core::internal::{Layers, Mode, SETTINGS, Setting, Time, check_condition, parse};
+use dredger_core::{Estate, Options, Overrides};
 
 /// Keeps Delta Lake and Iceberg tables fast and small, with no cluster.
 #[derive(Parser)]
@@ -67,6 +65,8 @@ pub enum Command {
     Pause(PipelineArgs),
     /// Start automatic work again
     Resume(PipelineArgs),
+    /// Let the stack's mode apply to a catalog or a bucket that was added to it
+    Confirm(PipelineArgs),
     /// Run the whole pipeline in one process, polling every table under ROOT
     Watch(WatchArgs),
     /// Turn on a bucket's events, keeping the notifications that it has
@@ -106,6 +106,8 @@ pub enum RulesAction {
         /// Match the tables under this folder or URL, and ask no stack
         #[arg(long, value_name = "PREFIX")]
         root: Option<String>,
+        #[command(flatten)]
+        catalog: CatalogArgs,
     },
     /// Check a file, and put it in force
     Put { file: PathBuf },
@@ -150,8 +152,12 @@ impl CatalogArgs {
             .filter(|address| !address.is_empty())
     }
 
-    pub fn catalog(&self) -> dredger_core::Result<Option<TableCatalog>> {
-        self.address().map(TableCatalog::at).transpose()
+    /// It replaces any that `estate` has.
+    pub fn add_to(&self, estate: Estate) -> dredger_core::Result<Estate> {
+        match self.address() {
+            Some(address) => estate.with_catalog(address),
+            None => Ok(estate),
+        }
     }
 }
 
@@ -201,8 +207,10 @@ pub struct HistoryArgs {
 // What undelete takes.
 #[derive(Args)]
 pub struct UndeleteArgs {
-    /// An s3:// URL
+    /// An s3:// URL, or NAMESPACE.TABLE in the catalog
     pub table: String,
+    #[command(flatten)]
+    pub catalog: CatalogArgs,
     /// Bring back what was deleted within this time, or since this date in UTC
     #[arg(long, value_name = "WHEN", value_parser = since)]
     pub since: Since,
@@ -228,6 +236,9 @@ pub struct RunArgs {
     /// Work on every table under the folder or namespace TABLE, and go on past one that fails
     #[arg(long, short)]
     pub recursive: bool,
+    /// A folder or URL whose tables may need this one's files, and where the rules' paths start; may be repeated
+    #[arg(long = "root", value_name = "PREFIX", conflicts_with = "enqueue")]
+    pub roots: Vec<String>,
     /// Obey this rules file: its settings, its exclusions and its pause
     #[arg(long, value_name = "FILE", conflicts_with = "enqueue")]
     pub rules: Option<PathBuf>,
@@ -341,6 +352,7 @@ impl RunArgs {
         self.settings.add_to(&mut options.settings)?;
         options.defaults = Overrides::from_env()?;
         options.dry_run = self.dry_run;
+        options.found_by_search = self.recursive;
         options.time_limit = self.time_limit;
         options.auto = compact.auto;
         options.all = compact.all;

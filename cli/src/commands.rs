@@ -34,6 +34,7 @@ pub async fn run(command: Command) -> Outcome {
         Command::Rules { action, pipeline } => rules::run(action, &pipeline).await,
         Command::Pause(pipeline) => rules::set_paused(true, &pipeline).await,
         Command::Resume(pipeline) => rules::set_paused(false, &pipeline).await,
+        Command::Confirm(pipeline) => operate::confirm(&pipeline).await,
         Command::Watch(arguments) => watch(arguments).await,
         Command::Connect { bucket, dry_run } => aws::connect(&bucket, dry_run).await,
         Command::Demo { format } => demo::run(format).await,
@@ -92,13 +93,16 @@ async fn watch(arguments: WatchArgs) -> Outcome {
         watcher.run(stop).await;
     }
     let (jobs, failures) = (watcher.jobs_enqueued(), watcher.failures());
+    let warnings = watcher.warnings().await;
+    let mut lines = vec![format!(
+        "Stopped after {} and {}.",
+        plural(jobs, "job"),
+        plural(failures, "failure")
+    )];
+    lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
     Reply::new(
-        &json!({"root": arguments.root, "jobs": jobs, "failures": failures}),
-        vec![format!(
-            "Stopped after {} and {}.",
-            plural(jobs, "job"),
-            plural(failures, "failure")
-        )],
+        &json!({"root": arguments.root, "jobs": jobs, "failures": failures, "warnings": warnings}),
+        lines,
         arguments.once && failures > 0,
     )
 }

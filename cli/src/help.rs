@@ -35,6 +35,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("rules", &["show", "check rules.toml", "put rules.toml"]),
     ("pause", &["--stack dredger"]),
     ("resume", &["--state /var/lib/dredger"]),
+    ("confirm", &["--stack dredger"]),
     ("watch", &["s3://my-lake/tables --state /var/lib/dredger", "/data/lake --once --mode compact-and-vacuum"]),
     ("connect", &["my-lake --dry-run"]),
     ("completions", &["bash > ~/.local/share/bash-completion/completions/dredger"]),

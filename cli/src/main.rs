@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::FromArgMatches;
 use dredger_core::ErrorKind;
-use dredger_core::internal::printable;
+use dredger_core::internal::{printable, without_passwords};
 use serde_json::json;
 
 use crate::args::Cli;
@@ -49,7 +49,7 @@ impl Reply {
 
 /// A closed pipe is the reader's choice, and no reason to fail work that is done.
 fn print(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{line}");
+    let _ = writeln!(std::io::stdout(), "{}", without_passwords(line));
 }
 
 fn run(cli: Cli) -> Outcome {
@@ -97,7 +97,7 @@ fn main() -> ExitCode {
             let _ = writeln!(
                 std::io::stderr(),
                 "error: {}",
-                printable(&error.to_string())
+                printable(&without_passwords(&error.to_string()))
             );
             let is_usage = error
                 .downcast_ref::<dredger_core::Error>()

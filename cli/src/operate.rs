@@ -1,10 +1,11 @@
-//! The commands that look at a pipeline or at tables: `status`, `history`, `doctor` and `undelete`.
+//! The commands that look at a pipeline or at tables: `status`, `history`, `confirm`, `doctor` and `undelete`.
 
 use std::io::Write;
 use std::path::Path;
 
 use dredger_core::internal::{Checkup, Console, Doctor, HistoryQuery, Rules, RulesFile, Visited};
-use dredger_core::{Table, internal};
+use dredger_core::{Estate, internal};
+use serde_json::json;
 
 use crate::args::{DoctorArgs, HistoryArgs, PipelineArgs, UndeleteArgs};
 use crate::{Outcome, Reply, aws, html, render};
@@ -21,20 +22,31 @@ pub async fn status(pipeline: &PipelineArgs) -> Outcome {
     Reply::new(&status, render::status(&status), false)
 }
 
+pub async fn confirm(pipeline: &PipelineArgs) -> Outcome {
+    let confirmed = console(pipeline).await?.confirm().await?;
+    let line = match confirmed.is_empty() {
+        true => "Nothing was waiting to be confirmed.".into(),
+        false => format!("The mode now applies to {} too.", confirmed.join(" and ")),
+    };
+    Reply::new(&json!({"confirmed": confirmed}), vec![line], false)
+}
+
 pub async fn history(arguments: HistoryArgs) -> Outcome {
+    let console = console(&arguments.pipeline).await?;
     let mut table = arguments.table;
-    if let Some(name) = &mut table
-        && let Some(catalog) = arguments.catalog.catalog()?
-        && !catalog.takes_as_a_place(name)?
-    {
-        *name = catalog.open(name).await?.url();
+    if let Some(name) = &mut table {
+        *name = arguments
+            .catalog
+            .add_to(console.estate())?
+            .url_of(name)
+            .await?;
     }
     let query = HistoryQuery {
         table,
         job: arguments.job,
         since: arguments.since,
     };
-    let history = console(&arguments.pipeline).await?.history(&query).await?;
+    let history = console.history(&query).await?;
     let mut lines = match query.job {
         Some(_) => history.jobs.iter().flat_map(render::job).collect(),
         None => render::history(&history),
@@ -51,14 +63,12 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
         (None, Some(name)) => Some(aws::find_stack(name).await?),
         (None, None) => None,
     };
-    let layers = match &console {
-        Some(console) => {
-            let mut layers = console.layers().clone();
-            arguments.settings.add_to(&mut layers.flags)?;
-            layers
-        }
-        None => arguments.settings.layers()?,
+    let estate = match &console {
+        Some(console) => console.estate(),
+        None => Estate::new().with_layers(arguments.settings.layers()?),
     };
+    let mut layers = estate.layers().clone();
+    arguments.settings.add_to(&mut layers.flags)?;
     let rules_file = match &arguments.rules {
         Some(path) => Some(RulesFile::local(path)?),
         None => console.as_ref().map(Console::rules_file),
@@ -68,16 +78,12 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
         None => Rules::default(),
     };
 
-    let catalog = arguments.catalog.catalog()?;
-    let rules_root = console.as_ref().map(Console::roots).unwrap_or_default();
-    let doctor = Doctor {
-        layers: &layers,
-        rules: &rules,
-        // It matters only for local folders, of which a pipeline has one.
-        rules_root: rules_root.first(),
-        catalog: catalog.as_ref(),
-    };
-    let checkup = doctor.check(&arguments.table).await?;
+    let estate = arguments
+        .catalog
+        .add_to(estate)?
+        .with_layers(layers)
+        .with_rules(rules);
+    let checkup = Doctor { estate: &estate }.check(&arguments.table).await?;
     let mut lines = render::checkup(&checkup);
     if rules_file.is_none() {
         lines.push(String::new());
@@ -96,7 +102,11 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
 }
 
 pub async fn undelete(arguments: UndeleteArgs) -> Outcome {
-    let table = Table::open(&arguments.table).await?;
+    let table = arguments
+        .catalog
+        .add_to(Estate::new())?
+        .open(&arguments.table)
+        .await?;
     let report = internal::undelete(&table, arguments.since, arguments.dry_run).await?;
     Reply::new(
         &report,

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use dredger_core::Table;
-use dredger_core::internal::{Console, RuleMatches, Rules, RulesFile, decode, match_rules, plural};
+use dredger_core::Estate;
+use dredger_core::internal::{Console, RuleMatches, Rules, RulesFile, decode, plural};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::args::{PipelineArgs, RulesAction};
+use crate::args::{CatalogArgs, PipelineArgs, RulesAction};
 use crate::{Outcome, Reply, operate};
 
 const TABLES_TO_NAME: usize = 20;
@@ -16,13 +16,14 @@ const TABLES_TO_NAME: usize = 20;
 /// A pipeline's rules file, and the folders whose tables it is about.
 struct Target {
     file: RulesFile,
-    /// Empty before the first `watch`.
-    roots: Vec<Table>,
+    /// `None` before the first `watch`.
+    estate: Option<Estate>,
 }
 
 impl Target {
     async fn of(pipeline: &PipelineArgs) -> Outcome<Self> {
         if let Some(folder) = &pipeline.state {
+            let first_file = RulesFile::before_first_watch(folder).await?;
             if !folder.is_dir() {
                 let folder = folder.display();
                 return Err(format!(
@@ -30,17 +31,14 @@ impl Target {
                 )
                 .into());
             }
-            if let Some(file) = RulesFile::before_first_watch(folder).await? {
-                return Ok(Self {
-                    file,
-                    roots: Vec::new(),
-                });
+            if let Some(file) = first_file {
+                return Ok(Self { file, estate: None });
             }
         }
         let console: Console = operate::console(pipeline).await?;
         Ok(Self {
             file: console.rules_file(),
-            roots: console.roots(),
+            estate: Some(console.estate()),
         })
     }
 }
@@ -57,9 +55,11 @@ struct Check {
 pub async fn run(action: Option<RulesAction>, pipeline: &PipelineArgs) -> Outcome {
     match action.unwrap_or(RulesAction::Show) {
         RulesAction::Show => show(&Target::of(pipeline).await?.file).await,
-        RulesAction::Check { file, root } => {
-            check(file.as_deref(), root.as_deref(), pipeline).await
-        }
+        RulesAction::Check {
+            file,
+            root,
+            catalog,
+        } => check(file.as_deref(), root.as_deref(), &catalog, pipeline).await,
         RulesAction::Put { file } => put(&file, pipeline).await,
     }
 }
@@ -67,6 +67,8 @@ pub async fn run(action: Option<RulesAction>, pipeline: &PipelineArgs) -> Outcom
 async fn show(file: &RulesFile) -> Outcome {
     let url = file.url();
     let Some(bytes) = file.read().await? else {
+        // This fails if there once were rules.
+        file.load().await?;
         let line = format!("# There is no {url}, so every table is maintained.");
         return Reply::new(
             &json!({"file": url, "text": null, "paused": false}),
@@ -88,22 +90,28 @@ async fn show(file: &RulesFile) -> Outcome {
     Reply::new(&report, lines, error.is_some())
 }
 
-async fn check(path: Option<&Path>, root: Option<&str>, pipeline: &PipelineArgs) -> Outcome {
+async fn check(
+    path: Option<&Path>,
+    root: Option<&str>,
+    catalog: &CatalogArgs,
+    pipeline: &PipelineArgs,
+) -> Outcome {
     let file = match path {
         Some(path) => RulesFile::local(path)?,
         None => Target::of(pipeline).await?.file,
     };
     let rules = file.load().await?;
-    let roots = match root {
-        Some(root) => vec![Table::open(root).await?],
+    let estate = match root {
+        Some(root) => Some(Estate::new().with_root(root).await?),
         None => {
             let target = Target::of(pipeline).await;
             target
                 .map_err(|error| format!("{error}; or name the tables' folder with --root"))?
-                .roots
+                .estate
         }
     };
-    let check = Check::of(&file, &rules, &roots).await?;
+    let estate = estate.map(|estate| catalog.add_to(estate)).transpose()?;
+    let check = Check::of(&file, &rules, estate).await?;
     Reply::new(&check, check.lines(), false)
 }
 
@@ -112,7 +120,7 @@ async fn put(path: &Path, pipeline: &PipelineArgs) -> Outcome {
     let bytes = source.read().await?.unwrap_or_default();
     let rules = source.parse(&bytes)?;
     let target = Target::of(pipeline).await?;
-    let mut check = Check::of(&source, &rules, &target.roots).await?;
+    let mut check = Check::of(&source, &rules, target.estate).await?;
     let old = target.file.load().await.unwrap_or_default();
     for path in exclusions(&old).difference(&exclusions(&rules)) {
         check
@@ -138,7 +146,7 @@ fn exclusions(rules: &Rules) -> BTreeSet<&str> {
 }
 
 pub async fn set_paused(paused: bool, pipeline: &PipelineArgs) -> Outcome {
-    let Target { file, roots } = Target::of(pipeline).await?;
+    let Target { file, estate } = Target::of(pipeline).await?;
     let changed = file.set_paused(paused).await?;
     let mut lines = vec![match (paused, changed) {
         (true, true) => {
@@ -152,7 +160,7 @@ pub async fn set_paused(paused: bool, pipeline: &PipelineArgs) -> Outcome {
         lines.push(format!("Wrote {}", file.url()));
     }
     let mut warnings = Vec::new();
-    if roots.is_empty() {
+    if estate.is_none() {
         warnings.push("no watch has used this --state yet; check the path".into());
     }
     if let Err(error) = file.load().await {
@@ -165,25 +173,18 @@ pub async fn set_paused(paused: bool, pipeline: &PipelineArgs) -> Outcome {
 }
 
 impl Check {
-    async fn of(file: &RulesFile, rules: &Rules, roots: &[Table]) -> Outcome<Self> {
+    async fn of(file: &RulesFile, rules: &Rules, estate: Option<Estate>) -> Outcome<Self> {
         let mut check = Self {
             file: file.url(),
             paused: rules.paused,
             ..Self::default()
         };
-        if roots.is_empty() {
+        let Some(estate) = estate else {
             let warning = "no watch has used this --state yet, so no tables were matched; try dredger rules check --root";
             check.warnings.push(warning.into());
             return Ok(check);
-        }
-        check.rules = match_rules(roots, rules).await?;
-        let urls: Vec<String> = roots.iter().map(Table::url).collect();
-        for rule in check.rules.iter().filter(|rule| rule.tables.is_empty()) {
-            let (path, root) = (&rule.path, urls.join(" or "));
-            check.warnings.push(format!(
-                "the rule for \"{path}\" matches no table under {root}"
-            ));
-        }
+        };
+        (check.rules, check.warnings) = estate.with_rules(rules.clone()).match_rules().await?;
         Ok(check)
     }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use dredger_core::internal::{
-    Console, Function, Member, Rules, RulesFile, apply_rule, members, members_in, plural,
+    Console, Fleet, Function, Layers, Member, Rules, RulesFile, apply_rule, plural,
 };
-use dredger_core::{Options, Table};
+use dredger_core::{Estate, Options, Table};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -47,27 +47,39 @@ pub async fn run(operation: Operation, run: &RunArgs, options: Options) -> Outco
         (None, Some(console)) if run.recursive => console.rules_file().load().await?,
         (None, _) => Rules::default(),
     };
-    let work = Work {
+    let estate = match &console {
+        Some(console) => console.estate(),
+        None => Estate::new().with_layers(Layers {
+            flags: options.settings.clone(),
+            defaults: options.defaults.clone(),
+            ..Layers::default()
+        }),
+    };
+    let mut estate = run.catalog.add_to(estate)?.with_rules(rules);
+    for root in &run.roots {
+        estate = estate.with_root(root).await?;
+    }
+
+    let mut work = Work {
         operation,
         run,
         options,
         console,
+        warning: None,
         started: Instant::now(),
     };
-    let place = match run.catalog.catalog()? {
-        Some(catalog) if run.recursive => {
-            let members = members_in(&catalog, &run.table, &rules).await?;
-            return work.on_all(&run.table, members).await;
-        }
-        Some(catalog) => catalog.open(&run.table).await?,
-        None => Table::open(&run.table).await?,
-    };
     if run.recursive {
-        return work
-            .on_all(&place.url(), members(&place, &rules).await?)
-            .await;
+        return work.on_all(estate.fleet(&run.table).await?).await;
     }
-    let begun = work.begin(Member::alone(place, &rules)).await?;
+    let begun = if let Some(console) = &work.console {
+        // Sending a job needs no right to read the table.
+        let url = estate.url_of(&run.table).await?;
+        Begun::Enqueued(enqueue::send(console, operation, &url, &work.options).await?)
+    } else {
+        let (member, warning) = estate.member(&run.table).await?;
+        work.warning = warning;
+        work.begin(member).await?
+    };
     work.finish(begun).await
 }
 
@@ -77,6 +89,8 @@ struct Work<'a> {
     options: Options,
     /// With `--enqueue`.
     console: Option<Console>,
+    /// For the report of a table that was named.
+    warning: Option<String>,
     started: Instant,
 }
 
@@ -87,7 +101,13 @@ enum Begun {
 }
 
 impl Work<'_> {
-    async fn on_all(&self, place: &str, members: Vec<Member>) -> Outcome {
+    async fn on_all(&self, fleet: Fleet) -> Outcome {
+        let Fleet {
+            place,
+            members,
+            warnings,
+            ..
+        } = fleet;
         // All the jobs are enqueued before any is waited for, so that they run together.
         let mut begun = Vec::new();
         for member in members {
@@ -114,7 +134,9 @@ impl Work<'_> {
             "{} under {place}: {failed} failed",
             plural(reports.len(), "table")
         ));
-        let report = json!({"root": place, "tables": reports, "failed": failed});
+        lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
+        let report =
+            json!({"root": place, "tables": reports, "failed": failed, "warnings": warnings});
         Reply::new(&report, lines, failed > 0)
     }
 
@@ -131,6 +153,9 @@ impl Work<'_> {
             }
             Member::Paused { .. } => {
                 return skipped("paused", "the rules have paused all work".into());
+            }
+            Member::Uncatalogued { .. } => {
+                return skipped("needs-catalog", Member::NEEDS_CATALOG.into());
             }
             Member::Unreadable { error, .. } => return Err(error.into()),
         };
@@ -168,7 +193,8 @@ impl Work<'_> {
         let _bar = show_progress(&mut options)?;
         match self.operation {
             Operation::Compact => {
-                let report = table.compact(&options).await?;
+                let mut report = table.compact(&options).await?;
+                report.warnings.extend(self.warning.clone());
                 Reply::new(
                     &report,
                     render::compaction(&report),
@@ -176,7 +202,8 @@ impl Work<'_> {
                 )
             }
             Operation::Vacuum => {
-                let report = table.vacuum(&options).await?;
+                let mut report = table.vacuum(&options).await?;
+                report.warnings.extend(self.warning.clone());
                 Reply::new(
                     &report,
                     render::vacuum(&report, options.dry_run),
@@ -184,7 +211,8 @@ impl Work<'_> {
                 )
             }
             Operation::Maintain => {
-                let report = table.maintain(&options).await?;
+                let mut report = table.maintain(&options).await?;
+                report.compact.warnings.extend(self.warning.clone());
                 let has_failed =
                     !report.compact.failures.is_empty() || !report.vacuum.failures.is_empty();
                 Reply::new(

@@ -1,6 +1,5 @@
 //! The operations that other programs may call.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -9,10 +8,10 @@ use crate::budget;
 use crate::budget::Memory;
 use crate::compact::{CompactReport, Compaction, Progress, Selection, Trigger};
 use crate::error::{ErrorKind, Result};
-use crate::formats::catalog;
-use crate::host::{Deadline, SystemHost};
+use crate::estate::Estate;
+use crate::host::Deadline;
 use crate::settings::{Layers, Overrides};
-use crate::storage::Folder;
+
 use crate::table::{LogReport, Prepared, Table};
 use crate::vacuum::{Vacuum, VacuumReport, retention_period};
 
@@ -28,6 +27,9 @@ pub struct Options {
     pub dry_run: bool,
     /// Finish what can be finished, and return within this time.
     pub time_limit: Option<Duration>,
+    /// The table was found by a search, and nobody chose it. It is left alone if it has `enabled=false`, and is not
+    /// compacted if it is clustered or V-Ordered and has not opted in.
+    pub found_by_search: bool,
     /// Compaction: apply the thresholds and tiers, instead of merging every small file.
     pub auto: bool,
     /// Compaction: rewrite large files too.
@@ -89,6 +91,7 @@ impl Options {
             started: table.host.now(),
             progress: self.progress.clone(),
             may_checkpoint: true,
+            needs_consent: self.found_by_search,
         })
     }
 
@@ -103,6 +106,8 @@ impl Options {
             deadline,
             cursor,
             lists_files: self.list_files,
+            checks_cursor: true,
+            obeys_enabled: self.auto || self.found_by_search,
             ..Vacuum::default()
         }
     }
@@ -112,9 +117,10 @@ impl Table {
     /// Points at a folder, or at a `file://`, `s3://`, `az://`, `abfss://` or `gs://` URL. Each cloud is configured by
     /// its usual variables: `AWS_*` and profiles, `AZURE_*` or `GOOGLE_*`.
     /// The log is not read until an operation needs it.
+    ///
+    /// Its vacuum sees no table outside its folder. Open it through an [`Estate`] for that, or if it is in a catalog.
     pub async fn open(location: &str) -> Result<Self> {
-        let root = Folder::open(location).await?;
-        Ok(catalog(root.clone(), String::new(), Arc::new(SystemHost)).open(&root.prefix))
+        Estate::new().open(location).await
     }
 
     /// Merges small files and purges deletion vectors, without changing a row.
@@ -136,9 +142,10 @@ impl Table {
     /// Compacts, vacuums, and then keeps up the log.
     pub async fn maintain(&self, options: &Options) -> Result<MaintainReport> {
         let deadline = Deadline::after(options.time_limit);
-        // A retention that will be refused is refused before anything is written.
+        // What would stop the vacuum is refused before anything is written.
         let check = async {
             let prepared = Prepared::load(self, &options.layers(), None).await?;
+            prepared.check_sole_name(self).await?;
             retention_period(&prepared, false).map(|_| prepared.snapshot)
         };
         let mut snapshot = match deadline.bound(check).await {

@@ -44,6 +44,10 @@ pub const FOR_VACUUM: Reserve = Reserve::all_after(0.6);
 /// How long a commit of ours can still be overwritten by a writer that checked for it just before it landed. Ten
 /// seconds, and one more because a store's dates are coarse.
 pub const SETTLING_TIME: Duration = Duration::from_secs(11);
+/// The same in a local folder, where only a rename follows the writer's check.
+pub const LOCAL_SETTLING_TIME: Duration = Duration::from_secs(2);
+/// After this long, the retries of a writer that checked for a version before we committed it have long ended.
+pub const WRITERS_RETRIES_END: Duration = Duration::from_secs(3_600);
 /// For the commit. Rewriting that is still under way then is abandoned. A commit takes several requests in turn however
 /// short the run is, so the share is large.
 pub const FOR_THE_COMMIT: Reserve = Reserve::new(0.25, 10);
@@ -81,6 +85,8 @@ pub const FOR_WHAT_IS_CROSS_CHECKED: Reserve = Reserve::all_after(0.4);
 pub const FOR_THE_LAST_DELETES: Reserve = Reserve::new(0.4, 30);
 /// For sweeping the tables, after the catalog has listed them.
 pub const FOR_WHAT_IS_LISTED: Reserve = Reserve::all_after(0.5);
+/// For sending a sweep's continuation, if the survey before its vacuums takes all the time.
+pub const FOR_CONTINUING_THE_SURVEY: Reserve = Reserve::new(0.3, 120);
 /// For the tables that a sweep has begun. Each gets a third of the time, so one that needs more stops no other.
 pub const FOR_THE_LAST_TABLES: Reserve = Reserve::all_after(0.5);
 /// For a sweep to send its continuation.

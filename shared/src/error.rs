@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::text::{abridged, printable};
+use crate::text::{abridged, printable, without_passwords};
 
 /// What went wrong, as far as it decides the remedy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,16 @@ pub(crate) enum Topic {
     Disagreement,
     /// The table is of a format that needs a catalog.
     NeedsCatalog,
+    /// The metadata is that of a view, which has no files.
+    View,
+    /// The credentials do not allow it.
+    Denied,
+    /// A part of the table's metadata is not there.
+    Missing,
+    /// A commit is held, because a writer might overwrite it.
+    UnprovenWriter,
+    /// A commit is held until something happens that needs no operator, such as a writer's next commit.
+    Waiting,
 }
 
 impl Display for Error {
@@ -71,12 +81,14 @@ impl Error {
     /// What it concerns and its cause, without the remedy.
     pub(crate) fn problem(&self) -> String {
         let subjects = self.0.subjects.iter().map(|subject| format!("{subject}: "));
-        printable(&(subjects.collect::<String>() + &self.0.cause))
+        printable(&without_passwords(
+            &(subjects.collect::<String>() + &self.0.cause),
+        ))
     }
 
     pub(crate) fn remedy(&self) -> Option<String> {
         let remedies = &self.0.remedies;
-        (!remedies.is_empty()).then(|| printable(&remedies.join("; ")))
+        (!remedies.is_empty()).then(|| printable(&without_passwords(&remedies.join("; "))))
     }
 
     pub(crate) fn topic(&self) -> Option<Topic> {
@@ -133,6 +145,19 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_topic_if(self, applies: bool, topic: Topic) -> Self {
+        if applies {
+            self.with_topic(topic)
+        } else {
+            self
+        }
+    }
+
+    /// Whether it only holds back a commit, so that the table is still read, and a dry run still made.
+    pub(crate) fn is_hold(&self) -> bool {
+        matches!(self.topic(), Some(Topic::UnprovenWriter | Topic::Waiting))
+    }
+
     /// The same failure where it calls for another response, as when a wrong setting turns up in a table.
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
@@ -176,7 +201,7 @@ pub struct Failure {
 impl Failure {
     pub(crate) fn new(file: impl Into<String>, error: impl Display) -> Self {
         Self {
-            file: abridged(file.into()),
+            file: abridged(without_passwords(&file.into())),
             error: abridged(error.to_string()),
         }
     }

@@ -1,7 +1,8 @@
-//! Compaction, vacuum and log upkeep for Delta Lake tables, in local folders and on S3, Azure, OneLake and GCS. The
-//! command line and the functions use it for Iceberg tables too.
+//! Compaction, vacuum and log upkeep for Delta Lake and Iceberg tables, in local folders and on S3, Azure, OneLake and
+//! GCS.
 //!
-//! Open a [`Table`], and call [`Table::compact`], [`Table::vacuum`] or [`Table::maintain`] inside a Tokio runtime:
+//! Open a [`Table`], by itself or through an [`Estate`] that knows its catalog and its neighbours. Then call
+//! [`Table::compact`], [`Table::vacuum`] or [`Table::maintain`] inside a Tokio runtime:
 //!
 //! ```no_run
 #![doc = include_str!("../examples/compact.rs")]
@@ -14,7 +15,7 @@ mod api;
 mod doctor;
 
 mod compact;
-mod fleet;
+mod estate;
 mod vacuum;
 
 mod formats;
@@ -46,6 +47,7 @@ mod tests;
 pub use api::{MaintainReport, Options};
 pub use compact::{CompactOutcome, CompactReport, Estimate, Skipping};
 pub use error::{Error, ErrorKind, Failure, Result};
+pub use estate::Estate;
 pub use settings::Overrides;
 pub use table::{LogReport, Table};
 pub use vacuum::{Amount, Deleted, VacuumOutcome, VacuumReport};
@@ -57,8 +59,7 @@ pub mod internal {
     pub use crate::columnar::is_containing_panics;
     pub use crate::compact::check_condition;
     pub use crate::doctor::{Checkup, Diagnosis, Doctor, SizeBucket, Visited};
-    pub use crate::fleet::{Member, RuleMatches, match_rules, members, members_in};
-    pub use crate::formats::TableCatalog;
+    pub use crate::estate::{Fleet, Member, RuleMatches};
     pub use crate::host::Time;
     pub use crate::pipeline::{
         Console, Figures, Forecast, Function, History, HistoryQuery, JobRecord, Mode, Pipeline,
@@ -69,6 +70,6 @@ pub mod internal {
         aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url,
     };
     pub use crate::table::Finding;
-    pub use crate::text::{decode, dollars, duration, plural, printable, size};
+    pub use crate::text::{decode, dollars, duration, plural, printable, size, without_passwords};
     pub use crate::vacuum::{UndeleteReport, undelete};
 }

@@ -1,6 +1,7 @@
 //! Text for people.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::time::Duration;
 
 /// How Dredger names itself in a table's history.
@@ -18,6 +19,31 @@ pub fn printable(text: &str) -> String {
         }
     }
     safe
+}
+
+/// Where the password is, in what follows the `://` of a URL. An AWS secret can hold a slash.
+pub fn password_in(address: &str) -> Option<Range<usize>> {
+    let address = address
+        .split(|c: char| c.is_whitespace() || c == '"')
+        .next()?;
+    let (user, rest) = address.split_once(':')?;
+    let (password, _) = rest.rsplit_once('@')?;
+    let is_port = password
+        .split_once('/')
+        .is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    let start = user.len() + 1;
+    (!user.contains(['/', '[']) && !is_port).then_some(start..start + password.len())
+}
+
+/// Masks the password of every URL in `text`.
+pub fn without_passwords(text: &str) -> String {
+    let mut pieces: Vec<String> = text.split("://").map(String::from).collect();
+    for address in pieces.iter_mut().skip(1) {
+        if let Some(password) = password_in(address) {
+            address.replace_range(password, "***");
+        }
+    }
+    pieces.join("://")
 }
 
 /// Bytes in binary units, such as `1.5 MiB`.
@@ -88,4 +114,26 @@ pub fn abridged(text: String) -> String {
     let start = &text[..text.floor_char_boundary(END_BYTES)];
     let end = &text[text.floor_char_boundary(text.len() - END_BYTES)..];
     format!("{start}...{end}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_passwords;
+
+    #[test]
+    fn passwords_are_masked_and_nothing_else_is() {
+        let text = "s3a://KEY:a/b+c@lake/t and http://me:p@ss@127.0.0.1:9/x failed";
+        assert_eq!(
+            without_passwords(text),
+            "s3a://KEY:***@lake/t and http://me:***@127.0.0.1:9/x failed"
+        );
+        for text in [
+            "abfss://lake@acme.dfs.core.windows.net/t/at=10:00/me@example.com",
+            "http://127.0.0.1:9000/lake/me@example.com",
+            "http://[::1]:9000/lake/me@example.com",
+            "s3://lake: ask me@example.com",
+        ] {
+            assert_eq!(without_passwords(text), text);
+        }
+    }
 }

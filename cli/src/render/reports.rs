@@ -28,6 +28,7 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
             "Compacted {table} in {:.1} s, as version {version}",
             report.seconds
         ),
+        (CompactOutcome::Held, _, Some(reason)) => format!("Left {table} as it is: {reason}"),
         (_, _, Some(reason)) => format!("Nothing to do in {table}: {reason}"),
         // Its last commit may have landed unanswered.
         (CompactOutcome::OutOfTime, ..) => format!("Ran out of time on {table}"),
@@ -37,11 +38,10 @@ pub fn compaction(report: &CompactReport) -> Vec<String> {
     lines.extend(rows.map(|(name, text)| format!("  {name:<10} {text}")));
     let mut warnings = report.warnings.clone();
     warnings.retain(|warning| Some(warning) != report.reason.as_ref());
-    lines.extend(problems(
-        &report.failures,
-        report.failures_omitted,
-        &warnings,
-    ));
+    // A hold is its only failure, and the first line has said it.
+    let is_said = report.outcome == CompactOutcome::Held && report.version.is_none();
+    let failures = if is_said { &[] } else { &report.failures[..] };
+    lines.extend(problems(failures, report.failures_omitted, &warnings));
     lines
 }
 

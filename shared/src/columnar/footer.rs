@@ -34,6 +34,8 @@ pub struct SchemaCache {
     parsed: Mutex<HashMap<u128, SchemaDescPtr>>,
     /// For the files that have no field ids.
     pub name_mapping: Option<Arc<[MappedField]>>,
+    /// Whether the table gave no such mapping, so that some of its readers go by position instead.
+    pub is_mapping_assumed: bool,
 }
 
 /// A file's parsed footer.

@@ -18,7 +18,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub use self::conform::{Matching, conform, find_field, lacks};
 pub use self::density::densest_row_bytes;
 pub use self::footer::{Footer, SchemaCache, chunk_range};
-pub use self::name_mapping::MappedField;
+pub use self::name_mapping::{MappedField, are_numbered_in_order};
 pub use self::page_index::full_metadata;
 pub use self::pages::{PageHeader, PageKind, Pages, split_sized};
 pub use self::source::{RemoteFile, Source};

@@ -19,6 +19,24 @@ pub struct MappedField {
     fields: Vec<MappedField>,
 }
 
+impl MappedField {
+    pub fn new(id: i32, name: &str) -> Self {
+        Self {
+            id: Some(id.into()),
+            names: vec![name.into()],
+            fields: Vec::new(),
+        }
+    }
+}
+
+/// Whether `fields` have the ids that a reader would give them by their positions.
+pub fn are_numbered_in_order(fields: &Fields) -> bool {
+    let mut numbered = fields.iter().zip(1..);
+    numbered.all(|(field, id): (_, u32)| {
+        !field.data_type().is_nested() && field_id(field) == Some(&id.to_string())
+    })
+}
+
 /// `None` if the file has ids of its own, which always win.
 pub fn with_mapped_ids(fields: &Fields, mapping: &[MappedField]) -> Option<Fields> {
     if fields.iter().any(|field| field_id(field).is_some()) {

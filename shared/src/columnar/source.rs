@@ -16,7 +16,7 @@ use super::footer;
 use crate::error::{Error, Result};
 use crate::host::blocking;
 use crate::limits::{KIB, MIB};
-use crate::storage::{Encryption, Store};
+use crate::storage::{Protection, Store};
 
 /// One connection to a bucket is slower than a function's network, so longer reads are split.
 const RANGE_BYTES: u64 = 8 * MIB;
@@ -29,7 +29,7 @@ pub struct RemoteFile {
     pub store: Arc<dyn Store>,
     pub key: String,
     pub size: u64,
-    encryption: Arc<OnceLock<Encryption>>,
+    protection: Arc<OnceLock<Protection>>,
     etag: Arc<OnceLock<String>>,
 }
 
@@ -39,14 +39,14 @@ impl RemoteFile {
             store,
             key,
             size,
-            encryption: Arc::default(),
+            protection: Arc::default(),
             etag: Arc::default(),
         }
     }
 
     /// Known once any of the file has been read.
-    pub fn encryption(&self) -> Option<&Encryption> {
-        self.encryption.get()
+    pub fn protection(&self) -> Option<&Protection> {
+        self.protection.get()
     }
 
     /// The ETag that the file had when any of it was first read.
@@ -89,7 +89,13 @@ impl RemoteFile {
             .await?
         {
             Some(object) if object.bytes.len() as u64 == wanted => {
-                self.encryption.get_or_init(|| object.encryption);
+                if self.protection.get().is_none() {
+                    let whole = self
+                        .store
+                        .complete_protection(&self.key, object.protection)
+                        .await?;
+                    self.protection.get_or_init(|| whole);
+                }
                 self.etag.get_or_init(|| object.etag);
                 Ok(object.bytes)
             }

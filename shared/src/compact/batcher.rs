@@ -46,6 +46,8 @@ pub struct CommitBatcher<'a> {
     /// The one that the plan was made from.
     pub snapshot: &'a dyn Snapshot,
     pub commit: Box<dyn Commit>,
+    /// Whether a second commit might have to wait long for the first, so that results are gathered into one.
+    pub is_gathering: bool,
     pub deadline: Deadline,
     pub report: &'a mut CompactReport,
     /// The partitions that this compaction has changed so far.
@@ -60,11 +62,16 @@ struct Batch {
 }
 
 impl Batch {
-    fn new() -> Self {
+    fn new(is_gathering: bool) -> Self {
+        let interval = if is_gathering {
+            MAX_OUTPUT_AGE / 2
+        } else {
+            COMMIT_INTERVAL
+        };
         Self {
             results: Vec::new(),
             inputs: 0,
-            due: Deadline::after(Some(COMMIT_INTERVAL)),
+            due: Deadline::after(Some(interval)),
         }
     }
 
@@ -89,7 +96,7 @@ impl CommitBatcher<'_> {
         let mut unreached_by_bin: Vec<u64> =
             self.bins.iter().map(|bin| bin.files.len() as u64).collect();
         self.report.files_remaining += unreached_by_bin.iter().sum::<u64>();
-        let mut batch = Batch::new();
+        let mut batch = Batch::new(self.is_gathering);
         while let Some(event) = events.recv().await {
             match event {
                 RewriteEvent::Advanced(bytes) => {
@@ -104,6 +111,7 @@ impl CommitBatcher<'_> {
                     batch.inputs += inputs;
                     batch.results.push(result);
                 }
+                RewriteEvent::Warning(warning) => self.report.warn_once(warning.into()),
                 RewriteEvent::Unchanged { bin } => self.give_up(&mut unreached_by_bin[bin], 1),
                 RewriteEvent::Skipped { bin, path, error } => {
                     self.note_skipped(path, error);
@@ -127,7 +135,7 @@ impl CommitBatcher<'_> {
             }
             if batch.is_due() {
                 self.commit_batch(batch.results).await?;
-                batch = Batch::new();
+                batch = Batch::new(self.is_gathering);
                 if self.commit.is_plan_void() {
                     // This stops the rewrite. The results already sent will all be lost.
                     events.close();

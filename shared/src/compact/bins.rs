@@ -152,13 +152,10 @@ pub async fn make_plan(
     Ok(plan)
 }
 
-/// The columns that could have bounds, but for which the table's properties ask for none.
+/// The columns that may have bounds, but for which the table's properties ask for none.
 fn unindexed_columns(prepared: &Prepared) -> Result<Vec<StatsColumn>> {
     let indexed = prepared.snapshot.stats_columns()?;
-    let mut columns = prepared
-        .definition
-        .schema
-        .stats_candidates(&prepared.definition.partition_columns);
+    let mut columns = prepared.snapshot.permitted_stats_columns()?;
     columns
         .retain(|column| matches!(column.kind, StatsKind::Bounds(_)) && !indexed.contains(column));
     Ok(columns)

@@ -128,11 +128,17 @@ pub enum Hindrance {
 
 impl Hindrance {
     pub fn of(settings: &Settings, classifier: &Classifier) -> Option<Self> {
+        let is_switched_off = settings.enabled && !settings.auto_compact;
+        is_switched_off
+            .then_some(Self::AutoCompactOff)
+            .or(Self::lack_of_consent(settings, classifier))
+    }
+
+    /// Those that also keep a run over many tables from this one.
+    pub fn lack_of_consent(settings: &Settings, classifier: &Classifier) -> Option<Self> {
         let has_opted_in = settings.strength("enabled") >= Strength::DredgerProperty;
         if !settings.enabled {
             Some(Self::Disabled)
-        } else if !settings.auto_compact {
-            Some(Self::AutoCompactOff)
         } else if classifier.has_clustering_feature && !has_opted_in {
             Some(Self::NeedsOptIn)
         } else if classifier.has_fabric_vorder && !has_opted_in {

@@ -10,6 +10,21 @@ use crate::error::{Error, Result};
 
 /// Each AND and OR is a level of recursion.
 const MAX_CONNECTIVES: usize = 200;
+/// What SQL engines evaluate, though it has no brackets.
+const MOVING_TIMES: [&str; 11] = [
+    "current_date",
+    "current_time",
+    "current_timestamp",
+    "localtime",
+    "localtimestamp",
+    "now",
+    "sysdate",
+    "today",
+    "yesterday",
+    "interval",
+    "curdate",
+];
+
 const REMEDY: &str = "compare a partition column with plain values, as in day=2026-01-01, \
                       \"day >= 2026-01-01 AND region IN (eu, us)\" or \"day IS NULL\"";
 
@@ -265,7 +280,23 @@ fn bare_value(text: String) -> Result<String> {
         let cause = format!("{text} is not one value: join conditions with AND or OR, or quote it");
         return Err(Error::usage(cause));
     }
+    check_not_computed(&text)?;
     Ok(text)
+}
+
+/// An expression that was compared as text would choose the wrong partitions.
+pub fn check_not_computed(bare: &str) -> Result<()> {
+    let mut words = bare.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let first_word = words.next().unwrap_or_default().to_lowercase();
+    let has_operator = [" + ", " - ", " * ", " / ", "::"]
+        .iter()
+        .any(|it| bare.contains(it));
+    if MOVING_TIMES.contains(&first_word.as_str()) || has_operator || bare.starts_with('\'') {
+        let cause = format!("{bare} is an expression, which is not evaluated");
+        return Err(Error::usage(cause)
+            .with_remedy("give its value, or quote it if the text itself is meant"));
+    }
+    Ok(())
 }
 
 /// A text as the tokenizer places things in it: by line and character, both from 1.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_schema::{DataType, SortOptions};
 
-use super::condition::{Comparison, Condition, parse_sql, split_equality};
+use super::condition::{Comparison, Condition, check_not_computed, parse_sql, split_equality};
 use crate::error::{Error, Result};
 use crate::schema::{Type, parse_partition_values, position_by_name};
 use crate::table::{Partition, Prepared, ScanScope, ScannedFile, Table};
@@ -103,7 +103,13 @@ async fn interpret(text: &str, table: &Table, prepared: &Prepared) -> Result<Tes
                 Test::new(&condition, prepared)
             }
         }
-        _ => Ok(equality),
+        Ok(_) => Ok(equality),
+        Err(_) => match check_not_computed(value) {
+            Err(error) if !holds_anywhere(&equality, table, prepared).await? => {
+                Err(error.about("where"))
+            }
+            _ => Ok(equality),
+        },
     }
 }
 

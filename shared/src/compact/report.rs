@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::backlog::Backlog;
 use super::clustering::Skipping;
 use super::rewriting::Rewritten;
-use crate::error::Failure;
+use crate::error::{Error, Failure, Topic};
 use crate::limits::REPORT_LIST_ITEMS;
 use crate::rewrite::ChunkCounts;
 use crate::table::FileReplacement;
@@ -30,6 +30,8 @@ pub enum CompactOutcome {
     OutOfTime,
     /// Some files could not be handled. The others are committed.
     Failed,
+    /// There is work, but a commit would not be safe. The report's `reason` says why.
+    Held,
 }
 
 /// What a compaction did, or in a dry run would do.
@@ -40,7 +42,7 @@ pub struct CompactReport {
     pub table: String,
     /// How it ended.
     pub outcome: CompactOutcome,
-    /// Why there was nothing to do, if so.
+    /// Why there was nothing to do, or why the work was held.
     pub reason: Option<String>,
     /// The version of its last commit.
     pub version: Option<u64>,
@@ -95,6 +97,9 @@ pub struct CompactReport {
     /// The version that it planned from.
     #[serde(skip)]
     pub(crate) read_version: u64,
+    /// What holds back a commit, or in a dry run would.
+    #[serde(skip)]
+    pub(crate) hold: Option<Error>,
     /// A merge failed for a reason that may pass.
     #[serde(skip)]
     pub(crate) should_retry: bool,
@@ -166,6 +171,8 @@ impl CompactReport {
     fn judge_outcome(&self, dry_run: bool) -> CompactOutcome {
         if !self.failures.is_empty() {
             CompactOutcome::Failed
+        } else if self.hold.is_some() && !dry_run {
+            CompactOutcome::Held
         } else if self.is_cut_short {
             CompactOutcome::OutOfTime
         } else if dry_run && self.files_removed > 0 {
@@ -181,7 +188,7 @@ impl CompactReport {
         }
     }
 
-    pub(super) fn conclude(&mut self, dry_run: bool) {
+    pub(super) fn conclude(&mut self, dry_run: bool, is_automatic: bool) {
         self.files_after =
             (self.files_before + self.files_added).saturating_sub(self.files_removed);
         self.bytes_after = self
@@ -191,6 +198,17 @@ impl CompactReport {
         self.outcome = self.judge_outcome(dry_run);
         if self.outcome != CompactOutcome::NothingToDo {
             self.reason = None;
+        }
+        if let Some(hold) = &self.hold {
+            if self.outcome == CompactOutcome::Held {
+                self.reason = Some(hold.to_string());
+            }
+            // An automatic run that only has to wait needs nobody's attention.
+            if dry_run || (is_automatic && hold.topic() == Some(Topic::Waiting)) {
+                self.warnings.insert(0, hold.to_string());
+            } else {
+                self.failures.push(Failure::new(&self.table, hold));
+            }
         }
         if self.is_committing {
             let warning =

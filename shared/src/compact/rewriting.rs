@@ -44,6 +44,7 @@ pub enum RewriteEvent {
     /// This many more bytes of input have been dealt with.
     Advanced(u64),
     Rewritten(Rewritten),
+    Warning(&'static str),
     /// A file has nothing to be merged with.
     Unchanged {
         bin: usize,
@@ -165,7 +166,16 @@ impl Rewriter<'_> {
                 }),
             });
         };
-        rewrite.run(inputs, &relay).await
+        rewrite.run(inputs.clone(), &relay).await?;
+        let mut protections = inputs.iter().filter_map(|input| input.file.protection());
+        if protections
+            .next()
+            .is_some_and(|first| protections.any(|other| !other.is_alike(first)))
+        {
+            let warning = "files that differ in their permissions, tags or encryption keys are not merged with each other";
+            self.tell(RewriteEvent::Warning(warning));
+        }
+        Ok(())
     }
 
     /// An input's id is its position in the bin. A file that may not be read is reported and left out.

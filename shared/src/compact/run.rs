@@ -77,13 +77,14 @@ impl Compaction {
         match deadline.bound(running.rounds(snapshot)).await {
             Ok(prepared) => running.checkpoint(&prepared).await,
             Err(error) if error.kind() == ErrorKind::OutOfTime => {
-                running.report.is_cut_short = true
+                table.check_reached()?;
+                running.report.is_cut_short = true;
             }
             Err(error) => return Err(error.about(table.url())),
         }
         let mut report = running.report;
         report.seconds = clock.elapsed().as_secs_f64();
-        report.conclude(self.dry_run);
+        report.conclude(self.dry_run, self.trigger.is_automatic());
         Ok(report)
     }
 }
@@ -134,12 +135,20 @@ impl RunningCompaction<'_> {
         self.note_plan(prepared, &mut plan);
         self.report.reason = Some(self.why_idle(&plan, settings));
         classifier.has_fabric_vorder = plan.has_fabric_vorder;
-        let hindrance = Hindrance::of(settings, &classifier);
-        if let Some(hindrance) = hindrance.filter(|_| self.task.trigger.is_automatic()) {
+        let hindrance = match self.task.trigger.is_automatic() {
+            true => Hindrance::of(settings, &classifier),
+            false => Hindrance::lack_of_consent(settings, &classifier)
+                .filter(|_| self.task.needs_consent),
+        };
+        if let Some(hindrance) = hindrance {
             let reason = hindrance.describe(settings);
             self.report.warnings.push(reason.clone());
             self.report.reason = Some(reason);
             plan = Plan::default();
+        }
+        if !plan.bins.is_empty() && self.is_held(prepared).await? && !self.task.dry_run {
+            self.report.files_remaining = 0;
+            return Ok(Next::Done);
         }
         let mut inputs = plan.bins.iter().flat_map(|bin| &bin.files);
         if inputs.any(|input| has_fabric_vorder(&*input.file)) {
@@ -197,6 +206,22 @@ impl RunningCompaction<'_> {
             return Ok(Next::AnotherRound);
         }
         Ok(self.move_past(plan))
+    }
+
+    /// Whether a commit would not be safe now. The report then has the reason.
+    async fn is_held(&mut self, prepared: &Prepared) -> Result<bool> {
+        if self.report.hold.is_none() {
+            let is_automatic = self.task.trigger.is_automatic();
+            match prepared
+                .snapshot
+                .check_commit(self.table, &prepared.settings, is_automatic)
+                .await
+            {
+                Err(error) if error.is_hold() => self.report.hold = Some(error),
+                other => other?,
+            }
+        }
+        Ok(self.report.hold.is_some())
     }
 
     fn note_plan(&mut self, prepared: &Prepared, plan: &mut Plan) {
@@ -291,7 +316,9 @@ impl RunningCompaction<'_> {
             .snapshot
             .begin_commit(self.table, &prepared.settings, &operation)?;
         if !bins.is_empty() {
-            commit.check_store().await?;
+            let inputs = bins.iter().flat_map(|bin| &bin.files);
+            let inputs: Vec<_> = inputs.map(|input| &*input.file).collect();
+            commit.prepare(&inputs).await?;
         }
         let (events, inbox) = tokio::sync::mpsc::unbounded_channel();
         let rewriter = Rewriter {
@@ -308,6 +335,7 @@ impl RunningCompaction<'_> {
             bins,
             snapshot: &*prepared.snapshot,
             commit,
+            is_gathering: self.table.accepts_overwrites(&prepared.settings),
             deadline: self.deadline,
             report: &mut self.report,
             compacted: &mut self.compacted,
@@ -323,7 +351,8 @@ impl RunningCompaction<'_> {
 
     /// The compaction stands whether this succeeds or not.
     async fn checkpoint(&mut self, prepared: &Prepared) {
-        let is_allowed = prepared.settings.enabled || !self.task.trigger.is_automatic();
+        let was_chosen = !self.task.trigger.is_automatic() && !self.task.needs_consent;
+        let is_allowed = prepared.settings.enabled || was_chosen;
         if !self.task.may_checkpoint || self.task.dry_run || !is_allowed {
             return;
         }

@@ -60,6 +60,8 @@ pub struct Compaction {
     pub progress: Option<Progress>,
     /// Whether to write a checkpoint if the writers have long left the table without one.
     pub may_checkpoint: bool,
+    /// Whether nobody chose this very table, so that it must consent as it does to automatic work.
+    pub needs_consent: bool,
 }
 
 impl Compaction {

@@ -4,7 +4,8 @@ use super::diagnosis::Automatic;
 use super::survey::Survey;
 use crate::compact::{Classifier, Hindrance, wanted_order};
 use crate::error::Result;
-use crate::settings::{Place, Rules};
+use crate::error::Topic;
+use crate::settings::{Readings, Rules};
 use crate::table::{Finding, Prepared, Table};
 use crate::vacuum::retention_period;
 
@@ -12,7 +13,7 @@ pub const PAUSED: &str = "paused";
 
 /// All that keeps automatic work from a table, the most decisive first.
 pub fn hindrances(
-    place: &Place,
+    place: &Readings,
     rules: &Rules,
     prepared: Option<&Prepared>,
     survey: &Survey,
@@ -44,6 +45,24 @@ pub fn hindrances(
         findings.push(Finding::new(code, hindrance.describe(settings), remedy));
     }
     findings
+}
+
+/// What would hold back or refuse a commit now, if anything.
+pub async fn obstacle_to_a_commit(table: &Table, prepared: &Prepared) -> Result<Option<Finding>> {
+    let error = match prepared
+        .snapshot
+        .check_commit(table, &prepared.settings, true)
+        .await
+    {
+        Err(error) if error.is_permanent() => error,
+        other => return other.map(|()| None),
+    };
+    let code = match error.topic() {
+        Some(Topic::UnprovenWriter) => "risky-writers",
+        Some(Topic::Waiting) => "held",
+        _ => "refused-feature",
+    };
+    Ok(Some(Finding::from_error(code, &error)))
 }
 
 /// Fails as every compaction of the table would, before it reads a file.

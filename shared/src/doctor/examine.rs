@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 
-use super::automatic::{automatic_work, hindrances};
+use super::automatic::{automatic_work, hindrances, obstacle_to_a_commit};
 use super::diagnosis::{Checkup, ColumnShare, Diagnosis, Visited};
 use super::findings::Examination;
 use super::ranking::rank;
@@ -10,60 +10,57 @@ use super::skipping::survey_skipping;
 use super::survey::Survey;
 use crate::compact::Skipping;
 use crate::error::{ErrorKind, Result};
-use crate::fleet::{Member, cautious_place_of, members, members_in, place_of};
-use crate::formats::TableCatalog;
-use crate::settings::{Choice, Layers, Place, Properties, Rules, Strength};
-use crate::table::{Prepared, Table};
+use crate::estate::{Estate, Member};
+use crate::settings::{Choice, Layers, Properties, Readings, Rules, Strength};
+use crate::storage::Folder;
+use crate::table::{Finding, Prepared, Table};
 use crate::vacuum::{Vacuum, VacuumReport};
 
 const TABLES_AT_ONCE: usize = 4;
 
 /// What to examine tables with.
 pub struct Doctor<'a> {
-    pub layers: &'a Layers,
-    pub rules: &'a Rules,
-    /// Where the rules' paths start, if that is known.
-    pub rules_root: Option<&'a Table>,
-    pub catalog: Option<&'a TableCatalog>,
+    pub estate: &'a Estate,
 }
 
 impl Doctor<'_> {
     /// Examines the table that `text` names, or else every table under that folder or namespace.
     pub async fn check(&self, text: &str) -> Result<Checkup> {
-        let opened = match self.catalog {
-            Some(catalog) => catalog.open(text).await,
-            None => Ok(Table::open(text).await?),
-        };
-        let place = opened.as_ref().ok();
+        let opened = self.estate.open(text).await;
         let diagnosis = match &opened {
-            Ok(table) => self.diagnose(table, table).await,
+            Ok(table) => self.diagnose(table, &table.root).await,
             Err(error) => Err(error.clone()),
         };
         let not_a_table = match diagnosis {
             Ok(diagnosis) => return Ok(Checkup::Table(Box::new(diagnosis))),
             Err(error) if error.kind() == ErrorKind::NotATable => error,
             // The name of a namespace is no name of a table.
-            Err(error) if error.kind() == ErrorKind::Usage && place.is_none() => error,
+            Err(error) if error.kind() == ErrorKind::Usage && opened.is_err() => error,
             Err(error) => return Err(error),
         };
         // The search takes no rules, because excluded tables are examined too.
-        let no_rules = Rules::default();
-        let members = match self.catalog {
-            Some(catalog) => members_in(catalog, text, &no_rules).await,
-            None => members(&opened.clone()?, &no_rules).await,
+        let everything = self.estate.clone().with_rules(Rules::default());
+        let fleet = match everything.fleet(text).await {
+            Err(error) if error.is_permanent() => return Err(not_a_table),
+            other => other?,
         };
         let visits =
-            stream::iter(members.map_err(|_| not_a_table)?).map(|member| self.visit(member, place));
+            stream::iter(fleet.members).map(|member| self.visit(member, fleet.folder.as_ref()));
         let visits: Vec<_> = visits.buffered(TABLES_AT_ONCE).collect().await;
-        let root = place.map_or_else(|| text.into(), Table::url);
-        Ok(rank(root, visits.into_iter().flatten().collect()))
+        Ok(rank(fleet.place, visits.into_iter().flatten().collect()))
     }
 
-    async fn visit(&self, member: Member, folder: Option<&Table>) -> Option<Visited> {
+    async fn visit(&self, member: Member, folder: Option<&Folder>) -> Option<Visited> {
         let table = member.url();
         let result = match member {
-            Member::Included(table, _) => self.diagnose(&table, folder.unwrap_or(&table)).await,
+            Member::Included(table, _) => {
+                self.diagnose(&table, folder.unwrap_or(&table.root)).await
+            }
             Member::Unreadable { error, .. } => Err(error),
+            Member::Uncatalogued { url } => {
+                let error = format!("{url}: {}", Member::NEEDS_CATALOG);
+                return Some(Visited::Failed { table, error });
+            }
             Member::Excluded { .. } | Member::Paused { .. } => return None,
         };
         Some(match result {
@@ -76,20 +73,27 @@ impl Doctor<'_> {
     }
 
     /// `named` is the table, or the folder above it, that the user gave.
-    async fn diagnose(&self, table: &Table, named: &Table) -> Result<Diagnosis> {
-        let place = match self.rules_root {
-            Some(root) => place_of(&table.root, &root.root),
-            None => cautious_place_of(&table.root, &named.root, self.rules),
+    async fn diagnose(&self, table: &Table, named: &Folder) -> Result<Diagnosis> {
+        let estate = self.estate;
+        // An examination deletes nothing, so it need not read the tables around this one.
+        let table = &Table {
+            others: None,
+            ..table.clone()
         };
-        examine(table, &place, self.layers, self.rules)
-            .await
-            .map_err(|error| error.about(table.url()))
+        examine(
+            table,
+            &estate.readings(&table.root, named),
+            &estate.layers,
+            &estate.rules,
+        )
+        .await
+        .map_err(|error| error.about(table.url()))
     }
 }
 
 async fn examine(
     table: &Table,
-    place: &Place<'_>,
+    place: &Readings<'_>,
     layers: &Layers,
     rules: &Rules,
 ) -> Result<Diagnosis> {
@@ -117,15 +121,29 @@ async fn examine(
     };
     let health = snapshot.health(table, &settings).await?;
     let can_vacuum = prepared.is_ok() && resolved.is_ok();
-    let vacuum = if can_vacuum {
-        Some(rehearse_vacuum(table, layers).await?)
-    } else {
-        None
-    };
+    let mut vacuum_refusal = None;
+    let mut vacuum = None;
+    if can_vacuum {
+        match rehearse_vacuum(table, layers).await {
+            Err(error) if error.kind() == ErrorKind::Refused => vacuum_refusal = Some(error),
+            other => vacuum = Some(other?),
+        }
+    }
 
     let accepted = resolved.clone().and(prepared.clone());
     let mut findings = hindrances(place, rules, accepted.as_ref().ok(), &survey);
-    let automatic = automatic_work(table, &findings, &accepted);
+    if let Ok(prepared) = &accepted {
+        findings.extend(obstacle_to_a_commit(table, prepared).await?);
+        // What refused the vacuum may refuse any change.
+        if vacuum_refusal.is_some()
+            && let Err(error) = snapshot.check_writers(table, &settings, true).await
+        {
+            findings.push(Finding::from_error("refused-feature", &error));
+        }
+    }
+    let mut automatic = automatic_work(table, &findings, &accepted);
+    automatic.vacuums &= vacuum_refusal.is_none();
+    findings.extend(vacuum_refusal.map(|error| Finding::from_error("vacuum-refused", &error)));
     findings.extend(health.findings);
 
     let examination = Examination {

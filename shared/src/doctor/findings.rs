@@ -20,12 +20,14 @@ const POOR_SKIPPING: f64 = 2.0;
 const NOTABLE_SHARE: f64 = 0.3;
 
 /// The order in which findings are shown: what stops the work first.
-const CODES_IN_ORDER: [&str; 20] = [
+const CODES_IN_ORDER: [&str; 22] = [
     "missing-files",
     "refused-feature",
     "bad-setting",
     "misspelt-property",
     "risky-writers",
+    "vacuum-refused",
+    "held",
     "excluded",
     "paused",
     "disabled",

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::delta::FolderCatalog;
+use super::delta::{FolderCatalog, has_log_of_its_own};
 use super::iceberg::{Hadoop, Listed, Metastore, TableName, iceberg_format, table_of_metadata};
 use super::markers::{DELTA_MARKER, ICEBERG_MARKER};
 use super::named::TableCatalog;
 use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::storage::Folder;
+use crate::storage::{Folder, StoreId};
 use crate::table::{Catalog, Found, Search, Table, Visit, search_folders};
 
 const TABLES_AT_ONCE: usize = 8;
@@ -54,7 +54,7 @@ impl CatalogListing {
 
 /// A catalog, and what has been learned of its Iceberg tables.
 pub struct Directory {
-    catalog: TableCatalog,
+    pub catalog: TableCatalog,
     known: Mutex<KnownTables>,
 }
 
@@ -132,11 +132,16 @@ impl Directory {
 async fn list_hadoop_tables(roots: &[Folder]) -> Result<CatalogListing> {
     let mut listing = CatalogListing::default();
     for root in roots {
-        let mut visits =
-            search_folders(root, ICEBERG_MARKER, BTreeSet::new(), Search::everything());
+        let mut visits = search_folders(
+            root,
+            ICEBERG_MARKER,
+            None,
+            BTreeSet::new(),
+            Search::everything(),
+        );
         while let Some(visit) = visits.next().await {
             match visit.found {
-                Found::Table(prefix) if !DELTA_MARKER.is_in(root.at(&prefix)).await? => {
+                Found::Table(prefix) if !has_log_of_its_own(root.at(&prefix)).await? => {
                     listing.tables.insert(root.at(prefix).url(), None);
                 }
                 Found::Problem(_, error) => listing.problems.push(error),
@@ -147,25 +152,32 @@ async fn list_hadoop_tables(roots: &[Folder]) -> Result<CatalogListing> {
     Ok(listing)
 }
 
+/// The store and the prefix of a listed table, unless Dredger cannot reach it.
+pub async fn place_of(
+    metastore: &dyn Metastore,
+    table: &Listed,
+) -> Result<Option<(StoreId, String)>> {
+    if table.folder.is_some() {
+        return Ok(table.folder.clone());
+    }
+    match metastore.locate(&table.name).await {
+        // One table that may not be read must not hide the others.
+        Err(error) if error.is_permanent() => {
+            tracing::warn!(table = %table.name, %error, "passed over");
+            Ok(None)
+        }
+        other => other,
+    }
+}
+
 /// `None` if the table lies elsewhere, or only mirrors a Delta table, which is then maintained as one.
 async fn url_under(
     roots: &[Folder],
     metastore: &dyn Metastore,
     table: &Listed,
 ) -> Result<Option<String>> {
-    let place = match &table.folder {
-        Some(known) => Ok(Some(known.clone())),
-        None => metastore.locate(&table.name).await,
-    };
-    let (store, prefix) = match place {
-        Ok(Some(place)) => place,
-        Ok(None) => return Ok(None),
-        // One table that may not be read must not hide the others.
-        Err(error) if error.is_permanent() => {
-            tracing::warn!(table = %table.name, %error, "passed over");
-            return Ok(None);
-        }
-        Err(error) => return Err(error),
+    let Some((store, prefix)) = place_of(metastore, table).await? else {
+        return Ok(None);
     };
     let Some(root) = roots
         .iter()
@@ -174,7 +186,7 @@ async fn url_under(
         return Ok(None);
     };
     let folder = root.at(prefix);
-    let is_a_mirror = DELTA_MARKER.is_in(folder.clone()).await?;
+    let is_a_mirror = has_log_of_its_own(folder.clone()).await?;
     Ok((!is_a_mirror).then(|| folder.url()))
 }
 
@@ -197,7 +209,7 @@ impl Catalog for BothFormats {
         let prefixes: BTreeSet<String> = keys
             .map(|key| Folder::new(root.store.clone(), key).prefix)
             .collect();
-        search_folders(root, DELTA_MARKER, prefixes, search)
+        search_folders(root, DELTA_MARKER, Some(ICEBERG_MARKER), prefixes, search)
     }
 
     fn open(&self, prefix: &str) -> Table {

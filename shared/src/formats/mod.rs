@@ -1,5 +1,6 @@
 //! The table formats. Only the files beside this one name them from outside.
 
+mod cohabitants;
 pub mod delta;
 mod directory;
 pub mod iceberg;
@@ -8,9 +9,10 @@ mod named;
 
 use std::sync::Arc;
 
+pub use self::cohabitants::{Cohabitants, name_needed_files, table_beside};
 use self::delta::FolderCatalog;
 pub use self::directory::{CatalogListing, Directory, KnownTables, table_announced_by};
-pub use self::named::TableCatalog;
+pub use self::named::{Located, TableCatalog, without_a_catalog};
 use crate::host::{Deadline, Host};
 use crate::storage::Folder;
 use crate::table::{Catalog, SecondReader};

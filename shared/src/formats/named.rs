@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::catalog;
-use super::directory::{Directory, KnownTables};
-use super::iceberg::{Hadoop, Metastore, TableName, iceberg_format, metastore_at};
+use super::directory::{Directory, KnownTables, place_of};
+use super::iceberg::{Hadoop, Listed, Metastore, TableName, iceberg_format, metastore_at};
 use super::markers::{DELTA_MARKER, ICEBERG_MARKER};
 use crate::error::{Error, Result};
 use crate::host::SystemHost;
-use crate::storage::Folder;
+use crate::storage::{Folder, StoreId};
 use crate::table::{Catalog, Table};
 
 const TABLES_AT_ONCE: usize = 8;
@@ -32,10 +32,25 @@ fn delta_table(folder: Folder) -> Table {
 }
 
 fn hadoop_table(folder: Folder) -> Table {
+    without_a_catalog(&delta_table(folder))
+}
+
+/// The Iceberg table in the folder of `table`, for work that need not know its current metadata or finds it there.
+pub fn without_a_catalog(table: &Table) -> Table {
     Table {
         format: iceberg_format(Arc::new(Hadoop)),
-        ..delta_table(folder)
+        ..table.clone()
     }
+}
+
+/// A table of a catalog, and where it lies.
+#[derive(Clone)]
+pub struct Located {
+    pub name: TableName,
+    pub store: StoreId,
+    pub prefix: String,
+    /// If not, the name only points at a folder.
+    pub commits_through_the_catalog: bool,
 }
 
 async fn open_by_name(metastore: Arc<dyn Metastore>, name: TableName) -> Result<Table> {
@@ -109,10 +124,7 @@ impl TableCatalog {
     }
 
     /// The tables of both formats in and under `root`, and why any others of the catalog's are left alone.
-    pub(crate) async fn tables_under(
-        &self,
-        root: &Folder,
-    ) -> Result<(Arc<dyn Catalog>, Vec<Error>)> {
+    async fn tables_under(&self, root: &Folder) -> Result<(Arc<dyn Catalog>, Vec<Error>)> {
         let directory = Arc::new(Directory::new(self.clone()));
         let listing = directory
             .list(std::slice::from_ref(root), &KnownTables::new())
@@ -122,6 +134,36 @@ impl TableCatalog {
             directory.tables_under(root.clone(), String::new(), Arc::new(SystemHost)),
             listing.problems,
         ))
+    }
+
+    /// Every table of the catalog that Dredger can reach. Hadoop has none.
+    pub async fn locate_all(&self) -> Result<Vec<Located>> {
+        let Self::Named(metastore) = self else {
+            return Ok(Vec::new());
+        };
+        let locate = |table: Listed| async move {
+            let place = place_of(&**metastore, &table).await?;
+            Ok::<_, Error>(place.map(|(store, prefix)| Located {
+                name: table.name,
+                store,
+                prefix,
+                commits_through_the_catalog: table.is_iceberg,
+            }))
+        };
+        let located = stream::iter(metastore.list(&[]).await?)
+            .map(locate)
+            .buffered(TABLES_AT_ONCE);
+        let located: Vec<_> = located.try_collect().await?;
+        Ok(located.into_iter().flatten().collect())
+    }
+
+    pub async fn open_located(&self, table: &Located) -> Result<Table> {
+        match self {
+            Self::Named(metastore) => open_by_name(metastore.clone(), table.name.clone()).await,
+            Self::Hadoop => Folder::open(&table.store.url(&table.prefix))
+                .await
+                .map(hadoop_table),
+        }
     }
 
     /// Every table in or under a namespace. Hadoop has none.

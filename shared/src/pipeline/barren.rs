@@ -122,7 +122,7 @@ impl Pipeline {
             let mut barren = stored.clone();
             for visit in visits {
                 match &visit.found {
-                    Found::Table(prefix) => barren.note_table(prefix),
+                    Found::Table(prefix) | Found::Uncatalogued(prefix) => barren.note_table(prefix),
                     Found::Barren(prefix) => barren.note_barren(prefix, self.host.now()),
                     Found::Nothing | Found::Problem(..) => {}
                 }

@@ -8,10 +8,10 @@ use super::context::Pipeline;
 use super::count::Notice;
 use crate::error::{Error, Result, Topic};
 use crate::formats::{CatalogListing, Directory, KnownTables, table_announced_by};
-use crate::storage::{Folder, PutMode};
+use crate::storage::PutMode;
 use crate::table::Table;
 
-const LIST_KEY: &str = "catalog/tables.json";
+pub const LIST_KEY: &str = "catalog/tables.json";
 const LIST_FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -35,13 +35,14 @@ pub(super) fn explain_if_unlisted(error: &Error, table: &Table) -> Option<Error>
 impl Pipeline {
     /// Call it once the roots are known.
     pub(crate) fn use_catalog(&mut self, address: &str) -> Result<()> {
-        self.directory = Some(Arc::new(Directory::for_a_pipeline(address, self.roots())?));
+        self.estate.directory = Some(Arc::new(Directory::for_a_pipeline(address, self.roots())?));
+        self.catalog_address = Some(address.trim().trim_end_matches('/').into());
         Ok(())
     }
 
     /// A list that is unreadable, or of a later version, counts as empty until the catalog is asked again.
     pub(super) async fn recall_catalog_tables(&self) -> Result<()> {
-        let Some(directory) = &self.directory else {
+        let Some(directory) = &self.estate.directory else {
             return Ok(());
         };
         let saved = self
@@ -64,7 +65,7 @@ impl Pipeline {
         &self,
         notices: impl Iterator<Item = &'a Notice>,
     ) -> Result<()> {
-        let Some(directory) = &self.directory else {
+        let Some(directory) = &self.estate.directory else {
             return Ok(());
         };
         let announced = |notice: &Notice| match notice {
@@ -87,12 +88,13 @@ impl Pipeline {
     }
 
     async fn update_catalog_tables(&self, trusted: &KnownTables) -> Result<()> {
-        let Some(directory) = &self.directory else {
+        let Some(directory) = &self.estate.directory else {
             return Ok(());
         };
-        let roots: Vec<Folder> = self.roots().cloned().collect();
+        // Without a record of that, a saved list would pass for a confirmation of the catalog.
+        self.confirmed().await?;
         let CatalogListing { tables, problems } = directory
-            .list(&roots, trusted)
+            .list(&self.estate.roots, trusted)
             .await
             .map_err(|error| error.about("listing the catalog"))?;
         for problem in &problems {

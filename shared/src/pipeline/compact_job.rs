@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::context::{Pipeline, WarmSnapshot};
 use super::history::Entry;
 use super::job::{Job, Reason, Task};
+use super::records::Scope;
 use super::work::{Assignment, Hop, Origin};
 use crate::compact::{CompactOutcome, CompactReport, Compaction, Selection, Trigger};
 use crate::error::{Error, Result};
@@ -85,7 +86,7 @@ impl Pipeline {
         }
         self.log_compaction(table, job, &report, sequel == Sequel::Requeued);
         self.record_compaction(table, job, &report, sequel).await;
-        if sequel == Sequel::Finished && report.failures.is_empty() {
+        if sequel == Sequel::Finished && report.failures.is_empty() && report.hold.is_none() {
             self.state
                 .clear_refusal_after(table, job, compaction.dry_run)
                 .await;
@@ -123,12 +124,13 @@ impl Pipeline {
                 partitions,
             },
             layers: assignment.layers.clone(),
-            dry_run: job.dry_run || !self.mode.allows(Task::Compact),
+            dry_run: job.dry_run || !assignment.mode.allows(Task::Compact),
             deadline: assignment.deadline,
             memory: self.memory,
             started: job.started.unwrap_or_default(),
             progress: None,
             may_checkpoint: true,
+            needs_consent: job.recursive,
         })
     }
 
@@ -183,11 +185,18 @@ impl Pipeline {
                 report.files_added
             );
             self.state.record_success(table, "compact", detail).await;
-        } else if sequel == Sequel::Finished && report.conflicts == 0 {
+        } else if sequel == Sequel::Finished
+            && report.conflicts == 0
+            && report.outcome != CompactOutcome::Held
+        {
             self.mark_exhausted(table, job, Some(report.read_version))
                 .await;
         }
-        if let Some(failure) = report.failures.first() {
+        if let Some(hold) = &report.hold {
+            self.state
+                .record_refusal(table, "compact", hold, Scope::Writers)
+                .await;
+        } else if let Some(failure) = report.failures.first() {
             self.record_failure(table, job, failure).await;
         }
     }

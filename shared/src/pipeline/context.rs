@@ -12,15 +12,17 @@ use super::queue::Queues;
 use super::state::State;
 use super::telemetry::Metrics;
 use crate::budget::Memory;
-use crate::error::{Error, ErrorKind, Result};
-use crate::formats::{Directory, catalog};
+use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::limits;
-use crate::settings::{Layers, Place, Rules};
-use crate::storage::{Folder, Store, StoreId, normalize};
-use crate::table::{Catalog, Snapshot, Table, TableId};
 
-pub const RULES_NAME: &str = "rules.toml";
+use super::confirmation::Confirmation;
+use super::rules_file::RulesFile;
+use crate::estate::Estate;
+use crate::estate::Survey;
+use crate::host::Time;
+use crate::settings::{Layers, Readings, Rules};
+use crate::storage::{Folder, StoreId, normalize};
+use crate::table::{Snapshot, Table, TableId};
 
 /// How much the pipeline may do. What it may not do, it reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,20 +64,18 @@ pub struct WarmSnapshot {
 
 /// The handlers, with all that they need.
 pub struct Pipeline {
-    /// The first *root*: a folder whose tables are maintained. Nothing outside the roots is touched.
-    pub(crate) data: Folder,
-    pub(crate) more_roots: Vec<Folder>,
-    /// The catalog whose tables are maintained too, if there is one.
-    pub(crate) directory: Option<Arc<Directory>>,
+    /// Its roots, of which there is at least one, its catalog and its settings. Nothing outside the roots is touched.
+    /// The rules are not in it, since they are read afresh for each piece of work.
+    pub(crate) estate: Estate,
+    pub(super) catalog_address: Option<String>,
+    pub(super) confirmation: Confirmation,
     pub(crate) state: State,
-    /// The store and the key of the rules file, which may be absent.
-    pub(crate) rules_store: Arc<dyn Store>,
-    pub(crate) rules_key: String,
+    pub(crate) rules_file: RulesFile,
     pub(crate) queues: Arc<dyn Queues>,
     pub(crate) metrics: Option<Box<dyn Metrics>>,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) mode: Mode,
-    pub(crate) layers: Layers,
+
     pub(crate) memory: Option<Memory>,
     /// How long the sweep passes over a large folder that held no table.
     pub(crate) barren_for: Duration,
@@ -92,17 +92,16 @@ impl Pipeline {
         mode: Mode,
     ) -> Self {
         Self {
-            more_roots: Vec::new(),
-            directory: None,
-            rules_store: state.store.clone(),
-            rules_key: state.key(RULES_NAME),
+            rules_file: RulesFile::in_state(&state),
             state: State::new(state, data.store.id().clone()),
-            data,
+            estate: Estate::confined_to(data, host.clone()),
+            catalog_address: None,
+            confirmation: Confirmation::default(),
             queues,
             metrics: None,
             host,
             mode,
-            layers: Layers::default(),
+
             memory: None,
             barren_for: UNTIL_AFTER_THE_NEXT_NIGHT,
             warm_snapshots: Mutex::default(),
@@ -110,43 +109,40 @@ impl Pipeline {
     }
 
     pub(super) fn roots(&self) -> impl Iterator<Item = &Folder> {
-        std::iter::once(&self.data).chain(&self.more_roots)
+        self.estate.roots.iter()
     }
 
-    pub(super) fn catalog_of(&self, root: &Folder) -> Arc<dyn Catalog> {
-        match &self.directory {
-            Some(directory) => {
-                directory.tables_under(root.clone(), root.prefix.clone(), self.host.clone())
-            }
-            None => catalog(root.clone(), root.prefix.clone(), self.host.clone()),
-        }
+    pub(crate) fn first_root(&self) -> &Folder {
+        &self.estate.roots[0]
     }
 
     pub(super) async fn rules(&self) -> Result<Rules> {
-        let Some(file) = self
-            .rules_store
-            .get(&self.rules_key, limits::RULES_BYTES)
-            .await?
-        else {
-            return Ok(Rules::default());
-        };
-        Rules::parse(&file.bytes).map_err(|error| {
-            let error = error
-                .with_kind(ErrorKind::Refused)
-                .about(self.rules_store.url(&self.rules_key));
-            error.with_remedy("no work is done until it is corrected")
-        })
+        self.rules_file.load_to_obey(true).await
+    }
+
+    /// How the rules see a table.
+    pub(super) fn readings<'a>(&self, table: &'a Table) -> Readings<'a> {
+        self.estate.readings(&table.root, &table.root)
     }
 
     pub(super) fn layers_for(&self, table: &Table, rules: &Rules) -> Layers {
         Layers {
-            rule: rules.settings_for(&Place::of(&table.root, &self.data)),
-            ..self.layers.clone()
+            rule: rules.settings_for(&self.readings(table)),
+            ..self.estate.layers.clone()
         }
     }
 
     pub(super) fn includes(&self, table: &Table, rules: &Rules) -> bool {
-        rules.includes(&Place::of(&table.root, &self.data))
+        rules.includes(&self.readings(table))
+    }
+
+    /// The survey of the estate for work that was asked for at `since`.
+    pub(super) fn survey(&self, rules: &Rules, since: Time) -> Arc<Survey> {
+        Survey::kept_in(
+            &self.state.folder,
+            self.estate.clone().with_rules(rules.clone()),
+            since,
+        )
     }
 
     /// The table at `key` of `store`, which must lie in one of the roots.
@@ -155,7 +151,7 @@ impl Pipeline {
         for root in self.roots().filter(|root| root.store.id() == store) {
             let folder = Folder::new(root.store.clone(), key);
             if is_plain && root.holds(&folder) {
-                return Ok(self.catalog_of(root).open(&folder.prefix));
+                return Ok(self.estate.tables_under(root).open(&folder.prefix));
             }
         }
         let named = if *store == StoreId::Local {

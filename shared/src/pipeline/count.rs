@@ -61,7 +61,7 @@ impl Pipeline {
     }
 
     pub(super) fn tables_to_count(&self, notices: Vec<Notice>) -> Vec<Table> {
-        let catalog = self.catalog_of(&self.data);
+        let catalog = self.estate.tables_under(self.first_root());
         let table_of = |notice: Notice| {
             let table = match &notice {
                 Notice::Wake { table } => self.table_named(table),
@@ -99,7 +99,8 @@ impl Pipeline {
         if tables.is_empty() {
             return Ok(CountResults::new());
         }
-        let rules = &deadline.bound(self.rules()).await?;
+        // Each job reads the rules again, and notices if they have been lost.
+        let rules = &deadline.bound(self.rules_file.load_to_obey(false)).await?;
         // Of several notices about one table, the last is kept, so those that say more go last.
         tables.sort_by_key(|table| (table.copied_commit.clone(), table.is_about_to_commit));
         let distinct: BTreeMap<TableId, Table> = tables

@@ -47,7 +47,7 @@ impl Ledger {
         earlier: Option<Self>,
     ) -> Result<Rebuilt> {
         let snapshot = table.format.load(table, None).await?;
-        let mut ledger = Self::empty(&*snapshot, basis, table.host.now());
+        let mut ledger = Self::empty(table, &*snapshot, basis);
         if let Some(earlier) = &earlier {
             ledger.last_row_change = earlier.last_row_change;
             if earlier.is_of_the_same_table(&ledger) {
@@ -86,17 +86,17 @@ impl Ledger {
         })
     }
 
-    fn empty(snapshot: &dyn Snapshot, basis: u64, now: Time) -> Self {
+    fn empty(table: &Table, snapshot: &dyn Snapshot, basis: u64) -> Self {
         let cursor = snapshot.cursor();
         Self {
             version: LEDGER_FORMAT_VERSION,
             commit: cursor.version,
             etag: cursor.token,
-            rebuilt: now,
+            rebuilt: table.host.now(),
             basis,
             definition: snapshot.fingerprint(),
             creation_id: Some(snapshot.creation_id().into()),
-            properties: snapshot.properties().clone(),
+            properties: table.format.properties().used(snapshot.properties()),
             classifier: None,
             refusal: None,
             is_inexact: false,
@@ -222,6 +222,8 @@ impl Ledger {
 
     /// Counts the commits after the last one counted.
     pub async fn catch_up(&mut self, table: &Table, layers: &Layers) -> Result<CatchUp> {
+        // An earlier release kept all of them, and some are secrets.
+        self.properties = table.format.properties().used(&self.properties);
         let settings = table.settings(layers, &self.properties);
         let mut own_commits = std::mem::take(&mut self.own_commits);
         let query = ChangeQuery {

@@ -61,6 +61,9 @@ pub struct Job {
     pub auto: bool,
     pub all: bool,
     pub lite: bool,
+    /// Whether a search found the table, and nobody chose it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub recursive: bool,
     #[serde(rename = "where")]
     pub conditions: Vec<String>,
     pub settings: Overrides,

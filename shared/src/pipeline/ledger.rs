@@ -70,6 +70,7 @@ pub struct Ledger {
     /// Tells the table from one that replaces it. Ledgers of the first release lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub creation_id: Option<String>,
+    /// Only those that settings are read from.
     pub properties: Properties,
     /// `None` if the table is refused.
     pub classifier: Option<Classifier>,

@@ -37,6 +37,8 @@ pub enum Scope {
     Incident,
     /// Its task cannot be done on the table at all.
     Table,
+    /// Its writers, beside which a commit is held.
+    Writers,
     /// Something in these partitions, by their hashes.
     Partitions(Vec<u64>),
 }
@@ -65,7 +67,7 @@ impl Scope {
         match (self, &job.partitions) {
             (Self::Incident, _) => true,
             // A manual job may have got past it with settings of its own.
-            (Self::Table, _) => job.settings == Default::default(),
+            (Self::Table | Self::Writers, _) => job.settings == Default::default(),
             (Self::Partitions(_), None) => job.conditions.is_empty(),
             (Self::Partitions(failed), Some(done)) => {
                 done.iter().any(|it| failed.contains(&partition_hash(it)))
@@ -104,7 +106,7 @@ impl State {
     pub async fn clear_refusal_after(&self, table: &Table, job: &Job, dry_run: bool) {
         let has_ended = |record: &Record| {
             // A dry run opens no file, so it cannot show that one has been mended.
-            let is_proof = !dry_run || record.scope == Scope::Table;
+            let is_proof = !dry_run || matches!(record.scope, Scope::Table | Scope::Writers);
             // A later hop does not meet the files that an earlier one failed on.
             let is_older = Some(record.at) < job.started;
             is_proof

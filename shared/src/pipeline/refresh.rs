@@ -29,6 +29,7 @@ struct Refresh<'a> {
     pipeline: &'a Pipeline,
     table: &'a Table,
     layers: Layers,
+    mode: Mode,
     occasion: Occasion,
 }
 
@@ -60,14 +61,21 @@ impl Pipeline {
         if !self.includes(table, rules) {
             return Ok(0);
         }
-        let refresh = Refresh {
-            pipeline: self,
-            table,
-            layers: self.layers_for(table, rules),
-            occasion,
+        let refresh = async {
+            let mode = self.mode_for(table).await?;
+            let layers = self.layers_for(table, rules);
+            Refresh {
+                pipeline: self,
+                table,
+                layers,
+                mode,
+                occasion,
+            }
+            .run()
+            .await
         };
         let result = deadline
-            .bound(refresh.run())
+            .bound(refresh)
             .await
             .map_err(|error| error.about(table.url()));
         result.inspect_err(|error| self.log_problem(occasion.task(), Some(table), error))
@@ -131,7 +139,7 @@ impl Refresh<'_> {
             rule,
             defaults,
         } = &self.layers;
-        let mode = format!("{:?}", self.pipeline.mode);
+        let mode = format!("{:?}", self.mode);
         xxh3_64(
             json!([ENGINE, mode, flags, rule, defaults])
                 .to_string()
@@ -207,11 +215,15 @@ impl Refresh<'_> {
         look_again_at: Option<Time>,
     ) -> Result<usize> {
         // A bad setting was reported when the ledger was built.
-        let Ok(settings) = self.table.settings(&self.layers, &ledger.properties) else {
+        let Ok(mut settings) = self.table.settings(&self.layers, &ledger.properties) else {
             return Ok(0);
         };
+        if self.table.accepts_overwrites(&settings) {
+            // A second job would only find itself held by the first one's commit.
+            settings.max_concurrent = 1;
+        }
         let now = self.pipeline.host.now();
-        ledger.jobs_are_dry_runs = self.pipeline.mode == Mode::Observe;
+        ledger.jobs_are_dry_runs = self.mode == Mode::Observe;
         let decision = decide(&self.table.url(), ledger, &settings, now, self.occasion);
         for planned in &decision.jobs {
             // Or else the queue could take a real job for a repeat of a dry run.

@@ -149,6 +149,17 @@ impl State {
         Ok(())
     }
 
+    pub async fn has_ledgers_under(&self, root: &Folder) -> Result<bool> {
+        let id = TableId {
+            store: root.store.id().clone(),
+            prefix: root.prefix.clone(),
+        };
+        self.folder
+            .store
+            .has_objects_under(&self.folder_of("ledgers", &id).prefix)
+            .await
+    }
+
     /// The prefix of every table of `store` that has a ledger or a record.
     pub async fn tables_in(&self, store: &StoreId) -> Result<BTreeSet<String>> {
         let whole_store = TableId {

@@ -12,9 +12,12 @@ use super::queue::{Function, Message, decode_message};
 use super::schedule::Occasion;
 use super::telemetry::label;
 use crate::budget;
+use crate::error::ErrorKind;
 use crate::error::{Error, Result};
+use crate::estate::Member;
 use crate::host::Deadline;
-use crate::settings::{Place, Rules};
+use crate::host::Time;
+use crate::settings::Rules;
 use crate::storage::Folder;
 use crate::table::{Found, Reach, Search, Visit};
 
@@ -35,6 +38,9 @@ struct Sweep {
     #[serde(skip_serializing_if = "Option::is_none")]
     last_found: Option<String>,
     hops: u32,
+    /// When the nightly sweep began. Its jobs go by a survey of the estate that began no earlier.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    started: Option<Time>,
 }
 
 /// What one invocation of a sweep did.
@@ -49,11 +55,15 @@ struct Hop {
 
 impl Pipeline {
     pub(super) async fn sweep(&self, event: Value, deadline: Deadline) -> Result<Value> {
-        let sweep: Sweep = decode_message(event)?;
+        let mut sweep: Sweep = decode_message(event)?;
         check_version(sweep.version)?;
+        if sweep.task == Task::Vacuum {
+            sweep.started.get_or_insert(self.host.now());
+        }
         let log = |error: &Error| self.log_problem("sweep", None, error);
         let rules = deadline.bound(self.rules()).await.inspect_err(log)?;
         let root = self.root_to_sweep(&sweep).inspect_err(log)?;
+        deadline.bound(self.confirmed()).await.inspect_err(log)?;
         let mut hop = Hop::default();
         if !rules.paused {
             deadline
@@ -66,6 +76,16 @@ impl Pipeline {
                 .leaving(budget::FOR_WHAT_IS_LISTED)
                 .bound(self.list_catalog_tables());
             let is_unlisted = is_first_hop && listing.await.inspect_err(log).is_err();
+            if sweep.hops == 0
+                && !self
+                    .survey_first(&sweep, &rules, deadline)
+                    .await
+                    .inspect_err(log)?
+            {
+                return Ok(
+                    json!({"task": sweep.task, "outcome": "out-of-time", "tables": 0, "jobs": 0, "failures": 0}),
+                );
+            }
             deadline
                 .bound(self.start_other_roots(&sweep))
                 .await
@@ -122,9 +142,42 @@ impl Pipeline {
         )
     }
 
+    /// No vacuum is enqueued until the whole estate has been surveyed. Returns false if another invocation goes on with that.
+    async fn survey_first(&self, sweep: &Sweep, rules: &Rules, deadline: Deadline) -> Result<bool> {
+        let Some(started) = sweep.started else {
+            return Ok(true);
+        };
+        let survey = self.survey(rules, started);
+        let tables = match deadline
+            .leaving(budget::FOR_CONTINUING_THE_SURVEY)
+            .bound(survey.finish())
+            .await
+        {
+            Err(error) if error.kind() == ErrorKind::OutOfTime && survey.has_advanced() => {
+                let next = Sweep {
+                    version: Some(MESSAGE_FORMAT_VERSION),
+                    ..sweep.clone()
+                };
+                return deadline.bound(self.send_sweep(&next)).await.map(|()| false);
+            }
+            other => other?,
+        };
+        if sweep.root.is_none() {
+            for warning in self
+                .estate
+                .clone()
+                .with_rules(rules.clone())
+                .unmatched_rules(&tables)
+            {
+                tracing::warn!(warning, "rules");
+            }
+        }
+        Ok(true)
+    }
+
     fn root_to_sweep(&self, sweep: &Sweep) -> Result<&Folder> {
         let Some(url) = &sweep.root else {
-            return Ok(&self.data);
+            return Ok(self.first_root());
         };
         let is_named =
             |root: &&Folder| root.url().trim_end_matches('/') == url.trim_end_matches('/');
@@ -141,11 +194,12 @@ impl Pipeline {
         if sweep.root.is_some() || sweep.hops > 0 {
             return Ok(());
         }
-        for root in &self.more_roots {
+        for root in self.roots().skip(1) {
             let other = Sweep {
                 version: Some(MESSAGE_FORMAT_VERSION),
                 task: sweep.task,
                 root: Some(root.url()),
+                started: sweep.started,
                 ..Sweep::default()
             };
             self.send_sweep(&other).await?;
@@ -177,7 +231,7 @@ impl Pipeline {
         let reach = |prefix: &str| {
             let folder = root.at(prefix);
             if rules
-                .all_under_excluded_by(&Place::of(&folder, root))
+                .all_under_excluded_by(&self.estate.readings(&folder, root).usual)
                 .is_some()
             {
                 Reach::None
@@ -203,12 +257,10 @@ impl Pipeline {
             hop.is_cut_short = true;
         };
         let visit = |visit: Visit| async move {
-            let jobs = self
-                .visit(root, &visit.found, sweep.task, rules, last_end)
-                .await;
+            let jobs = self.visit(root, &visit.found, sweep, rules, last_end).await;
             (visit, jobs)
         };
-        let catalog = self.catalog_of(root);
+        let catalog = self.estate.tables_under(root);
         let results: Vec<_> = catalog
             .search(search)
             .take_until(stop)
@@ -237,7 +289,9 @@ impl Pipeline {
             .iter()
             .rev()
             .find_map(|visit| match &visit.found {
-                Found::Table(prefix) | Found::Problem(prefix, _) => Some(prefix.clone()),
+                Found::Table(prefix) | Found::Uncatalogued(prefix) | Found::Problem(prefix, _) => {
+                    Some(prefix.clone())
+                }
                 Found::Nothing | Found::Barren(_) => None,
             });
         let next = Sweep {
@@ -247,6 +301,7 @@ impl Pipeline {
             after,
             last_found: last_found.or_else(|| sweep.last_found.clone()),
             hops: sweep.hops + 1,
+            started: sweep.started,
         };
         self.send_sweep(&next).await?;
         Ok(true)
@@ -257,18 +312,29 @@ impl Pipeline {
         &self,
         root: &Folder,
         found: &Found,
-        task: Task,
+        sweep: &Sweep,
         rules: &Rules,
         deadline: Deadline,
     ) -> Result<usize> {
         let log = |error: &Error| self.log_problem("sweep", None, error);
         let table = match found {
             Found::Nothing | Found::Barren(_) => return Ok(0),
+            Found::Uncatalogued(prefix) => {
+                // Once a night is enough. `status` says it too.
+                if sweep.task == Task::Vacuum {
+                    tracing::warn!(
+                        table = root.at(prefix).url(),
+                        warning = Member::NEEDS_CATALOG,
+                        "passed over"
+                    );
+                }
+                return Ok(0);
+            }
             Found::Problem(_, error) => Err(error.clone()),
             Found::Table(prefix) => self.table_at(root.store.id(), prefix),
         };
         let table = table.inspect_err(log)?;
-        if task == Task::Compact {
+        if sweep.task == Task::Compact {
             return self
                 .refresh_ledger(&table, rules, Occasion::Sweep, deadline)
                 .await;
@@ -276,9 +342,9 @@ impl Pipeline {
         if !self.includes(&table, rules) {
             return Ok(0);
         }
-        let now = self.host.now();
-        let job = Job::new(table.url(), Task::Vacuum, Reason::Schedule, now);
-        let message = job.to_message(&now.timestamp().to_string())?;
+        let started = sweep.started.unwrap_or(self.host.now());
+        let job = Job::new(table.url(), Task::Vacuum, Reason::Schedule, started);
+        let message = job.to_message(&started.timestamp().to_string())?;
         deadline
             .bound(self.queues.send(message))
             .await

@@ -6,10 +6,12 @@ use serde_json::json;
 use super::context::Pipeline;
 use super::job::Job;
 use super::ledger::Ledger;
+use crate::compact::CompactOutcome;
 use crate::compact::CompactReport;
 use crate::error::{Error, ErrorKind, Failure};
 use crate::host::{Time, age};
 use crate::table::Table;
+use crate::text::without_passwords;
 use crate::vacuum::VacuumReport;
 
 /// Where measurements go.
@@ -26,7 +28,7 @@ pub fn first_problem(failures: &[Failure], warnings: &[String]) -> Option<String
     failures
         .first()
         .map(|failure| format!("{}: {}", failure.file, failure.error))
-        .or(warnings.first().cloned())
+        .or(warnings.first().map(|warning| without_passwords(warning)))
 }
 
 /// A job's one line, which is an error if any part of the job failed.
@@ -146,12 +148,13 @@ impl Pipeline {
             seconds = report.seconds
         );
         let done = |amount: u64| if report.commits > 0 { amount } else { 0 };
+        let is_held = report.outcome == CompactOutcome::Held;
         let metrics = [
             ("FilesRewritten", done(report.files_removed)),
             ("BytesRewritten", done(report.bytes_removed)),
             ("Conflicts", report.conflicts),
             (
-                "Failures",
+                if is_held { "Refusals" } else { "Failures" },
                 report.failures.len() as u64 + report.failures_omitted,
             ),
         ];

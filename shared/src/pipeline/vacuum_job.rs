@@ -9,6 +9,7 @@ use super::history::Entry;
 use super::job::{Job, Reason, Task};
 use super::work::{Assignment, Hop, Origin};
 use crate::error::Result;
+use crate::estate::Survey;
 use crate::host::Deadline;
 use crate::table::{MetadataCache, Table};
 use crate::text::{plural, size};
@@ -42,14 +43,18 @@ impl Pipeline {
         let Assignment {
             job,
             mut table,
+            rules,
             layers,
+            mode,
             deadline,
         } = assignment;
         let vacuum = Vacuum {
             layers,
             lite: job.lite,
-            dry_run: job.dry_run || !self.mode.allows(Task::Vacuum),
+            dry_run: job.dry_run || !mode.allows(Task::Vacuum),
             is_automatic: job.reason != Reason::Manual,
+            obeys_enabled: job.reason != Reason::Manual || job.auto || job.recursive,
+            checks_cursor: job.hops == 0,
             with_log_upkeep: true,
             deadline,
             cursor: job.cursor.clone(),
@@ -60,8 +65,10 @@ impl Pipeline {
         if table.store().capabilities().is_remote {
             table.cache = Some(Arc::new(MetadataCache::new(self.state.cache(&table.id()))));
         }
+        let survey = self.survey(&rules, job.started.unwrap_or_default());
+        table.others = Some(survey.clone());
         let report = vacuum.run(&table).await?;
-        let headway = headway_of(&vacuum, &table, &report);
+        let headway = headway_of(&vacuum, &table, &survey, &report);
         if headway == Headway::Finished
             && let Some(cache) = &table.cache
         {
@@ -113,7 +120,7 @@ impl Pipeline {
     }
 }
 
-fn headway_of(vacuum: &Vacuum, table: &Table, report: &VacuumReport) -> Headway {
+fn headway_of(vacuum: &Vacuum, table: &Table, survey: &Survey, report: &VacuumReport) -> Headway {
     let Some(cursor) = &report.cursor else {
         return Headway::Finished;
     };
@@ -126,7 +133,7 @@ fn headway_of(vacuum: &Vacuum, table: &Table, report: &VacuumReport) -> Headway 
             .as_ref()
             .is_some_and(|log| log.checkpoint.is_some());
     let has_cached = table.cache.as_ref().is_some_and(|cache| cache.has_grown());
-    if has_checkpointed || has_cached {
+    if has_checkpointed || has_cached || survey.has_advanced() {
         Headway::Prepared
     } else {
         Headway::None

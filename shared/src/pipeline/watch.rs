@@ -79,6 +79,8 @@ pub struct Watcher {
     /// `None` if another watch has the state. That one alone keeps the record and takes manual jobs.
     claim: Option<File>,
     failures: AtomicU64,
+    /// One for each rule that matched no table when it was last checked.
+    warnings: Mutex<Vec<String>>,
 }
 
 impl Watcher {
@@ -96,9 +98,9 @@ impl Watcher {
         if let Some(address) = &options.catalog {
             pipeline.use_catalog(address)?;
         }
-        pipeline.layers = options.layers;
+        pipeline.estate.layers = options.layers;
         // No event announces a new table here, and listing a local folder is free.
-        pipeline.barren_for = if pipeline.data.store.capabilities().is_remote {
+        pipeline.barren_for = if pipeline.first_root().store.capabilities().is_remote {
             HOUR
         } else {
             Duration::ZERO
@@ -108,7 +110,7 @@ impl Watcher {
             pipeline.read_rules_from(path)?;
         }
         // Fails now, rather than in every round, if the bucket cannot be reached.
-        let data = &pipeline.data;
+        let data = pipeline.first_root();
         if !data.store.has_objects_under(&data.prefix).await? {
             tracing::warn!(
                 root = data.url(),
@@ -118,13 +120,11 @@ impl Watcher {
         pipeline.check_change_of_rules().await?;
         let record = WatchRecord {
             version: WATCH_FORMAT_VERSION,
-            root: pipeline.data.url(),
+            root: pipeline.first_root().url(),
             catalog: options.catalog,
             mode: options.mode,
-            rules: options
-                .rules
-                .map(|_| pipeline.rules_store.url(&pipeline.rules_key).into()),
-            layers: pipeline.layers.clone(),
+            rules: options.rules.map(|_| pipeline.rules_file.url().into()),
+            layers: pipeline.estate.layers.clone(),
             interval_seconds: options.interval.as_secs(),
             seen: pipeline.host.now(),
             is_running: true,
@@ -144,6 +144,7 @@ impl Watcher {
             queues,
             record,
             failures: AtomicU64::new(0),
+            warnings: Mutex::default(),
         })
     }
 
@@ -152,13 +153,17 @@ impl Watcher {
         self.failures.load(Ordering::Relaxed)
     }
 
+    pub async fn warnings(&self) -> Vec<String> {
+        self.warnings.lock().await.clone()
+    }
+
     pub fn jobs_enqueued(&self) -> u64 {
         self.queues.jobs_sent.load(Ordering::Relaxed)
     }
 
     /// Announces a new object under the root as a bucket's event would, and does the work that follows from it.
     pub async fn notify(&self, relative_key: &str) -> Result<()> {
-        let data = &self.pipeline.data;
+        let data = self.pipeline.first_root();
         let notice = Notice::Object {
             store: data.store.id().clone(),
             key: data.key(relative_key),
@@ -276,7 +281,35 @@ impl Watcher {
         Ok(())
     }
 
+    /// A failure here is one that the sweeps report.
+    async fn check_rules(&self) -> Result<()> {
+        let rules = self.pipeline.rules().await?;
+        let mut warnings = Vec::new();
+        if rules.iter().next().is_some() {
+            warnings = self
+                .pipeline
+                .estate
+                .clone()
+                .with_rules(rules)
+                .match_rules()
+                .await?
+                .1;
+        }
+        // In the other modes, the nightly sweep logs them.
+        for warning in warnings
+            .iter()
+            .filter(|_| self.pipeline.mode == Mode::Compact)
+        {
+            tracing::warn!(warning, "rules");
+        }
+        *self.warnings.lock().await = warnings;
+        Ok(())
+    }
+
     async fn daily_work(&self) {
+        let _ = Deadline::after(Some(TIME_LIMIT))
+            .bound(self.check_rules())
+            .await;
         // In observe mode it is a dry run, so that the history shows what it would delete.
         if self.pipeline.mode != Mode::Compact {
             self.sweep(Task::Vacuum).await;
@@ -340,7 +373,9 @@ impl Watcher {
             Function::Vacuum => pipeline.vacuum_job(body, origin, deadline).await,
         };
         let has_failed = reply.map_or(true, |reply| {
-            reply["outcome"] == "failed" || reply["failures"].as_u64() > Some(0)
+            reply["outcome"] == "failed"
+                || reply["failures"][0].is_object()
+                || reply["failures"].as_u64() > Some(0)
         });
         self.failures
             .fetch_add(has_failed.into(), Ordering::Relaxed);

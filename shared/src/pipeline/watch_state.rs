@@ -8,8 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::context::{Mode, Pipeline, RULES_NAME};
+use super::context::{Mode, Pipeline};
 use super::queue::{Message, Queues};
+use super::rules_file::RULES_NAME;
 use crate::error::{Error, Result};
 use crate::host::{Time, age};
 use crate::limits;
@@ -24,6 +25,13 @@ const INBOX: &str = "inbox/";
 const LONGEST_SILENCE: Duration = Duration::from_secs(35 * 60);
 
 pub fn local_folder(path: &Path) -> Result<Folder> {
+    if path.to_string_lossy().contains("://") {
+        return Err(
+            Error::usage("it is a URL, where a folder on this machine is needed")
+                .with_remedy("give --state a local folder")
+                .about(path.display()),
+        );
+    }
     let path =
         std::path::absolute(path).map_err(|error| Error::usage(error).about(path.display()))?;
     Ok(Folder::new(Arc::new(LocalStore), &path.to_string_lossy()))
@@ -66,7 +74,7 @@ impl Pipeline {
             || state.key(RULES_NAME),
             |path| path.to_string_lossy().into(),
         );
-        if old_key == self.rules_key {
+        if old_key == self.rules_file.key {
             return Ok(());
         }
         let Ok(Some(file)) = LocalStore.get(&old_key, limits::RULES_BYTES).await else {
@@ -91,8 +99,8 @@ impl Pipeline {
 
     /// Reads the rules from a file on this machine.
     pub(super) fn read_rules_from(&mut self, path: &Path) -> Result<()> {
-        self.rules_store = Arc::new(LocalStore);
-        self.rules_key = local_key(path)?;
+        self.rules_file.store = Arc::new(LocalStore);
+        self.rules_file.key = local_key(path)?;
         Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! What the `compact` and `vacuum` handlers share: accepting a job, the checks before it, and what follows it.
 
+use futures::FutureExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::catalog_tables::explain_if_unlisted;
+use super::context::Mode;
 use super::context::Pipeline;
-use super::history::Entry;
+use super::history::{Entry, HELD};
 use super::job::{Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Reason, Task, check_version};
 use super::ledger::Ledger;
 use super::queue::decode_message;
@@ -13,8 +15,10 @@ use super::records::Scope;
 use super::telemetry::label;
 use crate::budget::{self, Memory};
 use crate::compact::{Trigger, check_condition};
+use crate::error::Topic;
 use crate::error::{Error, ErrorKind, Failure, Result};
 use crate::host::Deadline;
+use crate::settings::Rules;
 use crate::settings::{Layers, Overrides};
 use crate::storage::{prices, thrifty_part_bytes};
 use crate::table::Table;
@@ -32,7 +36,10 @@ pub enum Origin {
 pub struct Assignment {
     pub job: Job,
     pub table: Table,
+    pub rules: Rules,
     pub layers: Layers,
+    /// As it applies to this table.
+    pub mode: Mode,
     pub deadline: Deadline,
 }
 
@@ -61,6 +68,7 @@ impl Pipeline {
         deadline.bound(self.recall_catalog_tables()).await?;
         let table = self.table_named(&job.table)?;
         job.table = table.url();
+        let task_name = label(task);
         let work_deadline = deadline.leaving(budget::FOR_REQUEUEING);
         let attempt = self.attempt(&job, &table, work_deadline, work);
         let (reply, mut entry) = match deadline.bound(attempt).await {
@@ -69,6 +77,12 @@ impl Pipeline {
                 self.log_unfinished_job(&table, &job, Some(&error));
                 let will_retry = origin == Origin::Queue { will_retry: true };
                 let entry = Entry::of_error(&job, &error, will_retry);
+                if entry.is_last && !error.is_permanent() {
+                    let recording =
+                        self.state
+                            .record_refusal(&table, &task_name, &error, Scope::Incident);
+                    let _ = deadline.bound(recording.map(Ok)).await;
+                }
                 (Err(error), entry)
             }
         };
@@ -126,10 +140,22 @@ impl Pipeline {
                 copied_commit: self.state.copied_commit(table).await?,
                 ..table.clone()
             },
+            mode: self.mode_for(table).await?,
+            rules,
             layers,
             deadline,
         };
-        let result = work(assignment).await;
+        let result = match work(assignment).await {
+            // The next run finds it over, so it needs nobody's attention.
+            Err(error) if error.topic() == Some(Topic::Waiting) && job.reason != Reason::Manual => {
+                tracing::info!(task, id = job.id(), table = job.table, outcome = HELD, problem = %error, "job");
+                return Ok(Hop {
+                    reply: json!({"table": job.table, "outcome": HELD, "reason": error.to_string()}),
+                    entry: Entry::new(job, HELD, Some(error.to_string())),
+                });
+            }
+            other => other,
+        };
         let result = result.map_err(|error| explain_if_unlisted(&error, table).unwrap_or(error));
         if let Err(error) = &result
             && error.is_permanent()
@@ -168,7 +194,8 @@ impl Pipeline {
         check_version(decode_message(body["version"].clone())?)?;
         let mut job: Job = decode_message(body)?;
         if job.table.is_empty() || *job.task.get_or_insert(task) != task {
-            let example = json!({"table": self.data.store.url(&self.data.key("PATH"))});
+            let root = self.first_root();
+            let example = json!({"table": root.store.url(&root.key("PATH"))});
             return Err(Error::usage(format!(
                 "expected a {} job, such as {example}",
                 label(task)

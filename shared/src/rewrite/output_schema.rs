@@ -19,6 +19,7 @@ use super::shredding::{
 };
 use super::writer_options::WriterOptions;
 use crate::budget::Memory;
+use crate::columnar::are_numbered_in_order;
 use crate::columnar::{Footer, Matching, SchemaCache, conform, contain_panics, find_field, lacks};
 use crate::error::{Error, Result};
 use crate::schema::{StatsColumn, field_id, is_needed};
@@ -85,17 +86,6 @@ pub struct Mapping {
     pub columns: Vec<Option<StoredColumn>>,
     /// The files' fields, if they shred a variant otherwise than the output. They have no `columns` then.
     pub other_shredding: Option<Fields>,
-}
-
-impl Mapping {
-    /// As if the files did not store the columns with these field ids.
-    pub fn without(&self, ids: &[String], schema: &OutputSchema) -> Self {
-        let mut mapping = self.clone();
-        for (stored, field) in mapping.columns.iter_mut().zip(schema.strict.fields()) {
-            stored.take_if(|_| ids.iter().any(|id| field_id(field) == Some(id)));
-        }
-        mapping
-    }
 }
 
 /// Where an input keeps one column of the output.
@@ -202,6 +192,7 @@ impl OutputSchema {
             ..Self::new(columns, self.matching)?
         };
         changed.schemas.name_mapping = self.schemas.name_mapping.clone();
+        changed.schemas.is_mapping_assumed = self.schemas.is_mapping_assumed;
         if self.is_fully_annotated {
             changed.fully_annotated()
         } else if has_variant_annotation(self.parquet.root_schema()) {
@@ -268,6 +259,12 @@ impl OutputSchema {
         let parquet = footer.metadata.file_metadata().schema_descr();
         if fields.len() != parquet.root_schema().get_fields().len() {
             return Err(Error::damaged("its schema has a group without columns"));
+        } else if self.schemas.is_mapping_assumed
+            && footer.is_name_mapped()
+            && !are_numbered_in_order(fields)
+        {
+            let cause = "it has no field ids, and readers that go by name and by position would disagree on its columns";
+            return Err(Error::refused(cause).with_remedy("give the table a name mapping"));
         } else if self.matching == Matching::ById
             && fields.iter().all(|field| field_id(field).is_none())
         {

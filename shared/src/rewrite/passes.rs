@@ -1,4 +1,4 @@
-//! Goes over the inputs in passes. A pass ends at a fault, or when it has taken all the inputs of one encryption.
+//! Goes over the inputs in passes. A pass ends at a fault, or when it has taken all the inputs of one protection.
 //!
 //! The first pass joins inside the store what can be joined there, and leaves everything else to the later ones.
 
@@ -31,7 +31,7 @@ impl Rewrite {
                 break;
             }
             let mut writer = ResultWriter::new(&self, progress, emit);
-            let alike = encrypted_like_the_first(&inputs);
+            let alike = protected_like_the_first(&inputs);
             let pass = match &self.layout {
                 Some(layout) => rewrite_sorted_group(layout, &alike, &mut writer, &pace).await,
                 None if may_join => join_in_store(&alike, &mut writer, &pace).await,
@@ -114,12 +114,12 @@ impl Rewrite {
 }
 
 /// Leaves out the inputs that an earlier pass has shown to be under another key, so that they are not read in vain.
-fn encrypted_like_the_first(inputs: &[Arc<Input>]) -> Vec<Arc<Input>> {
-    let first = inputs.first().and_then(|input| input.file.encryption());
+fn protected_like_the_first(inputs: &[Arc<Input>]) -> Vec<Arc<Input>> {
+    let first = inputs.first().and_then(|input| input.file.protection());
     let is_alike = |input: &&Arc<Input>| {
         first
-            .zip(input.file.encryption())
-            .is_none_or(|(a, b)| a.has_same_key(b))
+            .zip(input.file.protection())
+            .is_none_or(|(a, b)| a.is_alike(b))
     };
     inputs.iter().filter(is_alike).cloned().collect()
 }

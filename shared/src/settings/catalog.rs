@@ -107,10 +107,11 @@ fn set_compression(settings: &mut Settings, text: &str) -> Parsed<()> {
 
 fn set_writers(settings: &mut Settings, text: &str) -> Parsed<()> {
     settings.writers = match text.trim().to_lowercase().as_str() {
+        "detect" => Writers::Detect,
         "any" => Writers::Any,
         "conditional" => Writers::Conditional,
         "dynamodb" => Writers::DynamoDb,
-        _ => return Err("any, conditional or dynamodb"),
+        _ => return Err("detect, any, conditional or dynamodb"),
     };
     Ok(())
 }
@@ -178,7 +179,7 @@ pub static SETTINGS: [Setting; 23] = [
     Setting::new("retain", "DURATION", "7d", "How long vacuum keeps removed files", set!(retain, duration)),
     Setting::new("allow-short-retention", "BOOL", "false", "Consent to a retention that can break readers", set!(allow_short_retention, switch)),
     Setting::new("log-upkeep", "BOOL", "true", "Write checkpoints and delete expired log files", set!(log_upkeep, switch)),
-    Setting::new("writers", "KIND", "any", "any, conditional if every writer uses conditional PUT, or dynamodb to join their lock", set_writers),
+    Setting::new("writers", "KIND", "detect", "detect, conditional if every writer uses conditional PUT, dynamodb to join their lock, or any to accept a race", set_writers),
     Setting::new("lock-table", "NAME", "delta_log", "The writers' DynamoDB table", set_lock_table),
     Setting::new("lock-region", "REGION", "default", "The region of that table", set_lock_region),
     Setting::new("lock-scheme", "SCHEME", LOCK_SCHEMES[0], "The scheme of the table's URL, as the writers spell it in the lock", set_lock_scheme),

@@ -4,6 +4,7 @@ mod catalog;
 mod order;
 pub mod parse;
 mod pattern;
+mod place;
 mod properties;
 mod rules;
 
@@ -16,9 +17,9 @@ use serde::{Deserialize, Serialize};
 pub use self::catalog::{SETTINGS, Setting};
 pub use self::order::{KeyFunction, Order, OrderKind};
 use self::parse::Share;
-pub use self::pattern::Place;
+pub use self::place::{Origin, Readings};
 pub use self::properties::{FormatProperties, Properties};
-pub use self::rules::{Rule, Rules, with_pause};
+pub use self::rules::{Rules, with_pause};
 use crate::error::{Error, Result};
 use crate::host::Time;
 use crate::limits::MIB;
@@ -47,7 +48,10 @@ pub enum Codec {
 /// How the table's other writers commit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Writers {
+    /// As far as the table's history proves.
     #[default]
+    Detect,
+    /// In any way. The user accepts that one may overwrite a commit of ours.
     Any,
     /// All by conditional PUT.
     Conditional,

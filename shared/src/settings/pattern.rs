@@ -2,35 +2,14 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use super::place::Place;
 use crate::error::{Error, Result};
-use crate::storage::{Folder, StoreId, split_typed_url};
+use crate::storage::{StoreId, split_typed_url};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
-/// Where a table or a folder lies, as rules see it.
-#[derive(Clone, Copy)]
-pub struct Place<'a> {
-    pub store: &'a StoreId,
-    /// The key in the bucket, or the path under the local folder that is being watched. No slash at either end.
-    pub path: &'a str,
-    /// The whole key, or the absolute path. No slash at either end.
-    pub full_path: &'a str,
-}
-
-impl<'a> Place<'a> {
-    /// The place of `folder`, which lies under `root`.
-    pub fn of(folder: &'a Folder, root: &Folder) -> Self {
-        let full_path = folder.prefix.trim_end_matches('/');
-        Self {
-            store: folder.store.id(),
-            path: folder.path_for_rules(root),
-            full_path,
-        }
-    }
-}
-
 /// A path or a glob, for one bucket or for any.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pattern {
     text: String,
     /// The store that its URL names, and that store's name as a glob.
@@ -77,6 +56,16 @@ impl Pattern {
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Whether it names the first folder of its path, and so is unlikely to match by chance from another start.
+    pub fn begins_with_a_name(&self) -> bool {
+        !self.path.glob().glob().starts_with(WILDCARDS)
+    }
+
+    /// Whether it is a whole URL, whose path can start only at the top of the bucket.
+    pub fn is_url(&self) -> bool {
+        self.store.is_some()
     }
 
     fn is_about(&self, place: &Place) -> bool {

@@ -26,6 +26,29 @@ impl FormatProperties {
         found.map(|(_, property)| *property)
     }
 
+    /// Those of a table's properties that settings come from. The others may hold credentials, and are not to be stored.
+    pub fn used(&self, properties: &Properties) -> Properties {
+        let fallbacks = self.fallbacks.iter().map(|(_, property)| *property);
+        let others = self
+            .adaptive_target
+            .iter()
+            .copied()
+            .chain([self.auto_compact]);
+        let read: Vec<&str> = fallbacks.chain(others).collect();
+        let mut used = Properties::default();
+        for (name, value) in properties.iter() {
+            let value = match name.to_lowercase().strip_prefix("dredger.") {
+                Some(setting) if Setting::named(setting, Setting::property).is_ok() => value,
+                // The name alone refuses the table.
+                Some(_) => "",
+                None if read.iter().any(|it| it.eq_ignore_ascii_case(name)) => value,
+                None => continue,
+            };
+            used.0.insert(name.into(), Some(value.into()));
+        }
+        used
+    }
+
     /// The property that Dredger reads and that `name` nearly is, unless Dredger reads `name` too.
     pub fn meant_by(&self, name: &str) -> Option<String> {
         const MOST_SLIPS: usize = 2;

@@ -7,9 +7,11 @@ use serde::Deserialize;
 use toml_edit::{DocumentMut, Item, TomlError};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Overrides;
-use super::pattern::{Pattern, Place};
+use super::pattern::Pattern;
+use super::place::{Place, Readings};
+use super::{Overrides, parse};
 use crate::error::{Error, Result};
+use crate::host::DAY;
 use crate::{limits, text};
 
 const FORMAT_VERSION: u32 = 1;
@@ -33,7 +35,7 @@ struct RuleEntry {
 }
 
 /// One `[[rule]]`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Rule {
     pattern: Pattern,
     pub exclude: Option<bool>,
@@ -41,9 +43,11 @@ pub struct Rule {
 }
 
 /// The rules file, parsed.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub paused: bool,
+    /// Whether a file was read. If not, there are no rules.
+    pub has_file: bool,
     rules: Vec<Rule>,
 }
 
@@ -62,6 +66,7 @@ impl Rules {
         });
         Ok(Self {
             paused: file.paused,
+            has_file: true,
             rules: rules.collect::<Result<_>>()?,
         })
     }
@@ -70,14 +75,32 @@ impl Rules {
         self.rules.iter()
     }
 
-    /// Whether the table at `place` may get automatic work.
-    pub fn includes(&self, place: &Place) -> bool {
-        !self.paused && self.excluded_by(place).is_none()
+    /// Whether the table may get automatic work.
+    pub fn includes(&self, table: &Readings) -> bool {
+        !self.paused && self.excluded_by(table).is_none()
     }
 
-    /// The path of the rule that excludes the table at `place`. The last rule that says yes or no decides.
-    pub fn excluded_by(&self, place: &Place) -> Option<&str> {
-        self.last_exclusion(|rule| rule.applies_to(place))
+    /// The path of the rule that excludes the table. The last rule that says yes or no decides.
+    pub fn excluded_by(&self, table: &Readings) -> Option<&str> {
+        let is_decided = |rule: &Rule| rule.exclude.is_some() && rule.applies_to(&table.usual);
+        if self.iter().any(is_decided) {
+            return self.last_exclusion(|rule| rule.applies_to(&table.usual));
+        }
+        let exclusion =
+            |place| self.last_exclusion(|rule| !rule.pattern.is_url() && rule.applies_to(place));
+        table.others.iter().find_map(exclusion)
+    }
+
+    /// A warning for each rule that means none of `tables`, which are all that there are under `place`.
+    pub fn unmatched(&self, tables: &[Readings], place: &str) -> Vec<String> {
+        let is_unmatched = |rule: &&Rule| !tables.iter().any(|table| rule.may_mean(table));
+        let warning = |rule: &Rule| {
+            format!(
+                "the rule for \"{}\" matches no table under {place}",
+                rule.path()
+            )
+        };
+        self.iter().filter(is_unmatched).map(warning).collect()
     }
 
     /// The same of the folder at `place` and all under it, which then need not be searched.
@@ -110,17 +133,57 @@ impl Rules {
         )
     }
 
-    pub fn settings_for(&self, place: &Place) -> Overrides {
+    pub fn settings_for(&self, table: &Readings) -> Overrides {
         let mut merged = Overrides::default();
-        for Rule { settings, .. } in self.rules.iter().filter(|rule| rule.pattern.matches(place)) {
-            if settings.0.contains_key("sort") || settings.0.contains_key("zorder") {
-                merged.0.retain(|name, value| {
-                    !matches!(name.as_str(), "sort" | "zorder") || value == "none"
-                });
-            }
-            merged.0.extend(settings.0.clone());
+        for rule in self
+            .iter()
+            .filter(|rule| rule.pattern.matches(&table.usual))
+        {
+            merged.take_in(rule.settings.clone());
+        }
+        // Any other reading may be the one that was meant, so it counts wherever it protects more.
+        for rule in self
+            .iter()
+            .filter(|rule| !rule.pattern.matches(&table.usual) && rule.may_mean(table))
+        {
+            let mut settings = rule.settings.clone();
+            settings.0.retain(|name, value| {
+                let usual = merged.0.get(name).map(String::as_str);
+                is_safer(name, value, usual)
+                    .unwrap_or(usual.is_none() && rule.pattern.begins_with_a_name())
+            });
+            merged.take_in(settings);
         }
         merged
+    }
+}
+
+/// Whether `value` protects more than the `usual` one. `None` for a setting that has no bearing on safety.
+fn is_safer(name: &str, value: &str, usual: Option<&str>) -> Option<bool> {
+    let is_on = parse::switch(value) == Ok(true);
+    Some(match name {
+        "retain" => {
+            let usual = usual.map_or(Ok(7 * DAY), parse::duration);
+            parse::duration(value).ok() >= usual.ok()
+        }
+        "enabled" | "allow-short-retention" | "log-upkeep" => !is_on,
+        "cross-check" | "verify" => is_on,
+        "writers" => ["detect", "dynamodb"]
+            .iter()
+            .any(|it| value.eq_ignore_ascii_case(it)),
+        _ => return None,
+    })
+}
+
+impl Overrides {
+    /// A later order replaces an earlier one of either kind.
+    fn take_in(&mut self, later: Self) {
+        let is_order = |name: &str| matches!(name, "sort" | "zorder");
+        if later.0.keys().any(|name| is_order(name)) {
+            self.0
+                .retain(|name, value| !is_order(name) || value == "none");
+        }
+        self.0.extend(later.0);
     }
 }
 
@@ -163,7 +226,16 @@ impl Rule {
         self.pattern.text()
     }
 
-    pub fn applies_to(&self, place: &Place) -> bool {
+    /// Whether it applies to the table in any reading.
+    pub fn may_mean(&self, table: &Readings) -> bool {
+        let readings = if self.pattern.is_url() { 1 } else { usize::MAX };
+        table
+            .all()
+            .take(readings)
+            .any(|place| self.applies_to(place))
+    }
+
+    fn applies_to(&self, place: &Place) -> bool {
         if self.exclude == Some(true) {
             self.pattern.excludes(place)
         } else {

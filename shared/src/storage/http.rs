@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use aws_config::SdkConfig;
+use aws_config::{Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_sigv4::http_request::{
@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::aws_config;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Topic};
 use crate::host::{Host, SystemHost};
 use crate::limits;
 use crate::text::{ENGINE, abridged};
@@ -32,7 +32,7 @@ pub async fn with_retries<T, F: Future<Output = Result<T>>>(
 ) -> Result<T> {
     let pauses = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(100))
-        .with_max_times(4);
+        .with_max_times(5);
     request
         .retry(pauses)
         .when(|error: &Error| !error.is_permanent())
@@ -86,6 +86,7 @@ impl Reply {
     pub fn to_error(&self, cause: String) -> Error {
         match self.status {
             408 | 429 | 500.. => Error::transient(abridged(cause)),
+            403 => Error::refused(abridged(cause)).with_topic(Topic::Denied),
             _ => Error::refused(abridged(cause)),
         }
     }
@@ -110,6 +111,17 @@ impl Signer {
             service: service.into(),
             credentials: Mutex::default(),
         }
+    }
+
+    pub(super) fn in_region(mut self, region: Option<&str>) -> Self {
+        if let Some(region) = region {
+            self.config = self
+                .config
+                .into_builder()
+                .region(Region::new(region.to_owned()))
+                .build();
+        }
+        self
     }
 
     pub(super) fn region(&self) -> &str {

@@ -1,5 +1,7 @@
 //! Which store a key belongs to.
 
+use crate::text::password_in;
+
 pub const AZURE_DOMAIN: &str = "core.windows.net";
 pub const ONELAKE_DOMAIN: &str = "fabric.microsoft.com";
 
@@ -115,6 +117,11 @@ impl StoreId {
         }
     }
 
+    /// Whether the two are one store, or could be since a URL has left the account unsaid.
+    pub fn may_be(&self, other: &Self) -> bool {
+        self.name() == other.name() && self.shares_names_with(other)
+    }
+
     pub fn url(&self, key: &str) -> String {
         match self {
             Self::Local => format!("/{key}"),
@@ -144,7 +151,9 @@ pub fn split_s3_url(url: &str) -> Option<(&str, &str)> {
     let is_s3 = ["s3", "s3a", "s3n"]
         .iter()
         .any(|known| scheme.eq_ignore_ascii_case(known));
-    is_s3.then(|| split_at_slash(rest))
+    // Hadoop once took `KEY:SECRET@` before the bucket.
+    let after_password = password_in(rest).map_or(0, |password| password.end + 1);
+    is_s3.then(|| split_at_slash(&rest[after_password..]))
 }
 
 /// Resolves `.`, `..` and doubled slashes, as Hadoop and local filesystems do.

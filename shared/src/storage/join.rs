@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use tokio::runtime::Handle;
 
-use super::{Encryption, Store, Upload};
+use super::{Protection, Store, Upload};
 use crate::error::{Error, Result};
 use crate::host::Task;
 use crate::limits::MIB;
@@ -57,7 +57,7 @@ pub enum Joined {
 pub struct Joining {
     pub store: Arc<dyn Store>,
     pub key: String,
-    pub encryption: Encryption,
+    pub protection: Protection,
     /// Each of at least [`MIN_EXTRACT_BYTES`].
     pub extracts: Vec<Extract>,
     /// Follows the extracts. It must not be empty.
@@ -73,7 +73,7 @@ impl Joining {
         }
         let upload = self
             .store
-            .start_upload_with_copies(&self.key, &self.encryption)
+            .start_upload_with_copies(&self.key, &self.protection)
             .await?;
         let upload: Arc<dyn Upload> = upload.into();
         let mut guard = AbortOnDrop(Some(upload.clone()));

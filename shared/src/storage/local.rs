@@ -3,7 +3,7 @@
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,9 +15,9 @@ use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
 use super::{
-    Capabilities, Encryption, Listing, Meta, Object, Page, Put, PutMode, Store, StoreId, Upload,
+    Capabilities, Listing, Meta, Object, Page, Protection, Put, PutMode, Store, StoreId, Upload,
 };
-use crate::error::{Error, Failure, Result};
+use crate::error::{Error, Failure, Result, Topic};
 use crate::host::{Time, blocking};
 use crate::limits;
 
@@ -63,7 +63,10 @@ async fn on_disk<T: Send + 'static>(
         } else {
             Error::transient
         };
-        describe(format!("/{key}: {error}")).with_remedy(remedy.to_string())
+        let is_denied = error.kind() == ErrorKind::PermissionDenied;
+        describe(format!("/{key}: {error}"))
+            .with_remedy(remedy)
+            .with_topic_if(is_denied, Topic::Denied)
     })
 }
 
@@ -86,7 +89,8 @@ fn read(mut file: File, metadata: &Metadata, range: Range<u64>) -> io::Result<Ob
     Ok(Object {
         bytes: bytes.into(),
         etag: etag(metadata),
-        encryption: Encryption::default(),
+        protection: Protection::of_file(metadata),
+        labels: Vec::new(),
     })
 }
 
@@ -103,16 +107,18 @@ fn remove_hadoop_checksum(path: &Path) -> io::Result<()> {
 }
 
 /// A hidden file to write and then rename, so that a reader or a crash never sees half an object.
-fn stage(path: &Path) -> io::Result<NamedTempFile> {
-    fs::create_dir_all(parent(path))?;
-    tempfile::Builder::new()
+fn stage(path: &Path, protection: &Protection) -> io::Result<NamedTempFile> {
+    protection.make_folder(parent(path))?;
+    let staged = tempfile::Builder::new()
         .prefix(".dredger-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(parent(path))
+        .permissions(Permissions::from_mode(protection.first_mode()))
+        .tempfile_in(parent(path))?;
+    protection.give_to(staged.as_file())?;
+    Ok(staged)
 }
 
-fn write(path: &Path, bytes: &[u8], mode: &PutMode) -> io::Result<Put> {
-    let mut staged = stage(path)?;
+fn write(path: &Path, bytes: &[u8], mode: &PutMode, protection: &Protection) -> io::Result<Put> {
+    let mut staged = stage(path, protection)?;
     staged.write_all(bytes)?;
     publish(staged, path, mode)
 }
@@ -195,18 +201,26 @@ impl Store for LocalStore {
         .await
     }
 
-    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, _: &Encryption) -> Result<Put> {
-        on_disk(key, move |path| write(path, &bytes, &mode)).await
+    async fn write(
+        &self,
+        key: &str,
+        bytes: Bytes,
+        mode: PutMode,
+        protection: &Protection,
+    ) -> Result<Put> {
+        let protection = protection.clone();
+        on_disk(key, move |path| write(path, &bytes, &mode, &protection)).await
     }
 
     async fn start_upload(
         &self,
         key: &str,
         mode: PutMode,
-        _: &Encryption,
+        protection: &Protection,
     ) -> Result<Box<dyn Upload>> {
-        let key_to_keep = key.to_owned();
-        let upload = on_disk(key, move |path| LocalUpload::start(key_to_keep, path, mode)).await?;
+        let (key_to_keep, protection) = (key.to_owned(), protection.clone());
+        let start = move |path: &Path| LocalUpload::start(key_to_keep, path, mode, &protection);
+        let upload = on_disk(key, start).await?;
         Ok(Box::new(upload))
     }
 
@@ -309,11 +323,14 @@ struct LocalUpload {
 }
 
 impl LocalUpload {
-    fn start(key: String, path: &Path, mode: PutMode) -> io::Result<Self> {
+    fn start(key: String, path: &Path, mode: PutMode, protection: &Protection) -> io::Result<Self> {
         if mode == PutMode::Overwrite {
             // Nobody reads a data file before its commit, and under its own name vacuum can collect it after a crash.
-            fs::create_dir_all(parent(path))?;
-            let file = Arc::new(File::create(path)?);
+            protection.make_folder(parent(path))?;
+            let mut options = File::options();
+            options.write(true).create(true).truncate(true);
+            let file = Arc::new(options.mode(protection.first_mode()).open(path)?);
+            protection.give_to(&file)?;
             return Ok(Self {
                 key,
                 file,
@@ -321,8 +338,8 @@ impl LocalUpload {
                 staged: Mutex::new(None),
             });
         }
-        let staged = stage(path)?;
-        let file = Arc::new(staged.reopen()?);
+        let staged = stage(path, protection)?;
+        let file = Arc::new(staged.as_file().try_clone()?);
         Ok(Self {
             key,
             file,

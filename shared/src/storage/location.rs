@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{LocalStore, S3Store, Store, StoreId, aws_config};
 use crate::error::{Error, Result};
+use crate::text::password_in;
 
 const URL_FORMS: &str = "s3://BUCKET/PATH, gs://BUCKET/PATH, az://CONTAINER/PATH, \
                          abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH or \
@@ -77,15 +78,6 @@ impl Folder {
         format!("{}{relative}", self.prefix)
     }
 
-    /// What rules match: the key in a bucket, or the path under a local `root`.
-    pub fn path_for_rules(&self, root: &Self) -> &str {
-        let under_root = self
-            .prefix
-            .strip_prefix(&root.prefix)
-            .filter(|_| *self.store.id() == StoreId::Local);
-        under_root.unwrap_or(&self.prefix).trim_end_matches('/')
-    }
-
     pub fn url(&self) -> String {
         self.store.url(self.prefix.trim_end_matches('/'))
     }
@@ -102,6 +94,14 @@ pub fn split_typed_url(location: &str) -> Result<Option<(StoreId, String)>> {
         return Err(Error::usage("the URL holds a SAS token")
             .with_remedy("take it out, and set AZURE_STORAGE_SAS_TOKEN")
             .about(address));
+    }
+    if location
+        .split_once("://")
+        .is_some_and(|(_, rest)| password_in(rest).is_some())
+    {
+        return Err(Error::usage("the URL holds a password")
+            .with_remedy("take it out, and give credentials in the cloud's usual variables")
+            .about(location));
     }
     let Some((id, key)) = StoreId::split_url(location) else {
         return Ok(None);

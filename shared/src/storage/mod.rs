@@ -6,16 +6,18 @@ mod azure_gcs;
 #[cfg(any(test, feature = "azure-gcs"))]
 pub mod batch_delete;
 mod dynamodb;
-mod encryption;
-mod glue;
 mod http;
 mod id;
 mod join;
+mod json_service;
+mod links;
 mod local;
+mod local_access;
 mod location;
 mod lock;
 pub mod lookup;
 pub mod prices;
+mod protection;
 mod retry;
 mod s3;
 mod server;
@@ -33,14 +35,15 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
 pub use self::aws::{aws_config, describe_aws_error};
-pub use self::encryption::Encryption;
-pub use self::glue::{GlueClient, GlueError};
 pub use self::http::{Http, Reply, Request, Signer, with_retries};
 pub use self::id::{StoreId, normalize, split_s3_url};
 pub use self::join::{Extract, Joined, Joining, MIN_EXTRACT_BYTES};
+pub use self::json_service::{JsonService, ServiceError, read_secret};
+pub use self::links::Links;
 pub use self::local::LocalStore;
 pub use self::location::{Folder, split_typed_url};
 pub use self::lock::{Claim, LOCK_SCHEMES, LOCK_SCHEMES_IN_WORDS, LockPlace, LockTable};
+pub use self::protection::Protection;
 pub use self::retry::{Traffic, send_patiently};
 pub use self::s3::{S3Store, check_bucket_name, s3_client};
 pub use self::vended::{Vendor, open_vended};
@@ -67,7 +70,9 @@ pub struct Meta {
 pub struct Object {
     pub bytes: Bytes,
     pub etag: String,
-    pub encryption: Encryption,
+    pub protection: Protection,
+    /// The names of the metadata that its writer attached.
+    pub labels: Vec<String>,
 }
 
 /// The condition under which an object is written.
@@ -161,7 +166,7 @@ pub trait Store: Send + Sync {
         key: &str,
         bytes: Bytes,
         mode: PutMode,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<Put>;
 
     /// Begins an object that is written in parts. `mode` is judged when the upload is finished.
@@ -169,16 +174,16 @@ pub trait Store: Send + Sync {
         &self,
         key: &str,
         mode: PutMode,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<Box<dyn Upload>>;
 
     /// Begins an object that takes [`Upload::copy_part`] too. It overwrites whatever is under `key`.
     async fn start_upload_with_copies(
         &self,
         key: &str,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<Box<dyn Upload>> {
-        self.start_upload(key, PutMode::Overwrite, encryption).await
+        self.start_upload(key, PutMode::Overwrite, protection).await
     }
 
     /// Fails unless [`PutMode::Create`] is known to leave an existing object alone. It may write and delete
@@ -186,9 +191,19 @@ pub trait Store: Send + Sync {
     async fn prove_exclusive_create(
         &self,
         _scratch_key: &str,
-        _encryption: &Encryption,
+        _encryption: &Protection,
     ) -> Result<()> {
         Ok(())
+    }
+
+    /// Adds to the protection that a read of `key` showed whatever takes a request of its own.
+    async fn complete_protection(&self, _key: &str, seen: Protection) -> Result<Protection> {
+        Ok(seen)
+    }
+
+    /// Whether any request has been served so far. If not, time that ran out was spent on a store that is out of reach.
+    fn has_answered(&self) -> bool {
+        true
     }
 
     /// The lock table at `place`. `None` where writers use none.
@@ -289,9 +304,9 @@ impl dyn Store {
         self.id().url(key)
     }
 
-    /// Writes an object with the store's default encryption.
+    /// Writes an object with the store's default protection.
     pub async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<Put> {
-        self.write(key, bytes, mode, &Encryption::default()).await
+        self.write(key, bytes, mode, &Protection::default()).await
     }
 
     pub async fn list_all(&self, listing: Listing) -> Result<Page> {

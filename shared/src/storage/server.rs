@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use chrono::DateTime;
 use tokio::time::Instant;
 
-use super::{Encryption, Put, PutMode, Store};
+use super::{Protection, Put, PutMode, Store};
 use crate::error::{Error, Result};
 use crate::host::Time;
 
@@ -15,8 +15,8 @@ const PROBE_ATTEMPTS: usize = 3;
 /// Watches every request of a client. Clones share what they have seen.
 #[derive(Clone, Debug)]
 pub struct Server {
-    /// How the host names of the cloud's own service end.
-    own_domains: &'static [&'static str],
+    /// Whether a host is one of the cloud's own service.
+    is_own_host: fn(&str) -> bool,
     seen: Arc<Mutex<Seen>>,
 }
 
@@ -24,14 +24,15 @@ pub struct Server {
 struct Seen {
     is_the_clouds_own: bool,
     has_passed_the_probe: bool,
+    has_answered: bool,
     /// The `Date` of the latest reply, and when that reply came.
     date: Option<(Time, Instant)>,
 }
 
 impl Server {
-    pub fn new(own_domains: &'static [&'static str]) -> Self {
+    pub fn new(is_own_host: fn(&str) -> bool) -> Self {
         Self {
-            own_domains,
+            is_own_host,
             seen: Arc::default(),
         }
     }
@@ -44,14 +45,18 @@ impl Server {
     pub fn note_request(&self, url: &str) {
         let authority = url.split('/').nth(2).unwrap_or_default();
         let host = authority.split(':').next().unwrap_or_default();
-        let is_own = self.own_domains.iter().any(|it| host.ends_with(it));
-        self.seen().is_the_clouds_own |= is_own;
+        self.seen().is_the_clouds_own |= (self.is_own_host)(host);
     }
 
-    pub fn note_reply(&self, date_header: Option<&str>) {
+    pub fn note_reply(&self, status: u16, date_header: Option<&str>) {
+        self.seen().has_answered |= !matches!(status, 429 | 500..);
         if let Some(date) = date_header.and_then(|it| DateTime::parse_from_rfc2822(it).ok()) {
             self.seen().date = Some((date.to_utc(), Instant::now()));
         }
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.seen().has_answered
     }
 
     pub fn is_the_clouds_own(&self) -> bool {
@@ -68,13 +73,13 @@ impl Server {
         &self,
         store: &dyn Store,
         key: &str,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<()> {
         let has_passed = self.seen().has_passed_the_probe;
         if has_passed || self.is_the_clouds_own() {
             return Ok(());
         }
-        let second = create_twice(store, key, encryption).await;
+        let second = create_twice(store, key, protection).await;
         // Vacuum collects the object if this fails.
         let _ = store.delete(&[key.to_owned()]).await;
         if second? == Put::Written {
@@ -89,8 +94,8 @@ impl Server {
 }
 
 /// What the server answers to creating an object that it has just created.
-async fn create_twice(store: &dyn Store, key: &str, encryption: &Encryption) -> Result<Put> {
-    let create = |text: &'static str| store.write(key, text.into(), PutMode::Create, encryption);
+async fn create_twice(store: &dyn Store, key: &str, protection: &Protection) -> Result<Put> {
+    let create = |text: &'static str| store.write(key, text.into(), PutMode::Create, protection);
     for attempt in 0..PROBE_ATTEMPTS {
         let first = create("first").await?;
         // After a lost reply, the object is there although its creation seemed to fail.
@@ -99,25 +104,4 @@ async fn create_twice(store: &dyn Store, key: &str, encryption: &Encryption) -> 
         }
     }
     Err(Error::transient("the server refused to create a new object").with_remedy("try again"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Server;
-
-    fn is_own(url: &str) -> bool {
-        let server = Server::new(&[".amazonaws.com", ".amazonaws.com.cn"]);
-        server.note_request(url);
-        server.is_the_clouds_own()
-    }
-
-    #[test]
-    fn only_the_host_makes_a_server_the_clouds_own() {
-        assert!(is_own(
-            "https://lake.s3.eu-west-1.amazonaws.com/t?x-id=GetObject"
-        ));
-        assert!(is_own("https://s3.cn-north-1.amazonaws.com.cn:443/lake/t"));
-        assert!(!is_own("http://127.0.0.1:9000/lake.amazonaws.com"));
-        assert!(!is_own("https://s3.amazonaws.com.example/lake"));
-    }
 }

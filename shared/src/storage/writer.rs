@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Encryption, Put, PutMode, Store, Upload};
+use super::{Protection, Put, PutMode, Store, Upload};
 use crate::error::Result;
 use crate::host::Task;
 
@@ -70,7 +70,7 @@ pub struct ObjectWriter {
     store: Arc<dyn Store>,
     key: String,
     mode: PutMode,
-    encryption: Encryption,
+    protection: Protection,
     upload: Option<Arc<dyn Upload>>,
     in_flight: VecDeque<Task<()>>,
     memory_bytes: u64,
@@ -84,14 +84,14 @@ impl ObjectWriter {
         store: Arc<dyn Store>,
         key: String,
         mode: PutMode,
-        encryption: Encryption,
+        protection: Protection,
         memory_bytes: u64,
     ) -> Self {
         Self {
             store,
             key,
             mode,
-            encryption,
+            protection,
             upload: None,
             in_flight: VecDeque::new(),
             memory_bytes,
@@ -125,7 +125,7 @@ impl ObjectWriter {
         let Some(upload) = self.upload.clone() else {
             return self
                 .store
-                .write(&self.key, last, self.mode.clone(), &self.encryption)
+                .write(&self.key, last, self.mode.clone(), &self.protection)
                 .await;
         };
         if !last.is_empty() {
@@ -149,7 +149,7 @@ impl ObjectWriter {
         }
         let upload = self
             .store
-            .start_upload(&self.key, self.mode.clone(), &self.encryption)
+            .start_upload(&self.key, self.mode.clone(), &self.protection)
             .await?;
         Ok(self.upload.insert(upload.into()).clone())
     }

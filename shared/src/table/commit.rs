@@ -8,12 +8,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::file::DataFile;
 use super::handle::Table;
-use crate::error::Result;
+use crate::budget::WRITERS_RETRIES_END;
+use crate::error::{Error, Result, Topic};
 use crate::host::{Deadline, Time};
 use crate::rewrite::Output;
 use crate::settings::Order;
 
-/// Ends the name of the scratch file that `Commit::check_store` writes and deletes.
+/// Ends the name of the scratch file that `Commit::prepare` writes and deletes.
 pub const PROBE_SUFFIX: &str = ".probe.parquet";
 
 /// What a compaction was asked to do, for the table's history.
@@ -67,8 +68,9 @@ pub struct CommitResult {
 /// Commits on behalf of one plan, remembering what has happened to the table since the plan was made.
 #[async_trait]
 pub trait Commit: Send + Sync {
-    /// Fails unless the store can commit safely. Call it before any work that a failure would waste.
-    async fn check_store(&self) -> Result<()>;
+    /// Fails unless the store can commit safely, and finds out what the inputs must be judged by. Call it before any
+    /// input is read.
+    async fn prepare(&self, inputs: &[&dyn DataFile]) -> Result<()>;
 
     /// After an error the fate of every replacement is unknown, so their outputs must stay.
     async fn commit(
@@ -105,4 +107,25 @@ pub async fn missing_outputs(
 async fn key_if_missing(table: &Table, key: String) -> Result<Option<String>> {
     let first_byte = table.store().get_range(&key, 0..1).await?;
     Ok(first_byte.is_none().then_some(key))
+}
+
+/// Holds whatever would rest on our commit of `version`, made at `time`, while a writer may still overwrite it.
+pub fn unsettled_commit(version: u64, time: Time) -> Error {
+    let until = (time + WRITERS_RETRIES_END).format("%R UTC");
+    let cause = format!(
+        "the work is held, because under writers=any a writer may still overwrite Dredger's commit {version}"
+    );
+    Error::refused(cause)
+        .with_topic(Topic::Waiting)
+        .with_remedy(format!(
+            "run it again after a writer's next commit, or after {until}"
+        ))
+}
+
+/// Stops a commit whose live files would not be those before it, less the inputs, plus the outputs.
+pub fn not_conserved(how: &str) -> Error {
+    Error::damaged(format!(
+        "a commit was stopped, because it would not keep the table's rows: {how}"
+    ))
+    .with_remedy("nothing was changed; please report this as a bug")
 }

@@ -1,6 +1,7 @@
 //! The two ways in to a table format: finding tables, and loading one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
@@ -8,6 +9,7 @@ use futures::stream::BoxStream;
 
 use super::changes::{ChangeQuery, ChangeVisitor, ChangesRead};
 use super::handle::Table;
+use super::others::{FileVisitor, NeedsQuery};
 use super::search::{Search, Visit};
 use super::snapshot::Snapshot;
 use crate::error::Result;
@@ -82,6 +84,21 @@ pub trait TableFormat: Send + Sync {
 
     /// What a user sets to give a column statistics, as words that follow "a column that".
     fn statistics_advice(&self) -> String;
+
+    /// How long a writer may take to commit a file that it has written, whatever the retention.
+    fn least_orphan_age(&self) -> Duration;
+
+    /// Shows `visit` every file that a retained version needs, and returns a token for the table's state. It works on a
+    /// refused table too, and of a damaged one it shows what can be read.
+    async fn name_needed_files(
+        &self,
+        table: &Table,
+        query: &NeedsQuery,
+        visit: FileVisitor<'_>,
+    ) -> Result<String>;
+
+    /// Those of the deleted `keys` that a vacuum of the table could have deleted, and whose return changes no version.
+    async fn restorable(&self, table: &Table, keys: Vec<String>) -> Result<Vec<String>>;
 
     /// The latest version. An `earlier` snapshot of the same table may save requests.
     async fn load(

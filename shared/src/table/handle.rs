@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::cache::MetadataCache;
 use super::format::TableFormat;
-use crate::error::Result;
+use super::others::OtherTables;
+use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::settings::{Layers, Properties, Settings, Writers};
 use crate::storage::{Folder, Store, StoreId};
@@ -27,6 +28,8 @@ pub struct Table {
     pub(crate) host: Arc<dyn Host>,
     /// Set only for work that needs no statistics, which the cache may leave out.
     pub(crate) cache: Option<Arc<MetadataCache>>,
+    /// `None` where nothing around the table is known.
+    pub(crate) others: Option<Arc<dyn OtherTables>>,
     /// The key of the latest commit that an event said was made by copying another object.
     pub(crate) copied_commit: Option<String>,
     /// Whether an event has shown a file that writers make before they commit, not as they do.
@@ -63,6 +66,8 @@ impl Table {
         slashes
             .filter(move |slash| is_inside && *slash >= root_length)
             .map(|slash| &key[..=slash])
+            // After a location that ends in a slash, writers double it. That makes no new folder.
+            .filter(|folder| !folder.ends_with("//"))
     }
 
     /// Whether the folder holds any of a table's metadata.
@@ -73,6 +78,23 @@ impl Table {
 
     pub(crate) fn settings(&self, layers: &Layers, properties: &Properties) -> Result<Settings> {
         Settings::resolve(layers, properties, self.format.properties())
+    }
+
+    /// Whether the user has accepted that a writer here may overwrite a commit of ours. Commits are then few.
+    pub(crate) fn accepts_overwrites(&self, settings: &Settings) -> bool {
+        settings.writers == Writers::Any && !self.store().capabilities().has_exclusive_commits
+    }
+
+    /// Whether time that has run out was spent on a store that never answered. That is a failure, not a pause.
+    pub(crate) fn check_reached(&self) -> Result<()> {
+        if self.store().has_answered() {
+            return Ok(());
+        }
+        Err(
+            Error::transient("the store did not answer within the time limit")
+                .with_remedy("check the endpoint and the network, or allow more time")
+                .about(self.url()),
+        )
     }
 
     /// Whether another writer could overwrite a commit of ours. Such a commit must settle before anything builds on

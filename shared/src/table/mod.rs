@@ -8,6 +8,7 @@ mod file;
 mod format;
 mod handle;
 mod health;
+mod others;
 mod prepared;
 mod referenced;
 mod retention;
@@ -22,6 +23,7 @@ pub use self::changes::{
 };
 pub use self::commit::{
     Commit, CommitResult, Fate, FileReplacement, NewFile, Operation, PROBE_SUFFIX, missing_outputs,
+    not_conserved, unsettled_commit,
 };
 pub use self::file::{
     DataFile, FileIdentity, LAYOUT_TAG, Partition, describe_partition, layout_tag, partition_hash,
@@ -29,8 +31,9 @@ pub use self::file::{
 pub use self::format::{Catalog, TableFormat, TableMarker};
 pub use self::handle::{Table, TableId};
 pub use self::health::{Finding, GRAVE_CODES, Health, LogHealth};
+pub use self::others::{Borrower, FileVisitor, NeedsQuery, OtherTables};
 pub use self::prepared::Prepared;
-pub use self::referenced::ReferencedFiles;
+pub use self::referenced::{ReferencedFiles, checksummed_key};
 pub use self::retention::{
     Appearance, Coverage, Cutoffs, ExpiredFile, FileKind, LogReport, Retention, RetentionRequest,
 };

@@ -62,6 +62,18 @@ impl Prepared {
         Ok(check.warnings)
     }
 
+    /// Refuses a table that has another name in its catalog.
+    pub async fn check_sole_name(&self, table: &Table) -> Result<()> {
+        match &table.others {
+            Some(others) => {
+                others
+                    .check_sole_name(table, self.snapshot.creation_id())
+                    .await
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The table's own sort order, unless a setting has turned sorting off.
     pub fn declared_order(&self) -> Option<&Order> {
         let is_turned_off = self.settings.strength("sort") > Strength::StackDefault;

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::handle::Table;
 use super::retention::FileKind;
-use crate::storage::normalize;
+use crate::storage::{Links, normalize};
 
 /// No writer is known to encode a key more than twice.
 const MAX_ENCODINGS: usize = 4;
@@ -19,6 +19,7 @@ const MAX_ENCODINGS: usize = 4;
 pub struct ReferencedFiles {
     root: String,
     store_has_aliases: bool,
+    links: Links,
     needed: HashSet<u128>,
     /// File names, without folders, of the needed files outside the table's folder. Their path may
     /// lead to this folder after all, as through a link or a bucket's alias.
@@ -45,6 +46,14 @@ fn hash_of_name(key: &str) -> u64 {
     xxh3_64(file_name(key).as_bytes())
 }
 
+/// Hadoop's local filesystem keeps the checksum of `name` in `.name.crc`. This gives the key of
+/// `name`.
+pub fn checksummed_key(key: &str) -> Option<String> {
+    let name_start = key.rfind('/').map_or(0, |slash| slash + 1);
+    let name = key[name_start..].strip_prefix('.')?.strip_suffix(".crc")?;
+    Some(format!("{}{name}", &key[..name_start]))
+}
+
 /// Equal however many times a writer encoded the key.
 fn hash_decoded(key: &str) -> u64 {
     let mut key = key.to_owned();
@@ -59,6 +68,7 @@ impl ReferencedFiles {
         Self {
             root: table.root.prefix.clone(),
             store_has_aliases: table.store().capabilities().has_aliases,
+            links: Links::default(),
             needed: HashSet::new(),
             names_needed_elsewhere: HashSet::new(),
             names_needed_here: BTreeSet::new(),
@@ -68,8 +78,13 @@ impl ReferencedFiles {
         }
     }
 
-    /// Keeps the file at a key of the table's own store.
+    /// Keeps the file at a key of the table's own store, and any that it is a link to.
     pub fn need(&mut self, key: &str) {
+        if self.store_has_aliases {
+            for target in self.links.follow(key) {
+                self.needed.insert(hash(&target));
+            }
+        }
         let key = normalize(key);
         if !key.starts_with(&self.root) {
             return self.need_elsewhere(&key);
@@ -97,7 +112,13 @@ impl ReferencedFiles {
     /// Notes that a file was removed before the cutoff. Returns false if that is known already, or
     /// if the key is not plainly under the table.
     pub fn expire(&mut self, key: &str, kind: FileKind) -> bool {
-        let is_plainly_inside = key.starts_with(&self.root) && key == normalize(key);
+        // In a bucket, a doubled slash is a part of the key like any other.
+        let plain = if self.store_has_aliases {
+            key.into()
+        } else {
+            key.replace("//", "/")
+        };
+        let is_plainly_inside = key.starts_with(&self.root) && plain == normalize(key);
         is_plainly_inside && self.expired.insert(hash(key), kind).is_none()
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::Serialize;
 
+use super::handle::Table;
 use super::referenced::ReferencedFiles;
 use super::second_reader::{SecondReader, View};
 use crate::error::Result;
@@ -18,6 +19,15 @@ pub struct Cutoffs {
     /// A file that the metadata does not mention must be older than this, which is never after
     /// `versions`.
     pub untracked: Time,
+}
+
+impl Cutoffs {
+    pub fn of(table: &Table, now: Time, period: Duration) -> Self {
+        Self {
+            versions: now - period,
+            untracked: now - period.max(table.format.least_orphan_age()),
+        }
+    }
 }
 
 /// What a vacuum wants to know.
@@ -129,6 +139,11 @@ pub trait Retention: Send + Sync {
 
     /// What the untracked file at `key` seems to be.
     fn appearance(&self, key: &str) -> Appearance;
+
+    /// Whether it has looked for other tables' metadata where `key` lies, and keeps what that names.
+    fn has_searched(&self, _key: &str) -> bool {
+        false
+    }
 
     /// Adds to the needed files whatever has been committed since the last look. Fails if the table
     /// has been replaced or its properties have changed, since the cutoffs may then be wrong.

@@ -26,6 +26,8 @@ pub struct Visit {
 pub enum Found {
     Nothing,
     Table(String),
+    /// A table that only a catalog can open, and that is in none that was given.
+    Uncatalogued(String),
     /// A large folder that has been searched to its end, and holds no table.
     Barren(String),
     Problem(String, Error),
@@ -61,10 +63,11 @@ impl Search<'_> {
 }
 
 /// Searches `root` for folders that hold a `marker`, or are `known` to be tables. It goes depth first, and does
-/// not look inside tables.
+/// not look inside tables. It also reports the folders that hold the marker of an `uncatalogued` table.
 pub fn search_folders<'a>(
     root: &'a Folder,
     marker: TableMarker,
+    uncatalogued: Option<TableMarker>,
     known: BTreeSet<String>,
     search: Search<'a>,
 ) -> BoxStream<'a, Visit> {
@@ -73,6 +76,7 @@ pub fn search_folders<'a>(
     let walk = Walk {
         root,
         marker,
+        uncatalogued,
         known,
         search,
         open: vec![above_root],
@@ -89,7 +93,15 @@ struct Child {
     prefix: String,
     reach: Reach,
     /// The answer of its probe, once it has one.
-    is_table: Option<Result<bool>>,
+    probe: Option<Result<Probe>>,
+}
+
+/// What a folder has turned out to be.
+enum Probe {
+    Plain,
+    Table,
+    /// The metadata of an uncatalogued table, with that table's prefix.
+    MetadataOf(String),
 }
 
 /// A folder on the way from the root to the cursor.
@@ -113,7 +125,7 @@ impl OpenFolder<'_> {
             self.children.push_back(Child {
                 prefix,
                 reach,
-                is_table: None,
+                probe: None,
             });
         }
     }
@@ -122,6 +134,7 @@ impl OpenFolder<'_> {
 struct Walk<'a> {
     root: &'a Folder,
     marker: TableMarker,
+    uncatalogued: Option<TableMarker>,
     known: BTreeSet<String>,
     /// Its cursor and last find are kept up to date.
     search: Search<'a>,
@@ -167,15 +180,30 @@ impl Walk<'_> {
         let unprobed = folder
             .children
             .iter_mut()
-            .take_while(|child| child.is_table.is_none());
+            .take_while(|child| child.probe.is_none());
         let mut probes = Vec::new();
         for child in unprobed.take(PROBES_IN_FLIGHT) {
             if self.known.contains(&child.prefix) {
-                child.is_table = Some(Ok(true));
+                child.probe = Some(Ok(Probe::Table));
                 continue;
             }
-            let probe = self.marker.is_in(self.root.at(&child.prefix));
-            probes.push(async move { child.is_table = Some(probe.await) });
+            let (root, marker, parent) = (self.root, self.marker, folder.prefix.clone());
+            let of_parent = self
+                .uncatalogued
+                .filter(|it| child.prefix.strip_prefix(&parent) == Some(it.folder));
+            let prefix = child.prefix.clone();
+            let probe = async move {
+                if marker.is_in(root.at(prefix)).await? {
+                    return Ok(Probe::Table);
+                }
+                Ok(match of_parent {
+                    Some(other) if other.is_in(root.at(&parent)).await? => {
+                        Probe::MetadataOf(parent)
+                    }
+                    _ => Probe::Plain,
+                })
+            };
+            probes.push(async move { child.probe = Some(probe.await) });
         }
         join_all(probes).await;
     }
@@ -183,13 +211,17 @@ impl Walk<'_> {
     fn visit_child(&mut self, child: Child) -> Option<Found> {
         self.listings += 1;
         let is_new = self.move_cursor(&child.prefix);
-        match child.is_table? {
+        match child.probe? {
             Err(error) => Some(self.problem(child.prefix, error)),
-            Ok(true) => {
+            Ok(Probe::MetadataOf(table)) => {
+                self.search.last_found = Some(table.clone());
+                is_new.then_some(Found::Uncatalogued(table))
+            }
+            Ok(Probe::Table) => {
                 self.search.last_found = Some(child.prefix.clone());
                 is_new.then_some(Found::Table(child.prefix))
             }
-            Ok(false) => {
+            Ok(Probe::Plain) => {
                 if child.reach == Reach::Whole {
                     self.enter(child.prefix);
                 }

@@ -111,6 +111,11 @@ pub trait Snapshot: Any + Send + Sync {
     /// The columns that the table asks statistics for.
     fn stats_columns(&self) -> Result<Vec<StatsColumn>>;
 
+    /// The columns that may have them too, where the files that are replaced had.
+    fn permitted_stats_columns(&self) -> Result<Vec<StatsColumn>> {
+        self.stats_columns()
+    }
+
     fn output_schema(&self, settings: &Settings) -> Result<OutputSchema>;
 
     /// The folder for files that replace `inputs`.
@@ -136,6 +141,14 @@ pub trait Snapshot: Any + Send + Sync {
         settings: &Settings,
         dry_run: bool,
     ) -> Result<WriterCheck>;
+
+    /// Fails unless a commit on top of this version is safe now. It may take requests, so ask only when there is work.
+    async fn check_commit(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        is_automatic: bool,
+    ) -> Result<()>;
 
     /// Brings up to date the lists of files that the table keeps for engines that cannot read its metadata: those of
     /// some `partitions`, or else all.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: [&[&str]; 15] = [
     &["pipeline"],
     &["api", "doctor"],
-    &["compact", "vacuum", "fleet"],
+    &["compact", "vacuum", "estate"],
     &["formats"],
     &["table"],
     &["rewrite"],
@@ -200,7 +200,7 @@ fn assert_never_named(words: &[&str], is_allowed_in: impl Fn(&str) -> bool) {
 #[test]
 fn the_operations_and_the_rewrite_name_no_table_format() {
     let neutral = [
-        "compact", "vacuum", "fleet", "doctor", "pipeline", "table", "rewrite", "plan",
+        "compact", "vacuum", "estate", "doctor", "pipeline", "table", "rewrite", "plan",
     ];
     assert_never_named(&["delta", "iceberg"], |module| {
         !neutral.iter().any(|it| module.starts_with(it))

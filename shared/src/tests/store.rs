@@ -15,8 +15,8 @@ use super::world::{Inner, Objects, World};
 use crate::error::{Error, Failure, Result};
 use crate::host::Time;
 use crate::storage::{
-    Capabilities, Encryption, Extract, Listing, LockPlace, LockTable, MIN_EXTRACT_BYTES, Meta,
-    Object, Page, Put, PutMode, Store, StoreId, UnfinishedUpload, Upload, batch_delete, lookup,
+    Capabilities, Extract, Listing, LockPlace, LockTable, MIN_EXTRACT_BYTES, Meta, Object, Page,
+    Protection, Put, PutMode, Store, StoreId, UnfinishedUpload, Upload, batch_delete, lookup,
     unordered,
 };
 
@@ -143,7 +143,8 @@ impl MemoryStore {
             Ok(Some(Object {
                 bytes,
                 etag: meta.etag,
-                encryption: Encryption::default(),
+                protection: Protection::default(),
+                labels: Vec::new(),
             }))
         };
         self.request(format!("GET {key}"), effect).await
@@ -178,7 +179,7 @@ impl Store for MemoryStore {
         Ok(Some(self.world.lock().now()))
     }
 
-    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, _: &Encryption) -> Result<Put> {
+    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, _: &Protection) -> Result<Put> {
         let effect = |inner: &mut Inner| {
             self.refuse_blind_change(inner, key)?;
             match (mode == PutMode::Create && inner.goes_wrong(6.0)).then(|| inner.random.u8(..4)) {
@@ -215,7 +216,7 @@ impl Store for MemoryStore {
         &self,
         key: &str,
         mode: PutMode,
-        _: &Encryption,
+        _: &Protection,
     ) -> Result<Box<dyn Upload>> {
         Ok(Box::new(MemoryUpload {
             world: self.world.clone(),

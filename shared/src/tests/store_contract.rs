@@ -9,7 +9,7 @@ use super::unruly::unruly_world;
 use super::{World, run};
 use crate::ErrorKind;
 use crate::storage::{
-    Encryption, Extract, Folder, Joined, Joining, Listing, MIN_EXTRACT_BYTES, ObjectWriter, Parts,
+    Extract, Folder, Joined, Joining, Listing, MIN_EXTRACT_BYTES, ObjectWriter, Parts, Protection,
     Put, PutMode,
 };
 
@@ -27,7 +27,7 @@ async fn check(root: Folder) {
     }
     deleting_is_idempotent(&under("deletes/")).await;
     root.store
-        .prove_exclusive_create(&root.key("probe"), &Encryption::default())
+        .prove_exclusive_create(&root.key("probe"), &Protection::default())
         .await
         .unwrap();
     assert!(
@@ -182,7 +182,7 @@ async fn uploads_appear_whole_or_not_at_all(folder: &Folder) {
             folder.store.clone(),
             folder.key(name),
             PutMode::Create,
-            Encryption::default(),
+            Protection::default(),
             0,
         );
         let mut parts = Parts::of(PART_BYTES);
@@ -228,7 +228,7 @@ async fn copies_are_exact_and_pinned(folder: &Folder) {
     let joining = |name: &str| Joining {
         store: store.clone(),
         key: folder.key(name),
-        encryption: Encryption::default(),
+        protection: Protection::default(),
         extracts: extracts.to_vec(),
         ending: "end".into(),
     };
@@ -251,7 +251,7 @@ async fn copies_are_exact_and_pinned(folder: &Folder) {
     assert_eq!(read(folder, "stale").await, None);
 
     let upload = store
-        .start_upload_with_copies(&folder.key("stale"), &Encryption::default())
+        .start_upload_with_copies(&folder.key("stale"), &Protection::default())
         .await
         .unwrap();
     assert!(upload.copy_part(0, &extracts[0]).await.is_err());

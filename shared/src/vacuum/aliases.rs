@@ -4,10 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use futures::TryStreamExt;
 
-use super::policy::checksummed_key;
 use crate::error::Result;
 use crate::storage::{Listing, Meta};
-use crate::table::{ExpiredFile, ReferencedFiles, Table};
+use crate::table::{ExpiredFile, ReferencedFiles, Table, checksummed_key};
 
 /// Tells the table's real folders from links, which may lead out of it. A listing never enters a
 /// link, but a key from the metadata can.

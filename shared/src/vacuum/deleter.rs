@@ -6,6 +6,7 @@ use futures::future::join_all;
 use serde_json::json;
 
 use super::aliases::spare_aliases;
+use super::borrowed::Borrowed;
 use super::cross_check::CrossCheck;
 use super::nested::NestedTables;
 use super::policy::is_needed_or_its_checksum;
@@ -30,9 +31,10 @@ pub struct Deleter<'a> {
     pub table: &'a Table,
     pub retention: &'a mut dyn Retention,
     pub nested: NestedTables<'a>,
+    pub borrowed: Borrowed<'a>,
     pub report: &'a mut VacuumReport,
-    /// Whether an expired file stays, because its object is too new or its delete failed. If so,
-    /// the run records no progress.
+    /// Whether an expired file stays, because its object is too new, another table needs it or its
+    /// delete failed. If so, the run records no progress.
     pub has_left_expired_files: bool,
     dry_run: bool,
     journal: Option<&'a Folder>,
@@ -49,12 +51,14 @@ impl<'a> Deleter<'a> {
         table: &'a Table,
         retention: &'a mut dyn Retention,
         nested: NestedTables<'a>,
+        borrowed: Borrowed<'a>,
         report: &'a mut VacuumReport,
     ) -> Self {
         Self {
             table,
             retention,
             nested,
+            borrowed,
             report,
             has_left_expired_files: false,
             dry_run: false,
@@ -90,6 +94,10 @@ impl<'a> Deleter<'a> {
     pub async fn round(&mut self, mut files: Vec<ExpiredFile>, through: &str) -> Result<()> {
         self.nested.probe(&keys_of(&files)).await?;
         files.retain(|file| !self.nested.holds(&file.key));
+        self.has_left_expired_files |= self
+            .borrowed
+            .spare(&mut files, &mut self.nested, self.retention)
+            .await?;
         let has_untracked = files.iter().any(|file| !file.is_tracked);
         if has_untracked && self.check_live_files().await? == LiveFiles::OneMissing {
             files.retain(|file| file.is_tracked);

@@ -11,11 +11,12 @@
 //! 2. `search` goes through the keys in order, and `policy` judges each file. The argument
 //!    for safety is at the top of `policy`.
 //! 3. `deleter` deletes the chosen files in *rounds* of a few thousand, with last checks before
-//!    each. `nested` and `aliases` each make one of them.
+//!    each. `nested`, `borrowed` and `aliases` each make one of them.
 //!
 //! `undelete` undoes a vacuum, in a store that keeps what is deleted.
 
 mod aliases;
+mod borrowed;
 mod cross_check;
 mod deleter;
 mod nested;

@@ -38,19 +38,32 @@ impl<'a> NestedTables<'a> {
         }
     }
 
-    /// Takes the next key of the listing. If it is a nested table's metadata, that table is found.
+    /// Takes the next key of the listing.
     pub fn note_listed(&mut self, key: &str) {
+        self.note_marker(key);
+        key.clone_into(&mut self.listed_through);
+    }
+
+    /// If `key` is a nested table's metadata, that table is found.
+    pub fn note_marker(&mut self, key: &str) {
         let markers = self.table.format.table_markers();
         let outermost = self
             .table
             .folders_of(key)
             .find(|folder| markers.iter().any(|marker| marker.marks(folder, key)));
         self.found.extend(outermost.map(String::from));
-        key.clone_into(&mut self.listed_through);
     }
 
     pub fn note_end_of_listing(&mut self) {
         self.listed_through = char::MAX.into();
+    }
+
+    pub fn has_listed_everything(&self) -> bool {
+        self.listed_after.is_empty() && self.listed_through.starts_with(char::MAX)
+    }
+
+    pub fn prefixes(&self) -> impl Iterator<Item = &String> {
+        self.found.iter()
     }
 
     /// Whether `key` is in one of the nested tables found so far.

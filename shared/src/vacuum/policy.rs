@@ -9,13 +9,14 @@
 //!   must be that old too, since a writer may have used the key again and not yet committed.
 //! - **It is untracked.** The metadata does not mention it. That is also true of a file that a
 //!   writer is about to commit, of a needed file under an unexpected key, and of a file that is not
-//!   the table's at all. So it must be a day old and older than the cutoff, look like a file of the
+//!   the table's at all. So it must be a day old or more, older than the cutoff, look like a file of the
 //!   format's, and resemble no needed file; and the metadata must reach back to the cutoff.
 //!
-//! Five things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them
-//! before it deletes: that the file is not in a nested table, that no live file is missing if it is
-//! untracked, that no commit since has made it needed again, that it is not a needed file whose
-//! folder has two names, and that a second reader does not take it to be live.
+//! Six things cannot be judged from one file, so [`Deleter`](super::deleter::Deleter) checks them
+//! before it deletes: that the file is not in a nested table, that no other table needs it, that no
+//! live file is missing if it is untracked, that no commit since has made it needed again, that it
+//! is not a needed file whose folder has two names, and that a second reader does not take it to be
+//! live.
 //!
 //! A lite vacuum looks up the expired keys instead of listing the table, and passes over those that
 //! a listing would not reach. The verdicts and the last checks are the same, so it deletes nothing
@@ -23,7 +24,9 @@
 
 use crate::host::Time;
 use crate::storage::Meta;
-use crate::table::{Appearance, Cutoffs, FileKind, ReferencedFiles, Retention, Table};
+use crate::table::{
+    Appearance, Cutoffs, FileKind, ReferencedFiles, Retention, Table, checksummed_key,
+};
 
 /// What to do with a listed file.
 #[derive(Debug, PartialEq, Eq)]
@@ -49,14 +52,6 @@ pub struct DeletionPolicy {
     /// `None` if the format keeps no log.
     log_folder: Option<&'static str>,
     cutoffs: Cutoffs,
-}
-
-/// Hadoop's local filesystem keeps the checksum of `name` in `.name.crc`. This gives the key of
-/// `name`.
-pub fn checksummed_key(key: &str) -> Option<String> {
-    let name_start = key.rfind('/').map_or(0, |slash| slash + 1);
-    let name = key[name_start..].strip_prefix('.')?.strip_suffix(".crc")?;
-    Some(format!("{}{name}", &key[..name_start]))
 }
 
 /// Whether a retained version needs the file, or the file that it is the checksum of.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::host::{DAY, Time};
-use crate::table::{Cutoffs, Prepared};
+use crate::host::DAY;
+use crate::table::Prepared;
 use crate::text::duration;
 
 /// The retention that a vacuum of this table will apply.
@@ -37,12 +37,4 @@ pub fn retention_period(prepared: &Prepared, is_automatic: bool) -> Result<Durat
     Err(Error::refused(cause).with_remedy(
         "to accept that, pass --allow-short-retention or set dredger.allowShortRetention",
     ))
-}
-
-pub fn cutoffs(now: Time, period: Duration) -> Cutoffs {
-    // A writer may take hours to commit what it has uploaded, whatever the retention.
-    Cutoffs {
-        versions: now - period,
-        untracked: now - period.max(DAY),
-    }
 }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::borrowed::Borrowed;
 use super::deleter::Deleter;
 use super::nested::NestedTables;
 use super::policy::DeletionPolicy;
 use super::report::{VacuumOutcome, VacuumReport};
-use super::retention::{cutoffs, retention_period};
-use super::search::{Ending, ExpirySearch};
+use super::retention::retention_period;
+use super::search::{Ending, ExpirySearch, end_of_metadata};
 use crate::budget;
 use crate::error::{ErrorKind, Failure, Result, Topic};
 use crate::formats;
@@ -29,14 +30,18 @@ pub struct Vacuum {
     /// Work from the table's metadata alone, without listing its files.
     pub lite: bool,
     pub dry_run: bool,
-    /// Whether a schedule asked for it, not a person. It then obeys `enabled`, and keeps files at
-    /// least as long as the table promises.
+    /// Whether a schedule asked for it, not a person. It then keeps files at least as long as the
+    /// table promises.
     pub is_automatic: bool,
+    /// Whether `enabled=false` stops it, as it does unless a person has named this very table.
+    pub obeys_enabled: bool,
     /// Whether to write a checkpoint and clean up the metadata afterwards, if the settings allow.
     pub with_log_upkeep: bool,
     pub deadline: Deadline,
     /// The last key that an earlier run dealt with, relative to the table.
     pub cursor: Option<String>,
+    /// Whether a person gave that cursor, and so may have mistyped it.
+    pub checks_cursor: bool,
     /// Where to record the keys before deleting them.
     pub journal: Option<Folder>,
     /// Whether the report names every file.
@@ -59,7 +64,10 @@ impl Vacuum {
             .await
         {
             Ok(ending) => ending,
-            Err(error) if error.kind() == ErrorKind::OutOfTime => Ending::OutOfTime,
+            Err(error) if error.kind() == ErrorKind::OutOfTime => {
+                table.check_reached()?;
+                Ending::OutOfTime
+            }
             Err(error) => return Err(error.about(table.url())),
         };
         report.seconds = clock.elapsed().as_secs_f64();
@@ -80,7 +88,7 @@ impl Vacuum {
         deadline: Deadline,
     ) -> Result<Ending> {
         let mut prepared = Prepared::load(table, &self.layers, None).await?;
-        if self.is_automatic && !prepared.settings.enabled {
+        if self.obeys_enabled && !prepared.settings.enabled {
             report
                 .warnings
                 .push("automatic work is turned off by enabled".into());
@@ -90,6 +98,7 @@ impl Vacuum {
             .check_writers(table, &self.layers, self.dry_run)
             .await?;
         report.warnings.extend(warnings);
+        prepared.check_sole_name(table).await?;
         let now = table.checked_time().await?;
         let period = retention_period(&prepared, self.is_automatic)?;
         report.retention_seconds = period.as_secs();
@@ -99,7 +108,7 @@ impl Vacuum {
             // The files that a stale export names are kept, so the vacuum can go on.
             report.fail(Failure::new(EXPORTS, error));
         }
-        let cutoffs = cutoffs(now, period);
+        let cutoffs = Cutoffs::of(table, now, period);
         let request = RetentionRequest {
             cutoffs,
             is_lite: self.lite,
@@ -116,16 +125,17 @@ impl Vacuum {
 
         let second_reader = self.second_reader(table, &prepared.settings, deadline, report);
         let second_reader = second_reader.as_deref();
-        let ending = self
-            .delete_files(
-                table,
-                &mut *retention,
-                second_reader,
-                cutoffs,
-                report,
-                deadline,
-            )
-            .await?;
+        let after = self.starting_point(table, &*retention, report).await?;
+        let search = ExpirySearch {
+            policy: DeletionPolicy::new(table, cutoffs),
+            after,
+            last_round: deadline.leaving(budget::FOR_THE_LAST_DELETES),
+        };
+        let nested = NestedTables::new(table, search.after.as_deref());
+        let borrowed = Borrowed::new(table);
+        let deleter = Deleter::new(table, &mut *retention, nested, borrowed, report)
+            .cross_checked_by(second_reader);
+        let ending = self.delete_files(search, deleter).await?;
         if ending == Ending::OutOfTime {
             return Ok(ending);
         }
@@ -170,28 +180,49 @@ impl Vacuum {
         reader
     }
 
-    async fn delete_files(
+    /// The key after which the search starts. All before a wrong cursor would be passed over and called done, so one that
+    /// leads to nothing known is not followed.
+    async fn starting_point(
         &self,
         table: &Table,
-        retention: &mut dyn Retention,
-        second_reader: Option<&dyn SecondReader>,
-        cutoffs: Cutoffs,
+        retention: &dyn Retention,
         report: &mut VacuumReport,
-        deadline: Deadline,
+    ) -> Result<Option<String>> {
+        let Some(cursor) = self.resumed_after() else {
+            return Ok(None);
+        };
+        let key = table.root.key(cursor);
+        let files = retention.files();
+        let is_known = !self.checks_cursor
+            || key == end_of_metadata(table)
+            || files.is_needed(&key)
+            || files.expired_kind(&key).is_some()
+            || table
+                .store()
+                .look_up(std::slice::from_ref(&key))
+                .await?
+                .pop()
+                .flatten()
+                .is_some();
+        if is_known {
+            return Ok(Some(key));
+        }
+        report.cursor = None;
+        report.warnings.push(format!(
+            "the cursor {cursor} is not a file of the table, so the vacuum began at the start"
+        ));
+        Ok(None)
+    }
+
+    async fn delete_files<'a>(
+        &'a self,
+        search: ExpirySearch,
+        deleter: Deleter<'a>,
     ) -> Result<Ending> {
-        let after = self.resumed_after().map(|cursor| table.root.key(cursor));
-        let nested = NestedTables::new(table, after.as_deref());
-        let deleter =
-            Deleter::new(table, retention, nested, report).cross_checked_by(second_reader);
         let mut deleter = if self.dry_run {
             deleter.pretending()
         } else {
             deleter.recording_in(self.journal.as_ref())
-        };
-        let search = ExpirySearch {
-            policy: DeletionPolicy::new(table, cutoffs),
-            after,
-            last_round: deadline.leaving(budget::FOR_THE_LAST_DELETES),
         };
         search.through_other_folders(&mut deleter).await?;
         let ending = if self.lite {
@@ -200,6 +231,7 @@ impl Vacuum {
             search.through_listing(&mut deleter).await?
         };
         deleter.report.nested_tables = deleter.nested.examples();
+        deleter.report.warnings.extend(deleter.borrowed.warnings());
 
         // A lite vacuum never looks behind the recorded progress, so a file that was left must
         // hold the record back.
@@ -209,7 +241,10 @@ impl Vacuum {
             deleter
                 .retention
                 .record_progress(Coverage {
-                    resumed_after: self.resumed_after(),
+                    resumed_after: search
+                        .after
+                        .as_deref()
+                        .map(|key| deleter.table.relative(key)),
                     stopped_after,
                 })
                 .await?;
@@ -256,7 +291,7 @@ impl Vacuum {
             }
             if !table.format.has_log() && !self.dry_run {
                 let warning = "snapshots may have expired; any of their files that are left go as orphans in a \
-                               vacuum without --lite, once they are a day old";
+                               vacuum without --lite, once they are three days old";
                 report.warnings.push(warning.into());
             }
         }

@@ -10,7 +10,7 @@ use super::policy::{DeletionPolicy, Verdict};
 use crate::error::Result;
 use crate::host::Deadline;
 use crate::storage::{KEYS_PER_REQUEST, Listing, Meta};
-use crate::table::ExpiredFile;
+use crate::table::{ExpiredFile, Table};
 use crate::text::plural;
 
 // A batch is the keys of one delete request.
@@ -32,6 +32,11 @@ pub struct ExpirySearch {
     pub after: Option<String>,
     /// Once this has passed, the search deletes what it has in hand and stops.
     pub last_round: Deadline,
+}
+
+/// `~` sorts after the digits, letters and `_` with which the metadata's names begin.
+pub fn end_of_metadata(table: &Table) -> String {
+    format!("{}~", table.root.key(table.format.metadata_folder()))
 }
 
 /// What a listing has shown so far.
@@ -141,8 +146,7 @@ impl ExpirySearch {
                 .list(Listing::everything(&table.root.prefix).after(key))
         };
         let metadata_start = table.root.key(table.format.metadata_folder());
-        // `~` sorts after the digits, letters and `_` with which the metadata's names begin.
-        let metadata_end = format!("{metadata_start}~");
+        let metadata_end = end_of_metadata(table);
         let mut pages = list_after(self.after.clone());
         let mut listed = Listed {
             last_key: self.after.clone().unwrap_or_default(),
@@ -195,6 +199,7 @@ impl ExpirySearch {
             if deleter.nested.holds(&file.key) {
                 continue;
             }
+            deleter.borrowed.note_listed(&file, deleter.retention);
             let verdict = self.policy.verdict(&file, deleter.retention);
             let Meta { key, size, .. } = file;
             match verdict {

@@ -2,24 +2,24 @@
 //!
 //! # Why it is safe
 //!
-//! It only removes the markers that hide an object, so it destroys nothing. It brings back no
-//! metadata, so no version of the table changes: a commit of a table that was dropped from the same
-//! folder would corrupt this one. Nor does it bring back a file that no vacuum of this table could
-//! have deleted, since somebody meant that one to go.
+//! It only removes the markers that hide an object, so it destroys nothing. The table's format chooses
+//! the files. It brings back none that would change a version of the table, nor one that no vacuum
+//! of this table could have deleted, since somebody meant that one to go.
+
+use std::collections::HashSet;
 
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use super::nested::NestedTables;
-use super::policy::{DeletionPolicy, checksummed_key};
-use super::retention::cutoffs;
-use crate::error::{Error, Failure, Result, Topic};
+use crate::error::{Failure, Result, Topic};
+use crate::formats::without_a_catalog;
 use crate::host::Time;
 use crate::limits::REPORT_LIST_ITEMS;
-use crate::settings::Layers;
+
 use crate::settings::parse::Since;
 use crate::storage::DeletedObject;
-use crate::table::{Appearance, PROBE_SUFFIX, Prepared, Retention, RetentionRequest, Table};
+use crate::table::{PROBE_SUFFIX, Table};
 
 /// What an undelete did, or in a dry run would do.
 #[derive(Debug, Default, Serialize)]
@@ -63,7 +63,7 @@ pub async fn undelete(table: &Table, since: Since, dry_run: bool) -> Result<Unde
         report.count(table.relative(&object.key), object.size, result);
     }
     if report.files_restored > 0 {
-        let warning = "the next vacuum deletes these files again, unless a RESTORE has made them live; \
+        let warning = "the next vacuum deletes these files again, unless a restore or a rollback has made them live; \
                        until then, raise retain or run dredger pause";
         report.warnings.push(warning.into());
     }
@@ -75,17 +75,6 @@ async fn find_vacuumed(
     since: Since,
     report: &mut UndeleteReport,
 ) -> Result<Vec<DeletedObject>> {
-    let mut layers = Layers::default();
-    // It builds on no commit, so none need settle.
-    layers.flags.set("writers", "conditional")?;
-    let prepared = match Prepared::load(table, &layers, None).await {
-        Err(error) if error.topic() == Some(Topic::NeedsCatalog) => {
-            let cause = "undelete does not work on a table of this format, whose expired snapshots would stay gone";
-            return Err(Error::refused(cause)
-                .with_remedy("restore the versions of its files in the bucket"));
-        }
-        other => other?,
-    };
     let mut objects = table.store().deleted_objects(&table.root.prefix).await?;
     let now = table.checked_time().await?;
     report.since = since.before(now);
@@ -100,31 +89,20 @@ async fn find_vacuumed(
     let mut nested = NestedTables::new(table, None);
     nested.probe(&keys).await?;
 
-    let request = RetentionRequest {
-        cutoffs: cutoffs(now, prepared.settings.retain),
-        is_lite: false,
-        is_automatic: false,
-        dry_run: true,
+    let mut own = keys.clone();
+    own.retain(|key| !nested.holds(key) && !dropped.holds(key));
+    let restorable = match table.format.restorable(table, own.clone()).await {
+        // The files' names decide, so its catalog is not needed.
+        Err(error) if error.topic() == Some(Topic::NeedsCatalog) => {
+            let table = without_a_catalog(table);
+            table.format.restorable(&table, own).await?
+        }
+        other => other?,
     };
-    let retention = prepared
-        .snapshot
-        .retention(table, &prepared.settings, request)
-        .await?;
-    let policy = DeletionPolicy::new(table, request.cutoffs);
-    objects.retain(|DeletedObject { key, .. }| {
-        let is_anothers = nested.holds(key) || dropped.holds(key);
-        !is_anothers && !policy.is_metadata(key) && is_of_the_table(key, &*retention)
-    });
+    let restorable: HashSet<String> = restorable.into_iter().collect();
+    objects.retain(|object| restorable.contains(&object.key));
     report.files_left_deleted = (keys.len() - objects.len()) as u64;
     Ok(objects)
-}
-
-fn is_of_the_table(key: &str, retention: &dyn Retention) -> bool {
-    let checksummed = checksummed_key(key);
-    let key = checksummed.as_deref().unwrap_or(key);
-    let files = retention.files();
-    let is_mentioned = files.is_needed(key) || files.expired_kind(key).is_some();
-    is_mentioned || matches!(retention.appearance(key), Appearance::Like(_))
 }
 
 impl UndeleteReport {

@@ -9,6 +9,7 @@ use super::listing::{LogListing, commit_version};
 use super::read::{LogFile, read_commits};
 use super::row_changes::row_change;
 use super::writers::{OVERWRITABLE_FOR, is_our_commit, time_to_settle};
+use crate::budget::SETTLING_TIME;
 use crate::error::Result;
 use crate::host::{Time, age};
 use crate::storage::Meta;
@@ -142,8 +143,8 @@ impl ChangeReader<'_, '_, '_> {
                 .own_commits
                 .watch(version.unwrap_or_default(), Some(file.etag.clone()));
             // Our commits begin with this action, so none of an unsettled one's changes has been shown.
-            let wait =
-                time_to_settle(file, self.listed_at_by_store).filter(|_| self.query.must_settle);
+            let wait = time_to_settle(file, self.listed_at_by_store, SETTLING_TIME)
+                .filter(|_| self.query.must_settle);
             self.settles_at = self.settles_at.or(wait.map(|wait| self.listed_at + wait));
         }
         let Some(commit) = self.open.as_mut().filter(|_| self.settles_at.is_none()) else {

@@ -34,6 +34,9 @@
 //!    step 1 reads the start of a vacuum that may delete one. The outputs are looked up only before
 //!    the first attempt is sent, since a later answer could break step 4.
 //!
+//! 7. All are lost if step 1 reads a commit after which one of ours would be exposed to a writer (see `proof.rs`).
+//! 8. The bytes to be written are read back, and must hold just the replacements (see `conservation.rs`).
+//!
 //! A vacuum that has not announced itself by version N can still delete an output after it was
 //! looked up. No writer can prevent that.
 
@@ -45,6 +48,7 @@ use bytes::Bytes;
 
 use super::actions::{Action, Add, Remove};
 use super::commit_actions::{Draft, OperationParameters, operation_parameters};
+use super::conservation::check_conservation;
 use super::features::Features;
 use super::listing::{commit_name, commit_version};
 use super::lock::{Lock, refuse_undeclared_lock};
@@ -57,6 +61,7 @@ use crate::host::Deadline;
 use crate::settings::parse::ColumnPath;
 use crate::settings::{Properties, Settings};
 use crate::storage::{Meta, Put, PutMode};
+use crate::table::DataFile;
 use crate::table::{
     Commit, CommitResult, Fate, FileIdentity, FileReplacement, NewFile, Operation, PROBE_SUFFIX,
     Table, missing_outputs,
@@ -74,6 +79,7 @@ pub struct Committer {
     settings: Settings,
     /// The latest version that has been read.
     snapshot: DeltaSnapshot,
+    planned_version: u64,
     planned_features: Features,
     planned_properties: Properties,
     parameters: OperationParameters,
@@ -82,7 +88,7 @@ pub struct Committer {
     touched: HashSet<FileIdentity>,
     /// The vacuums that other engines have started since the plan.
     vacuums: AnnouncedVacuums,
-    /// Whether the definition or the properties were ever seen to differ from the plan's.
+    /// Whether the definition, the properties or the writers were ever seen to differ from the plan's.
     is_plan_void: bool,
 }
 
@@ -120,14 +126,14 @@ enum Attempt {
 
 #[async_trait]
 impl Commit for Committer {
-    async fn check_store(&self) -> Result<()> {
+    async fn prepare(&self, _: &[&dyn DataFile]) -> Result<()> {
         // The probe is named like our outputs, which a function may write and delete, and which
         // vacuum collects.
         let name = format!("dredger-{}{PROBE_SUFFIX}", self.table.host.new_id());
         let scratch_key = self.table.root.key(&name);
         self.table
             .store()
-            .prove_exclusive_create(&scratch_key, &self.snapshot.encryption)
+            .prove_exclusive_create(&scratch_key, &self.snapshot.protection)
             .await
     }
 
@@ -201,6 +207,7 @@ impl Committer {
                 .as_ref()
                 .map(|order| order.columns.clone())
                 .unwrap_or_default(),
+            planned_version: snapshot.version,
             planned_features,
             planned_properties: snapshot.state.metadata.configuration.clone(),
             touched: HashSet::new(),
@@ -226,6 +233,9 @@ impl Committer {
         if let Some(version) = self.catch_up(&commit.txn_id).await? {
             return Ok(Attempt::Landed(version));
         }
+        self.is_plan_void |=
+            self.snapshot
+                .is_exposed_since(self.planned_version, &self.table, &self.settings);
         commit.fates = commit
             .replacements
             .iter()
@@ -246,10 +256,13 @@ impl Committer {
             features: &self.planned_features,
             follows: &self.snapshot,
             txn_id: &commit.txn_id,
+            writers_mark: self.snapshot.writers_mark(&self.table, &self.settings),
             now_millis: self.table.host.now().timestamp_millis(),
         };
         let version = self.snapshot.version + 1;
-        let write = self.write(version, draft.encode()?, commit.lock.as_ref());
+        let bytes = draft.encode()?;
+        check_conservation(&bytes, &valid)?;
+        let write = self.write(version, bytes, commit.lock.as_ref());
         match deadline
             .leaving(budget::FOR_A_LOST_REPLY)
             .bound(write)
@@ -265,9 +278,9 @@ impl Committer {
             return lock.commit(version, bytes).await;
         }
         let key = log_key(&self.table, &commit_name(version));
-        let encryption = &self.snapshot.encryption;
+        let protection = &self.snapshot.protection;
         let store = self.table.store();
-        store.write(&key, bytes, PutMode::Create, encryption).await
+        store.write(&key, bytes, PutMode::Create, protection).await
     }
 
     /// Reads the new commits until none of ours is unsettled. Returns the version that bears

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::actions::{Action, Add, CommitInfo, Domain, Remove, StringMap, num_records};
+use super::authors::WRITERS_FIELD;
 use super::data_file::{CLUSTERING_PROVIDER, as_add};
 use super::features::Features;
 use super::snapshot::DeltaSnapshot;
@@ -55,6 +56,7 @@ pub struct Draft<'a> {
     /// The version just before the one to be written.
     pub follows: &'a DeltaSnapshot,
     pub txn_id: &'a str,
+    pub writers_mark: Option<&'static str>,
     pub now_millis: i64,
 }
 
@@ -106,6 +108,7 @@ impl Draft<'_> {
                 &contents.statistics,
                 self.ordered_by,
                 self.features.has("deletionVectors"),
+                self.features.has_old_readers,
             )?),
             tags: (!tags.is_empty()).then_some(tags),
             clustering_provider: is_clustered.then(|| CLUSTERING_PROVIDER.into()),
@@ -157,6 +160,9 @@ impl Draft<'_> {
             "engineInfo": ENGINE,
             "txnId": self.txn_id,
         });
+        if let Some(mark) = self.writers_mark {
+            info[WRITERS_FIELD] = mark.into();
+        }
         if self.features.has_commit_timestamps {
             let previous = self.follows.head_info.in_commit_timestamp();
             let previous = previous.unwrap_or(self.follows.head.modified.timestamp_millis());

@@ -11,13 +11,15 @@ use tokio::sync::Semaphore;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::actions::{Action, Add, CommitInfo, Remove};
+use super::authors::WRITERS_FIELD;
 use super::listing::commit_version;
 use super::read::{LogFile, parse_actions, read_from_log};
 use crate::error::{Error, Result};
 use crate::limits::MIB;
 use crate::table::{MetadataCache, Table};
 
-const FORMAT_VERSION: u32 = 1;
+/// Version 1 held the table's properties.
+const FORMAT_VERSION: u32 = 2;
 /// A digest never spans a multiple of this, so that the same commits share one from night to night.
 const VERSIONS_PER_DIGEST: u64 = 100;
 const COMMIT_BYTES_PER_DIGEST: u64 = 4 * MIB;
@@ -30,8 +32,9 @@ const NEW_DIGESTS_AT_ONCE: usize = 2;
 #[derive(Serialize, Deserialize)]
 struct Digest {
     version: u32,
-    /// The actions of each commit, as lines of JSON.
-    commits: Vec<String>,
+    /// The actions of each commit, as lines of JSON. `None` for one that sets the table's properties, which may hold
+    /// credentials. Such a commit is read from the log.
+    commits: Vec<Option<String>>,
 }
 
 /// Calls `visit` with the actions of `files`, which are commits in ascending or in descending order.
@@ -66,9 +69,17 @@ pub async fn read_through_digests(
             if is_descending {
                 commits.reverse();
             }
-            for (file, lines) in commits {
-                parse_actions(lines.as_bytes(), &mut |action| visit(file, action))
-                    .map_err(file.blame(table))?;
+            for stretch in commits.chunk_by(|a, b| a.1.is_none() && b.1.is_none()) {
+                if let [(file, Some(lines))] = stretch {
+                    parse_actions(lines.as_bytes(), &mut |action| visit(file, action))
+                        .map_err(file.blame(table))?;
+                    continue;
+                }
+                let files: Vec<LogFile> = stretch
+                    .iter()
+                    .map(|(file, _)| LogFile::clone(file))
+                    .collect();
+                read_from_log(table, &files, &mut visit).await?;
             }
         }
     }
@@ -129,13 +140,17 @@ fn cut_into_runs(ascending: &[LogFile]) -> Vec<&[LogFile]> {
 }
 
 async fn summarise(table: &Table, run: &[LogFile]) -> Result<Digest> {
-    let mut commits = vec![String::new(); run.len()];
+    let mut commits = vec![Some(String::new()); run.len()];
     // Copies, because a file that keeps its bytes would hold them for nothing.
     let files: Vec<LogFile> = run.iter().map(|file| file.meta.clone().into()).collect();
     let note = |file: &LogFile, action| {
         let position = run.partition_point(|other| other.meta.key < file.meta.key);
-        commits[position] += &serde_json::to_string(&without_data(action))?;
-        commits[position].push('\n');
+        let commit = &mut commits[position];
+        commit.take_if(|_| matches!(action, Action::Metadata(_)));
+        if let Some(lines) = commit {
+            *lines += &serde_json::to_string(&without_data(action))?;
+            lines.push('\n');
+        }
         Ok(())
     };
     read_from_log(table, &files, note).await?;
@@ -159,10 +174,11 @@ fn without_data(action: Action) -> Action {
             ..remove
         }),
         Action::CommitInfo(info) => Action::CommitInfo(CommitInfo(json!({
-            "operation": info.text("operation"),
-            "engineInfo": info.text("engineInfo"),
-            "inCommitTimestamp": info.in_commit_timestamp(),
-        }))),
+                    "operation": info.text("operation"),
+                    "engineInfo": info.text("engineInfo"),
+                    "inCommitTimestamp": info.in_commit_timestamp(),
+        WRITERS_FIELD: info.text(WRITERS_FIELD),
+                }))),
         other => other,
     }
 }

@@ -9,6 +9,7 @@ use super::manifests;
 use super::schema::{ColumnMapping, parse_schema};
 use super::snapshot::TableState;
 use crate::error::{Error, Result};
+use crate::formats::markers::mirror;
 use crate::schema::{Schema, StatsColumn};
 use crate::settings::Properties;
 
@@ -64,6 +65,8 @@ pub struct Features {
     pub has_commit_timestamps: bool,
 
     pub iceberg_compat_version: Option<u8>,
+    /// Whether the readers that know no table features, or only timestamps without a zone, can open it.
+    pub has_old_readers: bool,
 }
 
 fn refusal(feature: &str, reason: &str) -> Error {
@@ -86,6 +89,9 @@ fn check_feature(name: &str) -> Result<()> {
 
 fn check_properties(state: &TableState) -> Result<()> {
     let properties = &state.metadata.configuration;
+    if let Some(mark) = state.mark_of_a_mirror() {
+        return Err(mirror(mark));
+    }
     if properties
         .get("delta.universalFormat.enabledFormats")
         .is_some_and(|formats| !formats.trim().is_empty())
@@ -231,6 +237,12 @@ impl Features {
                 && properties.is_on("delta.enableInCommitTimestamps"),
             iceberg_compat_version: (1..=3)
                 .rfind(|v| properties.is_on(&format!("delta.enableIcebergCompatV{v}"))),
+            has_old_readers: reader != 2
+                && protocol
+                    .reader_features
+                    .iter()
+                    .flatten()
+                    .all(|it| it == "timestampNtz"),
             schema,
             mapping,
             names,

@@ -11,8 +11,8 @@ use super::read::{LogFile, read_commits};
 use super::snapshot::DeltaSnapshot;
 use super::vacuum::missing_live_files;
 use crate::error::Result;
+use crate::settings::Settings;
 use crate::settings::parse::ColumnPath;
-use crate::settings::{Settings, Writers};
 use crate::table::{Finding, Health, LogHealth, Table};
 use crate::text::plural;
 
@@ -119,7 +119,7 @@ async fn risky_writers(
         let remedy = "check that every writer uses the lock, and is running";
         return Ok(Some(Finding::new("risky-writers", warning, remedy)));
     }
-    let is_unguarded = table.must_settle(settings) && settings.writers == Writers::Any;
+    let is_unguarded = table.accepts_overwrites(settings);
     let Some(commit) = by_spark.first().filter(|_| is_unguarded) else {
         return Ok(None);
     };

@@ -46,6 +46,28 @@ pub fn indexed_columns(
     Ok(candidates)
 }
 
+/// Those of `candidates` on which the table's owner has not ruled out bounds. Writers count columns in different
+/// ways, so some give bounds to more than [`indexed_columns`] has.
+pub fn permitted_columns(
+    schema: &Schema,
+    mut candidates: Vec<StatsColumn>,
+    properties: &Properties,
+) -> Result<Vec<StatsColumn>> {
+    if properties.get(STATS_COLUMNS_PROPERTY).is_some() {
+        return indexed_columns(schema, candidates, properties);
+    }
+    let count = properties
+        .get(INDEXED_COUNT_PROPERTY)
+        .and_then(|it| it.trim().parse().ok());
+    let columns = candidates.chunk_by(|a, b| a.path.first() == b.path.first());
+    let leaves = columns
+        .take(count.unwrap_or(usize::MAX))
+        .map(<[_]>::len)
+        .sum();
+    candidates.truncate(leaves);
+    Ok(candidates)
+}
+
 /// The fields of a checkpoint's `stats_parsed`.
 pub fn stats_fields(columns: &[StatsColumn]) -> Fields {
     let typed = |type_of: fn(&StatsKind) -> Option<DataType>| {

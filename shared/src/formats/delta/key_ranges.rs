@@ -35,6 +35,7 @@ fn key(bound: &Value) -> Option<Key> {
     match bound {
         Value::Bool(value) => Some(Key::Number(f64::from(u8::from(*value)))),
         Value::Number(number) => number.as_f64().map(Key::Number),
+        Value::String(text) if ["Infinity", "-Infinity", "NaN"].contains(&text.as_str()) => None,
         Value::String(text) => {
             Some(moment(text).map_or_else(|| Key::Text(text.as_str().into()), Key::Number))
         }

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use super::checkpoint::read_hint;
 use super::paths::{LOG_FOLDER, log_key};
 use crate::error::{Error, Result};
+use crate::formats::markers::CONVERSION_LOG;
 use crate::storage::{Listing, Meta};
 use crate::table::Table;
 
@@ -50,6 +51,7 @@ pub struct LogListing {
     pub checkpoints: BTreeMap<u64, Vec<Meta>>,
     /// Every versioned file that is not a commit: all checkpoint files, checksums and compacted logs.
     pub others: Vec<Meta>,
+    pub has_conversion_log: bool,
 }
 
 impl LogListing {
@@ -64,6 +66,7 @@ impl LogListing {
         let mut listing = Self::default();
         let mut parts: BTreeMap<(u64, usize), BTreeMap<usize, Meta>> = BTreeMap::new();
         for file in files {
+            listing.has_conversion_log |= file_name(&file.key) == CONVERSION_LOG;
             let Some((version, rest)) = split_version(file_name(&file.key)) else {
                 continue;
             };

@@ -2,10 +2,12 @@
 //! <https://github.com/delta-io/delta/blob/master/PROTOCOL.md>
 
 mod actions;
+mod authors;
 mod changes;
 mod checkpoint;
 mod commit;
 mod commit_actions;
+mod conservation;
 mod data_file;
 mod deletion_vector;
 mod digests;
@@ -18,9 +20,11 @@ mod key_ranges;
 mod listing;
 mod lock;
 mod manifests;
+mod needs;
 mod other_vacuums;
 mod output_schema;
 mod paths;
+mod proof;
 mod properties;
 mod read;
 mod replay;
@@ -38,7 +42,7 @@ mod writers;
 #[cfg(test)]
 pub use self::{checkpoint::checkpoint_latest, paths::Location, paths::locate};
 
-pub use self::format::FolderCatalog;
+pub use self::format::{FolderCatalog, has_log_of_its_own};
 pub use self::paths::LOG_FOLDER;
 #[cfg(feature = "cross-check")]
 pub use self::second_reader::Deltalake;

@@ -6,11 +6,12 @@ use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::actions::{Action, Line};
+use super::authors::WRITE_ID_LABEL;
 use super::digests::read_through_digests;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::limits::MIB;
-use crate::storage::{Encryption, Meta, Object};
+use crate::storage::{Meta, Object, Protection};
 use crate::table::Table;
 
 /// The most bytes of commits in flight. A larger commit is read in pieces of this size.
@@ -21,7 +22,8 @@ const WINDOW_BYTES: u64 = 16 * MIB;
 pub struct LogFile {
     pub meta: Meta,
     kept: Option<Arc<OnceLock<Bytes>>>,
-    encryption: OnceLock<Encryption>,
+    protection: OnceLock<Protection>,
+    has_write_id: OnceLock<bool>,
 }
 
 impl From<Meta> for LogFile {
@@ -29,7 +31,8 @@ impl From<Meta> for LogFile {
         Self {
             meta,
             kept: None,
-            encryption: OnceLock::new(),
+            protection: OnceLock::new(),
+            has_write_id: OnceLock::new(),
         }
     }
 }
@@ -50,8 +53,13 @@ impl LogFile {
     }
 
     /// Known once the file itself has been read.
-    pub fn encryption(&self) -> Option<&Encryption> {
-        self.encryption.get()
+    pub fn protection(&self) -> Option<&Protection> {
+        self.protection.get()
+    }
+
+    /// Whether the file has been read, and had Spark's mark of a conditional PUT.
+    pub fn has_write_id(&self) -> bool {
+        self.has_write_id.get() == Some(&true)
     }
 
     /// The ETag ties what is read to what was listed, even if the file is overwritten between the two.
@@ -62,7 +70,13 @@ impl LogFile {
         let object = object.ok_or_else(|| {
             Error::transient("it changed while it was being read").with_remedy("try again")
         })?;
-        self.encryption.get_or_init(|| object.encryption);
+        self.protection.get_or_init(|| object.protection);
+        self.has_write_id.get_or_init(|| {
+            object
+                .labels
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(WRITE_ID_LABEL))
+        });
         Ok(object.bytes)
     }
 

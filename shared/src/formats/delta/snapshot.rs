@@ -1,10 +1,11 @@
 //! A table at one version. It holds no list of files: those are streamed from the log on demand.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
 use super::actions::{Action, Add, CommitInfo, Metadata, Protocol, Txn};
+use super::authors::Author;
 use super::checkpoint::{Detail, read_checkpoint};
 use super::listing::{LogListing, commit_version};
 use super::lock::ForeignCommit;
@@ -14,9 +15,10 @@ use super::row_changes::row_change;
 use super::writers::time_to_settle;
 use crate::budget;
 use crate::error::{Error, Result};
+use crate::formats::markers::{CONVERSION_LOG, XTABLE_MARKS, xtable_mark_in};
 use crate::host::Time;
 use crate::limits::MIB;
-use crate::storage::{Encryption, Meta};
+use crate::storage::{Meta, Protection};
 use crate::table::{RECENT_ROW_CHANGES, RowChange, Table};
 
 /// Everything in the log but files.
@@ -26,9 +28,14 @@ pub struct TableState {
     pub metadata: Metadata,
     pub domains: BTreeMap<String, String>,
     pub transactions: BTreeMap<String, Txn>,
+    /// What shows, outside the properties, that a converter writes this log.
+    converters_mark: Option<&'static str>,
 }
 
 impl TableState {
+    pub fn mark_of_a_mirror(&self) -> Option<&'static str> {
+        xtable_mark_in(&self.metadata.configuration).or(self.converters_mark)
+    }
     fn apply(&mut self, action: Action) {
         match action {
             Action::Protocol(protocol) => self.protocol = protocol,
@@ -58,14 +65,14 @@ pub struct DeltaSnapshot {
     pub row_changes: Vec<RowChange>,
     /// Commits of ours that were young enough, when read, to be overwritten still.
     pub unsettled: Vec<Meta>,
-    /// The versions that we committed, of those since the checkpoint.
-    pub our_versions: BTreeSet<u64>,
+    /// By version, for the commits since the checkpoint that have a `commitInfo`.
+    pub authors: BTreeMap<u64, Author>,
     /// The latest commit of another writer, of those since the checkpoint.
     pub last_foreign: Option<ForeignCommit>,
     /// The same of a release of delta-rs that may use a lock.
     pub last_by_old_delta_rs: Option<ForeignCommit>,
     /// How the latest commit is encrypted, which is how we encrypt what we add to the log.
-    pub encryption: Encryption,
+    pub protection: Protection,
     checkpoint: Vec<LogFile>,
     /// Those after the checkpoint, oldest first.
     pub commits: Vec<LogFile>,
@@ -131,16 +138,19 @@ impl DeltaSnapshot {
         let mut spare_bytes = budget::KEPT_METADATA_BYTES;
         let mut snapshot = Self {
             version,
-            state: TableState::default(),
+            state: TableState {
+                converters_mark: listing.has_conversion_log.then_some(CONVERSION_LOG),
+                ..TableState::default()
+            },
             head: head.ok_or_else(history_changed)?.clone(),
             head_info: CommitInfo::default(),
             checkpoint_version: checkpoint_version.copied(),
             row_changes: Vec::new(),
             unsettled: Vec::new(),
-            our_versions: BTreeSet::new(),
+            authors: BTreeMap::new(),
             last_foreign: None,
             last_by_old_delta_rs: None,
-            encryption: Encryption::default(),
+            protection: Protection::default(),
             checkpoint: parts
                 .into_iter()
                 .flatten()
@@ -178,6 +188,11 @@ impl DeltaSnapshot {
             );
         }
         Ok(snapshot)
+    }
+
+    /// It knows nothing of the commits before its checkpoint.
+    pub fn is_ours(&self, version: u64) -> bool {
+        matches!(self.authors.get(&version), Some(Author::Dredger(_)))
     }
 
     pub fn confirm_in(&self, listing: &LogListing) -> Result<()> {
@@ -250,7 +265,7 @@ impl DeltaSnapshot {
             }
             Ok(())
         };
-        // The latest is read from the log itself, since a digest does not show its encryption.
+        // The latest is read from the log itself, since a digest does not show its protection.
         let undigested = if table.cache.is_some() {
             commits.len().saturating_sub(1)
         } else {
@@ -258,8 +273,8 @@ impl DeltaSnapshot {
         };
         read_commits(table, &commits[..undigested], &mut apply).await?;
         read_commits(table, &commits[undigested..], apply).await?;
-        if let Some(encryption) = commits.last().and_then(LogFile::encryption) {
-            self.encryption = encryption.clone();
+        if let Some(protection) = commits.last().and_then(LogFile::protection) {
+            self.protection = protection.clone();
         }
         self.commits.extend(commits);
         Ok(())
@@ -267,9 +282,13 @@ impl DeltaSnapshot {
 
     fn note(&mut self, file: &LogFile, info: CommitInfo, listed_at: Time) {
         let commit = &file.meta;
-        if info.is_ours() {
-            self.our_versions.extend(commit_version(&commit.key));
-        } else if let Some(foreign) = ForeignCommit::of(commit, &info) {
+        self.authors
+            .extend(commit_version(&commit.key).map(|version| (version, Author::of(file, &info))));
+        let tagged = XTABLE_MARKS
+            .into_iter()
+            .find(|mark| info.0["tags"].get(mark).is_some());
+        self.state.converters_mark = self.state.converters_mark.or(tagged);
+        if let Some(foreign) = ForeignCommit::of(commit, &info).filter(|_| !info.is_ours()) {
             if foreign.is_by_old_delta_rs {
                 self.last_by_old_delta_rs = Some(foreign.clone());
             }
@@ -283,12 +302,12 @@ impl DeltaSnapshot {
         if self.row_changes.len() > RECENT_ROW_CHANGES {
             self.row_changes.remove(0);
         }
-        if info.is_ours() && time_to_settle(commit, listed_at).is_some() {
+        if info.is_ours() && time_to_settle(commit, listed_at, budget::SETTLING_TIME).is_some() {
             self.unsettled.push(commit.clone());
         }
         if commit.key == self.head.key {
             self.head_info = info;
-            self.encryption = file.encryption().cloned().unwrap_or_default();
+            self.protection = file.protection().cloned().unwrap_or_default();
         }
     }
 

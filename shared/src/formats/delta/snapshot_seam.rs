@@ -10,7 +10,7 @@ use super::commit::Committer;
 use super::data_file::partition_of;
 use super::features::Features;
 use super::health::examine_log;
-use super::indexed::stats_fields;
+use super::indexed::{permitted_columns, stats_fields};
 use super::lock;
 use super::manifests::refresh_manifests;
 use super::output_schema::output_schema_of;
@@ -47,7 +47,7 @@ impl Snapshot for DeltaSnapshot {
 
     fn own_commits(&self) -> OwnCommits {
         let newest_first = (0..=self.version).rev();
-        let trailing = newest_first.take_while(|version| self.our_versions.contains(version));
+        let trailing = newest_first.take_while(|version| self.is_ours(*version));
         OwnCommits(trailing.map(|version| (version, None)).collect())
     }
 
@@ -84,6 +84,19 @@ impl Snapshot for DeltaSnapshot {
 
     fn stats_columns(&self) -> Result<Vec<StatsColumn>> {
         Features::of(&self.state)?.stats_columns(self.properties())
+    }
+
+    fn permitted_stats_columns(&self) -> Result<Vec<StatsColumn>> {
+        let Features {
+            schema,
+            partition_columns,
+            ..
+        } = Features::of(&self.state)?;
+        permitted_columns(
+            &schema,
+            schema.stats_candidates(&partition_columns),
+            self.properties(),
+        )
     }
 
     fn output_schema(&self, settings: &Settings) -> Result<OutputSchema> {
@@ -128,6 +141,10 @@ impl Snapshot for DeltaSnapshot {
         dry_run: bool,
     ) -> Result<WriterCheck> {
         lock::check_writers(table, self, settings, dry_run).await
+    }
+
+    async fn check_commit(&self, table: &Table, settings: &Settings, _: bool) -> Result<()> {
+        self.check_exposure(table, settings).await
     }
 
     async fn refresh_exports(&self, table: &Table, partitions: Option<&[Partition]>) -> Result<()> {

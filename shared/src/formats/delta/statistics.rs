@@ -54,8 +54,10 @@ impl Tree {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Written {
-    max_values: Tree,
-    min_values: Tree,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_values: Option<Tree>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    min_values: Option<Tree>,
     null_count: Tree,
     num_records: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,14 +70,10 @@ pub fn statistics_json(
     columns: &[ColumnStatistics],
     ordered_by: &[ColumnPath],
     marks_tight_bounds: bool,
+    has_old_readers: bool,
 ) -> Result<String> {
-    let mut written = Written {
-        max_values: Tree::empty(),
-        min_values: Tree::empty(),
-        null_count: Tree::empty(),
-        num_records: rows,
-        tight_bounds: marks_tight_bounds.then_some(true),
-    };
+    let [mut min_values, mut max_values, mut null_count] = [(); 3].map(|()| Tree::empty());
+    let mut has_nan = false;
     for ColumnStatistics {
         column,
         nulls,
@@ -84,7 +82,7 @@ pub fn statistics_json(
     } in columns
     {
         if let Some(nulls) = nulls {
-            written.null_count.set(&column.path, nulls.to_string())?;
+            null_count.set(&column.path, nulls.to_string())?;
         }
         let StatsKind::Bounds(data_type) = &column.kind else {
             continue;
@@ -101,16 +99,25 @@ pub fn statistics_json(
             .as_ref()
             .and_then(|max| render(max, data_type, Side::Max, characters));
         if data_type.is_floating() && (min.is_none() || max.is_none()) {
-            // JSON has no infinity, and readers take one bound alone for both.
+            has_nan |= *nulls != Some(rows);
             continue;
         }
         if let Some(min) = min {
-            written.min_values.set(&column.path, min)?;
+            min_values.set(&column.path, min)?;
         }
         if let Some(max) = max {
-            written.max_values.set(&column.path, max)?;
+            max_values.set(&column.path, max)?;
         }
     }
+    // No bound is true of a NaN for every reader. And delta-rs 0.25 skips a file that has bounds on other columns only.
+    let has_bounds = !(has_nan && has_old_readers);
+    let written = Written {
+        max_values: has_bounds.then_some(max_values),
+        min_values: has_bounds.then_some(min_values),
+        null_count,
+        num_records: rows,
+        tight_bounds: marks_tight_bounds.then_some(true),
+    };
     Ok(serde_json::to_string(&written)?)
 }
 
@@ -129,6 +136,9 @@ fn render(bound: &Bound, data_type: &DataType, side: Side, characters: usize) ->
             fits.then(|| Decimal128Type::format_decimal(*unscaled, *precision, *scale))
         }
         (Bound::Integer(number), _) => Some(number.to_string()),
+        // As Spark spells them, since JSON has no such numbers.
+        (Bound::Float(f64::INFINITY), _) => Some("\"Infinity\"".into()),
+        (Bound::Float(f64::NEG_INFINITY), _) => Some("\"-Infinity\"".into()),
         (Bound::Float(number), _) => {
             serde_json::Number::from_f64(*number).map(|number| number.to_string())
         }

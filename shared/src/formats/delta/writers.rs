@@ -5,13 +5,14 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::actions::Action;
+use super::authors::Author;
 use super::listing::{LogListing, commit_version};
 use super::read::{LogFile, read_commits};
 use super::snapshot::{DeltaSnapshot, history_changed};
-use crate::budget::SETTLING_TIME;
+use crate::budget::{LOCAL_SETTLING_TIME, SETTLING_TIME};
 use crate::error::Result;
 use crate::host::{Time, age};
-use crate::settings::Settings;
+use crate::settings::{Settings, Writers};
 use crate::storage::Meta;
 use crate::table::Table;
 
@@ -22,8 +23,8 @@ pub const OVERWRITABLE_FOR: Duration = Duration::from_secs(2 * 86_400);
 /// just after it lands. That loses nothing unless we have built on it.
 ///
 /// The store dated the commit, so `now` must be by the store's clock.
-pub fn time_to_settle(commit: &Meta, now: Time) -> Option<Duration> {
-    SETTLING_TIME
+pub fn time_to_settle(commit: &Meta, now: Time, settling_time: Duration) -> Option<Duration> {
+    settling_time
         .checked_sub(age(commit.modified, now))
         .filter(|left| !left.is_zero())
 }
@@ -39,8 +40,24 @@ pub async fn is_our_commit(table: &Table, commit: &Meta) -> Result<bool> {
 }
 
 impl DeltaSnapshot {
+    /// Whether this is a local folder with a writer whose rename can replace a commit of ours.
+    pub fn has_renaming_writer(&self, table: &Table, settings: &Settings) -> bool {
+        !table.store().capabilities().is_remote
+            && settings.writers != Writers::Conditional
+            && self.authors.values().any(Author::shows_renaming)
+    }
+
+    /// `None` where no commit of ours can be overwritten.
+    fn settling_time(&self, table: &Table, settings: &Settings) -> Option<Duration> {
+        if table.must_settle(settings) {
+            return Some(SETTLING_TIME);
+        }
+        self.has_renaming_writer(table, settings)
+            .then_some(LOCAL_SETTLING_TIME)
+    }
+
     pub fn is_settling(&self, table: &Table, settings: &Settings) -> bool {
-        table.must_settle(settings) && !self.unsettled.is_empty()
+        self.settling_time(table, settings).is_some() && !self.unsettled.is_empty()
     }
 
     /// The latest version up to `newest`, and after the last checkpoint, that it is safe to write a checkpoint of.
@@ -57,20 +74,21 @@ impl DeltaSnapshot {
         let safe_version = |commit: &LogFile| {
             let version = commit_version(&commit.meta.key).filter(|version| *version <= newest)?;
             let may_be_overwritten = table.must_settle(settings)
-                && self.our_versions.contains(&version)
+                && self.is_ours(version)
                 && age(commit.meta.modified, now) < OVERWRITABLE_FOR;
             (!may_be_overwritten).then_some(version)
         };
         self.commits.iter().rev().find_map(safe_version)
     }
 
-    /// The first of the commits of ours that end the log and are younger than [`OVERWRITABLE_FOR`]. A writer that
+    /// The first of the commits of ours that end the log and are younger than `period`. A writer that
     /// has committed after one of ours has seen it, and will not overwrite it.
     pub async fn first_overwritable_version(
         &self,
         table: &Table,
         settings: &Settings,
         listing: &LogListing,
+        period: Duration,
     ) -> Result<Option<u64>> {
         if !table.must_settle(settings) {
             return Ok(None);
@@ -81,14 +99,13 @@ impl DeltaSnapshot {
             let Some(commit) = listing.commits.get(&version) else {
                 break;
             };
-            if age(commit.modified, now) >= OVERWRITABLE_FOR {
+            if age(commit.modified, now) >= period {
                 break;
             }
-            // The snapshot knows nothing of the commits before its checkpoint.
             let is_ours = if Some(version) < self.checkpoint_version {
                 is_our_commit(table, commit).await?
             } else {
-                self.our_versions.contains(&version)
+                self.is_ours(version)
             };
             if !is_ours {
                 break;
@@ -105,12 +122,12 @@ impl DeltaSnapshot {
             .iter()
             .filter_map(|commit| commit_version(&commit.key))
             .min();
-        if let Some(first) = first.filter(|_| table.must_settle(settings)) {
+        if let Some((first, settling_time)) = first.zip(self.settling_time(table, settings)) {
             let now = table.store_time_at(Instant::now()).await?;
             let wait = self
                 .unsettled
                 .iter()
-                .filter_map(|commit| time_to_settle(commit, now))
+                .filter_map(|commit| time_to_settle(commit, now, settling_time))
                 .max();
             tokio::time::sleep(wait.unwrap_or_default()).await;
             let listing = LogListing::from_version(table, first).await?;

@@ -35,7 +35,11 @@ fn snapshots_since<'a>(version: &'a Version, after: &Cursor) -> Option<Vec<&'a S
         .position(|snapshot| snapshot.parent.unwrap_or(-1) == known_id)?;
     newer.truncate(first + 1);
     newer.reverse();
-    Some(newer)
+    // Without a list, nothing says which manifests a snapshot wrote.
+    newer
+        .iter()
+        .all(|it| it.manifest_list.is_some())
+        .then_some(newer)
 }
 
 pub async fn read_changes(

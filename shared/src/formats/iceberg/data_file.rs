@@ -164,6 +164,9 @@ impl DataFile for LiveFile {
         input.base_row_id = self.first_row_id;
         input.default_row_commit_version = self.first_row_id.map(|_| self.target.sequence);
         let applying = self.origin.deletes.applying_to(&self.target);
+        self.origin
+            .deletes
+            .check_undisputed(&self.target, &applying)?;
         if !applying.is_empty() {
             let deletes = FileDeletes {
                 version: version.clone(),

@@ -2,21 +2,26 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
 use super::catalogs::Registry;
 use super::changes::read_changes;
 use super::metrics::MODE_PROPERTY;
+use super::needs::name_files_of_entry;
 use super::properties::ICEBERG_PROPERTIES;
 use super::snapshot::IcebergSnapshot;
+use super::vacuum::restorable;
 use super::version::Version;
 use crate::error::Result;
 use crate::formats::markers::TABLE_MARKERS;
+use crate::host::DAY;
 use crate::settings::FormatProperties;
 use crate::table::{
     ChangeQuery, ChangeVisitor, ChangesRead, Snapshot, Table, TableFormat, TableMarker,
 };
+use crate::table::{FileVisitor, NeedsQuery};
 
 pub const METADATA_FOLDER: &str = "metadata/";
 
@@ -60,6 +65,24 @@ impl TableFormat for Iceberg {
 
     fn statistics_advice(&self) -> String {
         format!("has bounds under {MODE_PROPERTY}")
+    }
+
+    /// Kafka Connect names the files that it has yet to commit only in its own topic, so age alone protects them.
+    fn least_orphan_age(&self) -> Duration {
+        DAY * 3
+    }
+
+    async fn name_needed_files(
+        &self,
+        table: &Table,
+        query: &NeedsQuery,
+        visit: FileVisitor<'_>,
+    ) -> Result<String> {
+        name_files_of_entry(table, &*self.registry, query, visit).await
+    }
+
+    async fn restorable(&self, table: &Table, keys: Vec<String>) -> Result<Vec<String>> {
+        restorable(table, keys).await
     }
 
     async fn load(

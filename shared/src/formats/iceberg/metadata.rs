@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::transform::Transform;
 use super::types::{Field, Leaf, Primitive, leaves};
+use crate::error::Topic;
 use crate::error::{Error, Result};
 use crate::settings::Properties;
 
 pub const MAIN_BRANCH: &str = "main";
-const LATEST_FORMAT_VERSION: u64 = 3;
+pub const LATEST_FORMAT_VERSION: u64 = 3;
 /// Format 1 may leave the ids of partition fields unsaid. They then count from here.
 const FIRST_PARTITION_FIELD_ID: i32 = 1_000;
 
@@ -118,8 +119,9 @@ pub struct SnapshotRecord {
     #[serde(default)]
     pub sequence_number: i64,
     pub timestamp_ms: i64,
-    /// The earliest writers listed the manifests in the metadata instead.
     pub manifest_list: Option<String>,
+    /// The earliest writers listed the manifests here instead.
+    pub manifests: Option<Vec<String>>,
     #[serde(default)]
     pub summary: Properties,
 }
@@ -196,7 +198,9 @@ fn fill_in(json: &mut Value) {
 impl Metadata {
     pub fn parse(mut json: Value) -> Result<Self> {
         if json.get("view-uuid").is_some() {
-            return Err(Error::refused("it is a view").with_remedy("name a table"));
+            return Err(Error::refused("it is a view")
+                .with_remedy("name a table")
+                .with_topic(Topic::View));
         }
         match json["format-version"].as_u64() {
             Some(1..=LATEST_FORMAT_VERSION) => {}
@@ -297,6 +301,23 @@ impl Metadata {
         self.snapshots.get(*self.snapshot_positions.get(&id)?)
     }
 
+    /// When the oldest metadata file in its log was written, in milliseconds.
+    pub fn log_start(&self) -> i64 {
+        self.metadata_log
+            .first()
+            .map_or(self.last_updated_ms, |first| first.timestamp_ms)
+    }
+
+    /// The branches that are ahead of main, and can be published only for as long as main stays where it is.
+    pub fn waiting_branches(&self) -> impl Iterator<Item = (&String, &Reference)> {
+        let head = self.head().map(|head| head.id);
+        self.refs.iter().filter(move |(_, it)| {
+            it.is_branch()
+                && head.is_some()
+                && self.ancestors(it.snapshot_id).any(|it| it.parent == head)
+        })
+    }
+
     /// The latest snapshot of the main branch. An empty table has none.
     pub fn head(&self) -> Option<&SnapshotRecord> {
         self.snapshot(self.refs.get(MAIN_BRANCH)?.snapshot_id)
@@ -327,6 +348,12 @@ impl Metadata {
         } else {
             Ancestry::Unknown
         }
+    }
+}
+
+impl Reference {
+    pub fn is_branch(&self) -> bool {
+        self.kind.eq_ignore_ascii_case("branch")
     }
 }
 

@@ -18,7 +18,7 @@ use crate::schema::{self, as_needed, to_array, uuid_field, variant_field, with_d
 
 const ROW_ID: (&str, i64) = ("_row_id", 2_147_483_540);
 const LAST_UPDATED: (&str, i64) = ("_last_updated_sequence_number", 2_147_483_539);
-const NAME_MAPPING_PROPERTY: &str = "schema.name-mapping.default";
+pub const NAME_MAPPING_PROPERTY: &str = "schema.name-mapping.default";
 
 /// Turns a table's fields into Arrow's.
 pub struct Converter {
@@ -147,7 +147,16 @@ pub fn matched_by_id(
         serde_json::from_str::<Arc<[MappedField]>>(text).map_err(|_| "a name mapping in JSON")
     };
     let mut schema = OutputSchema::new(columns, Matching::ById)?;
-    schema.schemas.name_mapping = metadata.properties.parse(NAME_MAPPING_PROPERTY, parse)?;
+    let given = metadata.properties.parse(NAME_MAPPING_PROPERTY, parse)?;
+    let assumed = || {
+        metadata
+            .columns()
+            .iter()
+            .map(|it| MappedField::new(it.id, &it.name))
+            .collect()
+    };
+    schema.schemas.is_mapping_assumed = given.is_none();
+    schema.schemas.name_mapping = Some(given.unwrap_or_else(assumed));
     Ok(schema)
 }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::storage::{Folder, StoreId};
+use crate::table::FileVisitor;
 use crate::table::Table;
 
 /// A path without its scheme and host. Readers disagree on whether those count when a delete names a file.
@@ -16,6 +17,11 @@ pub fn bare(path: &str) -> &str {
 
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Up to and including the last `/`.
+pub fn folder_of(path: &str) -> &str {
+    &path[..path.len() - file_name(path).len()]
 }
 
 /// A bucket and a key, or else a local path. `None` for a filesystem that Dredger cannot reach.
@@ -85,16 +91,43 @@ impl Paths {
         })
     }
 
+    /// For the metadata of a table that may lie anywhere, read through the store of `table`.
+    pub fn of_another(table: &Table, location: &str) -> Self {
+        let slash = if *table.store().id() == StoreId::Local {
+            "/"
+        } else {
+            ""
+        };
+        Self::new(table, location).unwrap_or_else(|_| Self {
+            root: table.root.clone(),
+            scope: table.scope.clone(),
+            spelled: format!("{slash}{}", table.root.prefix),
+        })
+    }
+
+    /// Shows `visit` where `path` leads.
+    pub fn show(&self, path: &str, visit: FileVisitor<'_>) {
+        match (self.locate(path), split(path)) {
+            (Some(key), _) => visit(Some(self.root.store.id()), &key),
+            (None, Some((store, key))) if store != StoreId::Local => visit(Some(&store), key),
+            _ => visit(None, path),
+        }
+    }
+
     /// `None` unless the file is in the table's store.
     pub fn locate(&self, path: &str) -> Option<String> {
         let (store, key) = split(path).filter(|(store, _)| store == self.root.store.id())?;
-        if let Some(relative) = key.strip_prefix(&self.spelled) {
-            return Some(self.root.key(relative));
-        }
-        match store {
-            StoreId::Local => key.strip_prefix('/').map(String::from),
-            _ => Some(key.into()),
-        }
+        let key = match (key.strip_prefix(&self.spelled), &store) {
+            (Some(relative), _) => self.root.key(relative),
+            (None, StoreId::Local) => key.strip_prefix('/')?.into(),
+            (None, _) => key.into(),
+        };
+        // After a location that ends in a slash, writers double it. Only in a bucket is that another name.
+        Some(if store == StoreId::Local {
+            key.replace("//", "/")
+        } else {
+            key
+        })
     }
 
     /// The key of a file to read or write, which must lie where this table may reach.

@@ -4,9 +4,14 @@ use serde_json::Value;
 
 use super::metadata::Metadata;
 use crate::error::{Error, Result};
-use crate::formats::markers::TABLE_MARKERS;
+
 use crate::settings::{Settings, Strength};
-use crate::table::Table;
+
+use super::format::METADATA_FOLDER;
+use super::version::Version;
+use crate::formats::delta::has_log_of_its_own;
+use crate::formats::markers::DELTA_MARKER;
+use crate::formats::markers::{CONVERSION_LOG, HUDI_MARKER, mirror, xtable_mark_in};
 
 pub fn unsupported(cause: impl std::fmt::Display) -> Error {
     Error::refused(cause).with_remedy("maintain it with the engine that writes it")
@@ -28,6 +33,15 @@ pub fn check_metadata(metadata: &Metadata) -> Result<()> {
         || keys.is_some_and(|keys| !keys.is_empty())
     {
         return Err(encrypted());
+    }
+    let xtable_mark =
+        xtable_mark_in(&metadata.properties).or_else(|| xtable_mark_in(&metadata.head()?.summary));
+    let uniform_mark = metadata
+        .properties
+        .get("delta-version")
+        .map(|_| "delta-version");
+    if let Some(mark) = xtable_mark.or(uniform_mark) {
+        return Err(mirror(mark));
     }
     let provider = "write.location-provider.impl";
     if metadata.properties.get(provider).is_some() {
@@ -57,22 +71,27 @@ pub fn check_consent(metadata: &Metadata, settings: &Settings) -> Result<()> {
 }
 
 /// Metadata that mirrors a table of another format is overwritten by its generator, and shares its files.
-pub async fn check_not_a_mirror(table: &Table) -> Result<()> {
-    for marker in TABLE_MARKERS
-        .iter()
-        .filter(|marker| marker.endings.is_empty())
+pub async fn check_not_a_mirror(version: &Version) -> Result<()> {
+    let root = &version.table.root;
+    let conversion_log = format!("{METADATA_FOLDER}{CONVERSION_LOG}");
+    if root
+        .store
+        .get_range(&root.key(&conversion_log), 0..1)
+        .await?
+        .is_some()
     {
-        if table
-            .store()
-            .has_objects_under(&table.root.key(marker.folder))
-            .await?
-        {
-            let cause = format!(
-                "its folder also holds {}, so it mirrors a table of another format, as UniForm does, or shares its files",
-                marker.folder
-            );
-            return Err(Error::refused(cause).with_remedy("maintain the original table"));
-        }
+        return Err(mirror(&conversion_log));
     }
-    Ok(())
+    let other = if HUDI_MARKER.is_in(root.clone()).await? {
+        HUDI_MARKER
+    } else if has_log_of_its_own(root.clone()).await? {
+        DELTA_MARKER
+    } else {
+        return Ok(());
+    };
+    let cause = format!(
+        "its folder also holds {}, so it mirrors a table of another format, as UniForm does, or shares its files",
+        other.folder
+    );
+    Err(Error::refused(cause).with_remedy("maintain the original table"))
 }

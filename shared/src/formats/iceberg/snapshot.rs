@@ -7,10 +7,12 @@ use arrow_schema::DataType;
 use async_trait::async_trait;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::catalogs::check_not_a_pointer;
 use super::commit::Committer;
 use super::data_file::{LiveFile, as_live_file, name_mark};
 use super::health::examine;
 use super::metrics::measured_columns;
+use super::neighbours::check_not_stale;
 use super::output_schema::{output_schema_of, planner_columns};
 use super::parquet_properties::writer_options;
 use super::properties::with_units;
@@ -21,6 +23,7 @@ use super::transform::Transform;
 use super::vacuum::IcebergRetention;
 use super::values::zoneless;
 use super::version::Version;
+use super::writers::check_no_branch_waits;
 use crate::error::Result;
 use crate::rewrite::OutputSchema;
 use crate::schema::{Schema, StatsColumn};
@@ -219,23 +222,24 @@ impl Snapshot for IcebergSnapshot {
         Ok(self)
     }
 
-    async fn check_writers(
-        &self,
-        table: &Table,
-        settings: &Settings,
-        _: bool,
-    ) -> Result<WriterCheck> {
+    async fn check_writers(&self, _: &Table, settings: &Settings, _: bool) -> Result<WriterCheck> {
         let version = &self.version;
         check_consent(&version.metadata, settings)?;
-        check_not_a_mirror(table).await?;
-        let warnings = version
-            .registry
-            .check_other_maintainers(&version.pointer)
-            .await?;
-        Ok(WriterCheck {
-            is_snapshot_behind: false,
-            warnings,
-        })
+        check_not_a_mirror(version).await?;
+        version.registry.check_ownership(&version.pointer).await?;
+        check_not_a_pointer(version).await?;
+        Ok(WriterCheck::default())
+    }
+
+    async fn check_commit(&self, _: &Table, settings: &Settings, is_automatic: bool) -> Result<()> {
+        let version = &self.version;
+        version.check_head().await?;
+        check_not_stale(version).await?;
+        version.check_exposure(settings).await?;
+        if is_automatic {
+            check_no_branch_waits(&version.metadata)?;
+        }
+        Ok(())
     }
 
     async fn refresh_exports(&self, _: &Table, _: Option<&[Partition]>) -> Result<()> {
@@ -265,10 +269,14 @@ impl Snapshot for IcebergSnapshot {
     fn begin_commit(
         &self,
         _: &Table,
-        _: &Settings,
+        settings: &Settings,
         operation: &Operation,
     ) -> Result<Box<dyn Commit>> {
-        Ok(Box::new(Committer::new(self.version.clone(), operation)?))
+        Ok(Box::new(Committer::new(
+            self.version.clone(),
+            settings,
+            operation,
+        )?))
     }
 
     async fn summarise_if_overdue(&self, _: &Table, _: &Settings) -> Result<Option<u64>> {
@@ -278,11 +286,11 @@ impl Snapshot for IcebergSnapshot {
     async fn retention(
         &self,
         _: &Table,
-        _: &Settings,
+        settings: &Settings,
         request: RetentionRequest,
     ) -> Result<Box<dyn Retention>> {
         Ok(Box::new(
-            IcebergRetention::gather(self.version.clone(), request).await?,
+            IcebergRetention::gather(self.version.clone(), settings, request).await?,
         ))
     }
 

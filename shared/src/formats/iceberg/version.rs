@@ -101,15 +101,13 @@ impl Version {
         }
     }
 
-    /// Those of the main branch's latest snapshot that have live files.
+    /// All those of the main branch's latest snapshot, whatever its list says that they hold.
     pub async fn head_manifests(&self) -> Result<&[Manifest]> {
         let load = || async {
             let Some(head) = self.metadata.head() else {
                 return Ok(Vec::new());
             };
-            let mut manifests = self.manifests.list(head).await?;
-            manifests.retain(|manifest| manifest.live_files() > 0);
-            Ok(manifests)
+            self.manifests.list(head).await
         };
         self.head_manifests
             .get_or_try_init(load)
@@ -161,10 +159,10 @@ impl Version {
     /// Writes a file whose name is new.
     pub async fn write(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
         let key = self.paths.key(path)?;
-        let encryption = self.manifests.encryption();
+        let protection = self.manifests.protection();
         self.table
             .store()
-            .write(&key, bytes.into(), PutMode::Overwrite, &encryption)
+            .write(&key, bytes.into(), PutMode::Overwrite, &protection)
             .await
             .map(drop)
     }

@@ -43,12 +43,14 @@ fn on_aws(
         Arc::new(SystemHost),
         mode,
     );
+    pipeline.confirmation.is_needed = true;
     for bucket in more_buckets {
         let store = store
             .with_bucket(&bucket.name)
             .with_policy_key(bucket.kms_key);
         pipeline
-            .more_roots
+            .estate
+            .roots
             .push(Folder::new(Arc::new(store), &bucket.prefix));
     }
     Ok(pipeline)
@@ -104,7 +106,7 @@ impl Pipeline {
                 .use_catalog(&address)
                 .map_err(|error| error.about("DREDGER_CATALOG"))?;
         }
-        pipeline.layers.defaults = Overrides::from_env()?;
+        pipeline.estate.layers.defaults = Overrides::from_env()?;
         let stack = optional("DREDGER_STACK").unwrap_or_else(|| "dredger".into());
         pipeline.metrics = Some(Box::new(EmbeddedMetrics { stack }));
         let memory_mib =
@@ -170,7 +172,7 @@ impl Console {
         {
             if let Some(setting) = name.strip_prefix("Default") {
                 // A later release has more settings, and the functions report a value that is wrong.
-                let _ = pipeline.layers.defaults.set(setting, value);
+                let _ = pipeline.estate.layers.defaults.set(setting, value);
             }
         }
         Ok(Self {

@@ -13,7 +13,8 @@ use crate::pipeline::history::{Entry, History, JobRecord};
 use crate::pipeline::job::{Job, Reason, Task};
 use crate::pipeline::queue::Function;
 use crate::pipeline::telemetry::label;
-use crate::settings::Place;
+
+use crate::pipeline::confirmation::only_observed;
 use crate::settings::parse::Since;
 use crate::table::Table;
 use crate::text::duration;
@@ -65,9 +66,10 @@ impl Console {
             // Sending a job needs no right to read the data.
             Err(error) => warnings.push(error.about("the table was not checked").to_string()),
         }
-        let place = Place::of(&table.root, &pipeline.data);
+        let place = pipeline.readings(&table);
         if pipeline
-            .rules()
+            .rules_file
+            .load()
             .await
             .is_ok_and(|rules| rules.excluded_by(&place).is_some())
         {
@@ -87,6 +89,15 @@ impl Console {
                 "it will be a dry run, because the mode is {}",
                 label(mode)
             ));
+        } else if let Ok((confirmed, _)) = pipeline.read_confirmed().await
+            && pipeline.mode_under(&confirmed, &table) != pipeline.mode
+        {
+            warnings.extend(
+                pipeline
+                    .unconfirmed(&confirmed)
+                    .iter()
+                    .map(|it| only_observed(it)),
+            );
         }
         let started = pipeline.host.now();
         let job = Job {
@@ -94,6 +105,7 @@ impl Console {
             auto: options.auto,
             all: options.all,
             lite: options.lite,
+            recursive: options.found_by_search,
             conditions: options.partitions.clone(),
             cursor: options.resume_from.clone(),
             settings: options.settings.clone(),

@@ -1,7 +1,7 @@
 //! A pipeline as its operator reaches it from the command line: a deployed stack, or the state of a `watch`.
 
 mod jobs;
-mod rules_file;
+
 mod status;
 mod verdict;
 
@@ -9,13 +9,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use self::jobs::{HistoryQuery, Ticket};
-pub use self::rules_file::RulesFile;
+
 pub use self::status::{Status, TableStatus};
 use super::context::{Mode, Pipeline};
 use super::watch_state::{Inbox, WatchRecord, local_folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::SystemHost;
-use crate::settings::Layers;
+
+use super::rules_file::RulesFile;
+use crate::estate::Estate;
 use crate::storage::{Folder, split_typed_url};
 use crate::table::Table;
 
@@ -44,7 +46,7 @@ impl Console {
         let data = Folder::open(&watch.root).await?;
         let inbox = Arc::new(Inbox(state.clone()));
         let mut pipeline = Pipeline::new(data, state, inbox, Arc::new(SystemHost), watch.mode);
-        pipeline.layers = watch.layers.clone();
+        pipeline.estate.layers = watch.layers.clone();
         if let Some(path) = &watch.rules {
             pipeline.read_rules_from(path)?;
         }
@@ -59,22 +61,18 @@ impl Console {
         })
     }
 
-    /// The folders that hold the tables.
-    pub fn roots(&self) -> Vec<Table> {
-        let open = |root: &Folder| self.pipeline.catalog_of(root).open(&root.prefix);
-        self.pipeline.roots().map(open).collect()
-    }
-
-    /// The settings that the pipeline was started with.
-    pub fn layers(&self) -> &Layers {
-        &self.pipeline.layers
+    /// Its roots, its catalog and the settings that it was started with.
+    pub fn estate(&self) -> Estate {
+        self.pipeline.estate.clone()
     }
 
     pub fn rules_file(&self) -> RulesFile {
-        RulesFile {
-            store: self.pipeline.rules_store.clone(),
-            key: self.pipeline.rules_key.clone(),
-        }
+        self.pipeline.rules_file.clone()
+    }
+
+    /// Lets the mode apply to the roots and the catalog that were added to the stack, and names them.
+    pub async fn confirm(&self) -> Result<Vec<String>> {
+        self.pipeline.confirm().await
     }
 
     /// The table that a user means by `location`, which must be one of the pipeline's. It need not exist.

@@ -9,18 +9,21 @@ use serde::Serialize;
 use super::Console;
 use super::verdict::{Evidence, TableState, Verdict};
 use crate::error::{Error, ErrorKind, Result};
+use crate::estate::Member;
 use crate::host::{Deadline, HOUR, Time};
+use crate::pipeline::confirmation::{Confirmed, only_observed};
 use crate::pipeline::context::Mode;
 use crate::pipeline::counting::CatchUp;
 use crate::pipeline::history::JobRecord;
 use crate::pipeline::ledger::Ledger;
 use crate::pipeline::records::{REFUSAL, Record, SUCCESS, Scope};
-use crate::settings::{Layers, Place, Rules};
+use crate::settings::{Layers, Rules};
 use crate::storage::Folder;
 use crate::table::{Found, Reach, Search, Table};
 use crate::text::{duration, plural};
 
 const TABLES_AT_ONCE: usize = 16;
+const UNCATALOGUED_TO_NAME: usize = 10;
 /// A bucket can be full of other things, and the tables that have a ledger are listed anyway.
 const SEARCH_TIME: Duration = Duration::from_secs(15);
 const TIME_PER_TABLE: Duration = Duration::from_secs(15);
@@ -82,26 +85,43 @@ pub enum Look {
 /// What is true of all the tables.
 struct Circumstances<'a> {
     rules: &'a Result<Rules>,
+    confirmed: &'a Confirmed,
     jobs: &'a [JobRecord],
     now: Time,
+}
+
+/// What the searches of the roots have found besides the tables that the pipeline can open.
+#[derive(Default)]
+struct Searches {
+    uncatalogued: Vec<Folder>,
+    /// Why some tables may not have been found.
+    gaps: Vec<String>,
 }
 
 impl Console {
     pub async fn status(&self) -> Result<Status> {
         let pipeline = &self.pipeline;
         let now = pipeline.host.now();
-        let rules = match pipeline.rules().await {
+        let rules = match pipeline.rules_file.load().await {
             Err(error) if !error.is_permanent() => return Err(error),
             other => other,
         };
         pipeline.recall_catalog_tables().await?;
         let mut warnings = Vec::from_iter(self.why_stopped.clone());
+        let (confirmed, _) = pipeline.read_confirmed().await?;
+        warnings.extend(
+            pipeline
+                .unconfirmed(&confirmed)
+                .iter()
+                .map(|it| only_observed(it)),
+        );
         let recent = pipeline
             .state
             .history_since(now - LONGEST_SILENCE, None)
             .await?;
         let circumstances = Circumstances {
             rules: &rules,
+            confirmed: &confirmed,
             jobs: &JobRecord::all_in(&recent.entries),
             now,
         };
@@ -110,14 +130,17 @@ impl Console {
         let mut listed = Vec::new();
         let mut seen = BTreeSet::new();
         let mut found = BTreeSet::new();
+        let mut searches = Searches::default();
+        let mut folders = Vec::new();
         for root in pipeline.roots() {
             let mut known = pipeline.state.tables_in(root.store.id()).await?;
             known.retain(|prefix| prefix.starts_with(&root.prefix));
             let found_here = self
-                .find_tables(root, rules.as_ref().ok(), &mut warnings)
+                .find_tables(root, rules.as_ref().ok(), &mut searches)
                 .await?;
+            folders.extend(known.union(&found_here).map(|prefix| root.at(prefix)));
             for prefix in known.union(&found_here) {
-                let table = pipeline.catalog_of(root).open(prefix);
+                let table = pipeline.estate.tables_under(root).open(prefix);
                 // Roots may overlap.
                 if !seen.insert(table.id()) {
                     continue;
@@ -135,6 +158,8 @@ impl Console {
                 }
             }
         }
+        warnings.extend(self.warnings_of(searches, folders, rules.as_ref().ok()));
+
         let describe = async |table: Table| {
             let is_gone = !found.contains(&table.id()) && is_dropped(&table).await;
             if is_gone {
@@ -147,7 +172,7 @@ impl Console {
         let tables: Vec<TableStatus> = tables.into_iter().flatten().collect();
         Ok(Status {
             as_of: now,
-            root: pipeline.data.url(),
+            root: pipeline.first_root().url(),
             roots: pipeline.roots().map(Folder::url).collect(),
             mode: self.mode,
             paused: rules.as_ref().is_ok_and(|rules| rules.paused),
@@ -159,12 +184,39 @@ impl Console {
         })
     }
 
+    /// `folders` are those of the tables that the pipeline can open.
+    fn warnings_of(
+        &self,
+        searches: Searches,
+        mut folders: Vec<Folder>,
+        rules: Option<&Rules>,
+    ) -> Vec<String> {
+        let estate = self.estate().with_rules(rules.cloned().unwrap_or_default());
+        let is_meant = |it: &&Folder| estate.rules.excluded_by(&estate.readings(it, it)).is_none();
+        let passed_over: Vec<&Folder> = searches.uncatalogued.iter().filter(is_meant).collect();
+        let first = passed_over.iter().take(UNCATALOGUED_TO_NAME);
+        let mut warnings: Vec<String> = first
+            .map(|it| format!("{}: {}", it.url(), Member::NEEDS_CATALOG))
+            .collect();
+        if passed_over.len() > UNCATALOGUED_TO_NAME {
+            warnings.push(format!(
+                "{} need a catalog in all",
+                plural(passed_over.len(), "table")
+            ));
+        }
+        if searches.gaps.is_empty() {
+            folders.extend(searches.uncatalogued);
+            warnings.extend(estate.unmatched_rules(&folders));
+        }
+        [warnings, searches.gaps].concat()
+    }
+
     /// Excluded tables have no ledger, so only a search finds them.
     async fn find_tables(
         &self,
         root: &Folder,
         rules: Option<&Rules>,
-        warnings: &mut Vec<String>,
+        searches: &mut Searches,
     ) -> Result<BTreeSet<String>> {
         let pipeline = &self.pipeline;
         let barren = pipeline
@@ -179,7 +231,7 @@ impl Console {
         };
         let mut found = BTreeSet::new();
         let search = async {
-            let catalog = pipeline.catalog_of(root);
+            let catalog = pipeline.estate.tables_under(root);
             let mut visits = catalog.search(Search {
                 reach: &reach,
                 ..Search::everything()
@@ -187,6 +239,7 @@ impl Console {
             while let Some(visit) = visits.next().await {
                 match visit.found {
                     Found::Table(prefix) => drop(found.insert(prefix)),
+                    Found::Uncatalogued(prefix) => searches.uncatalogued.push(root.at(prefix)),
                     Found::Problem(_, error) => return Err(error),
                     Found::Nothing | Found::Barren(_) => {}
                 }
@@ -201,7 +254,7 @@ impl Console {
                 ),
                 _ => error.to_string(),
             };
-            warnings.push(format!(
+            searches.gaps.push(format!(
                 "tables that were never counted may be missing here: {cause}"
             ));
         }
@@ -235,7 +288,9 @@ impl Console {
                         .iter()
                         .filter(|job| job.table == url)
                         .collect(),
-                    mode: self.mode,
+                    mode: self
+                        .mode
+                        .map(|_| self.pipeline.mode_under(circumstances.confirmed, table)),
                     why_stopped: self.why_stopped.as_deref(),
                     now: circumstances.now,
                 };
@@ -277,7 +332,7 @@ impl Console {
                 "all work has stopped until the rules are corrected",
             ));
         };
-        if let Some(rule) = rules.excluded_by(&Place::of(&table.root, &self.pipeline.data)) {
+        if let Some(rule) = rules.excluded_by(&self.pipeline.readings(table)) {
             return Err(Verdict::new(
                 TableState::Excluded,
                 format!("excluded by the rule for \"{rule}\""),

@@ -30,6 +30,8 @@ pub enum TableState {
     Excluded,
     Disabled,
     Refused,
+    Held,
+    Failing,
     Paused,
 }
 
@@ -111,7 +113,23 @@ impl Evidence<'_> {
         if self.is_wholly_refused(&["compact"]) {
             return refused(recorded.unwrap_or_default());
         }
-        self.judge_partitions(ledger, classifier, &settings)
+        let verdict = self.judge_partitions(ledger, classifier, &settings);
+        match self.refusal {
+            Some(hold) if hold.scope == Scope::Writers && verdict.state != TableState::Healthy => {
+                Verdict::new(TableState::Held, self.without_url(&hold.detail))
+            }
+            Some(failure)
+                if failure.scope != Scope::Writers
+                    && ["compact", "vacuum"].contains(&failure.task.as_str()) =>
+            {
+                let cause = self.without_url(&failure.detail);
+                Verdict::new(
+                    TableState::Failing,
+                    format!("a {} failed: {cause}", failure.task),
+                )
+            }
+            _ => verdict,
+        }
     }
 
     fn is_wholly_refused(&self, tasks: &[&str]) -> bool {
@@ -146,7 +164,7 @@ impl Evidence<'_> {
             needy.extend(outlook.map(|outlook| (outlook, record)));
         }
         let Some(first) = needy.iter().map(|(outlook, _)| *outlook).min() else {
-            let reason = match self.refusal {
+            let reason = match self.refusal.filter(|it| it.scope != Scope::Writers) {
                 Some(failure) => format!(
                     "no job is due, but a {} failed: {}",
                     failure.task,

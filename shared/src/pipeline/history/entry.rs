@@ -16,6 +16,7 @@ pub const QUEUED: &str = "queued";
 pub const RETRYING: &str = "retrying";
 pub const FAILED: &str = "failed";
 pub const REFUSED: &str = "refused";
+pub const HELD: &str = "held";
 
 /// What was done, or in a dry run would be. `seconds` and `usd` are always what was really spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,7 +112,10 @@ impl Entry {
     }
 
     pub fn of_compaction(job: &Job, report: &CompactReport, dry_run: bool) -> Self {
-        let detail = first_problem(&report.failures, &report.warnings).or(report.reason.clone());
+        let hold = report.hold.as_ref().map(Error::to_string);
+        let detail = hold
+            .or(first_problem(&report.failures, &report.warnings))
+            .or(report.reason.clone());
         let mut entry = Self::new(job, &label(report.outcome), detail);
         entry.note_dry_run(dry_run);
         entry.figures = Figures {

@@ -5,6 +5,6 @@ mod forecast;
 mod pages;
 mod record;
 
-pub use self::entry::{Entry, Figures};
+pub use self::entry::{Entry, Figures, HELD};
 pub use self::forecast::Forecast;
 pub use self::record::{History, JobRecord};

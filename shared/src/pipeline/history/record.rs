@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::entry::{Entry, FAILED, Figures, QUEUED, REFUSED, RETRYING};
+use super::entry::{Entry, FAILED, Figures, HELD, QUEUED, REFUSED, RETRYING};
 use super::forecast::Forecast;
 use super::pages::Entries;
 use crate::compact::CompactOutcome;
@@ -109,10 +109,11 @@ impl JobRecord {
         Some(record)
     }
 
-    /// A manual job that ends out of time has work left that nothing will take up.
+    /// A manual job that ends out of time, or is held, has work left that nothing will take up.
     pub fn has_failed(&self) -> bool {
         let is_out_of_time = self.outcome == label(CompactOutcome::OutOfTime);
-        let is_abandoned = is_out_of_time && self.reason == Reason::Manual;
+        let is_abandoned =
+            (is_out_of_time || self.outcome == HELD) && self.reason == Reason::Manual;
         is_abandoned || [FAILED, REFUSED].contains(&self.outcome.as_str())
     }
 

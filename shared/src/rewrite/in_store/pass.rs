@@ -161,7 +161,7 @@ async fn write_file(
     let joining = Joining {
         store: rewrite.folder.store.clone(),
         key: rewrite.folder.key(name),
-        encryption: writer.encryption(),
+        protection: writer.protection(),
         extracts: extracts(sources),
         ending: ending.bytes,
     };

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use roaring::RoaringTreemap;
 
+use super::partition_check::check_partition;
 use crate::columnar::{ChunkSurvey, Footer, RemoteFile, Source, densest_row_bytes, survey_chunk};
 use crate::error::{Error, Result};
 use crate::rewrite::fault::{Culprit, Fault};
@@ -41,7 +42,7 @@ pub struct Input {
     pub partition_values: Arc<[Option<String>]>,
     /// By field id, the one value of each column that is not null where the file lacks it.
     pub constants: Arc<[(String, ArrayRef)]>,
-    /// The field ids of the columns whose value its partition gives. That beats a column that is found only by its name.
+    /// The field ids of the columns whose value its partition gives. A file that stores one must agree.
     pub partitioned_by: Arc<[String]>,
     pub base_row_id: Option<i64>,
     pub default_row_commit_version: Option<i64>,
@@ -133,10 +134,8 @@ impl OpenFile {
                 "its deletion vector names a row that it does not have",
             ));
         }
-        let mut mapping = schema.mapping(&footer)?;
-        if footer.is_name_mapped() && !input.partitioned_by.is_empty() {
-            mapping = Arc::new(mapping.without(&input.partitioned_by, schema));
-        }
+        let mapping = schema.mapping(&footer)?;
+        check_partition(&input, &footer, &mapping, schema)?;
         Ok(Arc::new(Self {
             mapping,
             input,

@@ -3,6 +3,7 @@
 mod calendar;
 mod fetch;
 mod input;
+mod partition_check;
 mod rows;
 mod whole;
 

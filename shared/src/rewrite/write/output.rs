@@ -15,7 +15,7 @@ use crate::rewrite::job::{Output, Rewrite};
 use crate::rewrite::output_schema::OutputSchema;
 use crate::rewrite::read::SPARK_VERSION_KEY;
 use crate::settings::Codec;
-use crate::storage::{Encryption, ObjectWriter, Parts, PutMode, thrifty_part_bytes};
+use crate::storage::{ObjectWriter, Parts, Protection, PutMode, thrifty_part_bytes};
 
 const NAME_START: &str = "dredger-";
 
@@ -73,7 +73,7 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    pub fn new(rewrite: &Rewrite, encryption: Encryption) -> Result<Self> {
+    pub fn new(rewrite: &Rewrite, protection: Protection) -> Result<Self> {
         let name = new_output_name(rewrite);
         let properties = Arc::new(
             WriterProperties::builder()
@@ -93,7 +93,7 @@ impl OutputFile {
             store,
             key,
             PutMode::Overwrite,
-            encryption,
+            protection,
             rewrite.memory.uploads(),
         );
         Ok(Self {

@@ -17,7 +17,7 @@ use crate::rewrite::job::{Emit, Event, Output, Rewrite, RewriteResult};
 use crate::rewrite::pace::Pace;
 use crate::rewrite::read::{Input, OpenFile};
 use crate::rewrite::verify::verify_result;
-use crate::storage::Encryption;
+use crate::storage::Protection;
 
 /// Decoded rows on their way to the encoder.
 pub struct RowStream {
@@ -41,7 +41,7 @@ pub struct PassProgress {
     pub care: Care,
 }
 
-/// Writes the results of one pass over the inputs. All of them share one encryption.
+/// Writes the results of one pass over the inputs. All of them share one protection.
 pub struct ResultWriter<'a> {
     pub rewrite: &'a Rewrite,
     pub progress: PassProgress,
@@ -54,7 +54,7 @@ pub struct ResultWriter<'a> {
     may_grow: bool,
     limits: FileLimits,
     file: Option<OutputFile>,
-    encryption: Option<Encryption>,
+    protection: Option<Protection>,
 }
 
 impl<'a> ResultWriter<'a> {
@@ -69,18 +69,18 @@ impl<'a> ResultWriter<'a> {
             may_grow: false,
             limits: FileLimits::of(rewrite),
             file: None,
-            encryption: None,
+            protection: None,
         }
     }
 
     /// Whether `input` is encrypted as the first was. If not, it waits for a later pass.
     pub fn admits(&mut self, input: &Input) -> bool {
-        let Some(theirs) = input.file.encryption() else {
+        let Some(theirs) = input.file.protection() else {
             return true;
         };
-        self.encryption
+        self.protection
             .get_or_insert_with(|| theirs.clone())
-            .has_same_key(theirs)
+            .is_alike(theirs)
     }
 
     /// Whether the open result would be worth committing as it is.
@@ -146,8 +146,8 @@ impl<'a> ResultWriter<'a> {
     }
 
     /// That of the inputs that have been admitted.
-    pub fn encryption(&self) -> Encryption {
-        self.encryption.clone().unwrap_or_default()
+    pub fn protection(&self) -> Protection {
+        self.protection.clone().unwrap_or_default()
     }
 
     pub fn file_size(&self) -> u64 {
@@ -185,7 +185,7 @@ impl<'a> ResultWriter<'a> {
             Some(file) => file,
             none => none.insert(OutputFile::new(
                 self.rewrite,
-                self.encryption.clone().unwrap_or_default(),
+                self.protection.clone().unwrap_or_default(),
             )?),
         };
         file.append(group).await

@@ -1,6 +1,6 @@
 //! Makes the clients of Azure and GCS.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,6 +13,7 @@ use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, RetryConfig};
 use tokio::sync::Semaphore;
 
 use super::CloudStore;
+use super::keys::KeyHeader;
 use super::single_delete::SingleDelete;
 use super::variables::{azure_variables, google_variables};
 use crate::error::{Error, Result};
@@ -20,8 +21,7 @@ use crate::storage::StoreId;
 use crate::storage::id::{AzureAccount, ONELAKE_DOMAIN};
 use crate::storage::server::Server;
 
-const AZURE_DOMAINS: &[&str] = &[".core.windows.net", ".fabric.microsoft.com"];
-const GCS_DOMAINS: &[&str] = &["storage.googleapis.com"];
+const AZURE_DOMAINS: [&str; 2] = [".core.windows.net", ".fabric.microsoft.com"];
 /// The library's 30 seconds are too few for a large part on a slow line.
 const REQUEST_TIMEOUT: &str = "120s";
 
@@ -44,14 +44,19 @@ pub fn open_azure(
     container: &str,
     account: Option<&AzureAccount>,
 ) -> Result<CloudStore> {
-    let server = Server::new(AZURE_DOMAINS);
+    let server = Server::new(|host| AZURE_DOMAINS.iter().any(|it| host.ends_with(it)));
+    let signer = Arc::new(OnceLock::new());
+    let watch = Watch {
+        server: server.clone(),
+        keys: KeyHeader::Azure(signer.clone()),
+    };
     let mut builder = MicrosoftAzureBuilder::new()
         .with_config(
             AzureConfigKey::Client(ClientConfigKey::Timeout),
             REQUEST_TIMEOUT,
         )
         .with_retry(retries())
-        .with_http_connector(server.clone());
+        .with_http_connector(watch);
     for (key, value) in azure_variables()? {
         builder = builder.with_config(key, value);
     }
@@ -68,6 +73,7 @@ pub fn open_azure(
     let client = builder.clone().build();
     let client = client.map_err(|error| Error::usage(error).with_remedy(remedy))?;
     let single_delete = SingleDelete::new(&builder, container, client.credentials().clone());
+    signer.get_or_init(|| (single_delete.account.clone(), client.credentials().clone()));
     Ok(CloudStore {
         id: id.clone(),
         client: Arc::new(client),
@@ -77,14 +83,18 @@ pub fn open_azure(
 }
 
 pub fn open_gcs(id: &StoreId, bucket: &str) -> Result<CloudStore> {
-    let server = Server::new(GCS_DOMAINS);
+    let server = Server::new(|host| host.ends_with("storage.googleapis.com"));
+    let watch = Watch {
+        server: server.clone(),
+        keys: KeyHeader::Gcs,
+    };
     let mut builder = GoogleCloudStorageBuilder::new()
         .with_config(
             GoogleConfigKey::Client(ClientConfigKey::Timeout),
             REQUEST_TIMEOUT,
         )
         .with_retry(retries())
-        .with_http_connector(server.clone());
+        .with_http_connector(watch);
     for (key, value) in google_variables()? {
         builder = builder.with_config(key, value);
     }
@@ -98,30 +108,43 @@ pub fn open_gcs(id: &StoreId, bucket: &str) -> Result<CloudStore> {
     })
 }
 
-/// Shows a [`Server`] every request and reply, and caps the requests that wait for an answer.
+/// What must see every request and reply.
+#[derive(Clone, Debug)]
+struct Watch {
+    server: Server,
+    keys: KeyHeader,
+}
+
+/// It also caps the requests that wait for an answer.
 #[derive(Debug)]
 struct WatchedClient {
     client: HttpClient,
-    server: Server,
+    watch: Watch,
 }
 
-impl HttpConnector for Server {
+impl HttpConnector for Watch {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         Ok(HttpClient::new(WatchedClient {
             client: ReqwestConnector::default().connect(options)?,
-            server: self.clone(),
+            watch: self.clone(),
         }))
     }
 }
 
 #[async_trait]
 impl HttpService for WatchedClient {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let Watch { server, keys } = &self.watch;
         let _turn = TURNS.acquire().await;
-        self.server.note_request(&request.uri().to_string());
+        server.note_request(&request.uri().to_string());
+        keys.add_to(&mut request).await?;
         let response = self.client.execute(request).await?;
         let date = response.headers().get(http::header::DATE);
-        self.server.note_reply(date.and_then(|it| it.to_str().ok()));
+        server.note_reply(
+            response.status().as_u16(),
+            date.and_then(|it| it.to_str().ok()),
+        );
+        keys.note(&response);
         Ok(response)
     }
 }

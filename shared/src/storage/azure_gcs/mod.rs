@@ -1,6 +1,7 @@
 //! A container of Azure or OneLake, or a bucket of Google Cloud Storage, as a store.
 
 mod connect;
+mod keys;
 mod list;
 mod single_delete;
 mod upload;
@@ -22,14 +23,15 @@ use object_store::{
 };
 
 pub use self::connect::{open_azure, open_gcs};
+use self::keys::{under_key, with_key_seen};
 use self::single_delete::SingleDelete;
 use super::batch_delete::{self, Deletes};
 use super::server::Server;
 use super::{
-    Capabilities, DeletedObject, Encryption, Listing, Meta, Object, Page, Put, PutMode, Store,
+    Capabilities, DeletedObject, Listing, Meta, Object, Page, Protection, Put, PutMode, Store,
     StoreId, Upload, unordered,
 };
-use crate::error::{Error, Failure, Result};
+use crate::error::{Error, Failure, Result, Topic};
 use crate::host::Time;
 use crate::limits;
 
@@ -87,7 +89,10 @@ impl CloudStore {
             }
             _ => "check the URL, the credentials and the network",
         };
-        Error::transient(cause).with_remedy(remedy)
+        let is_denied = matches!(error, LibraryError::PermissionDenied { .. });
+        Error::transient(cause)
+            .with_remedy(remedy)
+            .with_topic_if(is_denied, Topic::Denied)
     }
 
     async fn describe(&self, key: &str) -> Result<Option<ObjectMeta>> {
@@ -109,7 +114,9 @@ impl CloudStore {
             ..GetOptions::default()
         };
         let failed = |error| self.failed("read", key, &error);
-        let answer = match self.client.get_opts(&path_of(key)?, options).await {
+        let (answer, encryption_key) =
+            with_key_seen(self.client.get_opts(&path_of(key)?, options)).await;
+        let answer = match answer {
             Err(LibraryError::NotFound { .. }) => return Ok(None),
             other => other.map_err(failed)?,
         };
@@ -118,11 +125,21 @@ impl CloudStore {
         Ok(Some(Object {
             etag: etag_of(&answer.meta),
             bytes: answer.bytes().await.map_err(failed)?,
-            encryption: Encryption::default(),
+            protection: Protection {
+                key: encryption_key,
+                ..Protection::default()
+            },
+            labels: Vec::new(),
         }))
     }
 
-    async fn put_payload(&self, key: &str, payload: PutPayload, mode: &PutMode) -> Result<Put> {
+    async fn put_payload(
+        &self,
+        key: &str,
+        payload: PutPayload,
+        mode: &PutMode,
+        protection: &Protection,
+    ) -> Result<Put> {
         let condition = match mode {
             PutMode::Overwrite => object_store::PutMode::Overwrite,
             PutMode::Create => object_store::PutMode::Create,
@@ -139,7 +156,8 @@ impl CloudStore {
             }
         };
         let path = path_of(key)?;
-        match self.client.put_opts(&path, payload, condition.into()).await {
+        let put = self.client.put_opts(&path, payload, condition.into());
+        match under_key(protection.key.clone(), put).await {
             Ok(_) => Ok(Put::Written),
             Err(LibraryError::AlreadyExists { .. } | LibraryError::Precondition { .. })
                 if *mode != PutMode::Overwrite =>
@@ -207,29 +225,40 @@ impl Store for CloudStore {
                 Ok(Some(Object {
                     bytes: Bytes::new(),
                     etag: etag_of(&object),
-                    encryption: Encryption::default(),
+                    protection: Protection::default(),
+                    labels: Vec::new(),
                 }))
             }
             _ => Err(error),
         }
     }
 
-    async fn write(&self, key: &str, bytes: Bytes, mode: PutMode, _: &Encryption) -> Result<Put> {
-        self.put_payload(key, bytes.into(), &mode).await
+    async fn write(
+        &self,
+        key: &str,
+        bytes: Bytes,
+        mode: PutMode,
+        protection: &Protection,
+    ) -> Result<Put> {
+        self.put_payload(key, bytes.into(), &mode, protection).await
     }
 
     async fn start_upload(
         &self,
         key: &str,
         mode: PutMode,
-        _: &Encryption,
+        protection: &Protection,
     ) -> Result<Box<dyn Upload>> {
-        upload::start(self.clone(), key, mode).await
+        upload::start(self.clone(), key, mode, protection.clone()).await
     }
 
-    async fn prove_exclusive_create(&self, key: &str, encryption: &Encryption) -> Result<()> {
+    fn has_answered(&self) -> bool {
+        self.server.has_answered()
+    }
+
+    async fn prove_exclusive_create(&self, key: &str, protection: &Protection) -> Result<()> {
         self.server
-            .prove_exclusive_create(self, key, encryption)
+            .prove_exclusive_create(self, key, protection)
             .await
     }
 

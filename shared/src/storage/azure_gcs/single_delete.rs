@@ -21,7 +21,7 @@ const EMULATOR_URL: &str = "http://127.0.0.1:10000";
 /// Sends Delete Blob to the container that the library's client uses.
 pub struct SingleDelete {
     service_url: String,
-    account: String,
+    pub account: String,
     container: String,
     credentials: AzureCredentialProvider,
     options: ClientOptions,

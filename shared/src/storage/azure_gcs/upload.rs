@@ -8,11 +8,17 @@ use object_store::MultipartId;
 use object_store::multipart::PartId;
 use tokio::sync::Mutex;
 
+use super::keys::under_key;
 use super::{CloudStore, path_of};
 use crate::error::Result;
-use crate::storage::{Put, PutMode, Upload};
+use crate::storage::{Protection, Put, PutMode, Upload};
 
-pub async fn start(store: CloudStore, key: &str, mode: PutMode) -> Result<Box<dyn Upload>> {
+pub async fn start(
+    store: CloudStore,
+    key: &str,
+    mode: PutMode,
+    protection: Protection,
+) -> Result<Box<dyn Upload>> {
     let key = key.to_owned();
     if mode != PutMode::Overwrite {
         let parts = Mutex::default();
@@ -20,16 +26,22 @@ pub async fn start(store: CloudStore, key: &str, mode: PutMode) -> Result<Box<dy
             store,
             key,
             mode,
+            protection,
             parts,
         }));
     }
-    let id = store.client.create_multipart(&path_of(&key)?).await;
+    let id = under_key(
+        protection.key.clone(),
+        store.client.create_multipart(&path_of(&key)?),
+    )
+    .await;
     let id = id.map_err(|error| store.failed("write", &key, &error))?;
     let parts = Mutex::default();
     Ok(Box::new(PartedUpload {
         store,
         key,
         id,
+        protection,
         parts,
     }))
 }
@@ -39,6 +51,7 @@ struct PartedUpload {
     store: CloudStore,
     key: String,
     id: MultipartId,
+    protection: Protection,
     parts: Mutex<BTreeMap<usize, PartId>>,
 }
 
@@ -47,7 +60,8 @@ impl Upload for PartedUpload {
     async fn put_part(&self, index: usize, _offset: u64, bytes: Bytes) -> Result<()> {
         let Self { store, key, id, .. } = self;
         let path = path_of(key)?;
-        let part = store.client.put_part(&path, id, index, bytes.into()).await;
+        let put = store.client.put_part(&path, id, index, bytes.into());
+        let part = under_key(self.protection.key.clone(), put).await;
         let part = part.map_err(|error| store.failed("write", key, &error))?;
         self.parts.lock().await.insert(index, part);
         Ok(())
@@ -57,7 +71,8 @@ impl Upload for PartedUpload {
         let Self { store, key, id, .. } = self;
         let parts = self.parts.lock().await.values().cloned().collect();
         let path = path_of(key)?;
-        let result = store.client.complete_multipart(&path, id, parts).await;
+        let complete = store.client.complete_multipart(&path, id, parts);
+        let result = under_key(self.protection.key.clone(), complete).await;
         result.map_err(|error| store.failed("write", key, &error))?;
         Ok(Put::Written)
     }
@@ -74,6 +89,7 @@ struct HeldUpload {
     store: CloudStore,
     key: String,
     mode: PutMode,
+    protection: Protection,
     parts: Mutex<BTreeMap<usize, Bytes>>,
 }
 
@@ -86,7 +102,9 @@ impl Upload for HeldUpload {
 
     async fn finish(&self) -> Result<Put> {
         let payload = self.parts.lock().await.values().cloned().collect();
-        self.store.put_payload(&self.key, payload, &self.mode).await
+        self.store
+            .put_payload(&self.key, payload, &self.mode, &self.protection)
+            .await
     }
 
     async fn abort(&self) -> Result<()> {

@@ -23,15 +23,15 @@ use aws_sdk_s3::types::{BucketVersioningStatus, ChecksumAlgorithm};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
-use self::server::AWS_DOMAINS;
+use self::server::is_host_of_s3;
 use self::upload::MultipartUpload;
 use super::dynamodb::DynamoDbLock;
 use super::server::Server;
 use super::{
-    Capabilities, DeletedObject, Encryption, Listing, LockPlace, LockTable, Object, Page, Put,
+    Capabilities, DeletedObject, Listing, LockPlace, LockTable, Object, Page, Protection, Put,
     PutMode, Store, StoreId, UnfinishedUpload, Upload, describe_aws_error,
 };
-use crate::error::{Error, Failure, Result};
+use crate::error::{Error, Failure, Result, Topic};
 use crate::host::Time;
 
 /// Names the KMS key to send where a bucket's policy refuses writes that name none.
@@ -100,7 +100,7 @@ fn unquote(etag: Option<&str>) -> String {
 impl S3Store {
     pub fn new(config: &SdkConfig, bucket: &str) -> Result<Self> {
         check_bucket_name(bucket)?;
-        let server = Server::new(AWS_DOMAINS);
+        let server = Server::new(is_host_of_s3);
         // `retry` does the retrying.
         let own_config = client_config(config)
             .retry_config(RetryConfig::disabled())
@@ -161,7 +161,9 @@ impl S3Store {
             self.url_of(key),
             describe_aws_error(error)
         );
-        Error::transient(cause).with_remedy(remedy)
+        Error::transient(cause)
+            .with_remedy(remedy)
+            .with_topic_if(status(error) == Some(403), Topic::Denied)
     }
 }
 
@@ -196,42 +198,53 @@ impl Store for S3Store {
         key: &str,
         bytes: Bytes,
         mode: PutMode,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<Put> {
-        self.put_object(key, &bytes, &mode, encryption).await
+        self.put_object(key, &bytes, &mode, protection).await
     }
 
     async fn start_upload(
         &self,
         key: &str,
         mode: PutMode,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<Box<dyn Upload>> {
         let checksum = Some(ChecksumAlgorithm::Crc32);
-        let upload = MultipartUpload::start(self.clone(), key, mode, encryption, checksum).await?;
+        let upload = MultipartUpload::start(self.clone(), key, mode, protection, checksum).await?;
         Ok(Box::new(upload))
     }
 
     async fn start_upload_with_copies(
         &self,
         key: &str,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<Box<dyn Upload>> {
         // MinIO refuses to copy into an upload that has a checksum. A request's signature still covers its body.
         let checksum = None;
         let mode = PutMode::Overwrite;
-        let upload = MultipartUpload::start(self.clone(), key, mode, encryption, checksum).await?;
+        let upload = MultipartUpload::start(self.clone(), key, mode, protection, checksum).await?;
         Ok(Box::new(upload))
     }
 
     async fn prove_exclusive_create(
         &self,
         scratch_key: &str,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<()> {
         self.server
-            .prove_exclusive_create(self, scratch_key, encryption)
+            .prove_exclusive_create(self, scratch_key, protection)
             .await
+    }
+
+    async fn complete_protection(&self, key: &str, mut seen: Protection) -> Result<Protection> {
+        if seen.is_tagged {
+            seen.tags = self.read_tags(key).await?;
+        }
+        Ok(seen)
+    }
+
+    fn has_answered(&self) -> bool {
+        self.server.has_answered()
     }
 
     fn lock_table(&self, place: &LockPlace) -> Option<Arc<dyn LockTable>> {

@@ -6,12 +6,13 @@ use aws_sdk_s3::error::ConnectorError;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::operation::get_object::{GetObjectError, GetObjectOutput};
 use bytes::Bytes;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{S3Store, status, unquote};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::storage::retry::{Traffic, attempt_patiently, within};
-use crate::storage::{Encryption, Object};
+use crate::storage::retry::{Traffic, attempt_patiently, send_patiently, within};
+use crate::storage::{Object, Protection};
 
 const RANGE_NOT_SATISFIABLE: u16 = 416;
 
@@ -47,10 +48,29 @@ impl S3Store {
             Err(error) if status(&error) == Some(RANGE_NOT_SATISFIABLE) => Ok(Some(Object {
                 bytes: Bytes::new(),
                 etag: String::new(),
-                encryption: Encryption::default(),
+                protection: Protection::default(),
+                labels: Vec::new(),
             })),
             Err(error) => Err(self.failed("read", key, &error)),
         }
+    }
+
+    /// As the header of a write takes them.
+    pub(super) async fn read_tags(&self, key: &str) -> Result<Option<String>> {
+        let request = self
+            .client
+            .get_object_tagging()
+            .bucket(&self.bucket)
+            .key(key);
+        let reply = send_patiently(Traffic::Read, || request.clone().send()).await;
+        let reply = reply.map_err(|error| self.failed("read the tags of", key, &error))?;
+        let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
+        let tags = reply.tag_set().iter();
+        let mut pairs: Vec<String> = tags
+            .map(|tag| format!("{}={}", encode(tag.key()), encode(tag.value())))
+            .collect();
+        pairs.sort_unstable();
+        Ok((!pairs.is_empty()).then(|| pairs.join("&")))
     }
 }
 
@@ -76,16 +96,19 @@ async fn receive(
             "the download broke off".into(),
         )));
     }
-    let encryption = Encryption {
+    let protection = Protection {
         method: response
             .server_side_encryption()
             .map(|method| method.as_str().into()),
         key: response.ssekms_key_id().map(String::from),
         uses_bucket_key: response.bucket_key_enabled(),
+        is_tagged: response.tag_count().is_some_and(|count| count > 0),
+        ..Protection::default()
     };
     Ok(Ok(Object {
         bytes: bytes.into(),
         etag: unquote(response.e_tag()),
-        encryption,
+        protection,
+        labels: response.metadata.unwrap_or_default().into_keys().collect(),
     }))
 }

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::{S3Store, time};
 use crate::error::{Error, Result};
 use crate::storage::{
-    Encryption, Extract, Put, PutMode, Traffic, UnfinishedUpload, Upload, send_patiently,
+    Extract, Protection, Put, PutMode, Traffic, UnfinishedUpload, Upload, send_patiently,
 };
 
 /// The server may take as long to join the parts as it would to receive this many bytes.
@@ -41,23 +41,24 @@ impl MultipartUpload {
         store: S3Store,
         key: &str,
         mode: PutMode,
-        encryption: &Encryption,
+        protection: &Protection,
         checksum: Option<ChecksumAlgorithm>,
     ) -> Result<Self> {
-        let send = |encryption: Encryption| {
+        let send = |encryption: Protection| {
             store
                 .client
                 .create_multipart_upload()
                 .bucket(&store.bucket)
                 .key(key)
                 .set_checksum_algorithm(checksum.clone())
+                .set_tagging(protection.tags.clone())
                 .set_server_side_encryption(encryption.method_header())
                 .set_ssekms_key_id(encryption.key)
                 .set_bucket_key_enabled(encryption.uses_bucket_key)
                 .send()
         };
         let response = store
-            .send_encrypted(Traffic::Write(0), encryption, send)
+            .send_encrypted(Traffic::Write(0), protection, send)
             .await;
         let response = response.map_err(|error| store.failed("write", key, &error))?;
         let id = response.upload_id.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Writes an object in one request, under a condition and with its encryption.
+//! Writes an object in one request, under a condition and with its protection.
 
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::{ChecksumAlgorithm, ServerSideEncryption};
@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{S3Store, status};
 use crate::error::Result;
-use crate::storage::{Encryption, Put, PutMode, Traffic, send_patiently};
+use crate::storage::{Protection, Put, PutMode, Traffic, send_patiently};
 
 const FORBIDDEN: u16 = 403;
 
@@ -30,22 +30,22 @@ impl PutMode {
     }
 }
 
-impl Encryption {
+impl Protection {
     pub(super) fn method_header(&self) -> Option<ServerSideEncryption> {
         self.method.as_deref().map(ServerSideEncryption::from)
     }
 }
 
 impl S3Store {
-    /// Sends a write with the encryption of its inputs.
+    /// Sends a write with the protection of its inputs.
     ///
     /// S3 reports its own encryption for every object that has no KMS key. Asking for that would override a bucket's
     /// stronger default, so such a write first goes without a header. It gets one only if a policy then refuses it.
     pub(super) async fn send_encrypted<T, E, F>(
         &self,
         traffic: Traffic,
-        wanted: &Encryption,
-        send: impl Fn(Encryption) -> F,
+        wanted: &Protection,
+        send: impl Fn(Protection) -> F,
     ) -> Result<T, SdkError<E>>
     where
         E: ProvideErrorMetadata,
@@ -57,8 +57,8 @@ impl S3Store {
         let demanded = self
             .policy_key
             .clone()
-            .map_or_else(|| wanted.clone(), Encryption::with_key);
-        match send_patiently(traffic, || send(Encryption::default())).await {
+            .map_or_else(|| wanted.clone(), Protection::with_key);
+        match send_patiently(traffic, || send(Protection::default())).await {
             Err(error) if status(&error) == Some(FORBIDDEN) && demanded.method.is_some() => {}
             result => return result,
         }
@@ -70,15 +70,16 @@ impl S3Store {
         key: &str,
         bytes: &Bytes,
         mode: &PutMode,
-        encryption: &Encryption,
+        protection: &Protection,
     ) -> Result<Put> {
-        let send = |encryption: Encryption| {
+        let send = |encryption: Protection| {
             self.client
                 .put_object()
                 .bucket(&self.bucket)
                 .key(key)
                 .body(bytes.clone().into())
                 .checksum_algorithm(ChecksumAlgorithm::Crc32)
+                .set_tagging(protection.tags.clone())
                 .set_if_none_match(mode.if_none_match())
                 .set_if_match(mode.if_match())
                 .set_server_side_encryption(encryption.method_header())
@@ -87,7 +88,7 @@ impl S3Store {
                 .send()
         };
         match self
-            .send_encrypted(Traffic::Write(bytes.len()), encryption, send)
+            .send_encrypted(Traffic::Write(bytes.len()), protection, send)
             .await
         {
             Ok(_) => Ok(Put::Written),

@@ -36,7 +36,7 @@ pub async fn write_hint(table: &Table, snapshot: &DeltaSnapshot, hint: &Value) -
             &key,
             hint.to_string().into(),
             PutMode::Overwrite,
-            &snapshot.encryption,
+            &snapshot.protection,
         )
         .await?;
     Ok(())

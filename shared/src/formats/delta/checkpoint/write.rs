@@ -55,7 +55,7 @@ pub async fn write_checkpoint(
         store,
         key,
         PutMode::Create,
-        snapshot.encryption.clone(),
+        snapshot.protection.clone(),
         UPLOAD_MEMORY_BYTES,
     );
     let result = upload(table, snapshot, features, cutoff, &mut object).await;

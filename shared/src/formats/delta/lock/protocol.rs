@@ -30,7 +30,7 @@ use crate::formats::delta::snapshot::DeltaSnapshot;
 use crate::host::{DAY, Deadline, age};
 use crate::limits;
 use crate::settings::{Settings, Writers};
-use crate::storage::{Claim, Encryption, LockTable, Meta, Put, PutMode};
+use crate::storage::{Claim, LockTable, Meta, Protection, Put, PutMode};
 use crate::table::Table;
 
 /// A live delta-rs can take our recovery of its claim for a conflict, and append its rows again.
@@ -51,7 +51,7 @@ pub struct Lock {
     claims: Arc<dyn LockTable>,
     name: String,
     table_url: String,
-    encryption: Encryption,
+    protection: Protection,
 }
 
 impl Lock {
@@ -72,7 +72,7 @@ impl Lock {
             table: table.clone(),
             claims,
             name: settings.lock.name.clone(),
-            encryption: snapshot.encryption.clone(),
+            protection: snapshot.protection.clone(),
         }))
     }
 
@@ -183,7 +183,7 @@ impl Lock {
                 &temp_key,
                 bytes.clone(),
                 PutMode::Overwrite,
-                &self.encryption,
+                &self.protection,
             )
             .await?;
 
@@ -213,7 +213,7 @@ impl Lock {
         let key = log_key(&self.table, &claim.file_name);
         let store = self.table.store();
         let put = store
-            .write(&key, bytes, PutMode::Create, &self.encryption)
+            .write(&key, bytes, PutMode::Create, &self.protection)
             .await?;
         // A write also loses to a rival that is only in flight, and that may yet fail.
         if put == Put::Lost && self.look_up(&claim.file_name).await?.is_none() {

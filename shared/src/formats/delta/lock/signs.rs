@@ -6,20 +6,17 @@ use super::spelling::claims_in_use;
 use super::temp_files::{first_temp_files, newest_temp_file_of_delta_rs};
 use crate::error::{Error, Result};
 use crate::formats::delta::actions::{Action, CommitInfo};
+use crate::formats::delta::authors::{DeltaRs, is_original};
 use crate::formats::delta::listing::commit_version;
 use crate::formats::delta::read::read_commits;
 use crate::formats::delta::snapshot::DeltaSnapshot;
-use crate::host::{Time, age, from_millis};
+use crate::host::{Time, age};
 use crate::settings::{Settings, Writers};
 use crate::storage::{LockPlace, Meta};
 use crate::table::Table;
 
 /// delta-rs copied its commits in other ways too, long ago, so an old sign says little.
 const SIGN_LASTS_FOR: Duration = Duration::from_secs(7 * 86_400);
-/// A commit that arrives later than this after it was made was copied with its table, not by its writer.
-const COPIED_BY_ITS_WRITER_WITHIN: Duration = Duration::from_secs(600);
-/// The last release of delta-rs for Python that has the lock. For Rust, all before 1.0 have it.
-const LAST_PYTHON_RELEASE: [u64; 3] = [1, 6, 0];
 
 /// A commit of another writer.
 #[derive(Clone, Debug)]
@@ -33,30 +30,19 @@ pub struct ForeignCommit {
     has_parts: bool,
 }
 
-/// `engine` is such as `delta-rs:py-1.5.0` or `delta-rs.0.17.1`.
 fn may_have_the_lock(engine: &str) -> bool {
-    let Some(release) = engine.strip_prefix("delta-rs") else {
-        return false;
-    };
-    let release = release.trim_start_matches([':', '.']);
-    let Some(python_release) = release.strip_prefix("py-") else {
-        return release.starts_with("0.");
-    };
-    let numbers = python_release
-        .split('.')
-        .map_while(|it| it.parse::<u64>().ok());
-    numbers.le(LAST_PYTHON_RELEASE)
+    DeltaRs::named(engine).is_some_and(|release| release != DeltaRs::Current)
 }
 
 impl ForeignCommit {
     pub fn of(commit: &Meta, info: &CommitInfo) -> Option<Self> {
         let engines = ["engineInfo", "clientVersion"].map(|field| info.text(field));
-        let made = from_millis(info.0["timestamp"].as_i64().unwrap_or_default());
+
         Some(Self {
             version: commit_version(&commit.key)?,
             written: commit.modified,
             is_by_old_delta_rs: engines.into_iter().any(may_have_the_lock),
-            is_original: age(made, commit.modified) < COPIED_BY_ITS_WRITER_WITHIN,
+            is_original: is_original(commit, info),
             has_parts: commit.etag.ends_with("-1"),
         })
     }
@@ -160,23 +146,4 @@ async fn claim_in_default_lock(
         "the lock table {} has an item for {}",
         place.name, claim.table_url
     ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::may_have_the_lock;
-
-    #[test]
-    fn only_old_releases_of_delta_rs_have_the_lock() {
-        let old = ["delta-rs:py-1.6.0", "delta-rs.py-0.25.5", "delta-rs.0.17.1"];
-        let others = [
-            "delta-rs:py-1.6.1",
-            "delta-rs:py-1.10.0",
-            "delta-rs:1.1.5",
-            "Apache-Spark/0.1",
-            "",
-        ];
-        assert_eq!(old.map(may_have_the_lock), [true; 3]);
-        assert_eq!(others.map(may_have_the_lock), [false; 5]);
-    }
 }

@@ -275,7 +275,7 @@ impl Refresh<'_> {
         }
         let mode = manifest.etag.map_or(PutMode::Create, PutMode::Replace);
         store
-            .write(&key, text.into(), mode, &self.snapshot.encryption)
+            .write(&key, text.into(), mode, &self.snapshot.protection)
             .await
     }
 

@@ -5,7 +5,9 @@ mod cleanup;
 mod cross_check;
 mod progress;
 mod references;
+mod restorable;
 mod retention;
 
 pub use self::census::missing_live_files;
+pub use self::restorable::restorable;
 pub use self::retention::DeltaRetention;

@@ -53,7 +53,7 @@ async fn write(
             &log_key(table, name),
             body,
             PutMode::Overwrite,
-            &snapshot.encryption,
+            &snapshot.protection,
         )
         .await?;
     Ok(())

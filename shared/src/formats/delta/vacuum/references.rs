@@ -27,13 +27,13 @@
 //!
 //! All this assumes that no old commit will be overwritten. One of ours has settled before the
 //! vacuum starts, but if it ends the log, some writers can overwrite it much later: see
-//! `writers.rs`. An automatic vacuum therefore counts such commits as recent, whatever the cutoff.
-//! A manual one applies the retention that it was given, and warns.
+//! `writers.rs`. Such commits therefore count as recent, whatever the cutoff.
 
 use std::ops::Range;
 
 use super::cross_check::view_from_further_back;
 use super::progress::read_last_vacuumed;
+use crate::budget::WRITERS_RETRIES_END;
 use crate::error::{Error, Result};
 use crate::formats::delta::actions::{Action, DeletionVector, Remove};
 use crate::formats::delta::checkpoint::Detail;
@@ -44,6 +44,7 @@ use crate::formats::delta::paths::{Location, locate};
 use crate::formats::delta::read::{LogFile, read_commits};
 use crate::formats::delta::replay::Entry;
 use crate::formats::delta::snapshot::DeltaSnapshot;
+use crate::formats::delta::writers::OVERWRITABLE_FOR;
 use crate::host::Time;
 use crate::settings::Settings;
 use crate::table::{ExpiredFile, FileKind, ReferencedFiles, RetentionRequest, Table, View};
@@ -62,7 +63,7 @@ pub struct References {
     pub expired_through: Option<u64>,
     /// An earlier vacuum deleted the files that were removed up to this version.
     pub last_vacuumed: Option<u64>,
-    /// The first old commit that may still be overwritten. Only a manual vacuum can have one.
+    /// The first commit that is before the cutoff, but counts as recent because it may still be overwritten.
     pub overwritable_old_version: Option<u64>,
     /// The key of a symlink manifest that keeps a file which no retained version needs.
     pub stale_manifest: Option<String>,
@@ -87,6 +88,36 @@ fn commits_in(history: &History, versions: Range<u64>) -> Vec<LogFile> {
         .collect()
 }
 
+/// The first commit of ours up to `last_old` that the vacuum must not rest on. An automatic one takes no chances. One
+/// that a person asked for goes by what is known of the writers.
+async fn first_overwritable(
+    table: &Table,
+    latest: &DeltaSnapshot,
+    settings: &Settings,
+    history: &History,
+    request: RetentionRequest,
+    last_old: Option<u64>,
+) -> Result<Option<u64>> {
+    let is_accepted = !request.is_automatic && table.accepts_overwrites(settings);
+    let period = if is_accepted {
+        WRITERS_RETRIES_END
+    } else {
+        OVERWRITABLE_FOR
+    };
+    let first = latest
+        .first_overwritable_version(table, settings, &history.listing, period)
+        .await?;
+    let first = first.filter(|version| Some(*version) <= last_old);
+    if first.is_none() || request.is_automatic {
+        return Ok(first);
+    }
+    match latest.check_exposure(table, settings).await {
+        Ok(()) => Ok(None),
+        Err(error) if error.is_hold() => Ok(first),
+        Err(error) => Err(error),
+    }
+}
+
 impl References {
     pub async fn gather(
         table: &Table,
@@ -99,13 +130,17 @@ impl References {
         let last_vacuumed = read_last_vacuumed(table, latest).await?;
         // `None` if every commit that the log still has is recent.
         let mut version_at_cutoff = history.version_at(table, request.cutoffs.versions).await?;
-        let first_overwritable = latest
-            .first_overwritable_version(table, settings, &history.listing)
-            .await?;
-        if request.is_automatic
-            && let Some(version) = first_overwritable
-        {
-            version_at_cutoff = version_at_cutoff.min(version.checked_sub(1));
+        let overwritable_old_version = first_overwritable(
+            table,
+            latest,
+            settings,
+            &history,
+            request,
+            version_at_cutoff,
+        )
+        .await?;
+        if let Some(version) = overwritable_old_version {
+            version_at_cutoff = version.checked_sub(1);
         }
         let oldest_retained = version_at_cutoff
             .unwrap_or(0)
@@ -124,8 +159,7 @@ impl References {
             oldest_readable_version: oldest_retained.max(last_vacuumed.unwrap_or(0)),
             expired_through: version_at_cutoff,
             last_vacuumed,
-            overwritable_old_version: first_overwritable
-                .filter(|version| Some(*version) <= version_at_cutoff),
+            overwritable_old_version: overwritable_old_version.filter(|_| !request.is_automatic),
             stale_manifest: None,
             view_from_further_back: view_from_further_back(
                 table,

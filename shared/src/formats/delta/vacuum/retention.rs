@@ -74,8 +74,8 @@ impl DeltaRetention {
     fn overwrite_warning(&self) -> Option<String> {
         let version = self.references.overwritable_old_version?;
         Some(format!(
-            "the retention does not keep the files that Dredger's commit {version} replaced, so their rows are lost if \
-             a writer without conditional PUT overwrites that commit; retain two days, or if there is no such writer, \
+            "the files that Dredger's commit {version} replaced were kept, because a writer without conditional PUT may \
+             still overwrite that commit; vacuum again after a writer's next commit, or if there is no such writer, \
              set writers=conditional"
         ))
     }

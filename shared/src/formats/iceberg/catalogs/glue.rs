@@ -9,11 +9,12 @@ use tokio::sync::OnceCell;
 
 use super::metadata_file::{encode, read_metadata_file};
 use super::{Listed, Metastore, Pointer, Registered, Registry, TableName, Update};
+use crate::error::Topic;
 use crate::error::{Error, Result};
 use crate::formats::iceberg::metadata::Metadata;
 use crate::formats::iceberg::paths::{Paths, as_typed, folder_at};
 use crate::formats::iceberg::version::{Version, file_number};
-use crate::storage::{GlueClient, GlueError, Put, PutMode, StoreId};
+use crate::storage::{JsonService, Put, PutMode, ServiceError, StoreId};
 use crate::table::Table;
 
 /// What `UpdateTable` takes of what `GetTable` gives. It erases any that it is not sent.
@@ -31,11 +32,18 @@ const INPUT_FIELDS: [&str; 11] = [
     "TableType",
 ];
 const OPTIMIZERS: [&str; 3] = ["compaction", "retention", "orphan_file_deletion"];
+/// The answers that mean that a table has no such optimizer. An emulator that lacks the operation gives the later ones.
+const NO_OPTIMIZER: [&str; 4] = [
+    "EntityNotFoundException",
+    "InvalidAction",
+    "UnknownOperationException",
+    "NotImplemented",
+];
 
 /// The catalog of the account and region that the environment gives.
 #[derive(Default)]
 pub struct Glue {
-    client: OnceCell<GlueClient>,
+    client: OnceCell<JsonService>,
 }
 
 /// One table of it.
@@ -86,8 +94,8 @@ fn database_of(namespace: &[String]) -> Result<String> {
 }
 
 impl Glue {
-    async fn client(&self) -> Result<&GlueClient> {
-        self.client.get_or_try_init(GlueClient::from_env).await
+    async fn client(&self) -> Result<&JsonService> {
+        self.client.get_or_try_init(JsonService::glue).await
     }
 
     async fn record_of(&self, name: &TableName) -> Result<Value> {
@@ -204,10 +212,11 @@ impl Registry for GlueTable {
         let key = Paths::new(table, location_of(&record).unwrap_or_default())?.key(&path)?;
         let missing = || {
             Error::transient("it is missing")
+                .with_topic(Topic::Missing)
                 .with_remedy("if it stays so, restore it")
                 .about(&path)
         };
-        let (metadata, encryption) = read_metadata_file(table, &key, earlier)
+        let (metadata, protection) = read_metadata_file(table, &key, earlier)
             .await?
             .ok_or_else(missing)?;
         Ok((
@@ -215,7 +224,7 @@ impl Registry for GlueTable {
             Pointer {
                 metadata_path: path,
                 record,
-                encryption,
+                protection,
             },
         ))
     }
@@ -224,7 +233,7 @@ impl Registry for GlueTable {
         let Pointer {
             metadata_path,
             record,
-            encryption,
+            protection,
         } = &base.pointer;
         let Some(version_id) = record["VersionId"].as_str() else {
             return Err(Error::refused(
@@ -245,7 +254,7 @@ impl Registry for GlueTable {
                 &base.paths.key(&path)?,
                 bytes,
                 PutMode::Overwrite,
-                encryption,
+                protection,
             )
             .await?;
 
@@ -277,16 +286,26 @@ impl Registry for GlueTable {
                 Ok(Put::Written)
             }
             // The new file stays for vacuum, since this may be the answer to a repeat of a request that succeeded.
-            Err(GlueError { code, .. }) if code == "ConcurrentModificationException" => {
+            Err(ServiceError { code, .. }) if code == "ConcurrentModificationException" => {
                 Ok(Put::Lost)
             }
             Err(failure) => Err(failure.error),
         }
     }
 
-    async fn check_other_maintainers(&self, pointer: &Pointer) -> Result<Vec<String>> {
-        let client = self.glue.client().await?;
+    async fn check_ownership(&self, pointer: &Pointer) -> Result<()> {
         let record = &pointer.record;
+        if record["IsMaterializedView"] == true || record["ViewDefinition"].is_object() {
+            return Err(
+                Error::refused("it is a materialized view, whose files Glue maintains")
+                    .with_remedy("leave it to Glue"),
+            );
+        } else if record["Parameters"].get("UPDATED_BY_CRAWLER").is_some() {
+            return Err(Error::refused("a crawler keeps its entry, so its writers commit through another catalog")
+.with_remedy("name it in that catalog, or if they commit through Glue, remove the parameter UPDATED_BY_CRAWLER"));
+        }
+
+        let client = self.glue.client().await?;
         let requests = OPTIMIZERS.map(|kind| {
             json!({
                 "CatalogId": record["CatalogId"], "DatabaseName": record["DatabaseName"], "TableName": record["Name"],
@@ -296,27 +315,23 @@ impl Registry for GlueTable {
         let answers = join_all(
             requests
                 .iter()
-                .map(|request| client.send("GetTableOptimizer", request)),
+                .map(|request| client.ask("GetTableOptimizer", request)),
         )
         .await;
-        let mut warning = None;
+        let unanswered =
+            |error: Error| error.about("Glue did not say whether its optimizers maintain it");
         for (kind, answer) in OPTIMIZERS.into_iter().zip(answers) {
-            match answer {
+            match answer.map_err(unanswered)? {
                 Ok(reply) if reply["TableOptimizer"]["configuration"]["enabled"] == true => {
                     let cause = format!("Glue's {kind} optimizer maintains it");
                     return Err(Error::refused(cause)
                         .with_remedy("turn that off, or leave the table to it"));
                 }
                 Ok(_) => {}
-                Err(failure) if failure.code == "EntityNotFoundException" => {}
-                Err(failure) => {
-                    warning = Some(format!(
-                        "Glue did not say whether its optimizers maintain it: {}",
-                        failure.error
-                    ));
-                }
+                Err(failure) if NO_OPTIMIZER.contains(&failure.code.as_str()) => {}
+                Err(failure) => return Err(unanswered(failure.error)),
             }
         }
-        Ok(warning.into_iter().collect())
+        Ok(())
     }
 }

@@ -11,7 +11,9 @@ use crate::error::{Error, Result};
 use crate::formats::iceberg::format::{METADATA_FOLDER, is_metadata_file};
 use crate::formats::iceberg::metadata::Metadata;
 use crate::formats::iceberg::paths::file_name;
+use crate::formats::iceberg::paths::folder_of;
 use crate::formats::iceberg::version::{Version, file_number};
+use crate::formats::iceberg::writers::{COMMIT_MARK, commit_mark};
 use crate::storage::{Folder, Listing, Put, PutMode};
 use crate::table::{PROBE_SUFFIX, Table};
 
@@ -58,8 +60,38 @@ async fn latest_key(table: &Table) -> Result<String> {
     })
 }
 
+/// Refuses a catalog's entry that only points at a table of this layout, whose writers do not ask the catalog.
+pub async fn check_not_a_pointer(version: &Version) -> Result<()> {
+    let path = &version.pointer.metadata_path;
+    if !version.registry.guards_commits() || !file_name(path).starts_with('v') {
+        return Ok(());
+    }
+    let hint = version
+        .paths
+        .key(&format!("{}{}", folder_of(path), file_name(HINT)))?;
+    if version
+        .table
+        .store()
+        .get_range(&hint, 0..1)
+        .await?
+        .is_none()
+    {
+        return Ok(());
+    }
+    Err(Error::refused(
+        "the catalog only points at a table of Hadoop's layout, whose writers commit without it",
+    )
+    .with_remedy("give its folder, with --catalog hadoop")
+    .with_remedy(format!(
+        "if they now commit through the catalog, delete {HINT}"
+    )))
+}
+
 #[async_trait]
 impl Registry for Hadoop {
+    fn guards_commits(&self) -> bool {
+        false
+    }
     async fn load(
         &self,
         table: &Table,
@@ -67,7 +99,7 @@ impl Registry for Hadoop {
     ) -> Result<(Arc<Metadata>, Pointer)> {
         let key = latest_key(table).await?;
         let found = read_metadata_file(table, &key, earlier).await?;
-        let (metadata, encryption) =
+        let (metadata, protection) =
             found.ok_or_else(|| Error::transient(format!("{key} has just been deleted")))?;
         let metadata_path = format!(
             "{}/{}",
@@ -78,7 +110,7 @@ impl Registry for Hadoop {
             metadata,
             Pointer {
                 metadata_path,
-                encryption,
+                protection,
                 ..Pointer::default()
             },
         ))
@@ -88,7 +120,10 @@ impl Registry for Hadoop {
         let table = &base.table;
         let current = file_number(&base.pointer.metadata_path);
         let number = current.unwrap_or(0).saturating_add(1);
-        let next = update.apply_to(base)?;
+        let mut next = update.apply_to(base)?;
+        if !table.store().capabilities().has_exclusive_commits {
+            next.json[COMMIT_MARK] = commit_mark(number);
+        }
         let (bytes, ending) = encode(&next.json, &base.metadata)?;
         // The exclusive create would miss a next version under the other ending, or one that has been deleted since.
         if file_number(&latest_key(table).await?) != current {
@@ -97,10 +132,10 @@ impl Registry for Hadoop {
         let key = table
             .root
             .key(&format!("{METADATA_FOLDER}v{number}{ending}"));
-        let encryption = &base.pointer.encryption;
+        let protection = &base.pointer.protection;
         let store = table.store();
         if store
-            .write(&key, bytes, PutMode::Create, encryption)
+            .write(&key, bytes, PutMode::Create, protection)
             .await?
             == Put::Lost
         {
@@ -112,7 +147,7 @@ impl Registry for Hadoop {
                 &table.root.key(HINT),
                 number.to_string().into(),
                 PutMode::Overwrite,
-                encryption,
+                protection,
             )
             .await;
         if let Err(error) = hint {
@@ -130,7 +165,7 @@ impl Registry for Hadoop {
         ));
         table
             .store()
-            .prove_exclusive_create(&scratch_key, &base.pointer.encryption)
+            .prove_exclusive_create(&scratch_key, &base.pointer.protection)
             .await
     }
 }

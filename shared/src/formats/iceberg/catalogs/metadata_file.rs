@@ -5,39 +5,80 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
+use futures::TryStreamExt;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{Error, Result};
+use crate::formats::iceberg::format::is_metadata_file;
 use crate::formats::iceberg::metadata::Metadata;
 use crate::host::blocking;
 use crate::limits;
-use crate::storage::Encryption;
+use crate::storage::Protection;
+use crate::storage::{Listing, Meta};
 use crate::table::Table;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// Writers put the table's id near the start.
+const START_BYTES: u64 = 4 * limits::KIB;
+
+pub async fn metadata_files_in(table: &Table, folder: &str) -> Result<Vec<Meta>> {
+    let mut pages = table.store().list(Listing::children(folder));
+    let mut files = Vec::new();
+    while let Some(page) = pages.try_next().await? {
+        files.extend(
+            page.objects
+                .into_iter()
+                .filter(|file| is_metadata_file(&file.key)),
+        );
+    }
+    Ok(files)
+}
+
+/// The table's id, without reading the rest. A streaming table has thousands of these files, each of megabytes.
+pub async fn id_at_the_start(table: &Table, key: &str) -> Result<Option<String>> {
+    let Some(start) = table.store().get_range(key, 0..START_BYTES).await? else {
+        return Ok(None);
+    };
+    // This fails if the file is not compressed, and else where it was cut off.
+    let mut unpacked = Vec::new();
+    let _ = GzDecoder::new(&start.bytes[..])
+        .take(START_BYTES)
+        .read_to_end(&mut unpacked);
+    let text = String::from_utf8_lossy(if unpacked.is_empty() {
+        &start.bytes
+    } else {
+        &unpacked
+    });
+    let id = text
+        .split_once("\"table-uuid\"")
+        .and_then(|(_, rest)| rest.split('"').nth(1));
+    Ok(id.map(String::from))
+}
 
 /// `None` if there is no such file. One with the bytes of the `earlier` metadata is not parsed again.
 pub async fn read_metadata_file(
     table: &Table,
     key: &str,
     earlier: Option<&Arc<Metadata>>,
-) -> Result<Option<(Arc<Metadata>, Encryption)>> {
+) -> Result<Option<(Arc<Metadata>, Protection)>> {
     let Some(object) = table.store().get(key, limits::METADATA_BYTES).await? else {
         return Ok(None);
     };
     let bytes = object.bytes;
     let file_hash = Some(xxh3_128(&bytes));
     if let Some(same) = earlier.filter(|it| it.file_hash == file_hash) {
-        return Ok(Some((same.clone(), object.encryption)));
+        return Ok(Some((same.clone(), object.protection)));
     }
     let mut metadata = blocking(move || decode(&bytes))
         .await?
         .map_err(|error| error.about(table.relative(key)))?;
     metadata.file_hash = file_hash;
-    Ok(Some((Arc::new(metadata), object.encryption)))
+    Ok(Some((Arc::new(metadata), object.protection)))
 }
 
 /// Writers name compressed files in different ways, so the contents decide.

@@ -13,14 +13,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-pub use self::hadoop::Hadoop;
-pub use self::metadata_file::read_metadata_file;
+pub use self::hadoop::{Hadoop, check_not_a_pointer};
+pub use self::metadata_file::{id_at_the_start, metadata_files_in, read_metadata_file};
 pub use self::name::TableName;
 pub use self::update::{Expired, Update};
 use super::metadata::Metadata;
 use super::version::Version;
 use crate::error::{Error, Result};
-use crate::storage::{Encryption, Folder, Put, StoreId};
+use crate::storage::{Folder, Protection, Put, StoreId};
 use crate::table::Table;
 
 /// Where the catalog said that the current metadata is.
@@ -30,7 +30,7 @@ pub struct Pointer {
     /// The catalog's own record of the table, if a commit must send it back.
     pub record: Value,
     /// That of the metadata file, for the next to have too.
-    pub encryption: Encryption,
+    pub protection: Protection,
 }
 
 /// One table's place in a catalog.
@@ -52,9 +52,14 @@ pub trait Registry: Send + Sync {
         Ok(())
     }
 
-    /// Refuses a table that a service maintains. Returns what the user must be told.
-    async fn check_other_maintainers(&self, _pointer: &Pointer) -> Result<Vec<String>> {
-        Ok(Vec::new())
+    /// Whether every writer's commit passes through it. If not, only the store can keep one from overwriting another.
+    fn guards_commits(&self) -> bool {
+        true
+    }
+
+    /// Refuses an entry that a service maintains or keeps up to date, or that may be one.
+    async fn check_ownership(&self, _pointer: &Pointer) -> Result<()> {
+        Ok(())
     }
 }
 

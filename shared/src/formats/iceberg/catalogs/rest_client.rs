@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::error::{Error, Result};
-use crate::storage::{Http, Reply, Request, Signer, with_retries};
+use crate::storage::{Http, Reply, Request, Signer, read_secret, with_retries};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -26,6 +26,17 @@ fn variable(name: &str) -> Option<String> {
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
+/// Where an OAuth2 client's `id:secret` is.
+enum OauthClient {
+    Given(String),
+    /// In this secret, which is read for each token so that its rotation is seen.
+    Stored(String),
+}
+
+fn split_credential(text: &str) -> (&str, &str) {
+    text.split_once(':').unwrap_or(("", text))
+}
+
 /// A connection to one catalog.
 pub struct RestClient {
     /// Without `/v1`.
@@ -33,9 +44,10 @@ pub struct RestClient {
     http: OnceCell<Http>,
     /// The catalog's own settings.
     config: OnceCell<BTreeMap<String, String>>,
-    /// An OAuth2 client's id and secret.
-    client: Option<(String, String)>,
+    client: Option<OauthClient>,
     token: Mutex<Option<String>>,
+    /// To be masked in what the catalog says.
+    last_secret: Mutex<String>,
 }
 
 impl RestClient {
@@ -48,18 +60,16 @@ impl RestClient {
             );
         }
         let url = address.trim_end_matches('/');
-        let split = |text: String| match text.split_once(':') {
-            Some((id, secret)) => (id.into(), secret.into()),
-            None => (String::new(), text),
-        };
+        let given = variable("CREDENTIAL").map(OauthClient::Given);
         let token = variable("TOKEN")
             .map(|token| token.strip_prefix("Bearer ").unwrap_or(&token).to_owned());
         Ok(Self {
             url: url.strip_suffix("/v1").unwrap_or(url).into(),
             http: OnceCell::new(),
             config: OnceCell::new(),
-            client: variable("CREDENTIAL").map(split),
+            client: given.or(variable("SECRET").map(OauthClient::Stored)),
             token: Mutex::new(token),
+            last_secret: Mutex::default(),
         })
     }
 
@@ -164,13 +174,19 @@ impl RestClient {
     /// A client asks for a new one if it has none, or only the `refused` one.
     async fn token(&self, refused: Option<&str>) -> Result<Option<String>> {
         let mut token = self.token.lock().await;
-        let Some((id, secret)) = self
+        let Some(client) = self
             .client
             .as_ref()
             .filter(|_| token.as_deref() == refused || token.is_none())
         else {
             return Ok(token.clone());
         };
+        let credential = match client {
+            OauthClient::Given(credential) => credential.clone(),
+            OauthClient::Stored(reference) => read_secret(reference).await?,
+        };
+        let (id, secret) = split_credential(&credential);
+        self.last_secret.lock().await.replace_range(.., secret);
         let url = variable("OAUTH_URL").unwrap_or_else(|| format!("{}/v1/oauth/tokens", self.url));
         let scope = variable("SCOPE").unwrap_or_else(|| "catalog".into());
         let form = format!(
@@ -206,10 +222,12 @@ impl RestClient {
             .unwrap_or("no message")
             .to_owned();
         let token = self.token.lock().await.clone();
-        let secrets = token
+        let last_secret = self.last_secret.lock().await.clone();
+        for secret in token
             .iter()
-            .chain(self.client.iter().map(|(_, secret)| secret));
-        for secret in secrets.filter(|secret| !secret.is_empty()) {
+            .chain([&last_secret])
+            .filter(|secret| !secret.is_empty())
+        {
             message = message.replace(secret, "[secret]");
         }
         let error = reply.to_error(format!(

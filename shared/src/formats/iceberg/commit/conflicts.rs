@@ -87,6 +87,11 @@ impl<'a> Tracker<'a> {
         }
         let planned_deletes = self.planned.deletes().await?;
         let deletes = self.deletes_of(base).await?;
+        let known = planned_deletes.ids();
+        let targets: Vec<&Target> = self.inputs.values().map(|input| &input.target).collect();
+        let mut new_deletes = deletes.that_may_name(&targets);
+        new_deletes.retain(|delete| !known.contains(&delete.id));
+        deletes.read_names(base, new_deletes).await?;
         let planned_sequence = self
             .planned
             .metadata
@@ -94,7 +99,11 @@ impl<'a> Tracker<'a> {
             .map_or(0, |head| head.sequence_number);
         for (identity, input) in &self.inputs {
             let applied = |index| deletes_to_apply(index, &input.target, planned_sequence);
-            if applied(planned_deletes) != applied(&deletes) {
+            let is_newly_named = deletes
+                .naming(*identity)
+                .iter()
+                .any(|it| !known.contains(&it.id));
+            if is_newly_named || applied(planned_deletes) != applied(&deletes) {
                 changed.push(*identity);
             }
         }

@@ -5,34 +5,14 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
+use crate::formats::iceberg::manifests::{Checksum, Tally, decode_list};
 use crate::formats::iceberg::manifests::{Content, FileRecord, Manifest, encode_list};
 use crate::formats::iceberg::metadata::SnapshotRecord;
 use crate::formats::iceberg::version::Version;
 use crate::host::blocking;
+use crate::table::not_conserved;
 
 const ENGINE_NAME: &str = "dredger";
-
-/// Each total of a snapshot's summary, with the counts that raise and lower it.
-const TOTALS: [(&str, &str, &str); 6] = [
-    ("total-data-files", "added-data-files", "deleted-data-files"),
-    ("total-records", "added-records", "deleted-records"),
-    ("total-files-size", "added-files-size", "removed-files-size"),
-    (
-        "total-delete-files",
-        "added-delete-files",
-        "removed-delete-files",
-    ),
-    (
-        "total-position-deletes",
-        "added-position-deletes",
-        "removed-position-deletes",
-    ),
-    (
-        "total-equality-deletes",
-        "added-equality-deletes",
-        "removed-equality-deletes",
-    ),
-];
 
 pub fn is_ours(snapshot: &SnapshotRecord) -> bool {
     snapshot.summary.get("engine-name") == Some(ENGINE_NAME)
@@ -76,28 +56,37 @@ impl Totals {
         if file.content != Content::Data {
             self.count("removed-delete-files", 1);
         }
-        // A vector counts only its own part of a file.
-        self.count(
-            "removed-files-size",
-            file.content_size
-                .map_or(file.size, |size| size.max(0) as u64),
-        );
+        self.count("removed-files-size", file.own_bytes());
     }
 
-    fn summary(&self, parent: Option<&SnapshotRecord>) -> BTreeMap<&'static str, String> {
+    /// The totals are counted from the entries, since the parent's may be wrong.
+    fn summary(mut self, manifests: &[(Manifest, Tally)]) -> BTreeMap<&'static str, String> {
+        for (manifest, tally) in manifests {
+            let files = manifest.live_files();
+            self.count(
+                "total-data-files",
+                if manifest.holds_deletes { 0 } else { files },
+            );
+            self.count(
+                "total-delete-files",
+                if manifest.holds_deletes { files } else { 0 },
+            );
+            self.count("total-files-size", tally.live_bytes);
+            self.count("total-records", tally.live_rows(Content::Data));
+            self.count(
+                "total-position-deletes",
+                tally.live_rows(Content::PositionDeletes),
+            );
+            self.count(
+                "total-equality-deletes",
+                tally.live_rows(Content::EqualityDeletes),
+            );
+        }
         let mut summary: BTreeMap<_, _> = self
             .0
             .iter()
             .map(|(name, count)| (*name, count.to_string()))
             .collect();
-        for (total, added, removed) in TOTALS {
-            let before = parent.and_then(|parent| parent.summary.get(total)?.parse::<u64>().ok());
-            let after = before.and_then(|it| {
-                it.checked_add(self.get(added))?
-                    .checked_sub(self.get(removed))
-            });
-            summary.extend(after.map(|count| (total, count.to_string())));
-        }
         summary.insert("operation", "replace".into());
         summary.insert("engine-name", ENGINE_NAME.into());
         summary.insert("engine-version", env!("CARGO_PKG_VERSION").into());
@@ -112,12 +101,21 @@ pub struct Draft {
     /// By path.
     pub replaced: HashSet<String>,
     pub totals: Totals,
+    /// What the commit is meant to do to the live entries, worked out from its plan and not from its manifests.
+    pub intended: Checksum,
 }
 
 impl Draft {
     /// Writes the manifest list of the snapshot that follows `base`. Returns its path, and the snapshot's record.
     pub async fn follow(&self, base: &Version, snapshot_id: i64) -> Result<(String, Value)> {
         let metadata = &base.metadata;
+        base.check_head().await?;
+        let before = base.manifests.tallied(base.head_manifests().await?).await?;
+        let mut after = base.manifests.tallied(&self.written).await?;
+        let kept = before
+            .iter()
+            .filter(|(it, _)| !self.replaced.contains(&it.path) && it.live_files() > 0);
+        after.extend(kept.cloned());
         let id = base.table.host.new_id();
         let path = format!(
             "{}dredger-snap-{snapshot_id}-{id}.avro",
@@ -127,7 +125,7 @@ impl Draft {
             "snapshot-id": snapshot_id,
             // Readers refuse a history that runs backwards.
             "timestamp-ms": base.table.host.now().timestamp_millis().max(metadata.last_updated_ms),
-            "summary": self.totals.summary(metadata.head()),
+            "summary": self.totals.clone().summary(&after),
             "manifest-list": path,
             "schema-id": metadata.current_schema_id,
         });
@@ -139,18 +137,12 @@ impl Draft {
             sequence = metadata.last_sequence_number.saturating_add(1);
             snapshot["sequence-number"] = sequence.into();
         }
-        let number = |it: &Manifest| Manifest {
-            sequence,
-            min_sequence: it.min_sequence.min(sequence),
-            ..it.clone()
-        };
-        let mut manifests: Vec<Manifest> = self.written.iter().map(number).collect();
-        let kept = base
-            .head_manifests()
-            .await?
-            .iter()
-            .filter(|it| !self.replaced.contains(&it.path));
-        manifests.extend(kept.cloned());
+        let mut manifests: Vec<Manifest> =
+            after.into_iter().map(|(manifest, _)| manifest).collect();
+        for written in &mut manifests[..self.written.len()] {
+            written.sequence = sequence;
+            written.min_sequence = written.min_sequence.min(sequence);
+        }
         if metadata.format_version >= 3 {
             let first = metadata
                 .next_row_id
@@ -161,8 +153,29 @@ impl Draft {
         let (format_version, record) = (metadata.format_version, snapshot.clone());
         let encode = move || encode_list(&manifests, format_version, &record, id.into_bytes());
         let list = blocking(encode).await??;
+        self.check_conservation(base, &before, list.clone()).await?;
         base.write(&path, list).await?;
         Ok((path, snapshot))
+    }
+
+    /// Read back from its bytes, the list must have the live entries from `before`, changed only as intended.
+    async fn check_conservation(
+        &self,
+        base: &Version,
+        before: &[(Manifest, Tally)],
+        list: Vec<u8>,
+    ) -> Result<()> {
+        let listed = blocking(move || decode_list(list.into())).await??;
+        let after = base.manifests.tallied(&listed).await?;
+        let sum = |tallies: &[(Manifest, Tally)]| {
+            tallies.iter().map(|(_, it)| it.checksum).sum::<Checksum>()
+        };
+        if sum(&after) != sum(before) + self.intended {
+            return Err(not_conserved(
+                "its manifests do not have the files before it, less its inputs, plus its outputs",
+            ));
+        }
+        Ok(())
     }
 }
 

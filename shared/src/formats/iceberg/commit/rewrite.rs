@@ -13,6 +13,7 @@
 //!    after S applies to them just as it did to the inputs, and none up to S is applied twice.
 //! 4. A delete file is dropped only if it was in the planned snapshot and applies to no data file that stays. It cannot
 //!    apply to an output: by 3 if it is an equality delete, and otherwise because it is older than the output's name.
+//!    A file of positions is read first, and stays if it names such a file, whatever its manifest says.
 //! 5. A replacement is lost if an output has gone, as when another engine has taken it for an orphan.
 
 use std::collections::{BTreeSet, HashSet};
@@ -26,12 +27,15 @@ use super::landing::{Proposal, land, new_snapshot_id, unknown_outcome};
 use crate::error::{Error, Result};
 use crate::formats::iceberg::data_file::{LiveFile, as_live_file, identity_of};
 use crate::formats::iceberg::deletes::DeleteId;
+use crate::formats::iceberg::manifests::Checksum;
 use crate::formats::iceberg::manifests::{Entry, FileRecord, Manifest, ManifestWriter, Status};
 use crate::formats::iceberg::metadata::Ancestry;
 use crate::formats::iceberg::metrics::{MeasuredColumn, measured_columns, metrics_of};
 use crate::formats::iceberg::sort_order::table_order;
 use crate::formats::iceberg::version::Version;
 use crate::host::Deadline;
+use crate::settings::Settings;
+use crate::table::DataFile;
 use crate::table::{
     Commit, CommitResult, Fate, FileIdentity, FileReplacement, LAYOUT_TAG, NewFile, Operation,
     missing_outputs,
@@ -44,10 +48,12 @@ pub struct Committer {
     /// Zero unless the outputs follow the table's sort order.
     sort_order_id: i32,
     is_plan_void: bool,
+    settings: Settings,
+    is_automatic: bool,
 }
 
 impl Committer {
-    pub fn new(planned: Arc<Version>, operation: &Operation) -> Result<Self> {
+    pub fn new(planned: Arc<Version>, settings: &Settings, operation: &Operation) -> Result<Self> {
         let order = table_order(&planned.metadata);
         let followed =
             order.filter(|it| it.is_exact && Some(&it.order) == operation.order.as_ref());
@@ -56,14 +62,38 @@ impl Committer {
             sort_order_id: followed.map_or(0, |it| it.id),
             planned,
             is_plan_void: false,
+            settings: settings.clone(),
+            is_automatic: operation.is_automatic,
         })
+    }
+
+    /// The sequence number of the outputs.
+    fn planned_sequence(&self) -> Option<i64> {
+        self.planned
+            .metadata
+            .head()
+            .map(|head| head.sequence_number)
+    }
+
+    /// Whether `base` has a reason to wait that the planned version had not. The next plan then names it.
+    fn must_wait_at(&self, base: &Version) -> bool {
+        let has_moved = base.pointer.metadata_path != self.planned.pointer.metadata_path;
+        let is_unsettled = has_moved && base.is_marked_as_ours() && base.is_exposed(&self.settings);
+        is_unsettled || (self.is_automatic && base.metadata.waiting_branches().next().is_some())
     }
 }
 
 #[async_trait]
 impl Commit for Committer {
-    async fn check_store(&self) -> Result<()> {
-        self.planned.registry.check_store(&self.planned).await
+    async fn prepare(&self, inputs: &[&dyn DataFile]) -> Result<()> {
+        let planned = &self.planned;
+        planned.registry.check_store(planned).await?;
+        let targets = inputs.iter().map(|input| Ok(&as_live_file(*input)?.target));
+        let targets: Vec<_> = targets.collect::<Result<_>>()?;
+        let deletes = planned.deletes().await?;
+        deletes
+            .read_names(planned, deletes.that_may_name(&targets))
+            .await
     }
 
     async fn commit(
@@ -141,7 +171,8 @@ impl Proposal for Replacing<'_> {
             .head()
             .map(|head| base.metadata.ancestry(head));
         self.is_plan_void |= base.fingerprint() != planned.fingerprint()
-            || builds_on_the_plan != Some(Ancestry::Descends);
+            || builds_on_the_plan != Some(Ancestry::Descends)
+            || self.committer.must_wait_at(base);
         let standing = match self.is_plan_void {
             true => None,
             false => Some(self.tracker.standing_in(base).await?),
@@ -213,6 +244,9 @@ impl Replacing<'_> {
                 }
             }
         }
+        planned_deletes
+            .keep_those_in_use(base, &mut removal.deletes, &removal.inputs)
+            .await?;
         if !removal.deletes.is_empty() {
             let mut entries = base.manifests.entries(base.delete_manifests().await?);
             while let Some(batch) = entries.next().await? {
@@ -234,12 +268,12 @@ impl Replacing<'_> {
         };
         let mut writer = ManifestWriter::new(base, self.snapshot_id);
         for (replacement, fate) in self.replacements.iter().zip(&self.fates) {
+            if *fate != Fate::Committed {
+                continue;
+            }
+            draft.intended += self.change_by(replacement)?;
             let like = as_live_file(&*replacement.inputs[0])?;
-            for output in replacement
-                .outputs
-                .iter()
-                .filter(|_| *fate == Fate::Committed)
-            {
+            for output in &replacement.outputs {
                 let entry = self.entry_of(output, like, replacement);
                 draft.totals.add(&entry.file);
                 writer.append(like.target.place.0, entry).await?;
@@ -270,19 +304,33 @@ impl Replacing<'_> {
                     entry.snapshot_id = self.snapshot_id;
                     draft.totals.remove(&entry.file);
                 }
+                if is_removed && manifest.holds_deletes {
+                    draft.intended -= entry.checksum();
+                }
                 writer.append(manifest.spec_id, entry).await?;
             }
         }
-        let totals = &draft.totals;
-        let removes_each_once = totals.get("deleted-data-files") == removal.inputs.len() as u64;
-        if !removes_each_once || totals.get("added-records") > totals.get("deleted-records") {
-            let cause = "its manifests list a file twice, or give one fewer rows than it has, so nothing was committed";
+        if draft.totals.get("deleted-data-files") != removal.inputs.len() as u64 {
+            let cause = "its manifests list a file twice, so nothing was committed";
             return Err(
                 Error::damaged(cause).with_remedy("rewrite it with the engine that wrote it")
             );
         }
         draft.written = writer.finish().await?;
         Ok(draft)
+    }
+
+    fn change_by(&self, replacement: &FileReplacement) -> Result<Checksum> {
+        let sequence = self.committer.planned_sequence().unwrap_or(0);
+        let mut change: Checksum = replacement
+            .outputs
+            .iter()
+            .map(|it| Checksum::of(&it.path, sequence, None))
+            .sum();
+        for input in inputs_of(replacement)? {
+            change -= Checksum::of(&input.target.path, input.target.sequence, None);
+        }
+        Ok(change)
     }
 
     /// `like` is one of its inputs.
@@ -306,11 +354,7 @@ impl Replacing<'_> {
             sort_order_id: Some(committer.sort_order_id),
             ..FileRecord::default()
         };
-        let planned_sequence = committer
-            .planned
-            .metadata
-            .head()
-            .map(|head| head.sequence_number);
+
         // The layout is in the file's name.
         let tags = replacement
             .tags
@@ -319,7 +363,7 @@ impl Replacing<'_> {
         Entry {
             status: Status::Added,
             snapshot_id: self.snapshot_id,
-            sequence: planned_sequence,
+            sequence: committer.planned_sequence(),
             file_sequence: None,
             file,
             tags: tags

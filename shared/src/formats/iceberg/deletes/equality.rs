@@ -152,7 +152,7 @@ impl<'a> KeyColumns<'a> {
             .index
             .may_keep(expected.saturating_mul(size_of::<u128>() as u64))
             .then(Vec::new);
-        let mut rows = FileRows::open(data.input_of(delete)?, &self.in_deletes).await?;
+        let mut rows = FileRows::open(delete.as_input(&data.version)?, &self.in_deletes).await?;
         while let Some(batch) = rows.next().await? {
             let keys = self.keys(&batch)?;
             stretch.delete(&keys);

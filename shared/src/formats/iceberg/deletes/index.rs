@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use roaring::RoaringTreemap;
@@ -14,6 +15,7 @@ use crate::formats::iceberg::manifests::{
     Content, Entry, FileRecord, Manifest, ManifestReader, Metrics,
 };
 use crate::formats::iceberg::paths::{bare, file_name};
+use crate::table::FileIdentity;
 use crate::table::Partition;
 
 pub const PATH_FIELD_ID: i32 = 2_147_483_546;
@@ -78,7 +80,9 @@ pub struct DeleteFile {
     /// The only data file that it names, if the manifest says so.
     pub only_for: Option<String>,
     /// The least and the greatest path that it names.
-    path_bounds: Option<(String, String)>,
+    pub(super) path_bounds: Option<(String, String)>,
+    /// The data files that it names, once it has been read.
+    pub(super) names: OnceLock<Vec<FileIdentity>>,
     /// Whether it applies in every partition.
     pub is_global: bool,
     pub contents: Mutex<Contents>,
@@ -98,6 +102,7 @@ impl DeleteFile {
         let text = |bytes: &[u8]| String::from_utf8(bytes.into()).ok();
         let path_bounds = metrics
             .bounds(PATH_FIELD_ID)
+            .filter(|(lower, upper)| lower <= upper)
             .and_then(|(lower, upper)| text(lower).zip(text(upper)));
         let bounded_to = path_bounds
             .clone()
@@ -121,11 +126,16 @@ impl DeleteFile {
             is_global: is_equality && partitioning.spec.is_unpartitioned(),
             record: entry.file,
             contents: Mutex::default(),
+            names: OnceLock::new(),
         })
     }
 
     pub fn is_equality(&self) -> bool {
         self.record.content == Content::EqualityDeletes
+    }
+
+    pub(super) fn lists_positions(&self) -> bool {
+        !self.is_equality() && !self.record.is_deletion_vector()
     }
 
     /// For a file of the target's partition, or one that names the target.
@@ -159,6 +169,8 @@ pub struct DeleteIndex {
     by_path: HashMap<String, Vec<Arc<DeleteFile>>>,
     by_place: HashMap<Place, Vec<Arc<DeleteFile>>>,
     global: Vec<Arc<DeleteFile>>,
+    /// By each data file that they name, those that have been read.
+    pub(super) named_by: std::sync::Mutex<HashMap<FileIdentity, Vec<Arc<DeleteFile>>>>,
     /// What the files' contents take.
     kept_bytes: AtomicU64,
 }
@@ -190,13 +202,17 @@ impl DeleteIndex {
         !self.by_place.is_empty() || !self.global.is_empty()
     }
 
-    pub fn ids(&self) -> BTreeSet<DeleteId> {
+    pub(super) fn files(&self) -> impl Iterator<Item = &Arc<DeleteFile>> {
         let files = self
             .by_path
             .values()
             .chain(self.by_place.values())
             .flatten();
-        files.chain(&self.global).map(|file| file.id).collect()
+        files.chain(&self.global)
+    }
+
+    pub fn ids(&self) -> BTreeSet<DeleteId> {
+        self.files().map(|file| file.id).collect()
     }
 
     /// Every file that any reader may apply to `target`.

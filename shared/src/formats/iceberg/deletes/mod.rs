@@ -5,6 +5,7 @@
 
 mod equality;
 mod index;
+mod names;
 mod positions;
 mod rows;
 mod vector;

@@ -7,11 +7,14 @@ use arrow_array::types::Int64Type;
 use arrow_schema::{DataType, Field};
 use roaring::RoaringTreemap;
 
+use super::index::DeleteIndex;
 use super::index::{DeleteFile, PATH_FIELD_ID};
 use super::rows::FileDeletes;
+use crate::columnar::MappedField;
 use crate::columnar::Matching;
 use crate::error::{Error, Result};
 use crate::formats::iceberg::paths::bare;
+use crate::formats::iceberg::version::Version;
 use crate::rewrite::{FileRows, OutputSchema, Role};
 use crate::schema::{as_needed, with_id};
 
@@ -23,27 +26,49 @@ type Positions = HashMap<String, RoaringTreemap>;
 pub fn ambiguous_path(delete: &DeleteFile) -> Error {
     let path = &delete.record.path;
     let cause = format!(
-        "{path} names it under another scheme, host or partition, so readers disagree on its rows"
+        "{path} names it under another scheme, host or partition, or outside its own bounds, so readers disagree on its rows"
     );
     Error::refused(cause).with_remedy("rewrite it with the engine that wrote it")
 }
 
 /// The rows of `data` that `delete` lists.
 pub async fn listed_positions(data: &FileDeletes, delete: &DeleteFile) -> Result<RoaringTreemap> {
+    with_positions(&data.version, &data.index, delete, |all| {
+        positions_in(all, data, delete)
+    })
+    .await?
+}
+
+/// The paths of the data files that `delete` lists rows of.
+pub async fn named_paths(
+    version: &Version,
+    index: &DeleteIndex,
+    delete: &DeleteFile,
+) -> Result<Vec<String>> {
+    with_positions(version, index, delete, |all| all.keys().cloned().collect()).await
+}
+
+/// Reads `delete` unless it is still in memory.
+async fn with_positions<T>(
+    version: &Version,
+    index: &DeleteIndex,
+    delete: &DeleteFile,
+    take: impl FnOnce(&Positions) -> T,
+) -> Result<T> {
     let mut contents = delete.contents.lock().await;
     if let Some(all) = &contents.positions {
-        return positions_in(all, data, delete);
+        return Ok(take(all));
     }
-    let all = read(data, delete).await?;
-    let own = positions_in(&all, data, delete);
+    let all = read(version, delete).await?;
+    let taken = take(&all);
     let bytes = all
         .iter()
         .map(|(path, rows)| (path.len() + rows.serialized_size()) as u64)
         .sum();
-    if all.len() > 1 && data.index.may_keep(bytes) {
+    if index.may_keep(bytes) {
         contents.positions = Some(all);
     }
-    own
+    Ok(taken)
 }
 
 fn positions_in(
@@ -61,7 +86,7 @@ fn positions_in(
     Ok(all.get(own).cloned().unwrap_or_default())
 }
 
-async fn read(data: &FileDeletes, delete: &DeleteFile) -> Result<Positions> {
+async fn read(version: &Version, delete: &DeleteFile) -> Result<Positions> {
     let column = |name, data_type, id: i32| {
         (
             as_needed(with_id(Field::new(name, data_type, false), Some(id.into()))),
@@ -72,8 +97,13 @@ async fn read(data: &FileDeletes, delete: &DeleteFile) -> Result<Positions> {
         column("file_path", DataType::Utf8, PATH_FIELD_ID),
         column("pos", DataType::Int64, POSITION_FIELD_ID),
     ];
-    let schema = OutputSchema::new(columns, Matching::ById)?;
-    let mut rows = FileRows::open(data.input_of(delete)?, &schema).await?;
+    let mut schema = OutputSchema::new(columns, Matching::ById)?;
+    let by_name = [
+        MappedField::new(PATH_FIELD_ID, "file_path"),
+        MappedField::new(POSITION_FIELD_ID, "pos"),
+    ];
+    schema.schemas.name_mapping = Some(by_name.into());
+    let mut rows = FileRows::open(delete.as_input(version)?, &schema).await?;
     let mut all = Positions::new();
     while let Some(batch) = rows.next().await? {
         let paths = batch.column(0).as_string::<i32>();

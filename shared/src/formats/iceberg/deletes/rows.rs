@@ -61,12 +61,14 @@ impl FileDeletes {
         }
         Ok(())
     }
+}
 
-    pub(super) fn input_of(&self, delete: &DeleteFile) -> Result<Input> {
-        let key = self.version.paths.key(&delete.record.path)?;
+impl DeleteFile {
+    pub(super) fn as_input(&self, version: &Version) -> Result<Input> {
+        let key = version.paths.key(&self.record.path)?;
         Ok(Input::new(
             0,
-            RemoteFile::new(self.file.store.clone(), key, delete.record.size),
+            RemoteFile::new(version.table.root.store.clone(), key, self.record.size),
         ))
     }
 }

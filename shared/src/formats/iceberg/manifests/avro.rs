@@ -1,8 +1,10 @@
 //! Reads Avro files as Iceberg uses them: fields are found by their ids, because writers name them differently.
+//! Where a writer left the ids out, they are found by the names in the specification.
 
 use std::io::Cursor;
 use std::sync::Once;
 
+use apache_avro::schema::{RecordField, RecordSchema};
 use apache_avro::types::Value;
 use apache_avro::validator::{RecordFieldNameValidator, set_record_field_name_validator};
 use apache_avro::{AvroResult, Reader, Schema};
@@ -38,28 +40,55 @@ pub fn configure() {
 #[derive(Default)]
 struct Ids(Vec<(Option<i64>, Ids)>);
 
+/// The record that a value of this type is, may be, or is a list of.
+fn record_in(schema: &Schema) -> Option<&RecordSchema> {
+    match schema {
+        Schema::Record(record) => Some(record),
+        Schema::Array(array) => record_in(&array.items),
+        Schema::Union(union) => union.variants().iter().find_map(record_in),
+        _ => None,
+    }
+}
+
+fn id_of(field: &RecordField) -> Option<i64> {
+    field
+        .custom_attributes
+        .get("field-id")
+        .and_then(Json::as_i64)
+}
+
 impl Ids {
     fn of(schema: &Schema) -> Self {
-        match schema {
-            Schema::Record(record) => {
-                let field = |field: &apache_avro::schema::RecordField| {
-                    let id = field
-                        .custom_attributes
-                        .get("field-id")
-                        .and_then(Json::as_i64);
-                    (id, Self::of(&field.schema))
-                };
-                Self(record.fields.iter().map(field).collect())
+        let fields = record_in(schema)
+            .into_iter()
+            .flat_map(|record| &record.fields);
+        Self(
+            fields
+                .map(|field| (id_of(field), Self::of(&field.schema)))
+                .collect(),
+        )
+    }
+
+    fn has_gaps(&self) -> bool {
+        self.0
+            .iter()
+            .any(|(id, inner)| id.is_none() || inner.has_gaps())
+    }
+
+    /// Gives each field that has no id that of its namesake in `standard`.
+    fn fill_in(&mut self, schema: &Schema, standard: &Schema) {
+        let (Some(record), Some(standard)) = (record_in(schema), record_in(standard)) else {
+            return;
+        };
+        for ((id, inner), field) in self.0.iter_mut().zip(&record.fields) {
+            // Java long wrote `added_data_files_count` for `added_files_count`.
+            let is_namesake = |it: &&RecordField| {
+                it.name == field.name || it.name == field.name.replace("_data_files_", "_files_")
+            };
+            if let Some(namesake) = standard.fields.iter().find(is_namesake) {
+                *id = id.or(id_of(namesake));
+                inner.fill_in(&field.schema, &namesake.schema);
             }
-            Schema::Array(array) => Self::of(&array.items),
-            Schema::Union(union) => {
-                let mut variants = union.variants().iter();
-                variants
-                    .find(|it| !matches!(it, Schema::Null))
-                    .map(Self::of)
-                    .unwrap_or_default()
-            }
-            _ => Self::default(),
         }
     }
 }
@@ -174,10 +203,17 @@ pub struct AvroFile {
 }
 
 impl AvroFile {
-    pub fn open(bytes: Bytes) -> Result<Self> {
+    /// `standard` gives the schema that Dredger would write for such a file.
+    pub fn open(bytes: Bytes, standard: impl FnOnce() -> Json) -> Result<Self> {
         configure();
         let reader = Reader::new(Cursor::new(bytes)).map_err(unreadable)?;
-        let ids = Ids::of(reader.writer_schema());
+        let mut ids = Ids::of(reader.writer_schema());
+        if ids.has_gaps() {
+            ids.fill_in(
+                reader.writer_schema(),
+                &Schema::parse(standard()).map_err(unreadable)?,
+            );
+        }
         Ok(Self { reader, ids })
     }
 

@@ -16,6 +16,13 @@ pub enum Status {
     Deleted = 2,
 }
 
+impl Status {
+    pub(super) fn of(entry: Datum) -> Result<Self> {
+        let statuses = [Self::Existing, Self::Added, Self::Deleted];
+        entry.required(0, |it| statuses.get(it.count()? as usize).copied())
+    }
+}
+
 /// What a file holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Content {
@@ -125,8 +132,7 @@ impl Entry {
         manifest: &Manifest,
         partitioning: &Partitioning,
     ) -> Result<Self> {
-        let statuses = [Status::Existing, Status::Added, Status::Deleted];
-        let status = item.required(0, |it| statuses.get(it.count()? as usize).copied())?;
+        let status = Status::of(item)?;
         let may_inherit = status == Status::Added || manifest.sequence == 0;
         let inherited = may_inherit.then_some(manifest.sequence);
         let sequence = item.optional(3, Datum::long)?.or(inherited);
@@ -147,6 +153,12 @@ impl Entry {
 }
 
 impl FileRecord {
+    /// A deletion vector has only its own part of a file.
+    pub fn own_bytes(&self) -> u64 {
+        self.content_size
+            .map_or(self.size, |size| size.max(0) as u64)
+    }
+
     pub fn is_parquet(&self) -> bool {
         self.format.eq_ignore_ascii_case("parquet")
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::entry::Entry;
 use super::list::Manifest;
+use super::tally::Tally;
 use crate::budget;
 
 /// As many as fit in the budget, by path.
@@ -17,6 +18,8 @@ pub struct Kept {
     /// A commit copies the manifests that its plan has parsed.
     parsed: HashMap<String, (Manifest, Arc<[Entry]>)>,
     parsed_bytes: u64,
+    /// Of all that have been read to their end or written. These are small, so none is left out.
+    pub tallies: HashMap<String, Tally>,
 }
 
 impl Kept {

@@ -22,6 +22,15 @@ pub struct Partitioning {
 }
 
 impl Partitioning {
+    pub(super) fn none() -> Self {
+        Self {
+            spec: Spec {
+                id: 0,
+                fields: Vec::new(),
+            },
+            types: Vec::new(),
+        }
+    }
     pub fn new(metadata: &Metadata, spec: &Spec) -> Result<Self> {
         let types = spec
             .fields

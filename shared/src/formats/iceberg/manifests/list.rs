@@ -8,13 +8,17 @@ use serde_json::Value as Json;
 use super::avro::{AvroFile, Datum};
 use super::avro_writer::{AvroWriter, list_type, optional, record_type, required};
 use crate::error::Result;
+use crate::formats::iceberg::metadata::LATEST_FORMAT_VERSION;
 use crate::formats::iceberg::refusals::encrypted;
 use crate::limits;
 
 /// What tells a manifest's entries from any others. The same file gives other row ids once it has a first one.
 pub type ManifestId = (String, Option<i64>);
 
-/// A manifest, as a list describes it.
+/// Format 1 need not say which snapshot added a manifest.
+pub const UNKNOWN_SNAPSHOT: i64 = -1;
+
+/// A manifest, as a list describes it. Its length and counts may be wrong, and are zero where the list has none.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
     pub path: String,
@@ -62,6 +66,10 @@ impl Manifest {
         self.added.files.saturating_add(self.existing.files)
     }
 
+    pub(super) fn entries(&self) -> u64 {
+        self.live_files().saturating_add(self.deleted.files)
+    }
+
     /// About what it takes in memory.
     pub(super) fn bytes(&self) -> usize {
         let length = |bound: &Option<Vec<u8>>| bound.as_ref().map_or(0, Vec::len);
@@ -84,23 +92,22 @@ impl Manifest {
         {
             return Err(encrypted());
         }
-        let count = |files, rows| -> Result<Count> {
-            Ok(Count {
-                files: item.required(files, Datum::count)?,
-                rows: item.required(rows, Datum::count)?,
-            })
+        let hint = |id| item.field(id).and_then(Datum::count).unwrap_or(0);
+        let count = |files, rows| Count {
+            files: hint(files),
+            rows: hint(rows),
         };
         Ok(Self {
             path: item.required(500, Datum::text)?,
-            length: item.required(501, Datum::count)?,
+            length: hint(501),
             spec_id: item.required(502, Datum::int)?,
             holds_deletes: item.optional(517, Datum::int)?.unwrap_or(0) != 0,
             sequence: item.optional(515, Datum::long)?.unwrap_or(0),
             min_sequence: item.optional(516, Datum::long)?.unwrap_or(0),
-            added_by: item.required(503, Datum::long)?,
-            added: count(504, 512)?,
-            existing: count(505, 513)?,
-            deleted: count(506, 514)?,
+            added_by: item.optional(503, Datum::long)?.unwrap_or(UNKNOWN_SNAPSHOT),
+            added: count(504, 512),
+            existing: count(505, 513),
+            deleted: count(506, 514),
             summaries: item.optional(507, |list| list.list(Summary::read))?,
             first_row_id: item.optional(520, Datum::long)?,
         })
@@ -119,7 +126,7 @@ impl Summary {
 }
 
 pub fn decode_list(bytes: Bytes) -> Result<Vec<Manifest>> {
-    let mut file = AvroFile::open(bytes)?;
+    let mut file = AvroFile::open(bytes, || list_schema(LATEST_FORMAT_VERSION as u8))?;
     let mut manifests = Vec::new();
     let mut bytes = 0;
     while let Some(manifest) = file.next(Manifest::read)? {

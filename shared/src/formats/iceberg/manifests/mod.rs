@@ -9,10 +9,12 @@ mod list;
 mod read;
 mod stored_entry;
 mod tags;
+mod tally;
 mod write;
 
 pub use self::entry::{Content, Entry, FileRecord, Metrics, Status};
-pub use self::list::{Manifest, ManifestId, encode_list};
+pub use self::list::{Manifest, ManifestId, decode_list, encode_list};
 pub use self::read::ManifestReader;
 pub use self::tags::Tags;
+pub use self::tally::{Checksum, Tally};
 pub use self::write::ManifestWriter;

@@ -16,15 +16,25 @@ use super::tags::{ManifestTags, TAGS_KEY};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::iceberg::metadata::{Metadata, SnapshotRecord};
 use crate::formats::iceberg::paths::{Paths, file_name};
-use crate::formats::iceberg::refusals::unsupported;
+
+use super::avro::Datum;
+use super::entry::Status;
+use super::list::UNKNOWN_SNAPSHOT;
+use super::stored_entry::entry_schema;
+use super::tally::Tally;
+use crate::error::Topic;
+use crate::formats::iceberg::metadata::LATEST_FORMAT_VERSION;
 use crate::host::blocking;
 use crate::limits::{self, MIB};
-use crate::storage::{Encryption, Store};
+use crate::storage::{Protection, Store};
 
 /// Manifests are fetched together up to this size.
 const FETCHED_BYTES: u64 = 16 * MIB;
 /// About as many entries as this are parsed and held at once.
 const ENTRIES_AT_ONCE: usize = 4_000;
+/// What a manifest, and an entry in it, are taken to need at least, whatever their list says.
+const LEAST_MANIFEST_BYTES: u64 = 4 * limits::KIB;
+const LEAST_ENTRY_BYTES: u64 = 100;
 
 /// Reads the manifests of one table.
 pub struct ManifestReader {
@@ -32,7 +42,7 @@ pub struct ManifestReader {
     paths: Paths,
     partitionings: BTreeMap<i32, Result<Arc<Partitioning>>>,
     kept: Arc<Mutex<Kept>>,
-    encryption: OnceLock<Encryption>,
+    protection: OnceLock<Protection>,
 }
 
 impl ManifestReader {
@@ -50,7 +60,7 @@ impl ManifestReader {
                 .map(|spec| (spec.id, Partitioning::new(metadata, spec).map(Arc::new)))
                 .collect(),
             kept: earlier.map(|it| it.kept.clone()).unwrap_or_default(),
-            encryption: OnceLock::new(),
+            protection: OnceLock::new(),
         }
     }
 
@@ -67,8 +77,8 @@ impl ManifestReader {
     }
 
     /// That of the first file read, for new ones to have too.
-    pub fn encryption(&self) -> Encryption {
-        self.encryption.get().cloned().unwrap_or_default()
+    pub fn protection(&self) -> Protection {
+        self.protection.get().cloned().unwrap_or_default()
     }
 
     fn kept(&self) -> MutexGuard<'_, Kept> {
@@ -83,11 +93,12 @@ impl ManifestReader {
         // Another engine may have expired the snapshot since it was loaded.
         let missing = || {
             Error::transient("it is missing")
+                .with_topic(Topic::Missing)
                 .with_remedy("if it stays so, restore it")
                 .about(path)
         };
         let object = object.ok_or_else(missing)?;
-        self.encryption.get_or_init(|| object.encryption);
+        self.protection.get_or_init(|| object.protection);
         Ok(object.bytes)
     }
 
@@ -101,12 +112,94 @@ impl ManifestReader {
     }
 
     pub async fn list(&self, snapshot: &SnapshotRecord) -> Result<Vec<Manifest>> {
-        let no_list = || unsupported(format!("its snapshot {} has no manifest list", snapshot.id));
-        let path = snapshot.manifest_list.as_ref().ok_or_else(no_list)?;
+        let path = match (&snapshot.manifest_list, &snapshot.manifests) {
+            (Some(path), _) => path,
+            (None, Some(paths)) => {
+                let manifests = stream::iter(paths.clone()).map(|path| self.unlisted(path));
+                return manifests
+                    .buffered(self.store.capabilities().concurrency)
+                    .try_collect()
+                    .await;
+            }
+            (None, None) => {
+                return Err(Error::damaged(format!(
+                    "its snapshot {} has no manifest list",
+                    snapshot.id
+                )));
+            }
+        };
         let bytes = self.fetch(path).await?;
         blocking(move || decode_list(bytes))
             .await?
             .map_err(|error| about_file(error, path))
+    }
+
+    /// A manifest that a snapshot names itself. Only its own header says which spec it has.
+    async fn unlisted(&self, path: String) -> Result<Manifest> {
+        let spec_id = match Vec::from_iter(self.partitionings.keys().copied())[..] {
+            [only] => only,
+            _ => {
+                let file = open(
+                    self.fetch_manifest(path.clone()).await?,
+                    &Partitioning::none(),
+                )?;
+                let text = file
+                    .header("partition-spec-id")
+                    .map(String::from_utf8_lossy);
+                text.and_then(|text| text.parse().ok()).unwrap_or(0)
+            }
+        };
+        Ok(Manifest {
+            path,
+            spec_id,
+            added_by: UNKNOWN_SNAPSHOT,
+            ..Manifest::default()
+        })
+    }
+
+    /// The status and the path of each entry. It needs to know nothing of the manifest or its table.
+    pub async fn paths_in(&self, path: &str) -> Result<Vec<(Status, String)>> {
+        let bytes = self.fetch_manifest(path.into()).await?;
+        let parse = move || {
+            let mut file = open(bytes, &Partitioning::none())?;
+            let read = |item: Datum| {
+                Ok((
+                    Status::of(item)?,
+                    item.required(2, Some)?.required(100, Datum::text)?,
+                ))
+            };
+            std::iter::from_fn(|| file.next(read).transpose()).collect::<Result<_>>()
+        };
+        blocking(parse)
+            .await?
+            .map_err(|error| about_file(error, path))
+    }
+
+    pub(super) fn note_tally(&self, manifest: &Manifest, tally: Tally) {
+        self.kept().tallies.insert(manifest.path.clone(), tally);
+    }
+
+    /// Each of `manifests` as its entries show it, with their sums. It reads those that have not been read.
+    pub async fn tallied(&self, manifests: &[Manifest]) -> Result<Vec<(Manifest, Tally)>> {
+        let unread = manifests
+            .iter()
+            .filter(|it| !self.kept().tallies.contains_key(&it.path));
+        let mut entries = self.entries(unread);
+        while entries.next().await?.is_some() {}
+        let tallies = &self.kept().tallies;
+        let with_tally =
+            |listed: &Manifest| (tallies[&listed.path].correct(listed), tallies[&listed.path]);
+        Ok(manifests.iter().map(with_tally).collect())
+    }
+
+    /// The same without the sums.
+    pub async fn counted(&self, manifests: &[Manifest]) -> Result<Vec<Manifest>> {
+        Ok(self
+            .tallied(manifests)
+            .await?
+            .into_iter()
+            .map(|(manifest, _)| manifest)
+            .collect())
     }
 
     pub fn entries<'a>(&'a self, manifests: impl IntoIterator<Item = &'a Manifest>) -> Entries<'a> {
@@ -118,6 +211,12 @@ impl ManifestReader {
     }
 }
 
+fn open(manifest: Bytes, partitioning: &Partitioning) -> Result<AvroFile> {
+    AvroFile::open(manifest, || {
+        entry_schema(LATEST_FORMAT_VERSION as u8, partitioning)
+    })
+}
+
 fn about_file(error: Error, path: &str) -> Error {
     match error.kind() {
         ErrorKind::Damaged => error
@@ -127,7 +226,7 @@ fn about_file(error: Error, path: &str) -> Error {
     }
 }
 
-/// The entries of some manifests, in their order.
+/// The entries of some manifests, each read to its end.
 pub struct Entries<'a> {
     reader: &'a ManifestReader,
     unfetched: VecDeque<&'a Manifest>,
@@ -141,7 +240,9 @@ impl<'a> Entries<'a> {
             self.fetch_more().await?;
         }
         let count = leading(
-            self.fetched.iter().map(|(_, parser)| parser.entries_left()),
+            self.fetched
+                .iter()
+                .map(|(_, parser)| parser.likely_entries()),
             ENTRIES_AT_ONCE as u64,
         );
         let (manifests, mut parsers): (Vec<_>, Vec<_>) = self.fetched.drain(..count).unzip();
@@ -156,14 +257,16 @@ impl<'a> Entries<'a> {
         let mut entries = Vec::new();
         for ((manifest, parsed), parser) in manifests.into_iter().zip(parsed).zip(parsers) {
             let parsed = parsed.map_err(|error| about_file(error, &manifest.path))?;
-            if parser.entries_left() == 0 && parser.entries_read == parsed.len() as u64 {
+            if parser.opened.is_some() {
+                entries.extend(parsed.into_iter().map(|entry| (manifest, entry)));
+                self.fetched.push_front((manifest, parser));
+                continue;
+            }
+            self.reader.note_tally(manifest, parser.tally);
+            if parser.tally.entries() == parsed.len() as u64 {
                 self.reader.kept().offer_entries(manifest, &parsed);
             }
             entries.extend(parsed.into_iter().map(|entry| (manifest, entry)));
-            // Only a manifest that was taken alone can be unfinished.
-            if parser.entries_left() > 0 {
-                self.fetched.push_front((manifest, parser));
-            }
         }
         Ok(Some(entries))
     }
@@ -171,7 +274,9 @@ impl<'a> Entries<'a> {
     async fn fetch_more(&mut self) -> Result<()> {
         let reader = self.reader;
         let count = leading(
-            self.unfetched.iter().map(|manifest| manifest.length),
+            self.unfetched
+                .iter()
+                .map(|manifest| manifest.length.max(LEAST_MANIFEST_BYTES)),
             FETCHED_BYTES,
         );
         let manifests: Vec<&Manifest> = self.unfetched.drain(..count).collect();
@@ -189,10 +294,9 @@ impl<'a> Entries<'a> {
                 partitioning: reader.partitioning(manifest.spec_id)?,
                 manifest: manifest.clone(),
                 parsed_before: reader.kept().entries(manifest),
+                tally: Tally::of_length(bytes.len() as u64),
                 unopened: bytes,
                 opened: None,
-                entries_read: 0,
-                live_entries_read: 0,
                 next_row_id: manifest.first_row_id,
             };
             self.fetched.push_back((manifest, parser));
@@ -217,41 +321,39 @@ struct Parser {
     partitioning: Arc<Partitioning>,
     parsed_before: Option<Arc<[Entry]>>,
     unopened: Bytes,
+    /// `None` before the first entry, and after the last.
     opened: Option<(AvroFile, ManifestTags)>,
-    entries_read: u64,
-    live_entries_read: u64,
+    tally: Tally,
     next_row_id: Option<i64>,
 }
 
 impl Parser {
-    fn entries_left(&self) -> u64 {
-        let listed = self
-            .manifest
-            .live_files()
-            .saturating_add(self.manifest.deleted.files);
-        listed - self.entries_read
+    fn likely_entries(&self) -> u64 {
+        self.manifest
+            .entries()
+            .max(self.tally.length / LEAST_ENTRY_BYTES)
     }
 
-    /// A manifest that was cut short at the end of a block is valid Avro, so its entries are counted against its list.
     fn parse_some(&mut self) -> Result<Vec<Entry>> {
         if let Some(entries) = self.parsed_before.take() {
-            self.entries_read = entries.len() as u64;
+            entries.iter().for_each(|entry| self.tally.take_in(entry));
             return Ok(entries.to_vec());
         }
-        let miscounted =
-            || Error::damaged("it does not hold the number of files that its manifest list says");
         let (mut file, mut tags) = match self.opened.take() {
             Some(opened) => opened,
             None => {
-                let file = AvroFile::open(std::mem::take(&mut self.unopened))?;
+                let file = open(std::mem::take(&mut self.unopened), &self.partitioning)?;
                 let tags = ManifestTags::parse(file.header(TAGS_KEY));
                 (file, tags)
             }
         };
         let mut entries = Vec::new();
-        while self.entries_left() > 0 && entries.len() < ENTRIES_AT_ONCE {
+        while entries.len() < ENTRIES_AT_ONCE {
             let entry = file.next(|item| Entry::read(item, &self.manifest, &self.partitioning))?;
-            let mut entry = entry.ok_or_else(miscounted)?;
+            let Some(mut entry) = entry else {
+                self.check_whole()?;
+                return Ok(entries);
+            };
             if (entry.file.content != Content::Data) != self.manifest.holds_deletes {
                 return Err(Error::damaged("it mixes data files with delete files"));
             }
@@ -262,19 +364,25 @@ impl Parser {
             self.take_in(&mut entry);
             entries.push(entry);
         }
-        if self.entries_left() > 0 {
-            self.opened = Some((file, tags));
-        } else if self.live_entries_read != self.manifest.live_files()
-            || file.next(|_| Ok(()))?.is_some()
-        {
-            return Err(miscounted());
-        }
+        self.opened = Some((file, tags));
         Ok(entries)
     }
 
+    /// A manifest that was cut short at the end of a block is valid Avro. Its list may be wrong about its length or its
+    /// entries, but if it falls short in both, it was cut.
+    fn check_whole(&self) -> Result<()> {
+        if self.tally.length < self.manifest.length
+            && self.tally.entries() < self.manifest.entries()
+        {
+            return Err(Error::damaged(
+                "it has fewer bytes and fewer files than its manifest list says",
+            ));
+        }
+        Ok(())
+    }
+
     fn take_in(&mut self, entry: &mut Entry) {
-        self.entries_read += 1;
-        self.live_entries_read += u64::from(entry.is_live());
+        self.tally.take_in(entry);
         match self.next_row_id {
             None => entry.file.first_row_id = None,
             Some(next) if entry.is_live() && entry.file.first_row_id.is_none() => {

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::avro_writer::AvroWriter;
-use super::entry::{Content, Entry, Status};
+use super::entry::{Content, Entry};
 use super::layout::Partitioning;
 use super::list::{Manifest, Summary};
 use super::stored_entry::{StoredEntry, entry_schema};
 use super::tags::{ManifestTags, TAGS_KEY};
+use super::tally::Tally;
 use crate::error::Result;
 use crate::formats::iceberg::metadata::{Metadata, Spec};
 use crate::formats::iceberg::paths::file_name;
@@ -39,6 +40,7 @@ struct OpenManifest {
     waiting_bytes: u64,
     manifest: Manifest,
     ranges: Vec<Range>,
+    tally: Tally,
     tags: ManifestTags,
 }
 
@@ -88,6 +90,7 @@ impl<'a> ManifestWriter<'a> {
                     partitioning,
                     manifest,
                     tags: ManifestTags::default(),
+                    tally: Tally::default(),
                 })
             }
         };
@@ -118,27 +121,15 @@ impl<'a> ManifestWriter<'a> {
 impl OpenManifest {
     fn append(&mut self, mut entry: Entry, format_version: u8) {
         self.waiting_bytes += entry.bytes();
-        let manifest = &mut self.manifest;
-        let count = match entry.status {
-            Status::Added => &mut manifest.added,
-            Status::Existing => &mut manifest.existing,
-            Status::Deleted => &mut manifest.deleted,
-        };
-        count.files += 1;
-        count.rows = count.rows.saturating_add(entry.file.rows);
+        self.tally.take_in(&entry);
         for (range, value) in self.ranges.iter_mut().zip(&entry.file.partition) {
             range.take_in(value.as_ref());
         }
-        if entry.is_live() {
-            manifest.min_sequence = manifest
-                .min_sequence
-                .min(entry.sequence.unwrap_or(i64::MAX));
-            if !entry.tags.is_empty() {
-                self.tags.files.insert(
-                    file_name(&entry.file.path).into(),
-                    std::mem::take(&mut entry.tags),
-                );
-            }
+        if entry.is_live() && !entry.tags.is_empty() {
+            self.tags.files.insert(
+                file_name(&entry.file.path).into(),
+                std::mem::take(&mut entry.tags),
+            );
         }
         self.avro.append(StoredEntry {
             entry,
@@ -174,9 +165,10 @@ impl OpenManifest {
         // Readers disagree on the order of UUIDs, and take a summary without bounds to mean that all values are null.
         self.manifest.summaries =
             (!self.partitioning.types.contains(&Primitive::Uuid)).then_some(summaries);
-        self.manifest.length = bytes.len() as u64;
+        self.tally.length = bytes.len() as u64;
         version.write(&self.manifest.path, bytes).await?;
-        Ok(self.manifest)
+        version.manifests.note_tally(&self.manifest, self.tally);
+        Ok(self.tally.correct(&self.manifest))
     }
 }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::expiry::expired_at;
-use super::reachable::check_totals;
+
 use crate::error::{Error, Result};
 use crate::formats::iceberg::catalogs::{Expired, Update, read_metadata_file};
 use crate::formats::iceberg::version::Version;
+use crate::settings::Settings;
 use crate::storage::Put;
 use crate::table::Cutoffs;
 
@@ -33,7 +34,12 @@ pub fn check_unchanged(before: &Version, now: &Version) -> Result<()> {
 }
 
 /// An expiry can be repeated, so an attempt with an unknown outcome is simply judged afresh.
-pub async fn expire(before: Arc<Version>, cutoffs: Cutoffs, dry_run: bool) -> Result<Expiry> {
+pub async fn expire(
+    before: Arc<Version>,
+    settings: &Settings,
+    cutoffs: Cutoffs,
+    dry_run: bool,
+) -> Result<Expiry> {
     let now = before.table.checked_time().await?.timestamp_millis();
     let mut base = before.clone();
     let mut failures = 0;
@@ -48,12 +54,11 @@ pub async fn expire(before: Arc<Version>, cutoffs: Cutoffs, dry_run: bool) -> Re
             });
         }
         // A table whose latest snapshot cannot be read may have to be rolled back, so it keeps the others.
-        if !has_read_the_head && let Some(head) = base.metadata.head() {
-            check_totals(head, base.head_manifests().await?)?;
-            let mut entries = base.manifests.entries(base.head_manifests().await?);
-            while entries.next().await?.is_some() {}
-            has_read_the_head = true;
+        if !std::mem::replace(&mut has_read_the_head, true) {
+            base.check_head().await?;
+            base.manifests.counted(base.head_manifests().await?).await?;
         }
+        base.check_exposure(settings).await?;
         base.registry.check_store(&base).await?;
 
         let answer = base

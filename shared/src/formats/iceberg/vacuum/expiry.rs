@@ -3,14 +3,16 @@
 //! Iceberg's own expiry drops every snapshot that was *made* before the cutoff. This keeps each one that was *current* at
 //! the cutoff or since, so a query that began within the retention never loses its files.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashSet};
 
 use crate::error::Result;
 use crate::formats::iceberg::catalogs::Expired;
+use crate::formats::iceberg::commit::is_ours;
 use crate::formats::iceberg::metadata::{MAIN_BRANCH, Metadata, Reference, SnapshotRecord};
 
-/// A Flink job that stopped this long before the cutoff is taken not to restart, or else nothing would ever expire.
-const FLINK_RESTART_MILLIS: i64 = 30 * 86_400_000;
+/// A stream that stopped this long before the cutoff, while others went on writing, is taken not to restart. Otherwise
+/// nothing would ever expire.
+const RESTART_MILLIS: i64 = 30 * 86_400_000;
 
 /// Times are in milliseconds.
 pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired> {
@@ -22,9 +24,11 @@ pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired>
     let mut expired = Expired::default();
     let mut kept = BTreeSet::new();
     let mut referenced = BTreeSet::new();
-    let mut flink_snapshots = latest_of_each_flink_job(metadata);
-    kept.extend(flink_snapshots.iter().map(|it| it.id));
-    flink_snapshots.retain(|it| cutoff.saturating_sub(it.timestamp_ms) < FLINK_RESTART_MILLIS);
+    kept.extend(staged_and_their_parents(metadata));
+    for (_, branch) in metadata.waiting_branches() {
+        let way = metadata.ancestors(branch.snapshot_id).map(|it| it.id);
+        kept.extend(way.take_while(|id| Some(*id) != metadata.head().map(|head| head.id)));
+    }
     for (name, reference) in &metadata.refs {
         let made = metadata
             .snapshot(reference.snapshot_id)
@@ -38,12 +42,12 @@ pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired>
             continue;
         }
         kept.insert(reference.snapshot_id);
-        if reference.kind.eq_ignore_ascii_case("branch") {
+        if reference.is_branch() {
             let cutoff = reference
                 .max_snapshot_age_ms
                 .map_or(cutoff, |age| now.saturating_sub(age));
             kept.extend(kept_of_branch(metadata, reference, cutoff, least_kept));
-            kept.extend(way_back_to(&flink_snapshots, metadata, reference));
+            kept.extend(way_back_to_the_streams(metadata, reference, cutoff));
             referenced.extend(metadata.ancestors(reference.snapshot_id).map(|it| it.id));
         }
     }
@@ -90,30 +94,66 @@ fn current_since(metadata: &Metadata, cutoff: i64) -> impl Iterator<Item = i64> 
     log[first..].iter().map(|entry| entry.snapshot_id)
 }
 
-/// Flink finds its snapshot by going from parent to parent, and stops at a gap.
-fn way_back_to(snapshots: &[&SnapshotRecord], metadata: &Metadata, branch: &Reference) -> Vec<i64> {
-    let mut way: Vec<i64> = metadata
-        .ancestors(branch.snapshot_id)
-        .map(|it| it.id)
-        .collect();
-    let oldest = way
-        .iter()
-        .rposition(|id| snapshots.iter().any(|it| it.id == *id));
-    way.truncate(oldest.unwrap_or(0));
+/// A stream that restarts reads how far it had come in its latest snapshot of the branch. It finds that by going from
+/// parent to parent, and stops at a gap.
+fn way_back_to_the_streams(metadata: &Metadata, branch: &Reference, cutoff: i64) -> Vec<i64> {
+    let mut way = Vec::new();
+    let mut needed = 0;
+    let mut streams = HashSet::new();
+    let mut has_passed_a_write = false;
+    for snapshot in metadata.ancestors(branch.snapshot_id) {
+        way.push(snapshot.id);
+        let is_a_latest = stream_of(snapshot).is_some_and(|stream| streams.insert(stream));
+        let is_recent = cutoff.saturating_sub(snapshot.timestamp_ms) < RESTART_MILLIS;
+        if is_a_latest && (is_recent || !has_passed_a_write) {
+            needed = way.len();
+        }
+        has_passed_a_write |= !is_ours(snapshot);
+    }
+    way.truncate(needed);
     way
 }
 
-/// Flink reads there which checkpoint it has committed, when it restarts.
-fn latest_of_each_flink_job(metadata: &Metadata) -> Vec<&SnapshotRecord> {
-    let mut snapshots: Vec<&SnapshotRecord> = metadata.snapshots.iter().collect();
-    snapshots.sort_by_key(|it| (it.sequence_number, it.timestamp_ms));
-    let mut latest = HashMap::new();
-    for snapshot in snapshots {
-        if let Some(job) = snapshot.summary.get("flink.job-id") {
-            latest.insert((job, snapshot.summary.get("flink.operator-id")), snapshot);
-        }
-    }
-    latest.into_values().collect()
+/// What tells the Flink, Spark or Kafka Connect stream that made a snapshot from any other.
+fn stream_of(snapshot: &SnapshotRecord) -> Option<(&str, Option<&str>)> {
+    let summary = &snapshot.summary;
+    let flink = summary.get("flink.job-id");
+    let spark = || summary.get("spark.sql.streaming.queryId");
+    let kafka_connect = || {
+        summary
+            .0
+            .keys()
+            .map(String::as_str)
+            .find(|key| key.starts_with("kafka.connect.offsets."))
+    };
+    Some((
+        flink.or_else(spark).or_else(kafka_connect)?,
+        summary.get("flink.operator-id"),
+    ))
+}
+
+/// A *staged* snapshot is on no branch, and waits to be published. Its parent tells whether it still can be.
+fn staged_and_their_parents(metadata: &Metadata) -> Vec<i64> {
+    let published: HashSet<&str> = metadata
+        .snapshots
+        .iter()
+        .filter_map(|it| it.summary.get("published-wap-id"))
+        .collect();
+    let lines = metadata
+        .refs
+        .values()
+        .flat_map(|it| metadata.ancestors(it.snapshot_id));
+    let on_a_branch: HashSet<i64> = lines.map(|it| it.id).collect();
+    let is_staged = |it: &&SnapshotRecord| {
+        it.summary
+            .get("wap.id")
+            .is_some_and(|id| !published.contains(id))
+            && !on_a_branch.contains(&it.id)
+    };
+    let staged = metadata.snapshots.iter().filter(is_staged);
+    staged
+        .flat_map(|it| it.parent.into_iter().chain([it.id]))
+        .collect()
 }
 
 #[cfg(test)]
@@ -156,7 +196,7 @@ mod tests {
         let flink =
             |json: &mut Value| json["snapshots"][1]["summary"]["flink.job-id"] = "job".into();
         assert_eq!(expired_with(flink, 100).0, [1]);
-        assert_eq!(expired_with(flink, 100 + FLINK_RESTART_MILLIS).0, [1, 3, 4]);
+        assert_eq!(expired_with(flink, 100 + RESTART_MILLIS).0, [1, 3, 4]);
     }
 
     #[test]

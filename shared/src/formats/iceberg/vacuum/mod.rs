@@ -2,8 +2,10 @@
 
 mod expire;
 mod expiry;
-mod neighbours;
+mod flink;
 mod reachable;
+mod restorable;
 mod retention;
 
+pub use self::restorable::restorable;
 pub use self::retention::IcebergRetention;

@@ -16,6 +16,7 @@ use crate::formats::iceberg::data_file::identity_of;
 use crate::formats::iceberg::manifests::{Content, Manifest};
 use crate::formats::iceberg::metadata::SnapshotRecord;
 use crate::formats::iceberg::version::Version;
+use crate::formats::iceberg::whole_list::{Wholeness, check_whole};
 use crate::table::{ExpiredFile, FileIdentity, FileKind, ReferencedFiles, Table};
 
 /// A list can name thousands of manifests, so few are held at once.
@@ -30,8 +31,8 @@ pub struct Reachable {
     pub expired_elsewhere: Vec<ExpiredFile>,
     /// Expired files in no folder of the table's. They were added from elsewhere, and may still be used there.
     pub borrowed: HashSet<FileIdentity>,
-    /// A needed file whose path has the table's folder in it, but leads to another store.
-    pub stray_path: Option<String>,
+    /// Why a file that nothing names may be needed all the same.
+    pub doubt: Option<String>,
     needed_snapshots: HashSet<i64>,
     /// Hashes of paths.
     needed_manifests: HashSet<u128>,
@@ -41,42 +42,35 @@ fn hash(manifest: &Manifest) -> u128 {
     xxh3_128(manifest.path.as_bytes())
 }
 
-/// A list that was cut short at the end of a block is valid Avro. Only the snapshot's totals can show it.
-pub fn check_totals(snapshot: &SnapshotRecord, manifests: &[Manifest]) -> Result<()> {
-    for (total, holds_deletes) in [("total-data-files", false), ("total-delete-files", true)] {
-        let own = manifests
-            .iter()
-            .filter(|it| it.holds_deletes == holds_deletes);
-        let listed = own.map(Manifest::live_files).fold(0, u64::saturating_add);
-        let expected = snapshot
-            .summary
-            .get(total)
-            .and_then(|text| text.parse::<u64>().ok());
-        if let Some(expected) = expected.filter(|expected| listed < *expected) {
-            let cause = format!(
-                "snapshot {} lists {listed} files, but its {total} is {expected}",
-                snapshot.id
-            );
-            let remedy = "restore its manifest list, or if the total is wrong, vacuum with the engine that writes it";
-            return Err(Error::damaged(cause).with_remedy(remedy));
-        }
-    }
-    Ok(())
-}
-
-/// The manifests of `snapshots` that are not yet in `seen`.
+/// The manifests of `snapshots` that are not yet in `seen`. It adds to `doubt` if the list of a branch or tag may be cut.
 async fn new_manifests(
     version: &Version,
     snapshots: Vec<SnapshotRecord>,
     seen: &mut HashSet<u128>,
+    doubt: &mut Option<String>,
 ) -> Result<Vec<Manifest>> {
     let read = |snapshot: SnapshotRecord| async move {
         let list = version.manifests.list(&snapshot).await?;
-        check_totals(&snapshot, &list).map(|()| list)
+        Ok::<_, Error>((
+            snapshot.id,
+            check_whole(version, &snapshot, &list).await?,
+            list,
+        ))
     };
     let mut lists = stream::iter(snapshots).map(read).buffered(LISTS_AT_ONCE);
     let mut manifests = Vec::new();
-    while let Some(list) = lists.try_next().await? {
+    while let Some((id, wholeness, list)) = lists.try_next().await? {
+        if wholeness == Wholeness::Doubtful
+            && version
+                .metadata
+                .refs
+                .values()
+                .any(|it| it.snapshot_id == id)
+        {
+            doubt.get_or_insert(format!(
+                "snapshot {id} lists fewer files than its totals say, so its list may be cut"
+            ));
+        }
         manifests.extend(
             list.into_iter()
                 .filter(|manifest| seen.insert(hash(manifest))),
@@ -92,16 +86,18 @@ impl Reachable {
             expired: lists_expired.then(Vec::new),
             expired_elsewhere: Vec::new(),
             borrowed: HashSet::new(),
-            stray_path: None,
+            doubt: None,
             needed_snapshots: HashSet::new(),
             needed_manifests: HashSet::new(),
         }
     }
 
-    fn need(&mut self, version: &Version, path: &str) {
+    pub fn need(&mut self, version: &Version, path: &str) {
         let Some(key) = version.paths.locate(path) else {
             if path.contains(&version.table.root.prefix) {
-                self.stray_path.get_or_insert_with(|| path.into());
+                self.doubt.get_or_insert_with(|| {
+                    format!("{path} may be in this folder under another name")
+                });
             }
             return self.files.need_elsewhere(path);
         };
@@ -130,7 +126,13 @@ impl Reachable {
         {
             self.need(version, list);
         }
-        let manifests = new_manifests(version, snapshots, &mut self.needed_manifests).await?;
+        let manifests = new_manifests(
+            version,
+            snapshots,
+            &mut self.needed_manifests,
+            &mut self.doubt,
+        )
+        .await?;
         for manifest in &manifests {
             self.need(version, &manifest.path);
         }
@@ -188,8 +190,13 @@ impl Reachable {
         {
             self.expire(version, list, FileKind::Metadata);
         }
-        let manifests =
-            new_manifests(version, snapshots, &mut self.needed_manifests.clone()).await?;
+        let manifests = new_manifests(
+            version,
+            snapshots,
+            &mut self.needed_manifests.clone(),
+            &mut None,
+        )
+        .await?;
         for manifest in &manifests {
             self.expire(version, &manifest.path, FileKind::Metadata);
         }

@@ -1,28 +1,63 @@
 //! An Iceberg table, as a vacuum sees it.
 
+use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::TryStreamExt;
 
 use super::expire::{Expiry, check_unchanged, expire};
-use super::neighbours::{Neighbours, metadata_files};
+
+use super::flink::{is_pending_manifest, need_pending, pending_folder};
 use super::reachable::Reachable;
 use crate::error::{Error, Result};
 use crate::formats::iceberg::commit::merge_manifests;
 use crate::formats::iceberg::format::{METADATA_FOLDER, is_metadata_file};
 use crate::formats::iceberg::health::first_missing_file;
+use crate::formats::iceberg::needs::name_files_of_strangers;
+use crate::formats::iceberg::neighbours::{judge_neighbours, metadata_folders};
+use crate::formats::iceberg::paths::folder_of;
 use crate::formats::iceberg::version::Version;
-use crate::settings::parse;
+use crate::settings::{Settings, parse};
+use crate::storage::{Listing, Meta, StoreId};
 use crate::table::{
     Appearance, Coverage, ExpiredFile, FileKind, LogReport, ReferencedFiles, Retention,
     RetentionRequest, SecondReader, View,
 };
 use crate::text::plural;
 
-const DATA_ENDINGS: [&str; 4] = [".parquet", ".orc", ".avro", ".puffin"];
-const METADATA_ENDINGS: [&str; 4] = [".avro", ".stats", ".puffin", ".parquet"];
+pub const DATA_ENDINGS: [&str; 4] = [".parquet", ".orc", ".avro", ".puffin"];
+pub const METADATA_ENDINGS: [&str; 4] = [".avro", ".stats", ".puffin", ".parquet"];
+
+/// Engines keep their own notes under such names. `relative` is a path under the table.
+pub fn is_hidden(relative: &str) -> bool {
+    relative
+        .split('/')
+        .any(|name| name.starts_with(['_', '.']) && !name.contains('='))
+}
+
+/// The metadata files, and Flink's pending manifests, that lie directly in `folders`.
+async fn list_metadata(
+    version: &Version,
+    folders: &BTreeSet<String>,
+) -> Result<(Vec<Meta>, Vec<String>)> {
+    let (mut metadata_files, mut pending) = (Vec::new(), Vec::new());
+    for folder in folders {
+        let mut pages = version.table.store().list(Listing::children(folder));
+        while let Some(page) = pages.try_next().await? {
+            for file in page.objects {
+                if is_metadata_file(&file.key) {
+                    metadata_files.push(file);
+                } else if is_pending_manifest(&file.key) {
+                    pending.push(file.key);
+                }
+            }
+        }
+    }
+    Ok((metadata_files, pending))
+}
 
 /// What the retained snapshots need.
 pub struct IcebergRetention {
@@ -32,11 +67,18 @@ pub struct IcebergRetention {
     gone: HashSet<i64>,
     dry_run: bool,
     may_delete_orphans: bool,
+    /// The prefixes in which it has looked for other tables' metadata.
+    searched: BTreeSet<String>,
+    settings: Settings,
     warnings: Vec<String>,
 }
 
 impl IcebergRetention {
-    pub async fn gather(first: Arc<Version>, request: RetentionRequest) -> Result<Self> {
+    pub async fn gather(
+        first: Arc<Version>,
+        settings: &Settings,
+        request: RetentionRequest,
+    ) -> Result<Self> {
         if first
             .metadata
             .properties
@@ -46,17 +88,20 @@ impl IcebergRetention {
             let cause = "it has gc.enabled=false, which says that other tables may use its files";
             return Err(Error::refused(cause).with_remedy("if none does, remove that property"));
         }
-        let listed = metadata_files(&first).await?;
-        let before = first.reload().await?;
+        let mut searched = metadata_folders(&first);
+        let flink_folder = pending_folder(&first).map(|path| first.paths.key(&path));
+        searched.extend(flink_folder.iter().flatten().cloned());
+        let (listed, pending) = list_metadata(&first, &searched).await?;
+        let (before, strangers) = judge_neighbours(&first, listed, !request.is_lite).await?;
         check_unchanged(&first, &before)?;
-        let neighbour = Neighbours::of(&before)
-            .judge(listed, !request.is_lite)
-            .await?;
+        if !request.dry_run {
+            before.check_exposure(settings).await?;
+        }
         let Expiry {
             before,
             after,
             asked,
-        } = expire(before, request.cutoffs, request.dry_run).await?;
+        } = expire(before, settings, request.cutoffs, request.dry_run).await?;
 
         let mut warnings = Vec::new();
         let mut gone: HashSet<i64> = before.metadata.snapshots.iter().map(|it| it.id).collect();
@@ -77,6 +122,20 @@ impl IcebergRetention {
         }
         let mut reachable = Reachable::new(&after.table, request.is_lite);
         reachable.need_all(&after, &gone).await?;
+        if after.is_exposed(settings) && !gone.is_empty() {
+            // A writer that overwrites the expiry brings the snapshots back.
+            reachable.need_all(&before, &HashSet::new()).await?;
+            warnings.push("under writers=any, the files of the expired snapshots stay until a later vacuum without --lite".into());
+        }
+        let mut need = |_: Option<&StoreId>, key: &str| reachable.files.need(key);
+        name_files_of_strangers(&after.table, strangers.files, &mut need).await?;
+        let flink_doubt = match flink_folder {
+            Some(Err(error)) => Some(format!(
+                "Flink's pending files cannot be looked up: {}",
+                error.problem()
+            )),
+            _ => need_pending(&after, pending, &mut reachable).await?,
+        };
         if let Err(error) = reachable.expire_all(&before, &gone).await {
             warnings.push(format!(
                 "some expired files may stay until a later vacuum without --lite: {error}"
@@ -88,11 +147,7 @@ impl IcebergRetention {
                 "kept {files} outside the table's folders, where something else may use them"
             ));
         }
-        let stray = reachable
-            .stray_path
-            .as_ref()
-            .map(|path| format!("{path} may be in this folder under another name"));
-        let doubt = neighbour.or(stray);
+        let doubt = strangers.doubt.or(flink_doubt).or(reachable.doubt.clone());
         warnings.extend(
             doubt
                 .as_ref()
@@ -104,6 +159,8 @@ impl IcebergRetention {
             gone,
             dry_run: request.dry_run,
             may_delete_orphans: doubt.is_none(),
+            searched,
+            settings: settings.clone(),
             warnings,
         })
     }
@@ -157,10 +214,10 @@ impl Retention for IcebergRetention {
     }
 
     fn appearance(&self, key: &str) -> Appearance {
-        let relative = self.latest.table.relative(key);
-        let is_hidden = |name: &str| name.starts_with(['_', '.']) && !name.contains('=');
+        // After a location that ends in a slash, writers double it.
+        let relative = self.latest.table.relative(key).trim_start_matches('/');
         let is_hint = relative == "metadata/version-hint.text";
-        if !self.may_delete_orphans || is_hint || relative.split('/').any(is_hidden) {
+        if !self.may_delete_orphans || is_hint || is_hidden(relative) {
             return Appearance::Hidden;
         }
         let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
@@ -174,6 +231,10 @@ impl Retention for IcebergRetention {
         } else {
             Appearance::Foreign
         }
+    }
+
+    fn has_searched(&self, key: &str) -> bool {
+        self.searched.contains(folder_of(key))
     }
 
     async fn look_again(&mut self) -> Result<()> {
@@ -207,8 +268,8 @@ impl Retention for IcebergRetention {
         report: &mut LogReport,
     ) -> Result<()> {
         report.manifests_merged = Some(0);
-        report.manifests_merged =
-            Some(merge_manifests(&self.latest.reload().await?, dry_run).await?);
+        let latest = self.latest.reload().await?;
+        report.manifests_merged = Some(merge_manifests(&latest, &self.settings, dry_run).await?);
         Ok(())
     }
 }

@@ -1,0 +1,189 @@
+//! The tables around those that a command works on: the survey of its folders, and the rest of its catalog.
+//!
+//! A catalog can have far more tables than the command is about. So of those in the same store that it did not come
+//! to, only the ones that overlap the table, or that bear a mark of borrowing, have their files read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{Mutex, OnceCell};
+
+use super::Estate;
+use super::survey::Survey;
+use super::survey_record::Borrowing;
+use crate::error::{Error, ErrorKind, Result, Topic};
+use crate::formats::{Located, TableCatalog};
+use crate::storage::{Folder, StoreId};
+use crate::table::{Borrower, OtherTables, Table, TableId};
+
+const TABLES_AT_ONCE: usize = 8;
+
+/// All is found out when it is first needed, and kept for the command's other tables.
+pub struct CatalogView {
+    estate: Estate,
+    survey: Survey,
+    /// The tables that the command works on.
+    members: BTreeSet<TableId>,
+    has_listed_folders: OnceCell<()>,
+    /// An error if the catalog may not be listed.
+    located: OnceCell<Result<Vec<Located>>>,
+    outside_the_survey: Mutex<BTreeMap<StoreId, Vec<(Borrower, Borrowing)>>>,
+}
+
+impl CatalogView {
+    pub fn new(estate: Estate, folders: Vec<Folder>, members: &[&Table]) -> Self {
+        Self {
+            survey: Survey::new(estate.clone(), folders, None, estate.host.now()),
+            estate,
+            members: members.iter().map(|table| table.id()).collect(),
+            has_listed_folders: OnceCell::new(),
+            located: OnceCell::new(),
+            outside_the_survey: Mutex::default(),
+        }
+    }
+
+    async fn located(&self, catalog: &TableCatalog) -> Result<&Result<Vec<Located>>> {
+        let locate = || async {
+            match catalog.locate_all().await {
+                Err(error) if !error.is_permanent() => Err(error.about("listing the catalog")),
+                other => Ok(other),
+            }
+        };
+        self.located.get_or_try_init(locate).await
+    }
+
+    /// `None` if it has been dropped since it was listed, or may not be opened.
+    async fn open(&self, catalog: &TableCatalog, table: &Located) -> Result<Option<Table>> {
+        match catalog.open_located(table).await {
+            Ok(table) => Ok(Some(table)),
+            Err(error) if error.is_permanent() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn read_outside_the_survey(
+        &self,
+        catalog: &TableCatalog,
+        located: &[Located],
+        store: &StoreId,
+    ) -> Result<Vec<(Borrower, Borrowing)>> {
+        let read = |located: Located| async move {
+            let Some(table) = self.open(catalog, &located).await? else {
+                return Ok::<_, Error>(None);
+            };
+            let is_member = self.members.contains(&table.id());
+            let root = table.root.clone();
+            let mut borrower = self.survey.as_borrower(table, &root);
+            borrower.may_be_hidden |= !is_member;
+            let mut query = borrower.query.clone();
+            query.only_if_marked = !is_member;
+            let borrowing = Borrowing::of(&borrower.table, query, None).await;
+            Ok(Some((borrower, borrowing)))
+        };
+        let mut outside = located.to_vec();
+        outside.retain(|it| it.store == *store && !self.survey.covers(&it.store, &it.prefix));
+
+        let found = stream::iter(outside).map(read).buffered(TABLES_AT_ONCE);
+        let found: Vec<_> = found.try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+}
+
+fn is_at(table: &Located, id: &TableId) -> bool {
+    table.store == id.store && table.prefix == id.prefix
+}
+
+#[async_trait]
+impl OtherTables for CatalogView {
+    async fn borrowers(
+        &self,
+        lender: &Table,
+        keys: &[String],
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Borrower>> {
+        if !self.estate.roots.is_empty() {
+            let list = || async {
+                self.estate
+                    .list_catalog(self.survey.folders())
+                    .await
+                    .map(drop)
+            };
+            self.has_listed_folders.get_or_try_init(list).await?;
+        }
+        let mut borrowers = self.survey.borrowers(lender, keys, warnings).await?;
+        let Some(catalog) = self.estate.catalog() else {
+            return Ok(borrowers);
+        };
+        let located = match self.located(catalog).await? {
+            Ok(located) => located,
+            Err(error) => {
+                let problem = error.problem();
+                warnings.push(format!("the catalog's other tables are out of sight, so files that only they need are not kept: {problem}"));
+                return Ok(borrowers);
+            }
+        };
+        let id = lender.id();
+        // A table that shares the lender's folder is found there.
+        if located
+            .iter()
+            .all(|it| it.store != id.store || is_at(it, &id))
+        {
+            return Ok(borrowers);
+        }
+        let mut by_store = self.outside_the_survey.lock().await;
+        if !by_store.contains_key(&id.store) {
+            let found = self
+                .read_outside_the_survey(catalog, located, &id.store)
+                .await?;
+            by_store.insert(id.store.clone(), found);
+        }
+        for (borrower, borrowing) in by_store[&id.store].iter() {
+            let other = &borrower.table;
+            if other.id() != id && borrowing.may_need(&other.root, &lender.root, keys) {
+                borrowers.push(borrower.clone());
+            }
+        }
+        Ok(borrowers)
+    }
+
+    async fn check_sole_name(&self, table: &Table, creation_id: &str) -> Result<()> {
+        let Some(catalog) = self.estate.catalog().filter(|_| !table.format.has_log()) else {
+            return Ok(());
+        };
+        let located = self.located(catalog).await?.iter().flatten();
+        let id = table.id();
+        let here: Vec<&Located> = located
+            .filter(|it| it.commits_through_the_catalog && is_at(it, &id))
+            .collect();
+        if here.len() < 2 {
+            return Ok(());
+        }
+        let mut names = Vec::new();
+        for located in here {
+            let Some(other) = self.open(catalog, located).await? else {
+                continue;
+            };
+            match other.format.load(&other, None).await {
+                Ok(snapshot) if snapshot.creation_id() == creation_id => {
+                    names.push(located.name.to_string())
+                }
+                Ok(_) => {}
+                // A name that leads nowhere has no files to lose.
+                Err(error)
+                    if error.topic() == Some(Topic::Missing)
+                        || error.kind() == ErrorKind::NotATable => {}
+                Err(error) => return Err(error.about(&located.name)),
+            }
+        }
+        if names.len() < 2 {
+            return Ok(());
+        }
+        let cause = format!(
+            "the catalog has it as {}, and work under one name would break the other",
+            names.join(" and as ")
+        );
+        Err(Error::refused(cause)
+            .with_remedy("take all but one out of the catalog, without purging"))
+    }
+}

@@ -1,0 +1,238 @@
+//! A *survey* searches the estate's roots, and notes for each table where it needs files outside its own folder. A
+//! vacuum then reads only the tables that may need its files.
+//!
+//! # Why it is safe
+//!
+//! Nothing is deleted until a search that began no earlier than the work was asked for has ended, in every root and in
+//! excluded folders too. A table that it could not read counts as one that may need any file. A clone that is made
+//! after the search began can be missed. If it is of the current version, its files are within the retention.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use tokio::sync::OnceCell;
+
+use super::Estate;
+use super::survey_record::{Borrowing, RootRecord};
+use crate::error::{Result, Topic};
+use crate::host::{Deadline, Time};
+use crate::settings::Layers;
+use crate::storage::Folder;
+use crate::table::{Borrower, Found, NeedsQuery, OtherTables, Search, Table, Visit};
+
+const TABLES_AT_ONCE: usize = 8;
+/// A survey that is abandoned loses no more than this much work.
+const SAVE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// One survey, which is made when it is first needed.
+pub struct Survey {
+    estate: Estate,
+    folders: Vec<Folder>,
+    /// Where its records are kept between runs.
+    state: Option<Folder>,
+    /// When the work that needs it was asked for.
+    since: Time,
+    /// One for each folder.
+    records: OnceCell<Vec<RootRecord>>,
+    has_advanced: AtomicBool,
+}
+
+impl Survey {
+    pub(super) fn new(
+        estate: Estate,
+        folders: Vec<Folder>,
+        state: Option<Folder>,
+        since: Time,
+    ) -> Self {
+        Self {
+            estate,
+            folders,
+            state,
+            since,
+            records: OnceCell::new(),
+            has_advanced: AtomicBool::new(false),
+        }
+    }
+
+    /// Of the estate's roots. It takes up any that is in `state` and began at `since` or later.
+    pub fn kept_in(state: &Folder, estate: Estate, since: Time) -> Arc<Self> {
+        let roots = estate.roots.clone();
+        Arc::new(Self::new(estate, roots, Some(state.clone()), since))
+    }
+
+    /// Whether it has saved any work, so that the next run has less to do.
+    pub fn has_advanced(&self) -> bool {
+        self.has_advanced.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn covers(&self, store: &crate::storage::StoreId, prefix: &str) -> bool {
+        self.folders
+            .iter()
+            .any(|it| it.store.id() == store && prefix.starts_with(&it.prefix))
+    }
+
+    pub(super) fn folders(&self) -> &[Folder] {
+        &self.folders
+    }
+
+    /// Makes or finishes the survey, and returns the folder of every table.
+    pub async fn finish(&self) -> Result<Vec<Folder>> {
+        let records = self.folders.iter().zip(self.records().await?);
+        let tables =
+            records.flat_map(|(root, record)| record.tables.keys().map(|prefix| root.at(prefix)));
+        Ok(tables.collect())
+    }
+
+    async fn records(&self) -> Result<&[RootRecord]> {
+        let search_all = || async {
+            let mut records = Vec::new();
+            for root in &self.folders {
+                let about_it = format!(
+                    "nothing is deleted until all of {} has been searched for clones",
+                    root.url()
+                );
+                records.push(
+                    self.search(root)
+                        .await
+                        .map_err(|error| error.about(about_it))?,
+                );
+            }
+            Ok(records)
+        };
+        self.records
+            .get_or_try_init(search_all)
+            .await
+            .map(Vec::as_slice)
+    }
+
+    async fn search(&self, root: &Folder) -> Result<RootRecord> {
+        let stored = match &self.state {
+            Some(state) => RootRecord::load(state, root).await?,
+            None => None,
+        };
+        let mut record = match stored {
+            Some(record) if record.began >= self.since => record,
+            earlier => earlier
+                .unwrap_or_default()
+                .begun_again(self.estate.host.now().max(self.since)),
+        };
+        if record.is_complete {
+            return Ok(record);
+        }
+        let earlier = &record.tables.clone();
+        let tables = &self.estate.tables_under(root);
+        let read = |visit: Visit| async move {
+            let borrowing = match &visit.found {
+                Found::Table(prefix) | Found::Uncatalogued(prefix) => {
+                    let Borrower { table, query, .. } = self.as_borrower(tables.open(prefix), root);
+                    Some(Borrowing::of(&table, query, earlier.get(prefix)).await)
+                }
+                _ => None,
+            };
+            (visit, borrowing)
+        };
+        let search = Search {
+            after: record.after.clone(),
+            ..Search::everything()
+        };
+        let mut visits = tables
+            .search(search)
+            .map(read)
+            .buffered(TABLES_AT_ONCE)
+            .boxed();
+        let mut next_save = Deadline::after(Some(SAVE_INTERVAL));
+        while let Some((visit, borrowing)) = visits.next().await {
+            match (visit.found, borrowing) {
+                (Found::Table(prefix) | Found::Uncatalogued(prefix), Some(mut borrowing)) => {
+                    borrowing.found = record.began;
+                    record.tables.insert(prefix, borrowing);
+                }
+                (Found::Problem(prefix, error), _) => {
+                    let is_forbidden = error.is_permanent() || error.topic() == Some(Topic::Denied);
+                    if !is_forbidden {
+                        return Err(error);
+                    } else if !self.is_excluded(&root.at(&prefix), root) {
+                        return Err(error.with_remedy(
+                            "or, if no table there borrows files, exclude it by a rule",
+                        ));
+                    }
+                    record.hidden.push(prefix);
+                }
+                _ => {}
+            }
+            record.after = Some(visit.cursor);
+            if next_save.has_passed() {
+                self.save(&record, root).await;
+                next_save = Deadline::after(Some(SAVE_INTERVAL));
+            }
+        }
+        record.tables.retain(|_, table| table.found >= record.began);
+        record.is_complete = true;
+        self.save(&record, root).await;
+        Ok(record)
+    }
+
+    /// The survey is true without its record, so a failure only costs the next run time.
+    async fn save(&self, record: &RootRecord, root: &Folder) {
+        let Some(state) = &self.state else { return };
+        match record.save(state, root).await {
+            Ok(()) => self.has_advanced.store(true, Ordering::Relaxed),
+            Err(error) => tracing::warn!(%error, "survey not saved"),
+        }
+    }
+
+    fn is_excluded(&self, folder: &Folder, root: &Folder) -> bool {
+        self.estate
+            .rules
+            .excluded_by(&self.estate.readings(folder, root))
+            .is_some()
+    }
+
+    pub(super) fn as_borrower(&self, table: Table, root: &Folder) -> Borrower {
+        let layers = Layers {
+            rule: self
+                .estate
+                .rules
+                .settings_for(&self.estate.readings(&table.root, root)),
+            ..self.estate.layers.clone()
+        };
+        Borrower {
+            may_be_hidden: self.is_excluded(&table.root, root),
+            query: NeedsQuery {
+                layers,
+                ..NeedsQuery::default()
+            },
+            table,
+        }
+    }
+}
+
+#[async_trait]
+impl OtherTables for Survey {
+    async fn borrowers(
+        &self,
+        lender: &Table,
+        keys: &[String],
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Borrower>> {
+        let mut borrowers = Vec::new();
+        for (root, record) in self.folders.iter().zip(self.records().await?) {
+            let hidden = record.hidden.iter().map(|prefix| root.at(prefix).url());
+            warnings.extend(hidden.map(|url| {
+                format!("{url} is out of sight, so files that only its tables need are not kept")
+            }));
+            let tables = self.estate.tables_under(root);
+            for (prefix, borrowing) in &record.tables {
+                let folder = root.at(prefix);
+                let is_the_lender = folder.holds(&lender.root) && lender.root.holds(&folder);
+                if !is_the_lender && borrowing.may_need(&folder, &lender.root, keys) {
+                    borrowers.push(self.as_borrower(tables.open(prefix), root));
+                }
+            }
+        }
+        Ok(borrowers)
+    }
+}

@@ -1,0 +1,157 @@
+//! What a survey has found under one root, as the state store keeps it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::formats::name_needed_files;
+use crate::host::Time;
+use crate::limits;
+use crate::storage::{Folder, Links, PutMode, StoreId, normalize};
+use crate::table::{NeedsQuery, Table};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// The tables under one root.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct RootRecord {
+    version: u32,
+    /// Every table that existed then is found by the search that this records.
+    pub began: Time,
+    /// The cursor of that search. `None` before its first step.
+    pub after: Option<String>,
+    pub is_complete: bool,
+    /// By prefix. Until the search is complete, some are from the one before.
+    pub tables: BTreeMap<String, Borrowing>,
+    /// The prefixes of excluded folders that may not be searched.
+    pub hidden: Vec<String>,
+}
+
+/// Where one table needs files outside its own folder.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Borrowing {
+    /// When the search that last found it began.
+    pub found: Time,
+    /// For the table's state when it was read. Empty if it could not be.
+    token: String,
+    /// For each store, the URL of the deepest folder that holds all such files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    folders: Vec<String>,
+    /// Whether they could be anywhere: the table could not be read, or has paths on an unknown filesystem.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    anywhere: bool,
+}
+
+fn key_of(state: &Folder, root: &Folder) -> String {
+    state.key(&format!(
+        "references/{}{}survey.json",
+        root.store.id().as_folder(),
+        root.prefix
+    ))
+}
+
+impl RootRecord {
+    /// One that is absent, unreadable or of another version counts as a search that has yet to begin.
+    pub async fn load(state: &Folder, root: &Folder) -> Result<Option<Self>> {
+        let object = match state
+            .store
+            .get(&key_of(state, root), limits::LEDGER_BYTES)
+            .await
+        {
+            Err(error) if error.is_permanent() => None,
+            other => other?,
+        };
+        let record = object.and_then(|it| serde_json::from_slice::<Self>(&it.bytes).ok());
+        Ok(record.filter(|it| it.version == FORMAT_VERSION))
+    }
+
+    /// Each record is true by itself, so of two searches that race, either may be kept.
+    pub async fn save(&self, state: &Folder, root: &Folder) -> Result<()> {
+        let bytes = serde_json::to_vec(self)?.into();
+        state
+            .store
+            .put(&key_of(state, root), bytes, PutMode::Overwrite)
+            .await
+            .map(drop)
+    }
+
+    /// For a new search. What is known spares it reading the tables that have not changed.
+    pub fn begun_again(self, began: Time) -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            began,
+            tables: self.tables,
+            ..Self::default()
+        }
+    }
+}
+
+fn common_folder(folder: &str, key: &str) -> usize {
+    let shared = folder
+        .bytes()
+        .zip(key.bytes())
+        .take_while(|(a, b)| a == b)
+        .count();
+    key.as_bytes()[..shared]
+        .iter()
+        .rposition(|byte| *byte == b'/')
+        .map_or(0, |slash| slash + 1)
+}
+
+impl Borrowing {
+    /// Reads `table`, unless it is as it was `earlier`. One that cannot be read is left for each vacuum to try again.
+    pub async fn of(table: &Table, mut query: NeedsQuery, earlier: Option<&Self>) -> Self {
+        let earlier = earlier.filter(|it| !it.token.is_empty());
+        query.unless_at = earlier.map(|it| it.token.clone());
+        let own_store = table.store().id();
+        let has_links = table.store().capabilities().has_aliases;
+        let mut links = Links::default();
+        let mut folders: BTreeMap<StoreId, String> = BTreeMap::new();
+        let mut anywhere = false;
+        let mut note = |store: Option<&StoreId>, key: &str| {
+            let Some(store) = store else {
+                anywhere = true;
+                return;
+            };
+            let targets = if has_links && store == own_store {
+                links.follow(key)
+            } else {
+                Vec::new()
+            };
+            for key in targets.into_iter().chain([normalize(key)]) {
+                if store != own_store || !key.starts_with(&table.root.prefix) {
+                    let folder = folders.entry(store.clone()).or_insert_with(|| key.clone());
+                    folder.truncate(common_folder(folder, &key));
+                }
+            }
+        };
+        let token = name_needed_files(table, &query, &mut note).await;
+        match (token, earlier) {
+            (Ok(token), Some(earlier)) if token == earlier.token => earlier.clone(),
+            (token, _) => Self {
+                anywhere: anywhere || token.is_err(),
+                token: token.unwrap_or_default(),
+                folders: folders
+                    .iter()
+                    .map(|(store, folder)| store.url(folder))
+                    .collect(),
+                ..Self::default()
+            },
+        }
+    }
+
+    /// Whether the table in `own` may need any of `keys`, which a vacuum of `lender` would delete.
+    pub fn may_need(&self, own: &Folder, lender: &Folder, keys: &[String]) -> bool {
+        let store = lender.store.id();
+        let holds_any = |prefix: &str| keys.iter().any(|key| normalize(key).starts_with(prefix));
+        let borrows_any = |url: &String| {
+            let (other, prefix) = StoreId::split_location(url);
+            other.may_be(store) && holds_any(prefix.trim_start_matches('/'))
+        };
+        // A table's files may lie inside another's folder, which nothing above records.
+        let is_in_own_folder =
+            || own.store.id() == store && keys.iter().any(|key| key.starts_with(&own.prefix));
+        self.anywhere || self.folders.iter().any(borrows_any) || is_in_own_folder()
+    }
+}

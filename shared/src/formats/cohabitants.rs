@@ -1,0 +1,95 @@
+//! Tables that are known only by their files: those that share a table's folder, and those that no catalog has.
+
+use std::collections::BTreeSet;
+
+use futures::TryStreamExt;
+
+use super::catalog;
+use super::iceberg::{is_metadata_file, name_files_in_folder, name_files_of_strangers};
+use super::markers::{DELTA_MARKER, HUDI_MARKER, ICEBERG_MARKER};
+use crate::error::{Error, ErrorKind, Result, Topic};
+use crate::storage::{Listing, Meta};
+use crate::table::{FileVisitor, NeedsQuery, Table};
+
+/// Shows `visit` the files that `table` needs, whether or not a catalog has it. Returns a token for its state.
+pub async fn name_needed_files(
+    table: &Table,
+    query: &NeedsQuery,
+    visit: FileVisitor<'_>,
+) -> Result<String> {
+    match table.format.name_needed_files(table, query, visit).await {
+        Err(error) if error.topic() == Some(Topic::NeedsCatalog) => {
+            name_files_in_folder(table, query, visit).await
+        }
+        // It has been dropped.
+        Err(error) if error.kind() == ErrorKind::NotATable => Ok(String::new()),
+        other => other,
+    }
+}
+
+/// The table at `prefix` of the same store as `table`, as far as it can be opened without a catalog.
+pub fn table_beside(table: &Table, prefix: &str) -> Table {
+    catalog(table.root.clone(), table.scope.clone(), table.host.clone()).open(prefix)
+}
+
+/// The signs of other tables in one table's own folder.
+#[derive(Default)]
+pub struct Cohabitants {
+    /// Iceberg's, wherever they lie. They are taken out as they are read.
+    metadata_files: Vec<Meta>,
+    has_unread_log: bool,
+    has_hudi: bool,
+}
+
+impl Cohabitants {
+    /// Takes a file in the table's folder that is not known to be its own.
+    pub fn note(&mut self, table: &Table, file: &Meta) {
+        let root = &table.root.prefix;
+        if is_metadata_file(&file.key) {
+            self.metadata_files.push(file.clone());
+        }
+        self.has_hudi |= HUDI_MARKER.marks(root, &file.key);
+        self.has_unread_log |= !table.format.has_log() && DELTA_MARKER.marks(root, &file.key);
+    }
+
+    /// The folders in the table's that are likely to hold another's metadata, and the first files beside them.
+    pub async fn likely_places(table: &Table) -> Result<(BTreeSet<String>, Vec<Meta>)> {
+        let listing = Listing::children(&table.root.prefix);
+        let page_size = listing.page_size;
+        let page = table
+            .store()
+            .list(listing)
+            .try_next()
+            .await?
+            .unwrap_or_default();
+        let has_more = page.objects.len() + page.folders.len() >= page_size;
+        let mut folders = BTreeSet::from_iter(page.folders);
+        if has_more {
+            folders.insert(table.root.key(ICEBERG_MARKER.folder));
+        }
+        // Partitions, and the two-letter folders that spread files at random, are most of a table.
+        let holds_data = |name: &str| {
+            name.contains('=') || name.len() <= 3 || ["data/", "_change_data/"].contains(&name)
+        };
+        folders.retain(|folder| {
+            let name = table.relative(folder);
+            !holds_data(name) && name != table.format.metadata_folder()
+        });
+        Ok((folders, page.objects))
+    }
+
+    /// Shows `visit` the files that the tables seen since the last call need.
+    pub async fn name_needed_files(&mut self, table: &Table, visit: FileVisitor<'_>) -> Result<()> {
+        if self.has_hudi {
+            let cause = "its folder also holds .hoodie/, and Dredger cannot tell which files that Hudi table needs";
+            return Err(
+                Error::refused(cause).with_remedy("if nothing reads it as Hudi, delete .hoodie/")
+            );
+        }
+        if std::mem::take(&mut self.has_unread_log) {
+            let log = table_beside(table, &table.root.prefix);
+            name_needed_files(&log, &NeedsQuery::default(), visit).await?;
+        }
+        name_files_of_strangers(table, std::mem::take(&mut self.metadata_files), visit).await
+    }
+}

@@ -1,0 +1,73 @@
+//! The last check of a commit: read back from its bytes, it must take out the inputs and put in the outputs, and no more.
+
+use std::collections::HashMap;
+
+use super::actions::{Action, Add, file_identity, num_records};
+use super::data_file::as_add;
+use super::read::parse_actions;
+use crate::error::Result;
+use crate::table::{FileReplacement, not_conserved};
+
+pub fn check_conservation(commit: &[u8], replacements: &[&FileReplacement]) -> Result<()> {
+    let mut inputs: HashMap<u128, &Add> = HashMap::new();
+    let mut outputs = HashMap::new();
+    for replacement in replacements {
+        let partition = &as_add(&*replacement.inputs[0])?.partition_values;
+        for input in &replacement.inputs {
+            let add = as_add(&**input)?;
+            if inputs
+                .insert(
+                    file_identity(&add.path, add.deletion_vector.as_deref()),
+                    add,
+                )
+                .is_some()
+            {
+                return Err(not_conserved(&format!(
+                    "{} would be rewritten twice",
+                    add.path
+                )));
+            }
+        }
+        for output in &replacement.outputs {
+            outputs.insert(output.path.as_str(), (partition, output.contents.rows));
+        }
+    }
+    parse_actions(commit, &mut |action| {
+        let (path, is_as_planned) = match action {
+            Action::Remove(remove) => {
+                let input = inputs.remove(&file_identity(
+                    &remove.path,
+                    remove.deletion_vector.as_deref(),
+                ));
+                (remove.path, input.is_some() && !remove.data_change)
+            }
+            Action::Add(add) => {
+                let written =
+                    num_records(add.stats.as_deref()).map(|rows| (&add.partition_values, rows));
+                let is_an_output = outputs
+                    .remove(add.path.as_str())
+                    .is_some_and(|it| Some(it) == written);
+                (
+                    add.path,
+                    is_an_output && !add.data_change && add.deletion_vector.is_none(),
+                )
+            }
+            _ => return Ok(()),
+        };
+        if is_as_planned {
+            Ok(())
+        } else {
+            Err(not_conserved(&format!(
+                "it changes {path} in a way that was not planned"
+            )))
+        }
+    })?;
+    let left_out = inputs
+        .values()
+        .map(|add| add.path.as_str())
+        .chain(outputs.into_keys())
+        .min();
+    left_out.map_or(Ok(()), |path| {
+        Err(not_conserved(&format!("it leaves out {path}")))
+    })
+}

@@ -1,0 +1,109 @@
+//! The files that a Delta table needs, for the vacuums of other tables. A shallow clone's lie in its source's folder.
+
+use super::actions::{Action, DeletionVector};
+use super::checkpoint::{Detail, read_checkpoint};
+use super::listing::LogListing;
+use super::paths::{Location, locate};
+use super::properties::deleted_file_retention;
+use super::read::{LogFile, read_commits};
+use super::replay::Entry;
+use super::snapshot::DeltaSnapshot;
+use crate::error::{ErrorKind, Result};
+use crate::storage::StoreId;
+use crate::table::{FileVisitor, NeedsQuery, Snapshot, Table};
+
+/// Serves [`TableFormat::name_needed_files`](crate::table::TableFormat::name_needed_files).
+pub async fn name_needed_files(
+    table: &Table,
+    query: &NeedsQuery,
+    visit: FileVisitor<'_>,
+) -> Result<String> {
+    match name_retained(table, query, visit).await {
+        Err(error) if error.kind() == ErrorKind::Damaged => {
+            name_all_mentioned(table, visit).await?;
+            Ok(String::new())
+        }
+        other => other,
+    }
+}
+
+async fn name_retained(
+    table: &Table,
+    query: &NeedsQuery,
+    visit: FileVisitor<'_>,
+) -> Result<String> {
+    let snapshot = DeltaSnapshot::load(table).await?;
+    let token = format!("{}:{}", snapshot.version, snapshot.head.etag);
+    if query.unless_at.as_ref() == Some(&token) {
+        return Ok(token);
+    }
+    // If a setting is wrong, every removed file counts.
+    let properties = snapshot.properties();
+    let asked = table
+        .settings(&query.layers, properties)
+        .map(|it| it.retain);
+    let periods = asked.ok().zip(deleted_file_retention(properties).ok());
+    let cutoff = periods
+        .map(|(asked, promised)| (table.host.now() - asked.max(promised)).timestamp_millis());
+    let name = |entry| {
+        match entry {
+            Entry::Live(add) => show(table, &add.path, add.deletion_vector.as_deref(), visit),
+            Entry::Removed(remove) if remove.deletion_timestamp >= cutoff => {
+                show(
+                    table,
+                    &remove.path,
+                    remove.deletion_vector.as_deref(),
+                    visit,
+                );
+            }
+            Entry::Removed(_) => {}
+        }
+        Ok(())
+    };
+    snapshot
+        .scan(table, Detail::FilesAndTombstones, name)
+        .await?;
+    Ok(token)
+}
+
+/// A damaged log may be repaired, and then need any file that its readable parts add.
+async fn name_all_mentioned(table: &Table, visit: FileVisitor<'_>) -> Result<()> {
+    let listing = LogListing::from_version(table, 0).await?;
+    let mut name = |action| {
+        if let Action::Add(add) = action {
+            show(table, &add.path, add.deletion_vector.as_deref(), visit);
+        }
+        Ok(())
+    };
+    let unless_damaged = |result: Result<()>| {
+        result.or_else(|error| {
+            if error.is_permanent() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
+    };
+    for parts in listing.checkpoints.into_values() {
+        let parts: Vec<LogFile> = parts.into_iter().map(LogFile::from).collect();
+        unless_damaged(read_checkpoint(table, &parts, &Detail::Files, &mut name).await)?;
+    }
+    for commit in listing.commits.into_values() {
+        unless_damaged(read_commits(table, &[commit.into()], |_, action| name(action)).await)?;
+    }
+    Ok(())
+}
+
+fn show(table: &Table, path: &str, vector: Option<&DeletionVector>, visit: FileVisitor<'_>) {
+    if let Some(Ok(Some(vector_path))) = vector.map(DeletionVector::file_path) {
+        show(table, &vector_path, None, visit);
+    }
+    match locate(table, path) {
+        Ok(Location::Key(key)) => visit(Some(table.store().id()), &key),
+        Ok(Location::Elsewhere(url)) => match StoreId::split_url(&url) {
+            Some((store, key)) => visit(Some(&store), key),
+            None => visit(None, &url),
+        },
+        Err(_) => visit(None, path),
+    }
+}

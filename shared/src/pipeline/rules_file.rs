@@ -1,0 +1,202 @@
+//! Reading and changing the rules file that a pipeline obeys.
+//!
+//! Without a file every table is maintained. So once a pipeline has had rules, a missing file stops all work.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use serde_json::json;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits;
+
+use crate::pipeline::state::MAX_SAVE_ATTEMPTS;
+use crate::pipeline::watch_state::{WatchRecord, local_folder, local_key};
+use crate::settings::{Rules, with_pause};
+use crate::storage::Folder;
+use crate::storage::{LocalStore, Put, PutMode, Store};
+
+pub const RULES_NAME: &str = "rules.toml";
+/// Its presence in the state says that the pipeline has had rules.
+const SEEN_NAME: &str = "rules-seen.json";
+const SEEN_FORMAT_VERSION: u32 = 1;
+
+/// Where a rules file is, or would be.
+#[derive(Clone)]
+pub struct RulesFile {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) key: String,
+    /// That of the pipeline which obeys it, if any does.
+    state: Option<Folder>,
+    is_noted_as_seen: Arc<AtomicBool>,
+}
+
+impl RulesFile {
+    /// An existing file on this machine.
+    pub fn local(path: &Path) -> Result<Self> {
+        Ok(Self {
+            store: Arc::new(LocalStore),
+            key: local_key(path)?,
+            state: None,
+            is_noted_as_seen: Arc::default(),
+        })
+    }
+
+    /// The file that a pipeline keeps with its state.
+    pub(super) fn in_state(state: &Folder) -> Self {
+        Self {
+            store: state.store.clone(),
+            key: state.key(RULES_NAME),
+            state: Some(state.clone()),
+            is_noted_as_seen: Arc::default(),
+        }
+    }
+
+    /// The file that a first `watch` with this `--state` will read. `None` if one has run already.
+    pub async fn before_first_watch(folder: &Path) -> Result<Option<Self>> {
+        let state = local_folder(folder)?;
+        let is_new = WatchRecord::load(&state).await?.is_none();
+        Ok(is_new.then(|| Self::in_state(&state)))
+    }
+
+    pub fn url(&self) -> String {
+        self.store.url(&self.key)
+    }
+
+    /// `None` if there is no file.
+    pub async fn read(&self) -> Result<Option<Bytes>> {
+        let file = self.store.get(&self.key, limits::RULES_BYTES).await?;
+        Ok(file.map(|file| file.bytes))
+    }
+
+    pub async fn load(&self) -> Result<Rules> {
+        match self.read().await? {
+            Some(bytes) => self.parse(&bytes),
+            None => self.check_never_seen().await.map(|()| Rules::default()),
+        }
+    }
+
+    /// As a pipeline reads them. It records that there are rules, and asks that record only if `changes_tables`.
+    pub(super) async fn load_to_obey(&self, changes_tables: bool) -> Result<Rules> {
+        let Some(bytes) = self.read().await? else {
+            if changes_tables || self.is_noted_as_seen.load(Ordering::Relaxed) {
+                self.check_never_seen().await?;
+            }
+            return Ok(Rules::default());
+        };
+        self.note_as_seen().await;
+        self.parse(&bytes)
+            .map_err(|error| error.with_remedy("no work is done until it is corrected"))
+    }
+
+    /// If this fails, the next to read the rules tries again.
+    async fn note_as_seen(&self) {
+        let Some(state) = self
+            .state
+            .as_ref()
+            .filter(|_| !self.is_noted_as_seen.load(Ordering::Relaxed))
+        else {
+            return;
+        };
+        let record = json!({"version": SEEN_FORMAT_VERSION}).to_string();
+        match state
+            .store
+            .put(&state.key(SEEN_NAME), record.into(), PutMode::Create)
+            .await
+        {
+            Ok(_) => self.is_noted_as_seen.store(true, Ordering::Relaxed),
+            Err(error) => tracing::warn!(%error, "it was not recorded that there are rules"),
+        }
+    }
+
+    async fn check_never_seen(&self) -> Result<()> {
+        let Some(state) = &self.state else {
+            return Ok(());
+        };
+        if state
+            .store
+            .get(&state.key(SEEN_NAME), limits::MESSAGE_BYTES)
+            .await?
+            .is_none()
+        {
+            return Ok(());
+        }
+        Err(
+            Error::refused("there were rules, and this file is missing, so no work is done")
+                .with_remedy("restore it, or run dredger rules put with a file, which may be empty")
+                .about(self.url()),
+        )
+    }
+
+    pub fn parse(&self, bytes: &[u8]) -> Result<Rules> {
+        Rules::parse(bytes).map_err(|error| self.blame(error))
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.with_kind(ErrorKind::Refused).about(self.url())
+    }
+
+    /// Replaces the rules, but never ends a pause: whoever wrote the new file may not know of it.
+    pub async fn put(&self, new: &Bytes) -> Result<()> {
+        let keeping_the_pause = |old: &[u8]| {
+            if Rules::parse(old).is_ok_and(|rules| rules.paused) {
+                return Ok(with_pause(new, true)?.into());
+            }
+            Ok(new.clone())
+        };
+        if self.read().await?.is_none()
+            && self
+                .store
+                .put(&self.key, new.clone(), PutMode::Create)
+                .await?
+                == Put::Written
+        {
+            self.note_as_seen().await;
+            return Ok(());
+        }
+        self.change(keeping_the_pause).await.map(drop)
+    }
+
+    /// Returns whether that changed anything.
+    pub async fn set_paused(&self, paused: bool) -> Result<bool> {
+        let edit = |old: &[u8]| {
+            if Rules::parse(old).is_ok_and(|rules| rules.paused == paused) {
+                return Ok(Bytes::copy_from_slice(old));
+            }
+            let edited = with_pause(old, paused).map_err(|error| {
+                self.blame(error)
+                    .with_remedy("no work is done until it is corrected")
+            });
+            Ok(edited?.into())
+        };
+        self.change(edit).await
+    }
+
+    /// Starts again if somebody else changes the file first. Returns whether it wrote.
+    async fn change(&self, edit: impl Fn(&[u8]) -> Result<Bytes>) -> Result<bool> {
+        for _ in 0..MAX_SAVE_ATTEMPTS {
+            let (old, mode) = match self.store.get(&self.key, limits::RULES_BYTES).await {
+                Ok(Some(file)) => (file.bytes, PutMode::Replace(file.etag)),
+                // A pause must not stand in for rules that have been lost.
+                Ok(None) => self
+                    .check_never_seen()
+                    .await
+                    .map(|()| (Bytes::new(), PutMode::Create))?,
+                Err(error) => return Err(error),
+            };
+            let new = edit(&old)?;
+            if new == old {
+                return Ok(false);
+            }
+            if self.store.put(&self.key, new, mode).await? == Put::Written {
+                self.note_as_seen().await;
+                return Ok(true);
+            }
+        }
+        Err(Error::transient("it kept changing")
+            .with_remedy("try again")
+            .about(self.url()))
+    }
+}

@@ -1,0 +1,220 @@
+//! Keeps the files that another table needs: a clone or a borrower elsewhere in the estate, a table nested in this
+//! one's folder, or one that shares the folder.
+//!
+//! Each such table is read afresh, once in a run, and only when there is something to delete. One that cannot be read
+//! stops the deleting.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use futures::TryStreamExt;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::nested::NestedTables;
+use crate::error::{Result, Topic};
+use crate::formats::{Cohabitants, name_needed_files, table_beside};
+use crate::storage::{Links, Listing, Meta, StoreId, normalize};
+use crate::table::{Borrower, ExpiredFile, NeedsQuery, Retention, Table, checksummed_key};
+use crate::text::plural;
+
+/// What other tables need of one table's files.
+pub struct Borrowed<'a> {
+    table: &'a Table,
+
+    cohabitants: Cohabitants,
+    has_looked_ahead: bool,
+    /// The URLs of the tables that have been read.
+    read: HashSet<String>,
+    needs: Needs,
+    /// How many files were kept, by the table that needs them.
+    kept: BTreeMap<String, u64>,
+    unseen: Vec<String>,
+}
+
+/// Hashes, since a collision only keeps a file. Each leads to a position in `tables`.
+#[derive(Default)]
+struct Needs {
+    tables: Vec<String>,
+    keys: HashMap<u64, usize>,
+    /// The names of files on a filesystem that Dredger does not know, which may be this store under another name.
+    names: HashMap<u64, usize>,
+    links: Links,
+}
+
+fn hash_of_name(key: &str) -> u64 {
+    xxh3_64(key.rsplit('/').next().unwrap_or(key).as_bytes())
+}
+
+impl Needs {
+    /// Takes in the files of the table called `name`, as far as they can be `lender`'s.
+    fn visitor<'v>(
+        &'v mut self,
+        name: String,
+        lender: &'v Table,
+    ) -> impl FnMut(Option<&StoreId>, &str) + Send + 'v {
+        let position = self.tables.len();
+        self.tables.push(name);
+        move |store, key| match store {
+            None => drop(self.names.insert(hash_of_name(key), position)),
+            Some(store) if store.may_be(lender.store().id()) => {
+                let has_links = lender.store().capabilities().has_aliases;
+                let targets = if has_links {
+                    self.links.follow(key)
+                } else {
+                    Vec::new()
+                };
+                for key in targets.into_iter().chain([normalize(key)]) {
+                    self.keys.insert(xxh3_64(key.as_bytes()), position);
+                }
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn table_needing(&self, key: &str) -> Option<&String> {
+        let key = normalize(&checksummed_key(key).unwrap_or(key.into()));
+        let position = self.keys.get(&xxh3_64(key.as_bytes()));
+        self.tables
+            .get(*position.or(self.names.get(&hash_of_name(&key)))?)
+    }
+}
+
+impl<'a> Borrowed<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        Self {
+            table,
+
+            cohabitants: Cohabitants::default(),
+            has_looked_ahead: false,
+            read: HashSet::new(),
+            needs: Needs::default(),
+            kept: BTreeMap::new(),
+            unseen: Vec::new(),
+        }
+    }
+
+    /// Takes a file that a listing has shown outside the nested tables.
+    pub fn note_listed(&mut self, file: &Meta, retention: &dyn Retention) {
+        if !retention.has_searched(&file.key) {
+            self.cohabitants.note(self.table, file);
+        }
+    }
+
+    /// Takes out of `files` those that another table needs. Returns whether there were any.
+    pub async fn spare(
+        &mut self,
+        files: &mut Vec<ExpiredFile>,
+        nested: &mut NestedTables<'_>,
+        retention: &dyn Retention,
+    ) -> Result<bool> {
+        if files.is_empty() {
+            return Ok(false);
+        }
+        if !nested.has_listed_everything() && !std::mem::replace(&mut self.has_looked_ahead, true) {
+            self.look_ahead(nested, retention).await?;
+        }
+        let table = self.table;
+        let mut visit = self
+            .needs
+            .visitor("another table in its folder".into(), table);
+        self.cohabitants
+            .name_needed_files(table, &mut visit)
+            .await?;
+        drop(visit);
+
+        let inside = |prefix: &String| Borrower {
+            table: table_beside(table, prefix),
+            query: NeedsQuery::default(),
+            may_be_hidden: false,
+        };
+        let mut borrowers: Vec<Borrower> = nested.prefixes().map(inside).collect();
+        if let Some(others) = &table.others {
+            let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
+            borrowers.extend(others.borrowers(table, &keys, &mut self.unseen).await?);
+        }
+        for borrower in borrowers {
+            self.read_once(borrower).await?;
+        }
+
+        let count = files.len();
+        files.retain(|file| match self.needs.table_needing(&file.key) {
+            Some(other) => {
+                *self.kept.entry(other.clone()).or_default() += 1;
+                false
+            }
+            None => true,
+        });
+        Ok(files.len() < count)
+    }
+
+    async fn read_once(&mut self, borrower: Borrower) -> Result<()> {
+        let url = borrower.table.url();
+        // A nested table that a catalog has is read both ways, since its newest metadata need not be its current one.
+        if !self
+            .read
+            .insert(format!("{url}/{}", borrower.table.format.metadata_folder()))
+        {
+            return Ok(());
+        }
+        let mut visit = self.needs.visitor(url.clone(), self.table);
+        let Err(error) = name_needed_files(&borrower.table, &borrower.query, &mut visit).await
+        else {
+            return Ok(());
+        };
+        let is_forbidden = error.is_permanent() || error.topic() == Some(Topic::Denied);
+        if is_forbidden && borrower.may_be_hidden {
+            self.unseen.push(format!(
+                "{url} is out of sight, so files that only it needs are not kept: {}",
+                error.problem()
+            ));
+            return Ok(());
+        }
+        let error = error.about(format!(
+            "the deleting is held, because {url} may need its files, and cannot be read"
+        ));
+        Err(match is_forbidden {
+            true => error.with_remedy("or, if that table borrows no files, exclude it by a rule"),
+            false => error,
+        })
+    }
+
+    /// Another table's metadata may lie beyond what has been listed, and its files before that.
+    async fn look_ahead(
+        &mut self,
+        nested: &mut NestedTables<'_>,
+        retention: &dyn Retention,
+    ) -> Result<()> {
+        let table = self.table;
+        let (folders, files) = Cohabitants::likely_places(table).await?;
+        for file in &files {
+            self.note_listed(file, retention);
+        }
+        for folder in folders
+            .iter()
+            .filter(|folder| !retention.has_searched(folder))
+        {
+            let mut pages = table.store().list(Listing::everything(folder));
+            while !nested.holds(folder)
+                && let Some(page) = pages.try_next().await?
+            {
+                page.objects
+                    .iter()
+                    .for_each(|file| nested.note_marker(&file.key));
+                for file in page.objects.iter().filter(|file| !nested.holds(&file.key)) {
+                    self.note_listed(file, retention);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let kept = self
+            .kept
+            .iter()
+            .map(|(table, files)| format!("kept {} that {table} needs", plural(files, "file")));
+        let mut warnings: Vec<String> = kept.chain(self.unseen.iter().cloned()).collect();
+        warnings.sort_unstable();
+        warnings.dedup();
+        warnings
+    }
+}
