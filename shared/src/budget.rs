@@ -36,6 +36,8 @@ pub const FOR_THE_REPLY: Reserve = Reserve::new(0.1, 5);
 pub const FOR_REQUEUEING: Reserve = Reserve::new(0.05, 5);
 /// For a compaction or a vacuum to make its report.
 pub const FOR_THE_REPORT: Reserve = Reserve::new(0.05, 2);
+/// How long past its time limit a run waits to tell a store that is slow from one that is out of reach.
+pub const FOR_A_FIRST_ANSWER: Duration = Duration::from_secs(2);
 /// For the vacuum that follows the compaction in `maintain`.
 pub const FOR_VACUUM: Reserve = Reserve::all_after(0.6);
 

@@ -164,6 +164,11 @@ impl Error {
         self
     }
 
+    /// Whether it will go on failing until somebody changes the table or the credentials.
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.is_permanent() || self.topic() == Some(Topic::Denied)
+    }
+
     /// Whether the same request would fail in the same way.
     pub(crate) fn is_permanent(&self) -> bool {
         !matches!(self.kind(), ErrorKind::Transient | ErrorKind::OutOfTime)

@@ -21,7 +21,7 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// Where the password is, in what follows the `://` of a URL. An AWS secret can hold a slash.
+/// Where the password is, in what follows the `://` of a URL. A cloud key can hold a slash.
 pub fn password_in(address: &str) -> Option<Range<usize>> {
     let address = address
         .split(|c: char| c.is_whitespace() || c == '"')

@@ -16,15 +16,27 @@ SOURCES = ["Cargo.toml", "Cargo.lock", "cli", "functions", "shared"]
 MUTANTS = {
     "conflict check": ("formats/delta/commit.rs", "self.touched.contains(&input.identity(&self.table))", "false"),
     "txnId check": ("formats/delta/commit.rs", 'info.text("txnId") == txn_id', "false"),
-    "retention check": ("vacuum/retention.rs", "versions: now - period,", "versions: now,"),
+    "retention check": ("table/retention.rs", "versions: now - period,", "versions: now,"),
     "lock's verdict": ("formats/delta/lock/protocol.rs", "!matches!(created, Ok(Put::Written))", "false"),
-    "starting sequence number": ("formats/iceberg/commit/rewrite.rs", "sequence: planned_sequence,", "sequence: None,"),
+    "starting sequence number": (
+        "formats/iceberg/commit/rewrite.rs",
+        "self.planned.metadata.head().map(|head| head.sequence_number)",
+        "Some(self.planned.metadata.last_sequence_number + 1)",
+    ),
     "check of deletes": (
         "formats/iceberg/commit/conflicts.rs",
-        "applied(planned_deletes) != applied(&deletes)",
+        "is_newly_named || applied(planned_deletes) != applied(&deletes)",
         "false",
     ),
     "check of refs": ("formats/iceberg/vacuum/expiry.rs", "kept.insert(reference.snapshot_id);", ""),
+    "look at borrowers": ("vacuum/borrowed.rs", "self.read_once(borrower).await?;", "drop(borrower);"),
+    "proof of writers": ("formats/delta/proof.rs", "settings.writers == Writers::Detect &&", "false &&"),
+    "wait under writers=any": ("budget.rs", "RETRIES_END: Duration = Duration::from_secs(3_600)", "RETRIES_END: Duration = Duration::ZERO"),
+    "distrust of counts": (
+        "formats/iceberg/version.rs",
+        "self.manifests.list(head).await",
+        "Ok(self.manifests.list(head).await?.into_iter().filter(|it| it.live_files() > 0).collect())",
+    ),
 }
 # The log is replayed oldest commit first, so a file that a RESTORE brought back counts as removed.
 WRONG_REPLAY = ("formats/delta/snapshot.rs", "self.commits.iter().rev().cloned()", "self.commits.iter().cloned()")

@@ -77,7 +77,7 @@ impl Compaction {
         match deadline.bound(running.rounds(snapshot)).await {
             Ok(prepared) => running.checkpoint(&prepared).await,
             Err(error) if error.kind() == ErrorKind::OutOfTime => {
-                table.check_reached()?;
+                table.check_reached().await?;
                 running.report.is_cut_short = true;
             }
             Err(error) => return Err(error.about(table.url())),

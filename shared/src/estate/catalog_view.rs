@@ -1,9 +1,11 @@
 //! The tables around those that a command works on: the survey of its folders, and the rest of its catalog.
 //!
-//! A catalog can have far more tables than the command is about. So of those in the same store that it did not come
-//! to, only the ones that overlap the table, or that bear a mark of borrowing, have their files read.
+//! A catalog can have far more tables than the command is about. So of those that it did not come to,
+//! only the ones that overlap the table, or that bear a mark of borrowing, have their files read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+use std::mem::{Discriminant, discriminant};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -28,7 +30,8 @@ pub struct CatalogView {
     has_listed_folders: OnceCell<()>,
     /// An error if the catalog may not be listed.
     located: OnceCell<Result<Vec<Located>>>,
-    outside_the_survey: Mutex<BTreeMap<StoreId, Vec<(Borrower, Borrowing)>>>,
+    /// By cloud, since no table borrows files from another.
+    outside_the_survey: Mutex<HashMap<Discriminant<StoreId>, Vec<(Borrower, Borrowing)>>>,
 }
 
 impl CatalogView {
@@ -82,7 +85,10 @@ impl CatalogView {
             Ok(Some((borrower, borrowing)))
         };
         let mut outside = located.to_vec();
-        outside.retain(|it| it.store == *store && !self.survey.covers(&it.store, &it.prefix));
+        outside.retain(|it| {
+            discriminant(&it.store) == discriminant(store)
+                && !self.survey.covers(&it.store, &it.prefix)
+        });
 
         let found = stream::iter(outside).map(read).buffered(TABLES_AT_ONCE);
         let found: Vec<_> = found.try_collect().await?;
@@ -125,20 +131,18 @@ impl OtherTables for CatalogView {
         };
         let id = lender.id();
         // A table that shares the lender's folder is found there.
-        if located
-            .iter()
-            .all(|it| it.store != id.store || is_at(it, &id))
-        {
+        if located.iter().all(|it| is_at(it, &id)) {
             return Ok(borrowers);
         }
-        let mut by_store = self.outside_the_survey.lock().await;
-        if !by_store.contains_key(&id.store) {
-            let found = self
-                .read_outside_the_survey(catalog, located, &id.store)
-                .await?;
-            by_store.insert(id.store.clone(), found);
-        }
-        for (borrower, borrowing) in by_store[&id.store].iter() {
+        let mut by_cloud = self.outside_the_survey.lock().await;
+        let outside = match by_cloud.entry(discriminant(&id.store)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => slot.insert(
+                self.read_outside_the_survey(catalog, located, &id.store)
+                    .await?,
+            ),
+        };
+        for (borrower, borrowing) in outside.iter() {
             let other = &borrower.table;
             if other.id() != id && borrowing.may_need(&other.root, &lender.root, keys) {
                 borrowers.push(borrower.clone());

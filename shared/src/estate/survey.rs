@@ -7,34 +7,48 @@
 //! excluded folders too. A table that it could not read counts as one that may need any file. A clone that is made
 //! after the search began can be missed. If it is of the current version, its files are within the retention.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use tokio::sync::OnceCell;
 
 use super::Estate;
 use super::survey_record::{Borrowing, RootRecord};
-use crate::error::{Result, Topic};
+use crate::error::Result;
+use crate::formats::tables_inside;
 use crate::host::{Deadline, Time};
 use crate::settings::Layers;
 use crate::storage::Folder;
+use crate::table::Catalog;
+use crate::table::TableId;
 use crate::table::{Borrower, Found, NeedsQuery, OtherTables, Search, Table, Visit};
 
 const TABLES_AT_ONCE: usize = 8;
-/// A survey that is abandoned loses no more than this much work.
-const SAVE_INTERVAL: Duration = Duration::from_secs(10);
+/// The time between saves doubles from the first to the longest, so that a survey that is abandoned loses little.
+const FIRST_SAVE_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_SAVE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Gives the folder in which a table's metadata is cached.
+type CacheFolders = Box<dyn Fn(&TableId) -> Folder + Send + Sync>;
 
 /// One survey, which is made when it is first needed.
 pub struct Survey {
     estate: Estate,
     folders: Vec<Folder>,
+    /// With these, a table's own vacuum need not read again what the survey has read.
+    cache_of: Option<CacheFolders>,
     /// Where its records are kept between runs.
     state: Option<Folder>,
     /// When the work that needs it was asked for.
     since: Time,
+    /// A table that takes longer counts as one that may need any file, so that the survey can end.
+    time_per_table: Option<Duration>,
+    /// The one table whose vacuum it serves. That is not read again, and is noted as one that may need any file.
+    lender: Option<TableId>,
     /// One for each folder.
     records: OnceCell<Vec<RootRecord>>,
     has_advanced: AtomicBool,
@@ -52,15 +66,35 @@ impl Survey {
             folders,
             state,
             since,
+            time_per_table: None,
+            cache_of: None,
+            lender: None,
             records: OnceCell::new(),
             has_advanced: AtomicBool::new(false),
         }
     }
 
     /// Of the estate's roots. It takes up any that is in `state` and began at `since` or later.
-    pub fn kept_in(state: &Folder, estate: Estate, since: Time) -> Arc<Self> {
+    pub fn kept_in(state: &Folder, estate: Estate, since: Time, deadline: Deadline) -> Self {
         let roots = estate.roots.clone();
-        Arc::new(Self::new(estate, roots, Some(state.clone()), since))
+        Self {
+            time_per_table: deadline.remaining().map(|left| left / 4),
+            ..Self::new(estate, roots, Some(state.clone()), since)
+        }
+    }
+
+    pub fn cached_in(self, cache_of: impl Fn(&TableId) -> Folder + Send + Sync + 'static) -> Self {
+        Self {
+            cache_of: Some(Box::new(cache_of)),
+            ..self
+        }
+    }
+
+    pub fn serving(self, lender: &Table) -> Self {
+        Self {
+            lender: Some(lender.id()),
+            ..self
+        }
     }
 
     /// Whether it has saved any work, so that the next run has less to do.
@@ -125,14 +159,14 @@ impl Survey {
         let earlier = &record.tables.clone();
         let tables = &self.estate.tables_under(root);
         let read = |visit: Visit| async move {
-            let borrowing = match &visit.found {
+            let borrowings = match &visit.found {
                 Found::Table(prefix) | Found::Uncatalogued(prefix) => {
-                    let Borrower { table, query, .. } = self.as_borrower(tables.open(prefix), root);
-                    Some(Borrowing::of(&table, query, earlier.get(prefix)).await)
+                    self.read_with_nested(&**tables, prefix, root, earlier)
+                        .await
                 }
-                _ => None,
+                _ => Ok(Vec::new()),
             };
-            (visit, borrowing)
+            (visit, borrowings)
         };
         let search = Search {
             after: record.after.clone(),
@@ -143,36 +177,60 @@ impl Survey {
             .map(read)
             .buffered(TABLES_AT_ONCE)
             .boxed();
-        let mut next_save = Deadline::after(Some(SAVE_INTERVAL));
-        while let Some((visit, borrowing)) = visits.next().await {
-            match (visit.found, borrowing) {
-                (Found::Table(prefix) | Found::Uncatalogued(prefix), Some(mut borrowing)) => {
-                    borrowing.found = record.began;
-                    record.tables.insert(prefix, borrowing);
+        let mut interval = FIRST_SAVE_INTERVAL;
+        let mut next_save = Deadline::after(Some(interval));
+        while let Some((visit, borrowings)) = visits.next().await {
+            for (prefix, mut borrowing) in borrowings? {
+                borrowing.found = record.began;
+                record.tables.insert(prefix, borrowing);
+            }
+            if let Found::Problem(prefix, error) = visit.found {
+                if !error.is_forbidden() {
+                    return Err(error);
+                } else if !self.is_excluded(&root.at(&prefix), root) {
+                    return Err(error
+                        .with_remedy("or, if no table there borrows files, exclude it by a rule"));
                 }
-                (Found::Problem(prefix, error), _) => {
-                    let is_forbidden = error.is_permanent() || error.topic() == Some(Topic::Denied);
-                    if !is_forbidden {
-                        return Err(error);
-                    } else if !self.is_excluded(&root.at(&prefix), root) {
-                        return Err(error.with_remedy(
-                            "or, if no table there borrows files, exclude it by a rule",
-                        ));
-                    }
-                    record.hidden.push(prefix);
-                }
-                _ => {}
+                record.hidden.push(prefix);
             }
             record.after = Some(visit.cursor);
             if next_save.has_passed() {
                 self.save(&record, root).await;
-                next_save = Deadline::after(Some(SAVE_INTERVAL));
+                interval = LONGEST_SAVE_INTERVAL.min(interval * 2);
+                next_save = Deadline::after(Some(interval));
             }
         }
         record.tables.retain(|_, table| table.found >= record.began);
         record.is_complete = true;
         self.save(&record, root).await;
         Ok(record)
+    }
+
+    /// A search does not go into a table's folder, where a clone may have been made as a backup.
+    async fn read_with_nested(
+        &self,
+        tables: &dyn Catalog,
+        prefix: &str,
+        root: &Folder,
+        earlier: &BTreeMap<String, Borrowing>,
+    ) -> Result<Vec<(String, Borrowing)>> {
+        let nested = match tables_inside(&tables.open(prefix)).await {
+            // The reading of the table itself decides what follows from that.
+            Err(error) if error.is_forbidden() => Default::default(),
+            other => other?,
+        };
+        let mut borrowings = Vec::new();
+        for prefix in nested.into_iter().chain([prefix.to_owned()]) {
+            let Borrower { table, query, .. } = self.as_borrower(tables.open(&prefix), root);
+            if self.lender == Some(table.id()) {
+                borrowings.push((prefix, Borrowing::unknown()));
+                continue;
+            }
+            let reading = Borrowing::of(&table, query, earlier.get(&prefix)).map(Ok);
+            let borrowing = Deadline::after(self.time_per_table).bound(reading).await;
+            borrowings.push((prefix, borrowing.unwrap_or_else(|_| Borrowing::unknown())));
+        }
+        Ok(borrowings)
     }
 
     /// The survey is true without its record, so a failure only costs the next run time.
@@ -191,7 +249,10 @@ impl Survey {
             .is_some()
     }
 
-    pub(super) fn as_borrower(&self, table: Table, root: &Folder) -> Borrower {
+    pub(super) fn as_borrower(&self, mut table: Table, root: &Folder) -> Borrower {
+        if let Some(cache_of) = &self.cache_of {
+            table.cache_in(cache_of(&table.id()));
+        }
         let layers = Layers {
             rule: self
                 .estate

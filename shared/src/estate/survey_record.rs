@@ -100,6 +100,14 @@ fn common_folder(folder: &str, key: &str) -> usize {
 }
 
 impl Borrowing {
+    /// For a table that was not read to its end.
+    pub fn unknown() -> Self {
+        Self {
+            anywhere: true,
+            ..Self::default()
+        }
+    }
+
     /// Reads `table`, unless it is as it was `earlier`. One that cannot be read is left for each vacuum to try again.
     pub async fn of(table: &Table, mut query: NeedsQuery, earlier: Option<&Self>) -> Self {
         let earlier = earlier.filter(|it| !it.token.is_empty());

@@ -1,11 +1,13 @@
 //! Tables that are known only by their files: those that share a table's folder, and those that no catalog has.
 
 use std::collections::BTreeSet;
+use std::collections::VecDeque;
 
 use futures::TryStreamExt;
 
 use super::catalog;
 use super::iceberg::{is_metadata_file, name_files_in_folder, name_files_of_strangers};
+use super::markers::TABLE_MARKERS;
 use super::markers::{DELTA_MARKER, HUDI_MARKER, ICEBERG_MARKER};
 use crate::error::{Error, ErrorKind, Result, Topic};
 use crate::storage::{Listing, Meta};
@@ -32,6 +34,38 @@ pub fn table_beside(table: &Table, prefix: &str) -> Table {
     catalog(table.root.clone(), table.scope.clone(), table.host.clone()).open(prefix)
 }
 
+/// A look into a table's folder is repeated often, so it must not take long.
+pub const FOLDERS_TO_LOOK_IN: usize = 100;
+
+/// The prefixes of the tables in the likely places of `table`'s folder.
+pub async fn tables_inside(table: &Table) -> Result<BTreeSet<String>> {
+    let mut found = BTreeSet::new();
+    let mut folders = VecDeque::from([table.root.prefix.clone()]);
+    for _ in 0..FOLDERS_TO_LOOK_IN {
+        let Some(folder) = folders.pop_front() else {
+            break;
+        };
+        let (inner, files) = Cohabitants::likely_places(table, &folder).await?;
+        for marker in TABLE_MARKERS {
+            let parent = folder
+                .strip_suffix(marker.folder)
+                .filter(|it| it.len() > table.root.prefix.len());
+            found.extend(
+                parent
+                    .filter(|it| files.iter().any(|file| marker.marks(it, &file.key)))
+                    .map(String::from),
+            );
+        }
+        let is_own_metadata = |inner: &String| {
+            TABLE_MARKERS
+                .iter()
+                .any(|it| table.relative(inner) == it.folder)
+        };
+        folders.extend(inner.into_iter().filter(|it| !is_own_metadata(it)));
+    }
+    Ok(found)
+}
+
 /// The signs of other tables in one table's own folder.
 #[derive(Default)]
 pub struct Cohabitants {
@@ -52,30 +86,58 @@ impl Cohabitants {
         self.has_unread_log |= !table.format.has_log() && DELTA_MARKER.marks(root, &file.key);
     }
 
-    /// The folders in the table's that are likely to hold another's metadata, and the first files beside them.
-    pub async fn likely_places(table: &Table) -> Result<(BTreeSet<String>, Vec<Meta>)> {
-        let listing = Listing::children(&table.root.prefix);
+    /// The folders in `folder` that may hold another table's metadata, and the files beside them. It lists no further than
+    /// the first page, unless that has such metadata.
+    pub async fn likely_places(
+        table: &Table,
+        folder: &str,
+    ) -> Result<(BTreeSet<String>, Vec<Meta>)> {
+        let listing = Listing::children(folder);
         let page_size = listing.page_size;
-        let page = table
-            .store()
-            .list(listing)
-            .try_next()
-            .await?
-            .unwrap_or_default();
+        let mut pages = table.store().list(listing);
+        let page = pages.try_next().await?.unwrap_or_default();
         let has_more = page.objects.len() + page.folders.len() >= page_size;
-        let mut folders = BTreeSet::from_iter(page.folders);
-        if has_more {
-            folders.insert(table.root.key(ICEBERG_MARKER.folder));
+        let (mut folders, mut files) = (BTreeSet::from_iter(page.folders), page.objects);
+        if has_more
+            && files
+                .iter()
+                .any(|file| is_metadata_file(&file.key) || file.key.ends_with(".avro"))
+        {
+            while let Some(page) = pages.try_next().await? {
+                files.extend(
+                    page.objects
+                        .into_iter()
+                        .filter(|file| is_metadata_file(&file.key)),
+                );
+            }
+        } else if has_more {
+            // Most writers name their data files so, and folders may follow them.
+            if files
+                .last()
+                .is_some_and(|file| file.key[folder.len()..].starts_with("part-"))
+            {
+                let rest = Listing::children(folder).after(Some(format!("{folder}part-~")));
+                folders.extend(
+                    table
+                        .store()
+                        .list(rest)
+                        .try_next()
+                        .await?
+                        .unwrap_or_default()
+                        .folders,
+                );
+            }
+            folders.insert(format!("{folder}{}", ICEBERG_MARKER.folder));
         }
         // Partitions, and the two-letter folders that spread files at random, are most of a table.
         let holds_data = |name: &str| {
             name.contains('=') || name.len() <= 3 || ["data/", "_change_data/"].contains(&name)
         };
-        folders.retain(|folder| {
-            let name = table.relative(folder);
-            !holds_data(name) && name != table.format.metadata_folder()
+        folders.retain(|inner| {
+            !holds_data(&inner[folder.len()..])
+                && table.relative(inner) != table.format.metadata_folder()
         });
-        Ok((folders, page.objects))
+        Ok((folders, files))
     }
 
     /// Shows `visit` the files that the tables seen since the last call need.

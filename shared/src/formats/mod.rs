@@ -9,7 +9,9 @@ mod named;
 
 use std::sync::Arc;
 
-pub use self::cohabitants::{Cohabitants, name_needed_files, table_beside};
+pub use self::cohabitants::{
+    Cohabitants, FOLDERS_TO_LOOK_IN, name_needed_files, table_beside, tables_inside,
+};
 use self::delta::FolderCatalog;
 pub use self::directory::{CatalogListing, Directory, KnownTables, table_announced_by};
 pub use self::named::{Located, TableCatalog, without_a_catalog};

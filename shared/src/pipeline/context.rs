@@ -19,6 +19,7 @@ use super::confirmation::Confirmation;
 use super::rules_file::RulesFile;
 use crate::estate::Estate;
 use crate::estate::Survey;
+use crate::host::Deadline;
 use crate::host::Time;
 use crate::settings::{Layers, Readings, Rules};
 use crate::storage::{Folder, StoreId, normalize};
@@ -137,12 +138,11 @@ impl Pipeline {
     }
 
     /// The survey of the estate for work that was asked for at `since`.
-    pub(super) fn survey(&self, rules: &Rules, since: Time) -> Arc<Survey> {
-        Survey::kept_in(
-            &self.state.folder,
-            self.estate.clone().with_rules(rules.clone()),
-            since,
-        )
+    pub(super) fn survey(&self, rules: &Rules, since: Time, deadline: Deadline) -> Survey {
+        let estate = self.estate.clone().with_rules(rules.clone());
+        let state = self.state.clone();
+        Survey::kept_in(&self.state.folder, estate, since, deadline)
+            .cached_in(move |table| state.cache(table))
     }
 
     /// The table at `key` of `store`, which must lie in one of the roots.

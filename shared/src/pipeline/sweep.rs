@@ -147,7 +147,7 @@ impl Pipeline {
         let Some(started) = sweep.started else {
             return Ok(true);
         };
-        let survey = self.survey(rules, started);
+        let survey = self.survey(rules, started, deadline);
         let tables = match deadline
             .leaving(budget::FOR_CONTINUING_THE_SURVEY)
             .bound(survey.finish())

@@ -11,7 +11,7 @@ use super::work::{Assignment, Hop, Origin};
 use crate::error::Result;
 use crate::estate::Survey;
 use crate::host::Deadline;
-use crate::table::{MetadataCache, Table};
+use crate::table::Table;
 use crate::text::{plural, size};
 use crate::vacuum::{Vacuum, VacuumReport};
 
@@ -61,11 +61,9 @@ impl Pipeline {
             journal: Some(self.state.journal(&table.id())),
             lists_files: false,
         };
-        // Local metadata is read as quickly as a cache of it would be.
-        if table.store().capabilities().is_remote {
-            table.cache = Some(Arc::new(MetadataCache::new(self.state.cache(&table.id()))));
-        }
-        let survey = self.survey(&rules, job.started.unwrap_or_default());
+        table.cache_in(self.state.cache(&table.id()));
+        let survey = self.survey(&rules, job.started.unwrap_or_default(), deadline);
+        let survey = Arc::new(survey.serving(&table));
         table.others = Some(survey.clone());
         let report = vacuum.run(&table).await?;
         let headway = headway_of(&vacuum, &table, &survey, &report);

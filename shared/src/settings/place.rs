@@ -17,7 +17,8 @@ pub struct Place<'a> {
 pub enum Origin<'a> {
     /// The estate has this root.
     Root(&'a Folder),
-    /// Only that the user named this folder, so they may start there or anywhere above it.
+    /// Only that the user named this folder, so they may start there or anywhere above it. In a local folder, which has no
+    /// top as a bucket has, they may start below it too.
     Named(&'a Folder),
 }
 
@@ -47,7 +48,12 @@ impl<'a> Readings<'a> {
         let name = full_path.rfind('/').map_or(0, |slash| slash + 1);
         let mut starts = vec![below_top.min(name)];
         if let Origin::Named(_) = origin {
-            let above = folder.prefix[..below_top].match_indices('/');
+            let reach = if *store == StoreId::Local {
+                name
+            } else {
+                below_top
+            };
+            let above = folder.prefix[..reach].match_indices('/');
             starts = [0]
                 .into_iter()
                 .chain(above.map(|(slash, _)| slash + 1))

@@ -89,7 +89,7 @@ fn read(mut file: File, metadata: &Metadata, range: Range<u64>) -> io::Result<Ob
     Ok(Object {
         bytes: bytes.into(),
         etag: etag(metadata),
-        protection: Protection::of_file(metadata),
+        protection: Protection::of_file(&file, metadata),
         labels: Vec::new(),
     })
 }

@@ -5,10 +5,32 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown};
 use std::path::Path;
 
+use rustix::fs::{XattrFlags, fgetxattr, fremovexattr, fsetxattr};
+
 use super::protection::{FileAccess, Protection};
 
+const ACL_ATTRIBUTE: &str = "system.posix_acl_access";
+/// Room for 2,000 entries. The kernel clears as much for each call, so it is less than the most that Linux allows.
+const LONGEST_ATTRIBUTE: usize = 16 << 10;
+
+/// `None` if it has none, or its filesystem knows none.
+fn acl_of(file: &File) -> Option<Vec<u8>> {
+    let mut acl = Vec::with_capacity(LONGEST_ATTRIBUTE);
+    match fgetxattr(
+        file,
+        ACL_ATTRIBUTE,
+        rustix::buffer::spare_capacity(&mut acl),
+    ) {
+        // No file can be given this, so nothing is written with fewer restrictions.
+        Err(rustix::io::Errno::RANGE) => return Some(vec![0]),
+        other => other.ok()?,
+    };
+    acl.shrink_to_fit();
+    Some(acl)
+}
+
 impl Protection {
-    pub(super) fn of_file(metadata: &Metadata) -> Self {
+    pub(super) fn of_file(file: &File, metadata: &Metadata) -> Self {
         let access = FileAccess {
             mode: metadata.mode() & 0o777,
             owner: metadata.uid(),
@@ -16,6 +38,7 @@ impl Protection {
         };
         Self {
             access: Some(access),
+            acl: acl_of(file),
             ..Self::default()
         }
     }
@@ -46,6 +69,12 @@ impl Protection {
                     format!("it cannot be given the owner and group of the table's files: {error}");
                 return Err(io::Error::new(error.kind(), cause));
             }
+        }
+        match &self.acl {
+            Some(acl) => fsetxattr(file, ACL_ATTRIBUTE, acl, XattrFlags::empty())?,
+            // The folder has given it one that the other files lack.
+            None if acl_of(file).is_some() => fremovexattr(file, ACL_ATTRIBUTE)?,
+            None => {}
         }
         match file.set_permissions(Permissions::from_mode(access.mode)) {
             // Some mounts give every file the same mode, and refuse to be asked.

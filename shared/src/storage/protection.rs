@@ -13,6 +13,8 @@ pub struct Protection {
     /// Those tags as a query string, sorted.
     pub(super) tags: Option<String>,
     pub(super) access: Option<FileAccess>,
+    /// A local file's access control list, as Linux stores it.
+    pub(super) acl: Option<Vec<u8>>,
 }
 
 /// The permissions of a local file.
@@ -42,6 +44,7 @@ impl Protection {
         let readers = |it: FileAccess| (it.mode, it.deciding_group(), it.deciding_owner());
         self.key == other.key
             && self.tags == other.tags
+            && self.acl == other.acl
             && self.access.map(readers) == other.access.map(readers)
     }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::cache::MetadataCache;
 use super::format::TableFormat;
 use super::others::OtherTables;
+use crate::budget::FOR_A_FIRST_ANSWER;
 use crate::error::{Error, Result};
+use crate::host::Deadline;
 use crate::host::Host;
 use crate::settings::{Layers, Properties, Settings, Writers};
 use crate::storage::{Folder, Store, StoreId};
@@ -70,6 +72,13 @@ impl Table {
             .filter(|folder| !folder.ends_with("//"))
     }
 
+    /// Local metadata is read as quickly as a cache of it would be, and so gets none.
+    pub(crate) fn cache_in(&mut self, folder: Folder) {
+        if self.store().capabilities().is_remote {
+            self.cache = Some(Arc::new(MetadataCache::new(folder)));
+        }
+    }
+
     /// Whether the folder holds any of a table's metadata.
     pub(crate) async fn exists(&self) -> Result<bool> {
         let metadata = self.root.key(self.format.metadata_folder());
@@ -86,7 +95,13 @@ impl Table {
     }
 
     /// Whether time that has run out was spent on a store that never answered. That is a failure, not a pause.
-    pub(crate) fn check_reached(&self) -> Result<()> {
+    pub(crate) async fn check_reached(&self) -> Result<()> {
+        if !self.store().has_answered() {
+            // The limit may have been too short for any store.
+            let _ = Deadline::after(Some(FOR_A_FIRST_ANSWER))
+                .bound(self.exists())
+                .await;
+        }
         if self.store().has_answered() {
             return Ok(());
         }

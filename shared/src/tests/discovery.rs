@@ -102,17 +102,18 @@ fn a_sweep_that_gets_nowhere_counts_a_failure() {
 }
 
 #[test]
-fn what_is_excluded_is_never_listed() {
+fn what_is_excluded_is_listed_only_by_the_nightly_survey() {
     run(async {
         let cloud = with_raw_folders();
         cloud.world.lock().write(
             "state/rules.toml",
             "[[rule]]\npath = 'tables/raw/'\nexclude = true",
         );
-        for task in ["compact", "vacuum"] {
-            assert_eq!(tables_found(&cloud, task).await, 1);
-            assert_eq!(cloud.world.lock().count("tables/raw"), 0);
-        }
+        assert_eq!(tables_found(&cloud, "compact").await, 1);
+        assert_eq!(cloud.world.lock().count("tables/raw"), 0);
+        // An excluded table may borrow files.
+        assert_eq!(tables_found(&cloud, "vacuum").await, 1);
+        assert_eq!(cloud.world.lock().count("LIST tables/raw/7/7/"), 2);
     });
 }
 
@@ -123,7 +124,7 @@ fn a_table_that_is_let_back_in_is_found_inside_an_exclusion() {
         plant_table(&cloud, "tables/raw/7/kept");
         let rules = "[[rule]]\npath = 'tables/raw'\nexclude = true\n[[rule]]\npath = 'tables/raw/7/kept'\nexclude = false";
         cloud.world.lock().write("state/rules.toml", rules);
-        assert_eq!(tables_found(&cloud, "vacuum").await, 2);
+        assert_eq!(tables_found(&cloud, "compact").await, 2);
         assert_eq!(cloud.world.lock().count("tables/raw/8"), 0);
     });
 }

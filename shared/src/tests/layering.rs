@@ -185,7 +185,8 @@ fn assert_never_named(words: &[&str], is_allowed_in: impl Fn(&str) -> bool) {
         let module = module.join("/");
         // Parquet has encodings called DELTA, and chrono a TimeDelta.
         let text = text.replace("Encoding::DELTA", "").replace("TimeDelta", "");
-        // A Spark log store, which refusals name.
+        // A setting of Trino's and a Spark log store, which refusals name.
+        let text = text.replace("delta.s3.transaction-log", "");
         let text = text.replace("S3DynamoDBLogStore", "").to_lowercase();
         let named = text
             .split(|c: char| !c.is_alphanumeric())
@@ -203,7 +204,8 @@ fn the_operations_and_the_rewrite_name_no_table_format() {
         "compact", "vacuum", "estate", "doctor", "pipeline", "table", "rewrite", "plan",
     ];
     assert_never_named(&["delta", "iceberg"], |module| {
-        !neutral.iter().any(|it| module.starts_with(it))
+        // The documentation of `Estate` tells users which tables it opens.
+        module == "estate" || !neutral.iter().any(|it| module.starts_with(it))
     });
 }
 
@@ -213,7 +215,7 @@ fn only_storage_and_one_part_of_the_pipeline_name_aws() {
     let is_allowed = |module: &str| {
         module.starts_with("storage")
             || module.starts_with("pipeline/aws")
-            || ["api", "pipeline"].contains(&module)
+            || ["api", "estate", "pipeline"].contains(&module)
     };
     assert_never_named(&["aws", "s3", "sqs", "lambda", "cloudwatch"], is_allowed);
 }

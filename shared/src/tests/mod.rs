@@ -1,11 +1,12 @@
 //! Tests that run whole operations over a store, queues and a clock that they control.
 
+mod clone;
 mod cloud;
 mod delta_model;
 mod discovery;
 mod events;
 mod hostile;
-mod iceberg;
+pub mod iceberg;
 mod layering;
 mod ledger;
 mod lock;

@@ -40,6 +40,8 @@ pub struct Model {
     /// The rows of every data file ever written, and the rows that every deletion vector deletes.
     pub contents: BTreeMap<String, Vec<Row>>,
     pub vectors: BTreeMap<String, (Option<String>, BTreeSet<u64>)>,
+    /// The keys that another table needs.
+    pub borrowed: BTreeSet<String>,
     pub violations: Vec<String>,
     pub overwrites: usize,
 }
@@ -78,6 +80,7 @@ impl Model {
             versions: Vec::new(),
             contents: BTreeMap::new(),
             vectors: BTreeMap::new(),
+            borrowed: BTreeSet::new(),
             violations: Vec::new(),
             overwrites: 0,
         }
@@ -129,6 +132,11 @@ impl Model {
     }
 
     pub fn check_delete(&mut self, key: &str, objects: &Objects, now: Time) {
+        if self.borrowed.contains(key) {
+            return self
+                .violations
+                .push(format!("{key} was deleted, but the clone needs it"));
+        }
         for version in self.retained(now, self.retention) {
             let is_expired_change = self.format.expires_with_its_commit(key)
                 && self.versions[version].committed <= now - self.retention;

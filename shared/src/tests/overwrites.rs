@@ -136,13 +136,26 @@ fn it_deletes_them_once_the_commit_cannot_be_overwritten() {
 }
 
 #[test]
-fn a_manual_vacuum_deletes_them_and_warns() {
+fn a_manual_vacuum_keeps_them_while_a_writer_may_still_retry() {
     run(async {
-        let cloud = compacted_yesterday("any").await;
+        let cloud = with_ten_appends(
+            json!({"delta.deletedFileRetentionDuration": "1 minute", "dredger.retain": "1m", "dredger.writers": "any"}),
+        );
         let table = cloud.world.table();
+        table.compact(&Options::default()).await.unwrap();
+        sleep(HOUR / 2).await;
         let report = table.vacuum(&Options::default()).await.unwrap();
-        assert_eq!(report.files_deleted, 10);
+        assert_eq!(report.files_deleted, 0);
         assert!(report.warnings[0].contains("commit 11"));
+        sleep(HOUR).await;
+        assert_eq!(
+            table
+                .vacuum(&Options::default())
+                .await
+                .unwrap()
+                .files_deleted,
+            10
+        );
     });
 }
 

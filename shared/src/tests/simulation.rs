@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::cloud::{Cloud, commit_event};
+use super::writer::{LONGEST_STALL, SPARK};
 use super::{World, run};
 use crate::host::{DAY, HOUR, Host, Time};
 use crate::pipeline::Function;
@@ -68,14 +69,25 @@ fn has_unsafe_writer(seed: u64) -> bool {
     seed.is_multiple_of(2)
 }
 
+/// Between its check for a version and its write, it can take far longer than a commit takes to settle.
+fn has_stalling_writer(seed: u64) -> bool {
+    seed % 4 == 2
+}
+
+fn has_clone(seed: u64) -> bool {
+    seed % 5 < 2
+}
+
 fn has_lock(seed: u64) -> bool {
     seed % 6 == 1
 }
 
 fn writers(seed: u64) -> &'static str {
     match seed {
+        _ if seed % 16 == 2 => "detect",
         _ if has_unsafe_writer(seed) => "any",
         _ if has_lock(seed) => "dynamodb",
+        _ if seed % 4 == 3 => "detect",
         _ => "conditional",
     }
 }
@@ -98,6 +110,20 @@ async fn write_through_the_lock(cloud: &Cloud) {
     }
 }
 
+/// Meanwhile Dredger is asked for work that would rest on its own commits.
+async fn stall(cloud: &Cloud) {
+    let table = "s3://my-lake/tables/events";
+    for function in [Function::Compact, Function::Vacuum, Function::Compact] {
+        cloud
+            .post(
+                function,
+                json!({"table": table, "all": function == Function::Compact}),
+            )
+            .await;
+        sleep(LONGEST_STALL / 4).await;
+    }
+}
+
 /// Prepares a commit, takes its time, and then commits it over ours or gives way to ours.
 async fn write_once(cloud: &Cloud, seed: u64) {
     let (version, actions) = {
@@ -105,6 +131,12 @@ async fn write_once(cloud: &Cloud, seed: u64) {
         (inner.model.versions.len(), inner.anything())
     };
     sleep(Duration::from_millis(cloud.world.pick(0..20).pow(3))).await;
+    if has_stalling_writer(seed)
+        && cloud.world.pick(0..8) == 0
+        && cloud.world.lock().model.versions.len() == version
+    {
+        stall(cloud).await;
+    }
     if has_unsafe_writer(seed) || cloud.world.lock().model.versions.len() == version {
         cloud.world.lock().commit_as(version, &actions);
         cloud.post(Function::Count, commit_event(version)).await;
@@ -130,6 +162,7 @@ async fn storm(cloud: &Cloud, seed: u64) {
             }
             5..9 => cloud.post(Function::Sweep, json!({"task": "vacuum"})).await,
             9..12 => cloud.post(Function::Sweep, json!({})).await,
+            16..20 if has_clone(seed) => world.lock().clone_table(),
             12 => drop(world.lock().objects.remove(&Cloud::ledger_key())),
             13 => world
                 .lock()
@@ -158,6 +191,12 @@ async fn storm(cloud: &Cloud, seed: u64) {
 async fn calm(cloud: &Cloud, seed: u64) -> Vec<String> {
     cloud.world.lock().fault_rate = 0.0;
     cloud.drain().await;
+    cloud.world.lock().drop_clone();
+    if has_unsafe_writer(seed) && writers(seed) == "detect" {
+        let mut inner = cloud.world.lock();
+        let declaration = inner.setting("dredger.writers", "conditional");
+        inner.commit(&declaration);
+    }
     // The operator has mended the writer, and lets the work on a stopped table go on.
     cloud.sweep().await;
     cloud.drain().await;
@@ -237,6 +276,11 @@ async fn calm(cloud: &Cloud, seed: u64) -> Vec<String> {
 fn simulate(seed: u64) -> Tale {
     run(async {
         let cloud = Cloud::new(seed, properties(seed));
+        if has_unsafe_writer(seed) {
+            let mut inner = cloud.world.lock();
+            inner.engine = SPARK;
+            inner.create(properties(seed));
+        }
         storm(&cloud, seed).await;
         let is_broken = !cloud.world.lock().model.violations.is_empty();
         let problems = if is_broken {

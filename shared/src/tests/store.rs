@@ -11,6 +11,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::time::sleep;
 
+use super::delta_model::LOG;
 use super::world::{Inner, Objects, World};
 use crate::error::{Error, Failure, Result};
 use crate::host::Time;
@@ -94,7 +95,7 @@ impl MemoryStore {
     }
 
     pub fn note_listing(&self, inner: &Inner, prefix: &str) {
-        if prefix.ends_with("_delta_log/") {
+        if prefix == LOG {
             self.generation_seen
                 .store(inner.model.generation, Ordering::Relaxed);
         }

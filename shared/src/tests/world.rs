@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::delta_model::DeltaModel;
 use super::model::{Model, TABLE};
 use super::store::MemoryStore;
+use super::writer::DELTA_RS;
 use crate::formats::catalog;
 use crate::host::{Host, Time, from_millis};
 use crate::storage::{Claim, Folder, Meta, Put, PutMode, UnfinishedUpload};
@@ -30,6 +31,8 @@ pub struct Inner {
     pub objects: Objects,
     pub uploads: Vec<UnfinishedUpload>,
     pub model: Model,
+    /// The name under which the other writer commits.
+    pub engine: &'static str,
     /// The chance that a request or a message goes wrong.
     pub fault_rate: f64,
     pub requests: Vec<String>,
@@ -120,6 +123,7 @@ impl World {
             objects: Objects::new(),
             uploads: Vec::new(),
             model: Model::new(&DeltaModel),
+            engine: DELTA_RS,
             fault_rate: 0.0,
             requests: Vec::new(),
             hooks: Vec::new(),

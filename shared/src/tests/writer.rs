@@ -17,6 +17,12 @@ use crate::settings::parse;
 
 pub const DAYS: [&str; 3] = ["2026-01-01", "2026-01-02", "2026-01-03"];
 
+/// A writer that is known to create its commits exclusively, and one that is not.
+pub const DELTA_RS: &str = "delta-rs:py-1.7.0";
+pub const SPARK: &str = "Apache-Spark/4.0.1 Delta-Lake/4.0.0";
+/// The most that the writer takes from preparing a commit to writing it.
+pub const LONGEST_STALL: Duration = Duration::from_secs(1_200);
+
 /// Each with its position in the file.
 type LiveRows = Vec<(u64, Row)>;
 
@@ -28,7 +34,7 @@ fn schema(has_extra: bool) -> String {
 }
 
 pub fn info(operation: &str) -> Value {
-    json!({"commitInfo": {"operation": operation, "engineInfo": "test"}})
+    json!({"commitInfo": {"operation": operation}})
 }
 
 /// As Spark describes an operation.
@@ -47,6 +53,7 @@ impl Inner {
         let retention = properties["delta.deletedFileRetentionDuration"]
             .as_str()
             .map_or(DAY * 7, |text| parse::duration(text).unwrap());
+        self.drop_clone();
         self.claims.clear();
         self.model.generation += 1;
         self.model.retention = retention;
@@ -68,6 +75,15 @@ impl Inner {
 
     /// Without a condition, as Spark's single-driver log store does.
     pub fn commit_as(&mut self, version: usize, actions: &[Value]) {
+        let mut actions = actions.to_vec();
+        if actions.iter().all(|it| it.get("commitInfo").is_none()) {
+            actions.insert(0, info("WRITE"));
+        }
+        for info in actions.iter_mut().filter_map(|it| it.get_mut("commitInfo")) {
+            if info.get("engineInfo").is_none() {
+                info["engineInfo"] = self.engine.into();
+            }
+        }
         self.write(
             &commit_key(version),
             actions
@@ -275,7 +291,7 @@ impl Inner {
                 // With a margin, so that the version is still retained when the commit lands.
                 let retained = self
                     .model
-                    .retained(self.now() + Duration::from_secs(60), self.model.retention);
+                    .retained(self.now() + LONGEST_STALL, self.model.retention);
                 let version = self.random.usize(retained);
                 self.restoring(version)
             }

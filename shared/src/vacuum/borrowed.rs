@@ -4,15 +4,14 @@
 //! Each such table is read afresh, once in a run, and only when there is something to delete. One that cannot be read
 //! stops the deleting.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use futures::TryStreamExt;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::nested::NestedTables;
-use crate::error::{Result, Topic};
-use crate::formats::{Cohabitants, name_needed_files, table_beside};
-use crate::storage::{Links, Listing, Meta, StoreId, normalize};
+use crate::error::Result;
+use crate::formats::{Cohabitants, FOLDERS_TO_LOOK_IN, name_needed_files, table_beside};
+use crate::storage::{Links, Meta, StoreId, normalize};
 use crate::table::{Borrower, ExpiredFile, NeedsQuery, Retention, Table, checksummed_key};
 use crate::text::plural;
 
@@ -160,7 +159,7 @@ impl<'a> Borrowed<'a> {
         else {
             return Ok(());
         };
-        let is_forbidden = error.is_permanent() || error.topic() == Some(Topic::Denied);
+        let is_forbidden = error.is_forbidden();
         if is_forbidden && borrower.may_be_hidden {
             self.unseen.push(format!(
                 "{url} is out of sight, so files that only it needs are not kept: {}",
@@ -184,25 +183,18 @@ impl<'a> Borrowed<'a> {
         retention: &dyn Retention,
     ) -> Result<()> {
         let table = self.table;
-        let (folders, files) = Cohabitants::likely_places(table).await?;
-        for file in &files {
-            self.note_listed(file, retention);
-        }
-        for folder in folders
-            .iter()
-            .filter(|folder| !retention.has_searched(folder))
-        {
-            let mut pages = table.store().list(Listing::everything(folder));
-            while !nested.holds(folder)
-                && let Some(page) = pages.try_next().await?
-            {
-                page.objects
-                    .iter()
-                    .for_each(|file| nested.note_marker(&file.key));
-                for file in page.objects.iter().filter(|file| !nested.holds(&file.key)) {
-                    self.note_listed(file, retention);
-                }
+        let mut folders = VecDeque::from([table.root.prefix.clone()]);
+        for _ in 0..FOLDERS_TO_LOOK_IN {
+            let Some(folder) = folders.pop_front() else {
+                break;
+            };
+            let (inner, files) = Cohabitants::likely_places(table, &folder).await?;
+            files.iter().for_each(|file| nested.note_marker(&file.key));
+            for file in files.iter().filter(|file| !nested.holds(&file.key)) {
+                self.note_listed(file, retention);
             }
+            folders.extend(inner);
+            folders.retain(|folder| !nested.holds(folder) && !retention.has_searched(folder));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::aliases::spare_aliases;
 use super::borrowed::Borrowed;
 use super::cross_check::CrossCheck;
+use super::cursor::with_check;
 use super::nested::NestedTables;
 use super::policy::is_needed_or_its_checksum;
 use super::report::VacuumReport;
@@ -137,7 +138,15 @@ impl<'a> Deleter<'a> {
         for file in &files {
             self.report.count(file, self.table.relative(&file.key));
         }
-        self.report.cursor = Some(self.table.relative(through).into());
+        let path = self.table.relative(through);
+        let leaves_no_trace = files
+            .iter()
+            .any(|file| file.key == through && !file.is_tracked);
+        self.report.cursor = Some(if leaves_no_trace {
+            with_check(path)
+        } else {
+            path.into()
+        });
         Ok(())
     }
 

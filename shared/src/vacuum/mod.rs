@@ -18,6 +18,7 @@
 mod aliases;
 mod borrowed;
 mod cross_check;
+mod cursor;
 mod deleter;
 mod nested;
 mod policy;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::borrowed::Borrowed;
+use super::cursor::has_check;
 use super::deleter::Deleter;
 use super::nested::NestedTables;
 use super::policy::DeletionPolicy;
@@ -65,7 +66,7 @@ impl Vacuum {
         {
             Ok(ending) => ending,
             Err(error) if error.kind() == ErrorKind::OutOfTime => {
-                table.check_reached()?;
+                table.check_reached().await?;
                 Ending::OutOfTime
             }
             Err(error) => return Err(error.about(table.url())),
@@ -194,6 +195,7 @@ impl Vacuum {
         let key = table.root.key(cursor);
         let files = retention.files();
         let is_known = !self.checks_cursor
+            || has_check(cursor)
             || key == end_of_metadata(table)
             || files.is_needed(&key)
             || files.expired_kind(&key).is_some()

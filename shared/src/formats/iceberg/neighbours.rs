@@ -222,10 +222,13 @@ impl<'a> Neighbours<'a> {
                 (false, false) => Ok(false),
             };
         }
-        if parent.timestamp_ms > metadata.log_start()
-            && parent_key.is_none_or(|key| !self.own.contains(&key))
-        {
-            return Err(gone_on(name));
+        if parent_key.is_none_or(|key| !self.own.contains(&key)) {
+            // Unless it has only dropped out of the log, it follows a file that this catalog never had.
+            return if parent.timestamp_ms > metadata.log_start() {
+                Err(gone_on(name))
+            } else {
+                Ok(false)
+            };
         }
         // A writer that lost to another here would have committed here since.
         let by_writers = metadata.snapshots.iter().filter(|it| !is_ours(it));

@@ -135,7 +135,13 @@ impl OpenFile {
             ));
         }
         let mapping = schema.mapping(&footer)?;
-        check_partition(&input, &footer, &mapping, schema)?;
+        check_partition(
+            &input.partitioned_by,
+            |field| input.constant_of(field),
+            &footer,
+            &mapping,
+            schema,
+        )?;
         Ok(Arc::new(Self {
             mapping,
             input,

@@ -9,7 +9,6 @@ use arrow_schema::{DataType, Field};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::RowGroupMetaData;
 
-use super::input::Input;
 use crate::columnar::{Footer, conform};
 use crate::error::{Error, Result};
 use crate::rewrite::output_schema::{Mapping, OutputSchema, StoredColumn};
@@ -18,17 +17,16 @@ use crate::schema::field_id;
 /// No writer is known to cut the bounds of a text to fewer bytes.
 const SHORTEST_CUT: usize = 12;
 
-pub fn check_partition(
-    input: &Input,
+/// `given` has the field ids of the file's partition columns, and `value_of` their values.
+pub fn check_partition<'a>(
+    given: &[String],
+    value_of: impl Fn(&Field) -> Option<&'a ArrayRef>,
     footer: &Footer,
     mapping: &Mapping,
     schema: &OutputSchema,
 ) -> Result<()> {
     for (stored, field) in mapping.columns.iter().zip(schema.lenient.fields()) {
-        let is_given = input
-            .partitioned_by
-            .iter()
-            .any(|id| field_id(field) == Some(id));
+        let is_given = given.iter().any(|id| field_id(field) == Some(id));
         let Some(stored) = stored.as_ref().filter(|_| is_given) else {
             continue;
         };
@@ -37,7 +35,7 @@ pub fn check_partition(
             schema,
             stored,
             field,
-            value: input.constant_of(field),
+            value: value_of(field),
         };
         let row_groups = footer.metadata.row_groups().iter();
         for row_group in row_groups.filter(|it| it.num_rows() > 0) {

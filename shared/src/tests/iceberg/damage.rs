@@ -99,7 +99,7 @@ fn a_manifest_list_that_ends_after_its_header_stops_the_vacuum() {
         assert!(
             error
                 .to_string()
-                .contains("lists 0 files, but its total-data-files is 3"),
+                .contains("lacks files that it should have"),
             "{error}"
         );
         assert_eq!(world.lock().objects.len(), files);

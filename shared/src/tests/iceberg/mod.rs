@@ -3,7 +3,7 @@
 mod damage;
 mod model;
 mod simulation;
-mod writer;
+pub mod writer;
 
 use std::sync::Arc;
 
@@ -17,7 +17,9 @@ use crate::host::DAY;
 use crate::table::Table;
 
 /// A world with an empty table, which keeps its snapshots for a day.
-fn new_table(seed: u64, properties: Value) -> (World, Table) {
+pub fn new_table(seed: u64, mut properties: Value) -> (World, Table) {
+    // Its writer never overwrites a version.
+    properties["dredger.writers"] = "conditional".into();
     let world = World::new(seed);
     let mut inner = world.lock();
     inner.model = Model::new(&IcebergModel);

@@ -135,6 +135,11 @@ pub fn commit(inner: &mut Inner, change: impl FnOnce(&mut Value)) {
     change(&mut metadata);
     let version = inner.model.versions.len();
     metadata["writer-version"] = version.into();
+    let previous = json!({"metadata-file": format!("{BUCKET}{}", metadata_key(version - 1)), "timestamp-ms": metadata["last-updated-ms"]});
+    metadata["metadata-log"]
+        .as_array_mut()
+        .unwrap()
+        .push(previous);
     metadata["last-updated-ms"] = inner.now().timestamp_millis().into();
     inner.write(&metadata_key(version), metadata.to_string());
 }
@@ -153,7 +158,7 @@ pub fn create(inner: &mut Inner, mut properties: Value) {
         "format-version": 2, "table-uuid": "0", "location": format!("{BUCKET}{TABLE}"), "last-sequence-number": 0,
         "last-updated-ms": 0, "current-schema-id": 0, "schemas": [{"schema-id": 0, "type": "struct", "fields": columns}],
         "default-spec-id": 0, "partition-specs": [{"spec-id": 0, "fields": [by_day]}], "properties": properties,
-        "snapshots": [], "snapshot-log": [], "refs": {}, "writer-version": 0,
+        "snapshots": [], "snapshot-log": [], "metadata-log": [], "refs": {}, "writer-version": 0,
     });
     inner.write(&metadata_key(0), metadata.to_string());
 }
@@ -183,10 +188,12 @@ fn add_snapshot(inner: &mut Inner, operation: &str, mut manifests: Vec<Value>, n
         + 1;
     for entries in new.iter().filter(|entries| !entries.is_empty()) {
         let (path, length) = write_avro(inner, &ENTRY, entries);
+        // As DuckDB has done, it sometimes says that a manifest is empty.
+        let is_false = inner.goes_wrong(8.0);
         let count = |status: i64| {
             entries
                 .iter()
-                .filter(|entry| entry["status"] == status)
+                .filter(|entry| entry["status"] == status && !is_false)
                 .count()
         };
         manifests.push(json!({

@@ -7,13 +7,14 @@ use async_trait::async_trait;
 
 use super::metadata_file::{encode, read_metadata_file};
 use super::{Pointer, Registry, Update};
+use crate::budget::LOCAL_SETTLING_TIME;
 use crate::error::{Error, Result};
 use crate::formats::iceberg::format::{METADATA_FOLDER, is_metadata_file};
 use crate::formats::iceberg::metadata::Metadata;
 use crate::formats::iceberg::paths::file_name;
-use crate::formats::iceberg::paths::folder_of;
 use crate::formats::iceberg::version::{Version, file_number};
 use crate::formats::iceberg::writers::{COMMIT_MARK, commit_mark};
+use crate::limits;
 use crate::storage::{Folder, Listing, Put, PutMode};
 use crate::table::{PROBE_SUFFIX, Table};
 
@@ -60,15 +61,20 @@ async fn latest_key(table: &Table) -> Result<String> {
     })
 }
 
+/// In a local folder, Spark and Flink check for a version and then rename a file to it, which replaces one of ours.
+fn has_renaming_writer(version: &Version) -> bool {
+    let mut summaries = version.metadata.snapshots.iter().map(|it| &it.summary);
+    !version.table.store().capabilities().is_remote
+        && summaries.any(|it| it.get("spark.app.id").or(it.get("flink.job-id")).is_some())
+}
+
 /// Refuses a catalog's entry that only points at a table of this layout, whose writers do not ask the catalog.
 pub async fn check_not_a_pointer(version: &Version) -> Result<()> {
     let path = &version.pointer.metadata_path;
     if !version.registry.guards_commits() || !file_name(path).starts_with('v') {
         return Ok(());
     }
-    let hint = version
-        .paths
-        .key(&format!("{}{}", folder_of(path), file_name(HINT)))?;
+    let hint = version.table.root.key(HINT);
     if version
         .table
         .store()
@@ -135,11 +141,18 @@ impl Registry for Hadoop {
         let protection = &base.pointer.protection;
         let store = table.store();
         if store
-            .write(&key, bytes, PutMode::Create, protection)
+            .write(&key, bytes.clone(), PutMode::Create, protection)
             .await?
             == Put::Lost
         {
             return Ok(Put::Lost);
+        }
+        if has_renaming_writer(base) {
+            tokio::time::sleep(LOCAL_SETTLING_TIME).await;
+            let settled = store.get(&key, limits::METADATA_BYTES).await?;
+            if settled.is_none_or(|file| file.bytes != bytes) {
+                return Ok(Put::Lost);
+            }
         }
         store.discard(&[table.root.key(HINT_CHECKSUM)]).await;
         let hint = store

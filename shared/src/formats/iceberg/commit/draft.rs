@@ -192,3 +192,46 @@ fn assign_row_ids(manifests: &mut [Manifest], first: i64) -> i64 {
     }
     next - first
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::formats::iceberg::Hadoop;
+    use crate::tests::iceberg::{new_table, writer};
+    use crate::tests::run;
+
+    #[test]
+    fn a_list_that_would_lose_or_repeat_an_entry_is_never_written() {
+        run(async {
+            let (world, table) = new_table(0, json!({}));
+            writer::append(&mut world.lock(), "monday");
+            let base = Version::load(&table, Arc::new(Hadoop), None).await.unwrap();
+            let manifest = base.head_manifests().await.unwrap()[0].clone();
+            let losing = Draft {
+                replaced: [manifest.path.clone()].into(),
+                ..Draft::default()
+            };
+            let repeating = Draft {
+                written: vec![manifest.clone()],
+                ..Draft::default()
+            };
+            let keeping = Draft {
+                written: vec![manifest],
+                ..losing.clone()
+            };
+
+            for draft in [losing, repeating] {
+                let error = draft.follow(&base, 7).await.unwrap_err();
+                assert!(
+                    error
+                        .to_string()
+                        .contains("would not keep the table's rows")
+                );
+            }
+            assert_eq!(world.lock().count("PUT"), 0);
+            keeping.follow(&base, 7).await.unwrap();
+        });
+    }
+}

@@ -41,6 +41,21 @@ impl FileDeletes {
                     Error::refused(cause).with_remedy("rewrite it with the engine that wrote it")
                 );
             }
+            let metadata = &self.version.metadata;
+            let mut keys = record
+                .equality_ids
+                .iter()
+                .flatten()
+                .filter_map(|id| metadata.leaf(*id));
+            if keys.any(|leaf| leaf.path().len() > 1) {
+                let cause = format!(
+                    "{} deletes by a field of a struct, which some readers miss",
+                    record.path
+                );
+                return Err(
+                    Error::refused(cause).with_remedy("rewrite it with the engine that wrote it")
+                );
+            }
             let is_in_place = delete.is_global || delete.place == *self.target.place;
             if !is_in_place
                 || delete

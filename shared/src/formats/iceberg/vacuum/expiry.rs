@@ -196,7 +196,7 @@ mod tests {
         let flink =
             |json: &mut Value| json["snapshots"][1]["summary"]["flink.job-id"] = "job".into();
         assert_eq!(expired_with(flink, 100).0, [1]);
-        assert_eq!(expired_with(flink, 100 + RESTART_MILLIS).0, [1, 3, 4]);
+        assert_eq!(expired_with(flink, 100 + RESTART_MILLIS).0, [1, 2, 3, 4]);
     }
 
     #[test]
