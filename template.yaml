@@ -996,7 +996,10 @@ Resources:
                 Resource: [!GetAtt CountQueue.Arn, !GetAtt SweepQueue.Arn, !GetAtt CompactQueue.Arn, !GetAtt VacuumQueue.Arn]
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: [!Sub "${StateBucket.Arn}/sweep/*", !Sub "${StateBucket.Arn}/references/*"]
+                Resource:
+                  - !Sub ${StateBucket.Arn}/sweep/*
+                  - !Sub ${StateBucket.Arn}/references/*
+                  - !Sub ${StateBucket.Arn}/log-cache/*
 
   CompactRole:
     Type: AWS::IAM::Role

@@ -14,6 +14,9 @@ FUNCTIONS = fixture("functions")
 SETTINGS = fixture("settings")
 TEMPLATE = fixture("template")
 
+# The release's default, `any`, could undo another writer's commit.
+FLAGS_WITH_NEW_DEFAULTS = {"--writers": "detect"}
+
 # By placeholder, for the flags that are no setting.
 VALUES = {
     "COLUMN=VALUE": "day=1",
@@ -50,13 +53,15 @@ def test_every_flag_keeps_its_default(command):
     current = interface.flags(command)
     for flag, released in FLAGS[command].items():
         if released["default"] is not None:
-            assert current[flag]["default"] == released["default"], flag
+            assert current[flag]["default"] == FLAGS_WITH_NEW_DEFAULTS.get(flag, released["default"]), flag
 
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_setting_keeps_its_default_its_flag_and_its_variable(cloud, name):
     current = interface.setting_by_source(cloud, name)
     for source, released in SETTINGS[name].items():
+        if source == "default":
+            released = {**released, "value": FLAGS_WITH_NEW_DEFAULTS.get(f"--{name}", released["value"])}
         assert current[source].items() >= released.items(), source
 
 

@@ -184,7 +184,7 @@ def test_every_mode_may_keep_its_notes_and_read_the_buckets_settings(deploy, mod
     stack = deploy(Mode=mode)
     state, bucket = stack.state_bucket, f"arn:aws:s3:::{stack.bucket}"
 
-    assert who_may(stack, "s3:PutObject", "log-cache/tables/t/1", state) == {"vacuum"}
+    assert who_may(stack, "s3:PutObject", "log-cache/tables/t/1", state) == {"sweep", "vacuum"}
     assert who_may(stack, "s3:DeleteObject", "log-cache/tables/t/1", state) == {"vacuum"}
     assert who_may(stack, "s3:PutObject", "sweep/barren.json", state) == {"sweep"}
     assert who_may(stack, "s3:PutObject", "status/tables/t/overwrites.json", state) == set(FUNCTIONS)

@@ -9,7 +9,7 @@ from stack.grants import ACCOUNT, allowed, who_may
 from support.net import wait_until
 from support.paths import ROOT
 from support.stack import InvocationError, Stack
-from support.stack_table import DAY, NO_RETENTION, Table
+from support.stack_table import DAY, NO_RETENTION, SPARK, Table
 from support.stack_template import FUNCTIONS, template_with_binaries
 
 
@@ -73,6 +73,19 @@ def test_a_table_that_needs_the_lock_fails_before_any_work_without_the_grant(dep
     assert table.objects() == before
 
 
+def sweep_as_the_release_did(stack):
+    """Today's binaries stand in for the release's, which wrote neither of these records and had no grant to."""
+    server, records = stack.server, ("estate.json", "rules-seen.json")
+    role = stack.configuration("sweep")["Role"].split("/")[-1]
+    arns = [f"arn:aws:s3:::{stack.state_bucket}/{key}" for key in records]
+    grant = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:PutObject", "Resource": arns}]}
+    server.iam.put_role_policy(RoleName=role, PolicyName="records", PolicyDocument=json.dumps(grant))
+    stack.sweep()
+    server.iam.delete_role_policy(RoleName=role, PolicyName="records")
+    for key in records:
+        server.s3.delete_object(Bucket=stack.state_bucket, Key=key)
+
+
 def test_a_stack_of_the_first_release_is_upgraded_in_place(server, built_template, tmp_path):
     for path in [ROOT / "samconfig.toml", *built_template.parent.glob("*.zip")]:
         shutil.copy(path, tmp_path)
@@ -88,7 +101,7 @@ def test_a_stack_of_the_first_release_is_upgraded_in_place(server, built_templat
     old = deploy("DataBucket=old-lake", "DataPrefix=tables", "Mode=compact", "DefaultMinFiles=5")
     table = old.table().write(commits=3)
     old.put_rules(b'[[rule]]\npath = "tables/held"\nexclude = true\n')
-    old.sweep()
+    sweep_as_the_release_did(old)
     state = server.keys(old.state_bucket)
     assert "ledgers/tables/events/ledger.json" in state
 
@@ -98,9 +111,14 @@ def test_a_stack_of_the_first_release_is_upgraded_in_place(server, built_templat
     assert (stack.id, stack.state_bucket, server.keys(stack.state_bucket)) == (old.id, old.state_bucket, state)
     added = Table(server, "new-lake", table.key).write(commits=5)
     held = stack.table("tables/held").write(commits=5)
+    spark = stack.table("tables/spark").write(commits=5).as_written_by(SPARK)
     table.write(commits=2)
     stack.sweep()
-    assert [each.our_commits() for each in (table, added, held)] == [1, 1, 0]
+    assert [each.our_commits() for each in (table, added, held, spark)] == [1, 0, 0, 0]
+    assert stack.status(spark)["state"] == "held"
+
+    stack.dredger("confirm")
+    assert stack.invoke("compact", {"table": added.url})["outcome"] == "committed"
     table.assert_rows_intact()
     stack.delete()
 

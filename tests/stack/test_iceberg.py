@@ -90,6 +90,7 @@ def test_a_manual_job_for_a_table_that_the_stack_has_not_found_says_what_to_do(d
         stack.invoke("compact", {"table": table.url})
 
     stack.update(Catalog="glue")
+    stack.dredger("confirm")
     stack.sweep()
 
     assert stack.dredger("compact", table.url, "--enqueue", "--wait=90s")["outcome"] == "committed"

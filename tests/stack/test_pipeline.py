@@ -77,7 +77,7 @@ def test_a_backlog_too_long_for_one_invocation_is_cleared_over_several(deploy, s
 
 def test_a_job_that_spends_its_time_waiting_for_our_last_commit_carries_on(deploy):
     """Each requeued job starts this way on S3, since it follows a commit that has yet to settle."""
-    stack = deploy(TimeoutSeconds=10, DefaultWriters="any")
+    stack = deploy(TimeoutSeconds=10, DefaultWriters="")
     table = stack.table().write([DAY, OTHER_DAY], commits=2)
 
     for day in (DAY, OTHER_DAY):
@@ -86,6 +86,27 @@ def test_a_job_that_spends_its_time_waiting_for_our_last_commit_carries_on(deplo
     stack.wait_until_idle(timeout=40)
     assert table.files() == {DAY: 1, OTHER_DAY: 1}
     assert sum(stack.metric("Failures")) == 0
+
+
+def test_under_any_a_job_is_held_until_a_writer_has_built_on_our_last_commit(deploy):
+    stack = deploy(DefaultWriters="any", DefaultCooldown="0s")
+    table = stack.table(properties=NO_RETENTION).write([DAY, OTHER_DAY], commits=5)
+    written = table.data_keys()
+    stack.invoke("compact", {"table": table.url, "where": [f"day={DAY}"]})
+    # S3 dates a commit to the second.
+    time.sleep(1.1)
+
+    stack.sweep()
+    stack.sweep("vacuum")
+
+    assert table.files() == {DAY: 1, OTHER_DAY: 5}
+    assert table.data_keys() > written
+    assert sum(stack.metric("Failures")) == 0
+
+    table.write([OTHER_DAY])
+
+    assert stack.invoke("compact", {"table": table.url})["outcome"] == "committed"
+    table.assert_rows_intact()
 
 
 def test_a_sweep_too_long_for_one_invocation_reaches_every_table(deploy, server):

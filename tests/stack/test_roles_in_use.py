@@ -10,15 +10,10 @@ from support.stack import InvocationError
 from support.stack_table import DAY
 
 
-def commit_key(table, version):
-    return f"{table.key}/_delta_log/{version:020}.json"
-
-
-def put_empty_commits(server, table, versions):
+def put_empty_commits(table, versions):
     """As another writer would, whether or not the version is taken."""
     for version in versions:
-        body = json.dumps({"commitInfo": {"operation": "WRITE"}})
-        server.s3.put_object(Bucket=table.bucket, Key=commit_key(table, version), Body=body)
+        table.put_commit(version, [{"commitInfo": {"operation": "WRITE"}}])
 
 
 def assert_nothing_was_denied(stack):
@@ -29,7 +24,7 @@ def assert_nothing_was_denied(stack):
 def test_compact_mode_checkpoints_a_long_log(deploy, server):
     stack = deploy(Mode="compact")
     table = stack.table().write(commits=3)
-    put_empty_commits(server, table, range(4, 110))
+    put_empty_commits(table, range(4, 110))
 
     report = stack.invoke("compact", {"table": table.url})
 
@@ -57,7 +52,7 @@ def test_the_probe_is_written_and_removed(deploy, server):
 def test_a_vacuum_in_observe_mode_does_not_read_the_log_twice(deploy, server):
     stack = deploy(Mode="observe")
     table = stack.table(properties={"delta.checkpointInterval": "1"}).write(commits=2)
-    put_empty_commits(server, table, range(3, 1200))
+    put_empty_commits(table, range(3, 1200))
     table.write()
     before = table.objects()
 
@@ -70,6 +65,24 @@ def test_a_vacuum_in_observe_mode_does_not_read_the_log_twice(deploy, server):
     assert proxy.operations()["GetObject"] - first < first / 4
     assert server.keys(stack.state_bucket, f"log-cache/{table.key}/")
     assert table.objects() == before
+    assert_nothing_was_denied(stack)
+
+
+def test_the_nightly_survey_does_not_read_a_long_log_twice(deploy, server):
+    stack = deploy(Mode="observe")
+    # Excluded, so that no vacuum job saves the digests.
+    table = stack.table().write(commits=2)
+    stack.put_rules(b'[[rule]]\npath = "tables/events"\nexclude = true\n')
+    put_empty_commits(table, range(3, 500))
+
+    with proxy_to(server.port) as proxy:
+        stack.set_variables("sweep", AWS_ENDPOINT_URL_S3=proxy.url)
+        stack.sweep("vacuum")
+        first = proxy.operations()["GetObject"]
+        stack.sweep("vacuum")
+
+    assert proxy.operations()["GetObject"] - first < first / 2
+    assert server.keys(stack.state_bucket, f"log-cache/{table.key}/")
     assert_nothing_was_denied(stack)
 
 
@@ -103,7 +116,7 @@ def test_a_table_stops_when_its_second_commit_is_overwritten(deploy, server, has
     for times, version in enumerate((6, 7), start=1):
         assert stack.invoke("compact", {"table": table.url})["version"] == version
         stack.sweep()
-        put_empty_commits(server, table, [version])
+        put_empty_commits(table, [version])
         stack.sweep()
         errors = [each for each in stack.records() if each.get("level") == "ERROR"]
         assert sum("overwritten" in json.dumps(each) for each in errors) == sum(stack.metric("Failures")) == times
@@ -125,7 +138,7 @@ def test_an_unreadable_record_keeps_the_table_stopped_through_another_overwrite(
     with pytest.raises(InvocationError, match=record):
         stack.invoke("compact", {"table": table.url})
 
-    put_empty_commits(server, table, [version])
+    put_empty_commits(table, [version])
     stack.sweep()
 
     with pytest.raises(InvocationError, match=record):

@@ -1,5 +1,6 @@
 """A Delta table in MiniStack's S3, written and read by delta-rs."""
 
+import json
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,13 +10,14 @@ from typing import Literal
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
-from support.log import is_ours, parse_commit
+from support.log import Action, is_ours, parse_commit
 from support.ministack import MiniStack
 from support.readers import Rows, assert_same_rows, comparable, delta_rs_rows, duckdb_rows
 
 DAY, OTHER_DAY = "2026-01-01", "2026-01-02"
 # Table properties under which the stack may delete a file as soon as it has been removed.
 NO_RETENTION = {"delta.deletedFileRetentionDuration": "interval 0 seconds", "dredger.allowShortRetention": "true"}
+SPARK = "Apache-Spark/4.0.0 Delta-Lake/4.0.0"
 
 
 class Table:
@@ -46,6 +48,28 @@ class Table:
             batch = pa.table({"id": ids, "note": [f"row {id}" for id in ids], "day": [*days] * 10})
             write_deltalake(self._writer, batch, mode=mode)
             self.rows = (self.rows if mode == "append" else []) + comparable(batch)
+        return self
+
+    def commit_key(self, version: int) -> str:
+        return f"{self.key}/_delta_log/{version:020}.json"
+
+    def read_commit(self, version: int) -> list[Action]:
+        return parse_commit(self.server.read(self.bucket, self.commit_key(version)))
+
+    def put_commit(self, version: int, actions: Sequence[Action]) -> None:
+        """Whether or not the version is taken."""
+        body = "".join(f"{json.dumps(action)}\n" for action in actions)
+        self.server.s3.put_object(Bucket=self.bucket, Key=self.commit_key(version), Body=body.encode())
+
+    def as_written_by(self, engine: str) -> "Table":
+        """Make every commit so far name another writer."""
+        for version in range(self._writer.version() + 1):
+            actions = self.read_commit(version)
+            for action in actions:
+                if "commitInfo" in action:
+                    action["commitInfo"]["engineInfo"] = engine
+                    action["commitInfo"].pop("clientVersion", None)
+            self.put_commit(version, actions)
         return self
 
     def live_keys(self) -> set[str]:
