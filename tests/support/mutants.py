@@ -31,7 +31,11 @@ MUTANTS = {
     "check of refs": ("formats/iceberg/vacuum/expiry.rs", "kept.insert(reference.snapshot_id);", ""),
     "look at borrowers": ("vacuum/borrowed.rs", "self.read_once(borrower).await?;", "drop(borrower);"),
     "proof of writers": ("formats/delta/proof.rs", "settings.writers == Writers::Detect &&", "false &&"),
-    "wait under writers=any": ("budget.rs", "RETRIES_END: Duration = Duration::from_secs(3_600)", "RETRIES_END: Duration = Duration::ZERO"),
+    "wait under writers=any": (
+        "budget.rs",
+        "RETRIES_END: Duration = Duration::from_secs(3_600)",
+        "RETRIES_END: Duration = Duration::ZERO",
+    ),
     "distrust of counts": (
         "formats/iceberg/version.rs",
         "self.manifests.list(head).await",

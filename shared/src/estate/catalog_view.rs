@@ -21,6 +21,9 @@ use crate::table::{Borrower, OtherTables, Table, TableId};
 
 const TABLES_AT_ONCE: usize = 8;
 
+/// Some tables, each with where it borrows.
+type Borrowers = Vec<(Borrower, Borrowing)>;
+
 /// All is found out when it is first needed, and kept for the command's other tables.
 pub struct CatalogView {
     estate: Estate,
@@ -31,7 +34,7 @@ pub struct CatalogView {
     /// An error if the catalog may not be listed.
     located: OnceCell<Result<Vec<Located>>>,
     /// By cloud, since no table borrows files from another.
-    outside_the_survey: Mutex<HashMap<Discriminant<StoreId>, Vec<(Borrower, Borrowing)>>>,
+    outside_the_survey: Mutex<HashMap<Discriminant<StoreId>, Borrowers>>,
 }
 
 impl CatalogView {
@@ -70,7 +73,7 @@ impl CatalogView {
         catalog: &TableCatalog,
         located: &[Located],
         store: &StoreId,
-    ) -> Result<Vec<(Borrower, Borrowing)>> {
+    ) -> Result<Borrowers> {
         let read = |located: Located| async move {
             let Some(table) = self.open(catalog, &located).await? else {
                 return Ok::<_, Error>(None);

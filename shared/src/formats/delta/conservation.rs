@@ -71,3 +71,73 @@ pub fn check_conservation(commit: &[u8], replacements: &[&FileReplacement]) -> R
         Err(not_conserved(&format!("it leaves out {path}")))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::rewrite::Output;
+    use crate::table::{NewFile, ScanScope, ScannedFile};
+    use crate::tests::{World, run};
+
+    /// Of the one file of a table, by `merged` with seven rows.
+    async fn replacement() -> FileReplacement {
+        let world = World::new(0);
+        world.lock().create(json!({}));
+        world.lock().append("monday");
+        let table = world.table();
+        let mut inputs = Vec::new();
+        let mut take = |scanned| {
+            if let ScannedFile::Live(_, file) = scanned {
+                inputs.push(file.into());
+            }
+        };
+        let snapshot = table.format.load(&table, None).await.unwrap();
+        snapshot
+            .scan_files(&table, ScanScope::LiveFiles, &mut take)
+            .await
+            .unwrap();
+        let started = table.host.now();
+        let contents = Output {
+            name: String::new(),
+            size: 1,
+            rows: 7,
+            statistics: Vec::new(),
+            row_group_offsets: Vec::new(),
+            started,
+        };
+        let output = NewFile {
+            path: "merged".into(),
+            key: String::new(),
+            finished: started,
+            contents,
+        };
+        FileReplacement {
+            inputs,
+            outputs: vec![output],
+            tags: Vec::new(),
+            is_ordered: false,
+        }
+    }
+
+    #[test]
+    fn a_commit_must_swap_the_inputs_for_the_outputs_and_no_more() {
+        let replacement = run(replacement());
+        let passes = |actions: &[&Value]| {
+            let lines: String = actions.iter().map(|action| format!("{action}\n")).collect();
+            check_conservation(lines.as_bytes(), &[&replacement]).is_ok()
+        };
+        let remove = |path: &str| json!({"remove": {"path": path, "dataChange": false}});
+        let add = |day: &str, rows: u64| {
+            let stats = json!({"numRecords": rows}).to_string();
+            json!({"add": {"path": "merged", "partitionValues": {"day": day}, "size": 1, "modificationTime": 0, "dataChange": false, "stats": stats}})
+        };
+        let (input, output) = (&remove(replacement.inputs[0].path()), &add("monday", 7));
+
+        assert!(passes(&[input, output]));
+        assert!(!passes(&[input]) && !passes(&[output]));
+        assert!(!passes(&[input, output, output]) && !passes(&[input, output, &remove("other")]));
+        assert!(!passes(&[input, &add("tuesday", 7)]) && !passes(&[input, &add("monday", 6)]));
+    }
+}

@@ -29,10 +29,15 @@ const PAUSES_FOR_A_COMMIT: [Duration; 3] = [
 
 /// The prefixes under which the table has, or has had, its metadata files.
 pub fn metadata_folders(version: &Version) -> BTreeSet<String> {
-    let paths = [
-        version.metadata.metadata_folder(),
-        folder_of(&version.pointer.metadata_path).into(),
-    ];
+    let metadata = &version.metadata;
+    let logged = metadata.metadata_log.iter().map(|it| &it.metadata_file);
+    let mut paths: BTreeSet<String> = logged
+        .chain([&version.pointer.metadata_path])
+        .map(|path| folder_of(path).into())
+        .collect();
+    paths.insert(metadata.metadata_folder());
+    // After a location that ends in a slash, writers double it.
+    paths.insert(format!("{}/{METADATA_FOLDER}", metadata.location));
     let prefixes = paths.iter().filter_map(|path| version.paths.key(path).ok());
     prefixes
         .chain([version.table.root.key(METADATA_FOLDER)])
