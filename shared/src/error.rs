@@ -46,8 +46,8 @@ pub(crate) enum Topic {
     Disagreement,
     /// The table is of a format that needs a catalog.
     NeedsCatalog,
-    /// The metadata is that of a view, which has no files.
-    View,
+    /// The file is not a table's metadata, though it is named so. It may be a view's.
+    NoTable,
     /// The credentials do not allow it.
     Denied,
     /// A part of the table's metadata is not there.

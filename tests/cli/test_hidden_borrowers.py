@@ -153,3 +153,31 @@ def test_a_rule_may_know_a_table_by_the_link_that_names_it(lake, tmp_path, table
     cli.run("vacuum", lake / "finance", "--rules", retain_rule(tmp_path, "finance"), *flags)
 
     assert data_files(table) == retained
+
+
+def test_dated_backups_inside_a_table_are_not_taken_for_its_data(source):
+    borrowed = lend_and_drop(source, source / "backups/2026-01-08")
+    for day in range(1, 8):
+        tables.create(source / f"backups/2026-01-0{day}", tables.EVENTS)
+
+    cli.run("vacuum", source, "--lite")
+
+    assert data_files(source) == borrowed
+
+
+def test_a_clone_behind_a_link_inside_a_table_keeps_its_files(lake, tmp_path, source):
+    borrowed = lend_and_drop(source, tmp_path / "disk/clone")
+    (source / "backup").symlink_to(tmp_path / "disk/clone")
+
+    cli.run("vacuum", lake, "--recursive")
+
+    assert data_files(source) == borrowed
+
+
+def test_a_root_is_searched_though_a_wider_one_holds_it(lake, source):
+    hidden = tables.small_files(lake / "other") / "data" / "clone"
+    borrowed = lend_and_drop(source, hidden)
+
+    cli.run("vacuum", source, "--root", lake, "--root", hidden)
+
+    assert data_files(source) == borrowed

@@ -20,8 +20,8 @@ MUTANTS = {
     "lock's verdict": ("formats/delta/lock/protocol.rs", "!matches!(created, Ok(Put::Written))", "false"),
     "starting sequence number": (
         "formats/iceberg/commit/rewrite.rs",
-        "self.planned.metadata.head().map(|head| head.sequence_number)",
-        "Some(self.planned.metadata.last_sequence_number + 1)",
+        ".map(|head| head.sequence_number)",
+        ".map(|_| self.planned.metadata.last_sequence_number + 1)",
     ),
     "check of deletes": (
         "formats/iceberg/commit/conflicts.rs",

@@ -102,6 +102,9 @@ impl RunningCompaction<'_> {
             warnings
                 .into_iter()
                 .for_each(|warning| self.report.warn_once(warning));
+            if self.task.needs_consent {
+                prepared.check_sole_name(self.table).await?;
+            }
             let prepared = prepared.with_fitted_target(self.table).await?;
             *snapshot = Some(prepared.snapshot.clone());
             self.table.checked_time().await?;

@@ -4,7 +4,7 @@
 //! only the ones that overlap the table, or that bear a mark of borrowing, have their files read.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::mem::{Discriminant, discriminant};
 
 use async_trait::async_trait;
@@ -28,8 +28,8 @@ type Borrowers = Vec<(Borrower, Borrowing)>;
 pub struct CatalogView {
     estate: Estate,
     survey: Survey,
-    /// The tables that the command works on.
-    members: BTreeSet<TableId>,
+    /// The tables that the command works on, and whether each has a log.
+    members: BTreeMap<TableId, bool>,
     has_listed_folders: OnceCell<()>,
     /// An error if the catalog may not be listed.
     located: OnceCell<Result<Vec<Located>>>,
@@ -39,10 +39,17 @@ pub struct CatalogView {
 
 impl CatalogView {
     pub fn new(estate: Estate, folders: Vec<Folder>, members: &[&Table]) -> Self {
+        let mut survey = Survey::new(estate.clone(), folders, None, estate.host.now());
+        if let [only] = members {
+            survey = survey.serving(only);
+        }
         Self {
-            survey: Survey::new(estate.clone(), folders, None, estate.host.now()),
+            survey,
             estate,
-            members: members.iter().map(|table| table.id()).collect(),
+            members: members
+                .iter()
+                .map(|table| (table.id(), table.format.has_log()))
+                .collect(),
             has_listed_folders: OnceCell::new(),
             located: OnceCell::new(),
             outside_the_survey: Mutex::default(),
@@ -68,6 +75,26 @@ impl CatalogView {
         }
     }
 
+    /// Whether the survey has read it as the catalog has it.
+    fn is_surveyed(&self, table: &Located) -> bool {
+        let url = table.store.url(table.prefix.trim_end_matches('/'));
+        let is_known = self
+            .estate
+            .directory
+            .as_ref()
+            .is_some_and(|it| it.knows_as(&url, &table.name));
+        self.survey.has_found(&table.store, &table.prefix)
+            && is_known == table.commits_through_the_catalog
+    }
+
+    fn is_the_only_member(&self, table: &Located, all: &[Located]) -> bool {
+        self.members.len() == 1
+            && self
+                .members
+                .iter()
+                .any(|(id, has_log)| is_itself(table, id, *has_log, all))
+    }
+
     async fn read_outside_the_survey(
         &self,
         catalog: &TableCatalog,
@@ -78,10 +105,12 @@ impl CatalogView {
             let Some(table) = self.open(catalog, &located).await? else {
                 return Ok::<_, Error>(None);
             };
-            let is_member = self.members.contains(&table.id());
+            let is_member = self.members.contains_key(&table.id())
+                || self.survey.covers(&located.store, &located.prefix);
             let root = table.root.clone();
             let mut borrower = self.survey.as_borrower(table, &root);
             borrower.may_be_hidden |= !is_member;
+            borrower.name = Some(located.name.to_string());
             let mut query = borrower.query.clone();
             query.only_if_marked = !is_member;
             let borrowing = Borrowing::of(&borrower.table, query, None).await;
@@ -90,7 +119,8 @@ impl CatalogView {
         let mut outside = located.to_vec();
         outside.retain(|it| {
             discriminant(&it.store) == discriminant(store)
-                && !self.survey.covers(&it.store, &it.prefix)
+                && !self.is_surveyed(it)
+                && !self.is_the_only_member(it, located)
         });
 
         let found = stream::iter(outside).map(read).buffered(TABLES_AT_ONCE);
@@ -101,6 +131,13 @@ impl CatalogView {
 
 fn is_at(table: &Located, id: &TableId) -> bool {
     table.store == id.store && table.prefix == id.prefix
+}
+
+/// Whether an entry is surely the table at `id`, and not another in the same folder.
+fn is_itself(entry: &Located, id: &TableId, has_log: bool, all: &[Located]) -> bool {
+    let is_alike = |it: &Located| is_at(it, id) && it.commits_through_the_catalog != has_log;
+    // Names that only point at a log all lead to the same table.
+    is_alike(entry) && (has_log || all.iter().filter(|it| is_alike(it)).count() == 1)
 }
 
 #[async_trait]
@@ -133,10 +170,11 @@ impl OtherTables for CatalogView {
             }
         };
         let id = lender.id();
-        // A table that shares the lender's folder is found there.
-        if located.iter().all(|it| is_at(it, &id)) {
-            return Ok(borrowers);
-        }
+        let own_names = located
+            .iter()
+            .filter(|it| is_itself(it, &id, lender.format.has_log(), located));
+        let own_names: Vec<Option<String>> =
+            own_names.map(|it| Some(it.name.to_string())).collect();
         let mut by_cloud = self.outside_the_survey.lock().await;
         let outside = match by_cloud.entry(discriminant(&id.store)) {
             Entry::Occupied(known) => known.into_mut(),
@@ -147,7 +185,9 @@ impl OtherTables for CatalogView {
         };
         for (borrower, borrowing) in outside.iter() {
             let other = &borrower.table;
-            if other.id() != id && borrowing.may_need(&other.root, &lender.root, keys) {
+            if !own_names.contains(&borrower.name)
+                && borrowing.may_need(&other.root, &lender.root, keys)
+            {
                 borrowers.push(borrower.clone());
             }
         }

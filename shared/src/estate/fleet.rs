@@ -96,10 +96,20 @@ impl Finds {
 impl Estate {
     /// The table that a user has named, and a warning if there are rules and none is about it.
     pub async fn member(&self, table: &str) -> Result<(Member, Option<String>)> {
+        let path = std::path::absolute(table).ok().filter(|path| path.is_dir());
         let table = self.open(table).await?;
-        let readings = self.readings(&table.root, &table.root);
-        let is_passed_over = self.rules.iter().next().is_some()
-            && !self.rules.iter().any(|rule| rule.may_mean(&readings));
+        let typed = path.map(|path| Folder::new(table.root.store.clone(), &path.to_string_lossy()));
+        let is_meant = |folder: &Folder| {
+            self.rules
+                .iter()
+                .any(|rule| rule.may_mean(&self.readings(folder, folder)))
+        };
+        // A rule may know it by the link through which it was named.
+        let seen_as = typed
+            .into_iter()
+            .chain([table.root.clone()])
+            .rfind(is_meant);
+        let is_passed_over = self.rules.iter().next().is_some() && seen_as.is_none();
         let paths: Vec<String> = self
             .rules
             .iter()
@@ -110,8 +120,12 @@ impl Estate {
             table.url(),
             paths.join(", ")
         );
-        let named = table.root.clone();
-        Ok((self.judge(table, &named), is_passed_over.then_some(warning)))
+        let seen_as = seen_as.unwrap_or(table.root.clone());
+        let readings = self.readings(&seen_as, &seen_as);
+        Ok((
+            self.judge(table, &readings),
+            is_passed_over.then_some(warning),
+        ))
     }
 
     /// Every table in or under a folder, or a namespace of the catalog. A folder that is excluded whole is not searched.
@@ -142,13 +156,14 @@ impl Estate {
         let others = self.others(folder.as_ref(), &Vec::from_iter(&finds.tables));
         let mut members = Vec::new();
         for table in finds.tables {
-            let named = folder.as_ref().unwrap_or(&table.root).clone();
+            let root = table.root.clone();
+            let readings = self.readings(&root, folder.as_ref().unwrap_or(&root));
             members.push(self.judge(
                 Table {
                     others: Some(others.clone()),
                     ..table
                 },
-                &named,
+                &readings,
             ));
         }
         members.extend(
@@ -256,10 +271,9 @@ impl Estate {
         Ok(listing.problems)
     }
 
-    fn judge(&self, table: Table, named: &Folder) -> Member {
+    fn judge(&self, table: Table, readings: &Readings) -> Member {
         let url = table.url();
-        let readings = self.readings(&table.root, named);
-        if let Some(rule) = self.rules.excluded_by(&readings) {
+        if let Some(rule) = self.rules.excluded_by(readings) {
             return Member::Excluded {
                 url,
                 rule: rule.into(),
@@ -268,7 +282,7 @@ impl Estate {
         if self.rules.paused {
             return Member::Paused { url };
         }
-        let settings = self.rules.settings_for(&readings);
+        let settings = self.rules.settings_for(readings);
         Member::Included(table, settings)
     }
 
@@ -300,7 +314,7 @@ impl Estate {
         });
         while let Some(visit) = visits.next().await {
             match visit.found {
-                Found::Nothing | Found::Barren(_) => {}
+                Found::Nothing | Found::Barren(_) | Found::Traces { .. } => {}
                 Found::Table(prefix) => finds.tables.push(tables.open(&prefix)),
                 Found::Uncatalogued(prefix) => finds.uncatalogued.push(folder.at(prefix)),
                 Found::Problem(prefix, error) => {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use self::catalog_view::CatalogView;
 pub use self::fleet::{Fleet, Member, RuleMatches};
 pub use self::survey::Survey;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::formats::{Directory, TableCatalog, catalog};
 use crate::host::{Host, SystemHost};
 use crate::settings::{Layers, Origin, Readings, Rules};
@@ -82,7 +82,15 @@ impl Estate {
 
     /// Adds the tables in and under a folder or a URL.
     pub async fn with_root(mut self, location: &str) -> Result<Self> {
-        self.roots.push(Folder::open(location).await?);
+        let root = Folder::open(location).await?;
+        // A mistyped root would hide the very tables that it was given for.
+        if !root.store.has_objects_under(&root.prefix).await? && root.store.capabilities().is_remote
+        {
+            return Err(Error::not_a_table("there is nothing under this root")
+                .with_remedy("check the path")
+                .about(root.url()));
+        }
+        self.roots.push(root);
         Ok(self)
     }
 
@@ -115,7 +123,7 @@ impl Estate {
             }
         };
         Ok(Table {
-            others: Some(self.others(None, &[])),
+            others: Some(self.others(None, &[&opened])),
             ..opened
         })
     }
@@ -141,11 +149,12 @@ impl Estate {
 
     /// How the rules see `folder`. Outside the roots it goes by the folder that the user `named`.
     pub(crate) fn readings<'a>(&self, folder: &'a Folder, named: &Folder) -> Readings<'a> {
-        Readings::of(
-            folder,
-            self.root_of(folder)
-                .map_or(Origin::Named(named), Origin::Root),
-        )
+        let origin = match self.root_of(folder) {
+            Some(root) if self.is_confined => Origin::Root(root),
+            Some(root) => Origin::LikelyRoot(root),
+            None => Origin::Named(named),
+        };
+        Readings::of(folder, origin)
     }
 
     /// What a command knows of the tables around those that it works on: under the roots and the `searched` folder, and

@@ -7,7 +7,7 @@
 //! excluded folders too. A table that it could not read counts as one that may need any file. A clone that is made
 //! after the search began can be missed. If it is of the current version, its files are within the retention.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -18,14 +18,12 @@ use tokio::sync::OnceCell;
 
 use super::Estate;
 use super::survey_record::{Borrowing, RootRecord};
-use crate::error::Result;
-use crate::formats::tables_inside;
+use crate::error::{Error, Result};
+use crate::formats::{tables_inside, without_a_catalog};
 use crate::host::{Deadline, Time};
 use crate::settings::Layers;
-use crate::storage::Folder;
-use crate::table::Catalog;
-use crate::table::TableId;
-use crate::table::{Borrower, Found, NeedsQuery, OtherTables, Search, Table, Visit};
+use crate::storage::{Folder, StoreId};
+use crate::table::{Borrower, Found, NeedsQuery, OtherTables, Search, Table, TableId, Visit};
 
 const TABLES_AT_ONCE: usize = 8;
 /// The time between saves doubles from the first to the longest, so that a survey that is abandoned loses little.
@@ -49,8 +47,8 @@ pub struct Survey {
     time_per_table: Option<Duration>,
     /// The one table whose vacuum it serves. That is not read again, and is noted as one that may need any file.
     lender: Option<TableId>,
-    /// One for each folder.
-    records: OnceCell<Vec<RootRecord>>,
+    /// One for each folder, and for each other that a link in them leads to.
+    records: OnceCell<Vec<(Folder, RootRecord)>>,
     has_advanced: AtomicBool,
 }
 
@@ -102,10 +100,16 @@ impl Survey {
         self.has_advanced.load(Ordering::Relaxed)
     }
 
-    pub(super) fn covers(&self, store: &crate::storage::StoreId, prefix: &str) -> bool {
+    pub(super) fn covers(&self, store: &StoreId, prefix: &str) -> bool {
         self.folders
             .iter()
             .any(|it| it.store.id() == store && prefix.starts_with(&it.prefix))
+    }
+
+    /// Whether it has found a table at this very prefix. It knows none until it has ended.
+    pub(super) fn has_found(&self, store: &StoreId, prefix: &str) -> bool {
+        let mut records = self.records.get().into_iter().flatten();
+        records.any(|(root, record)| root.store.id() == store && record.tables.contains_key(prefix))
     }
 
     pub(super) fn folders(&self) -> &[Folder] {
@@ -114,25 +118,34 @@ impl Survey {
 
     /// Makes or finishes the survey, and returns the folder of every table.
     pub async fn finish(&self) -> Result<Vec<Folder>> {
-        let records = self.folders.iter().zip(self.records().await?);
+        let records = self.records().await?.iter();
         let tables =
             records.flat_map(|(root, record)| record.tables.keys().map(|prefix| root.at(prefix)));
         Ok(tables.collect())
     }
 
-    async fn records(&self) -> Result<&[RootRecord]> {
+    async fn records(&self) -> Result<&[(Folder, RootRecord)]> {
         let search_all = || async {
-            let mut records = Vec::new();
-            for root in &self.folders {
+            let mut records: Vec<(Folder, RootRecord)> = Vec::new();
+            let mut folders = VecDeque::from(self.folders.clone());
+            while let Some(root) = folders.pop_front() {
+                // A wider search does not stand in for this one, since it goes only a little way into a table.
+                if records
+                    .iter()
+                    .any(|(searched, _)| searched.holds(&root) && root.holds(searched))
+                {
+                    continue;
+                }
                 let about_it = format!(
                     "nothing is deleted until all of {} has been searched for clones",
                     root.url()
                 );
-                records.push(
-                    self.search(root)
-                        .await
-                        .map_err(|error| error.about(about_it))?,
-                );
+                let record = self
+                    .search(&root)
+                    .await
+                    .map_err(|error| error.about(about_it))?;
+                folders.extend(record.links.iter().map(|prefix| root.at(prefix)));
+                records.push((root, record));
             }
             Ok(records)
         };
@@ -160,10 +173,14 @@ impl Survey {
         let tables = &self.estate.tables_under(root);
         let read = |visit: Visit| async move {
             let borrowings = match &visit.found {
-                Found::Table(prefix) | Found::Uncatalogued(prefix) => {
-                    self.read_with_nested(&**tables, prefix, root, earlier)
-                        .await
+                Found::Table(prefix) => self.read_with_nested(prefix, false, root, earlier).await,
+                Found::Uncatalogued(prefix) => {
+                    self.read_with_nested(prefix, true, root, earlier).await
                 }
+                Found::Traces {
+                    metadata_in: Some(prefix),
+                    ..
+                } => Ok(vec![self.read(prefix.clone(), true, root, earlier).await]),
                 _ => Ok(Vec::new()),
             };
             (visit, borrowings)
@@ -180,18 +197,14 @@ impl Survey {
         let mut interval = FIRST_SAVE_INTERVAL;
         let mut next_save = Deadline::after(Some(interval));
         while let Some((visit, borrowings)) = visits.next().await {
-            for (prefix, mut borrowing) in borrowings? {
-                borrowing.found = record.began;
-                record.tables.insert(prefix, borrowing);
-            }
-            if let Found::Problem(prefix, error) = visit.found {
-                if !error.is_forbidden() {
-                    return Err(error);
-                } else if !self.is_excluded(&root.at(&prefix), root) {
-                    return Err(error
-                        .with_remedy("or, if no table there borrows files, exclude it by a rule"));
+            record.take_in(borrowings?);
+            match visit.found {
+                Found::Traces { links, .. } => record.links.extend(links),
+                Found::Problem(prefix, error) => {
+                    self.check_may_be_hidden(&root.at(&prefix), root, error)?;
+                    record.hidden.push(prefix);
                 }
-                record.hidden.push(prefix);
+                _ => {}
             }
             record.after = Some(visit.cursor);
             if next_save.has_passed() {
@@ -201,36 +214,84 @@ impl Survey {
             }
         }
         record.tables.retain(|_, table| table.found >= record.began);
+        // A table of the catalog can lie inside another, or have nothing in its own folder.
+        for prefix in self
+            .estate
+            .directory
+            .iter()
+            .flat_map(|it| it.prefixes_under(root))
+        {
+            if !record.tables.contains_key(&prefix) {
+                record.take_in(vec![self.read(prefix, false, root, earlier).await]);
+            }
+        }
         record.is_complete = true;
         self.save(&record, root).await;
         Ok(record)
     }
 
+    /// Fails unless a folder that cannot be searched is one that the user has excluded, or one that only a link leads to.
+    fn check_may_be_hidden(&self, folder: &Folder, root: &Folder, error: Error) -> Result<()> {
+        if !error.is_forbidden() {
+            Err(error)
+        } else if self.is_excluded(folder, root) || !self.covers(folder.store.id(), &folder.prefix)
+        {
+            Ok(())
+        } else {
+            Err(error.with_remedy("or, if no table there borrows files, exclude it by a rule"))
+        }
+    }
+
     /// A search does not go into a table's folder, where a clone may have been made as a backup.
     async fn read_with_nested(
         &self,
-        tables: &dyn Catalog,
         prefix: &str,
+        is_uncatalogued: bool,
         root: &Folder,
         earlier: &BTreeMap<String, Borrowing>,
     ) -> Result<Vec<(String, Borrowing)>> {
-        let nested = match tables_inside(&tables.open(prefix)).await {
+        let table = self.estate.tables_under(root).open(prefix);
+        let table = if is_uncatalogued {
+            without_a_catalog(&table)
+        } else {
+            table
+        };
+        let nested = match tables_inside(&table).await {
             // The reading of the table itself decides what follows from that.
-            Err(error) if error.is_forbidden() => Default::default(),
+            Err(error) if error.is_forbidden() => Vec::new(),
             other => other?,
         };
         let mut borrowings = Vec::new();
-        for prefix in nested.into_iter().chain([prefix.to_owned()]) {
-            let Borrower { table, query, .. } = self.as_borrower(tables.open(&prefix), root);
-            if self.lender == Some(table.id()) {
-                borrowings.push((prefix, Borrowing::unknown()));
-                continue;
-            }
-            let reading = Borrowing::of(&table, query, earlier.get(&prefix)).map(Ok);
-            let borrowing = Deadline::after(self.time_per_table).bound(reading).await;
-            borrowings.push((prefix, borrowing.unwrap_or_else(|_| Borrowing::unknown())));
+        for (prefix, is_loose_metadata) in nested.into_iter().chain([(prefix.to_owned(), false)]) {
+            borrowings.push(self.read(prefix, is_loose_metadata, root, earlier).await);
         }
         Ok(borrowings)
+    }
+
+    async fn read(
+        &self,
+        prefix: String,
+        is_loose_metadata: bool,
+        root: &Folder,
+        earlier: &BTreeMap<String, Borrowing>,
+    ) -> (String, Borrowing) {
+        let Borrower { table, query, .. } = self.borrower_at(&prefix, is_loose_metadata, root);
+        let mut borrowing = Borrowing::unknown();
+        if self.lender != Some(table.id()) {
+            let reading = Borrowing::of(&table, query, earlier.get(&prefix)).map(Ok);
+            borrowing = Deadline::after(self.time_per_table)
+                .bound(reading)
+                .await
+                .unwrap_or(borrowing);
+        }
+        borrowing.is_loose_metadata = is_loose_metadata;
+        (prefix, borrowing)
+    }
+
+    fn borrower_at(&self, prefix: &str, is_loose_metadata: bool, root: &Folder) -> Borrower {
+        let mut borrower = self.as_borrower(self.estate.tables_under(root).open(prefix), root);
+        borrower.query.is_loose_metadata = is_loose_metadata;
+        borrower
     }
 
     /// The survey is true without its record, so a failure only costs the next run time.
@@ -261,6 +322,7 @@ impl Survey {
             ..self.estate.layers.clone()
         };
         Borrower {
+            name: None,
             may_be_hidden: self.is_excluded(&table.root, root),
             query: NeedsQuery {
                 layers,
@@ -280,17 +342,16 @@ impl OtherTables for Survey {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Borrower>> {
         let mut borrowers = Vec::new();
-        for (root, record) in self.folders.iter().zip(self.records().await?) {
+        for (root, record) in self.records().await? {
             let hidden = record.hidden.iter().map(|prefix| root.at(prefix).url());
             warnings.extend(hidden.map(|url| {
                 format!("{url} is out of sight, so files that only its tables need are not kept")
             }));
-            let tables = self.estate.tables_under(root);
             for (prefix, borrowing) in &record.tables {
                 let folder = root.at(prefix);
                 let is_the_lender = folder.holds(&lender.root) && lender.root.holds(&folder);
                 if !is_the_lender && borrowing.may_need(&folder, &lender.root, keys) {
-                    borrowers.push(self.as_borrower(tables.open(prefix), root));
+                    borrowers.push(self.borrower_at(prefix, borrowing.is_loose_metadata, root));
                 }
             }
         }

@@ -26,6 +26,9 @@ pub struct RootRecord {
     pub tables: BTreeMap<String, Borrowing>,
     /// The prefixes of excluded folders that may not be searched.
     pub hidden: Vec<String>,
+    /// The prefixes of the folders that its links lead to, each of which has a record of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<String>,
 }
 
 /// Where one table needs files outside its own folder.
@@ -41,6 +44,9 @@ pub struct Borrowing {
     /// Whether they could be anywhere: the table could not be read, or has paths on an unknown filesystem.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     anywhere: bool,
+    /// Whether its prefix is no table's folder, but holds the metadata files of some.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_loose_metadata: bool,
 }
 
 fn key_of(state: &Folder, root: &Folder) -> String {
@@ -74,6 +80,19 @@ impl RootRecord {
             .put(&key_of(state, root), bytes, PutMode::Overwrite)
             .await
             .map(drop)
+    }
+
+    /// Notes that this search has found some tables.
+    pub fn take_in(&mut self, tables: Vec<(String, Borrowing)>) {
+        for (prefix, borrowing) in tables {
+            self.tables.insert(
+                prefix,
+                Borrowing {
+                    found: self.began,
+                    ..borrowing
+                },
+            );
+        }
     }
 
     /// For a new search. What is known spares it reading the tables that have not changed.

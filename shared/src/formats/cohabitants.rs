@@ -1,13 +1,16 @@
 //! Tables that are known only by their files: those that share a table's folder, and those that no catalog has.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::collections::VecDeque;
 
 use futures::TryStreamExt;
 
 use super::catalog;
-use super::iceberg::{is_metadata_file, name_files_in_folder, name_files_of_strangers};
-use super::markers::TABLE_MARKERS;
+use super::iceberg::{
+    is_metadata_file, name_files_in_folder, name_files_of_loose_metadata, name_files_of_strangers,
+};
+
 use super::markers::{DELTA_MARKER, HUDI_MARKER, ICEBERG_MARKER};
 use crate::error::{Error, ErrorKind, Result, Topic};
 use crate::storage::{Listing, Meta};
@@ -19,6 +22,9 @@ pub async fn name_needed_files(
     query: &NeedsQuery,
     visit: FileVisitor<'_>,
 ) -> Result<String> {
+    if query.is_loose_metadata {
+        return name_files_of_loose_metadata(table, query, visit).await;
+    }
     match table.format.name_needed_files(table, query, visit).await {
         Err(error) if error.topic() == Some(Topic::NeedsCatalog) => {
             name_files_in_folder(table, query, visit).await
@@ -37,33 +43,55 @@ pub fn table_beside(table: &Table, prefix: &str) -> Table {
 /// A look into a table's folder is repeated often, so it must not take long.
 pub const FOLDERS_TO_LOOK_IN: usize = 100;
 
-/// The prefixes of the tables in the likely places of `table`'s folder.
-pub async fn tables_inside(table: &Table) -> Result<BTreeSet<String>> {
-    let mut found = BTreeSet::new();
+/// So many folders with names of one length, as dates and random prefixes have, are taken to be all of a kind.
+const LOOKALIKE_FOLDERS: usize = 8;
+
+/// The other tables in the likely places of `table`'s folder, by prefix. Each comes with whether the prefix only holds
+/// *loose metadata*: metadata files that say for themselves where their table lies.
+pub async fn tables_inside(table: &Table) -> Result<Vec<(String, bool)>> {
+    let mut found = Vec::new();
     let mut folders = VecDeque::from([table.root.prefix.clone()]);
     for _ in 0..FOLDERS_TO_LOOK_IN {
         let Some(folder) = folders.pop_front() else {
             break;
         };
-        let (inner, files) = Cohabitants::likely_places(table, &folder).await?;
-        for marker in TABLE_MARKERS {
-            let parent = folder
-                .strip_suffix(marker.folder)
-                .filter(|it| it.len() > table.root.prefix.len());
-            found.extend(
-                parent
-                    .filter(|it| files.iter().any(|file| marker.marks(it, &file.key)))
-                    .map(String::from),
-            );
+        let (mut inner, files) = Cohabitants::likely_places(table, &folder).await?;
+        let is_own = folder == table.root.prefix;
+        if inner.remove(&format!("{folder}{}", DELTA_MARKER.folder)) && !is_own {
+            found.push((folder, false));
+        } else if !is_own && files.iter().any(|file| is_metadata_file(&file.key)) {
+            found.push((folder, true));
         }
-        let is_own_metadata = |inner: &String| {
-            TABLE_MARKERS
-                .iter()
-                .any(|it| table.relative(inner) == it.folder)
-        };
-        folders.extend(inner.into_iter().filter(|it| !is_own_metadata(it)));
+        folders.extend(inner);
     }
     Ok(found)
+}
+
+/// Leaves out each run of lookalike folders, unless its first or its last is a table, as dated backups are.
+async fn without_runs_of_data(
+    table: &Table,
+    folders: BTreeSet<String>,
+) -> Result<BTreeSet<String>> {
+    let markers = [DELTA_MARKER, ICEBERG_MARKER];
+    let is_a_marker = |folder: &String| markers.iter().any(|it| folder.ends_with(it.folder));
+    let (mut kept, others): (BTreeSet<String>, BTreeSet<String>) =
+        folders.into_iter().partition(is_a_marker);
+    let mut by_length: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+    for folder in others {
+        by_length.entry(folder.len()).or_default().push(folder);
+    }
+    for run in by_length.into_values() {
+        let mut may_hold_tables = run.len() < LOOKALIKE_FOLDERS;
+        for folder in [&run[0], &run[run.len() - 1]] {
+            for marker in markers {
+                may_hold_tables = may_hold_tables || marker.is_in(table.root.at(folder)).await?;
+            }
+        }
+        if may_hold_tables {
+            kept.extend(run);
+        }
+    }
+    Ok(kept)
 }
 
 /// The signs of other tables in one table's own folder.
@@ -129,14 +157,14 @@ impl Cohabitants {
             }
             folders.insert(format!("{folder}{}", ICEBERG_MARKER.folder));
         }
-        // Partitions, and the two-letter folders that spread files at random, are most of a table.
-        let holds_data = |name: &str| {
-            name.contains('=') || name.len() <= 3 || ["data/", "_change_data/"].contains(&name)
-        };
+        let holds_data =
+            |name: &str| name.contains('=') || ["data/", "_change_data/"].contains(&name);
         folders.retain(|inner| {
             !holds_data(&inner[folder.len()..])
                 && table.relative(inner) != table.format.metadata_folder()
         });
+        let mut folders = without_runs_of_data(table, folders).await?;
+        folders.extend(page.linked_folders);
         Ok((folders, files))
     }
 

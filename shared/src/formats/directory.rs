@@ -86,6 +86,24 @@ impl Directory {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Those of the known tables in and under `root`.
+    pub fn prefixes_under(&self, root: &Folder) -> BTreeSet<String> {
+        let store_url = root.store.url("");
+        let known = self.known();
+        let keys = known.keys().filter_map(|url| url.strip_prefix(&store_url));
+        let prefixes = keys.map(|key| Folder::new(root.store.clone(), key).prefix);
+        prefixes
+            .filter(|prefix| prefix.starts_with(&root.prefix))
+            .collect()
+    }
+
+    /// Whether the table at `url` is opened under this name.
+    pub fn knows_as(&self, url: &str, name: &TableName) -> bool {
+        self.known()
+            .get(url)
+            .is_some_and(|known| known.as_ref() == Some(name))
+    }
+
     /// Asks the catalog for its Iceberg tables under `roots`. The `trusted` ones are taken to be where they were.
     pub async fn list(&self, roots: &[Folder], trusted: &KnownTables) -> Result<CatalogListing> {
         let TableCatalog::Named(metastore) = &self.catalog else {
@@ -203,12 +221,7 @@ struct BothFormats {
 impl Catalog for BothFormats {
     fn search<'a>(&'a self, search: Search<'a>) -> BoxStream<'a, Visit> {
         let root = &self.folders.root;
-        let store_url = root.store.url("");
-        let known = self.directory.known();
-        let keys = known.keys().filter_map(|url| url.strip_prefix(&store_url));
-        let prefixes: BTreeSet<String> = keys
-            .map(|key| Folder::new(root.store.clone(), key).prefix)
-            .collect();
+        let prefixes = self.directory.prefixes_under(root);
         search_folders(root, DELTA_MARKER, Some(ICEBERG_MARKER), prefixes, search)
     }
 

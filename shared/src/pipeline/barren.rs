@@ -124,7 +124,7 @@ impl Pipeline {
                 match &visit.found {
                     Found::Table(prefix) | Found::Uncatalogued(prefix) => barren.note_table(prefix),
                     Found::Barren(prefix) => barren.note_barren(prefix, self.host.now()),
-                    Found::Nothing | Found::Problem(..) => {}
+                    Found::Nothing | Found::Problem(..) | Found::Traces { .. } => {}
                 }
             }
             if barren == stored

@@ -292,7 +292,7 @@ impl Pipeline {
                 Found::Table(prefix) | Found::Uncatalogued(prefix) | Found::Problem(prefix, _) => {
                     Some(prefix.clone())
                 }
-                Found::Nothing | Found::Barren(_) => None,
+                Found::Nothing | Found::Barren(_) | Found::Traces { .. } => None,
             });
         let next = Sweep {
             version: Some(MESSAGE_FORMAT_VERSION),
@@ -318,7 +318,7 @@ impl Pipeline {
     ) -> Result<usize> {
         let log = |error: &Error| self.log_problem("sweep", None, error);
         let table = match found {
-            Found::Nothing | Found::Barren(_) => return Ok(0),
+            Found::Nothing | Found::Barren(_) | Found::Traces { .. } => return Ok(0),
             Found::Uncatalogued(prefix) => {
                 // Once a night is enough. `status` says it too.
                 if sweep.task == Task::Vacuum {

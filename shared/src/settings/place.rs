@@ -15,8 +15,10 @@ pub struct Place<'a> {
 /// What is known of the folder at which rules' paths start.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    /// The estate has this root.
+    /// A pipeline has this root.
     Root(&'a Folder),
+    /// The user gave this root, but perhaps only to show where other tables lie. They may start at any folder.
+    LikelyRoot(&'a Folder),
     /// Only that the user named this folder, so they may start there or anywhere above it. In a local folder, which has no
     /// top as a bucket has, they may start below it too.
     Named(&'a Folder),
@@ -39,7 +41,7 @@ impl<'a> Readings<'a> {
             path: full_path.get(start..).unwrap_or_default(),
             full_path,
         };
-        let (Origin::Root(top) | Origin::Named(top)) = origin;
+        let (Origin::Root(top) | Origin::LikelyRoot(top) | Origin::Named(top)) = origin;
         let below_top = if top.holds(folder) {
             top.prefix.len()
         } else {
@@ -47,12 +49,9 @@ impl<'a> Readings<'a> {
         };
         let name = full_path.rfind('/').map_or(0, |slash| slash + 1);
         let mut starts = vec![below_top.min(name)];
-        if let Origin::Named(_) = origin {
-            let reach = if *store == StoreId::Local {
-                name
-            } else {
-                below_top
-            };
+        if !matches!(origin, Origin::Root(_)) {
+            let stops_at_top = matches!(origin, Origin::Named(_)) && *store != StoreId::Local;
+            let reach = if stops_at_top { below_top } else { name };
             let above = folder.prefix[..reach].match_indices('/');
             starts = [0]
                 .into_iter()
@@ -63,7 +62,7 @@ impl<'a> Readings<'a> {
         let usual = match (store, origin) {
             // A local table that was named directly goes by its folder's name.
             (StoreId::Local, Origin::Named(_)) => below_top.min(name),
-            (StoreId::Local, Origin::Root(_)) => below_top,
+            (StoreId::Local, _) => below_top,
             _ => 0,
         };
         starts.retain(|start| *start != usual);

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 
+use rustix::io::Errno;
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
@@ -47,6 +48,8 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
+        // A link that leads round in a circle.
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -137,6 +140,15 @@ fn describe(key: String) -> io::Result<Option<Meta>> {
         etag: etag(&metadata),
         storage_class: None,
     }))
+}
+
+/// The prefix of the folder that the link at `key` leads to.
+fn folder_behind(key: &str) -> Option<String> {
+    let real = path_of(key)
+        .canonicalize()
+        .ok()
+        .filter(|real| real.is_dir())?;
+    Some(format!("{}/", real.to_str()?.strip_prefix('/')?))
 }
 
 fn publish(staged: NamedTempFile, path: &Path, mode: &PutMode) -> io::Result<Put> {
@@ -284,8 +296,10 @@ impl Walk {
                 self.enter(&key)?;
             } else if key.ends_with('/') {
                 page.folders.push(key);
+            } else if let Some(file) = describe(key.clone())? {
+                page.objects.push(file);
             } else {
-                page.objects.extend(describe(key)?);
+                page.linked_folders.extend(folder_behind(&key));
             }
         }
         Ok(page)

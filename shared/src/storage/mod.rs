@@ -131,6 +131,8 @@ pub struct Page {
     pub objects: Vec<Meta>,
     /// Sub-folders, ending in `/`, when the listing is not recursive.
     pub folders: Vec<String>,
+    /// Where its links to folders lead, as prefixes. No listing follows them.
+    pub linked_folders: Vec<String>,
 }
 
 /// What sets one kind of store apart from another, as far as its callers must care.

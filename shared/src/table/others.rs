@@ -19,6 +19,8 @@ pub struct NeedsQuery {
     pub unless_at: Option<String>,
     /// None need be named unless the table's metadata has a mark that engines leave when they borrow files.
     pub only_if_marked: bool,
+    /// The table's folder is no table's, but holds the metadata files of some that lie elsewhere.
+    pub is_loose_metadata: bool,
 }
 
 /// A table that may need files of another's.
@@ -26,6 +28,8 @@ pub struct NeedsQuery {
 pub struct Borrower {
     pub table: Table,
     pub query: NeedsQuery,
+    /// Its name in a catalog, where several may lead to one folder.
+    pub name: Option<String>,
     /// Whether it counts as out of Dredger's sight if it may not be read. Otherwise that holds the deleting.
     pub may_be_hidden: bool,
 }

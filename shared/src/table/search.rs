@@ -28,6 +28,13 @@ pub enum Found {
     Table(String),
     /// A table that only a catalog can open, and that is in none that was given.
     Uncatalogued(String),
+    /// Signs of tables that no search maintains, and that may yet need files.
+    Traces {
+        /// A folder that has files like an uncatalogued table's metadata, without being a table's.
+        metadata_in: Option<String>,
+        /// Where its links to folders lead.
+        links: Vec<String>,
+    },
     /// A large folder that has been searched to its end, and holds no table.
     Barren(String),
     Problem(String, Error),
@@ -290,6 +297,15 @@ impl Walk<'_> {
             }
         };
         self.listings += 1;
+        let endings = self.uncatalogued.map(|it| it.endings).unwrap_or_default();
+        let has_metadata = page
+            .objects
+            .iter()
+            .any(|file| endings.iter().any(|it| file.key.ends_with(it)));
+        let traces = (has_metadata || !page.linked_folders.is_empty()).then(|| Found::Traces {
+            metadata_in: has_metadata.then(|| folder.prefix.clone()),
+            links: page.linked_folders,
+        });
         page.folders.sort_unstable();
         folder.page_end = page
             .objects
@@ -302,6 +318,6 @@ impl Walk<'_> {
             }
         }
         self.open.push(folder);
-        None
+        traces
     }
 }

@@ -123,13 +123,23 @@ impl<'a> Borrowed<'a> {
         let inside = |prefix: &String| Borrower {
             table: table_beside(table, prefix),
             query: NeedsQuery::default(),
+            name: None,
             may_be_hidden: false,
         };
-        let mut borrowers: Vec<Borrower> = nested.prefixes().map(inside).collect();
+        let mut borrowers = Vec::new();
         if let Some(others) = &table.others {
             let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
             borrowers.extend(others.borrowers(table, &keys, &mut self.unseen).await?);
         }
+        // The table has itself told its own metadata from others' in the folders that it uses.
+        borrowers.retain(|it| {
+            let is_in_this_store = it.table.store().id() == table.store().id();
+            !(it.query.is_loose_metadata
+                && is_in_this_store
+                && retention.has_searched(&it.table.root.prefix))
+        });
+        // These come last, since the estate knows the rules of any that it has found.
+        borrowers.extend(nested.prefixes().map(inside));
         for borrower in borrowers {
             self.read_once(borrower).await?;
         }
@@ -148,10 +158,8 @@ impl<'a> Borrowed<'a> {
     async fn read_once(&mut self, borrower: Borrower) -> Result<()> {
         let url = borrower.table.url();
         // A nested table that a catalog has is read both ways, since its newest metadata need not be its current one.
-        if !self
-            .read
-            .insert(format!("{url}/{}", borrower.table.format.metadata_folder()))
-        {
+        let way = (borrower.table.format.metadata_folder(), &borrower.name);
+        if !self.read.insert(format!("{url} {way:?}")) {
             return Ok(());
         }
         let mut visit = self.needs.visitor(url.clone(), self.table);

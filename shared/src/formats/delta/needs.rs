@@ -1,16 +1,25 @@
 //! The files that a Delta table needs, for the vacuums of other tables. A shallow clone's lie in its source's folder.
 
+use std::time::Duration;
+
+use futures::TryStreamExt;
+
 use super::actions::{Action, DeletionVector};
 use super::checkpoint::{Detail, read_checkpoint};
 use super::listing::LogListing;
+use super::manifests::{list_manifests, read_manifests};
 use super::paths::{Location, locate};
 use super::properties::deleted_file_retention;
+use super::read::parse_actions;
 use super::read::{LogFile, read_commits};
 use super::replay::Entry;
 use super::snapshot::DeltaSnapshot;
 use crate::error::{ErrorKind, Result};
+use crate::host::DAY;
 use crate::storage::StoreId;
 use crate::table::{FileVisitor, NeedsQuery, Snapshot, Table};
+
+const DEFAULT_RETENTION: Duration = DAY.saturating_mul(7);
 
 /// Serves [`TableFormat::name_needed_files`](crate::table::TableFormat::name_needed_files).
 pub async fn name_needed_files(
@@ -45,6 +54,13 @@ async fn name_retained(
     let periods = asked.ok().zip(deleted_file_retention(properties).ok());
     let cutoff = periods
         .map(|(asked, promised)| (table.host.now() - asked.max(promised)).timestamp_millis());
+    // A checkpoint keeps the removed files only as long as the table's own retention was when it was written.
+    let may_have_lost_some =
+        periods.is_none_or(|(asked, promised)| asked > promised || promised > DEFAULT_RETENTION);
+    if may_have_lost_some && snapshot.checkpoint_version.is_some() {
+        name_removed_since(table, cutoff, visit).await?;
+    }
+    name_exported(table, visit).await?;
     let name = |entry| {
         match entry {
             Entry::Live(add) => show(table, &add.path, add.deletion_vector.as_deref(), visit),
@@ -64,6 +80,43 @@ async fn name_retained(
         .scan(table, Detail::FilesAndTombstones, name)
         .await?;
     Ok(token)
+}
+
+/// `cutoff` is in milliseconds.
+async fn name_removed_since(
+    table: &Table,
+    cutoff: Option<i64>,
+    visit: FileVisitor<'_>,
+) -> Result<()> {
+    let commits = LogListing::from_version(table, 0)
+        .await?
+        .commits
+        .into_values();
+    let recent = commits.skip_while(|commit| Some(commit.modified.timestamp_millis()) < cutoff);
+    let recent: Vec<LogFile> = recent.map(LogFile::from).collect();
+    let name = |_: &LogFile, action| {
+        if let Action::Remove(remove) = action {
+            show(
+                table,
+                &remove.path,
+                remove.deletion_vector.as_deref(),
+                visit,
+            );
+        }
+        Ok(())
+    };
+    read_commits(table, &recent, name).await
+}
+
+/// The readers of symlink manifests know nothing of the log.
+async fn name_exported(table: &Table, visit: FileVisitor<'_>) -> Result<()> {
+    let mut manifests = read_manifests(table, list_manifests(table).await?);
+    while let Some(manifest) = manifests.try_next().await? {
+        for (_, location) in manifest.lines(table).unwrap_or_default() {
+            show_location(table, location, visit);
+        }
+    }
+    Ok(())
 }
 
 /// A damaged log may be repaired, and then need any file that its readable parts add.
@@ -89,7 +142,15 @@ async fn name_all_mentioned(table: &Table, visit: FileVisitor<'_>) -> Result<()>
         unless_damaged(read_checkpoint(table, &parts, &Detail::Files, &mut name).await)?;
     }
     for commit in listing.commits.into_values() {
-        unless_damaged(read_commits(table, &[commit.into()], |_, action| name(action)).await)?;
+        let bytes = LogFile::from(commit).bytes(table).await;
+        // One bad line must not hide those after it.
+        for line in bytes
+            .iter()
+            .flat_map(|bytes| bytes.split(|byte| *byte == b'\n'))
+        {
+            unless_damaged(parse_actions(line, &mut name))?;
+        }
+        unless_damaged(bytes.map(drop))?;
     }
     Ok(())
 }
@@ -99,11 +160,17 @@ fn show(table: &Table, path: &str, vector: Option<&DeletionVector>, visit: FileV
         show(table, &vector_path, None, visit);
     }
     match locate(table, path) {
-        Ok(Location::Key(key)) => visit(Some(table.store().id()), &key),
-        Ok(Location::Elsewhere(url)) => match StoreId::split_url(&url) {
+        Ok(location) => show_location(table, location, visit),
+        Err(_) => visit(None, path),
+    }
+}
+
+fn show_location(table: &Table, location: Location, visit: FileVisitor<'_>) {
+    match location {
+        Location::Key(key) => visit(Some(table.store().id()), &key),
+        Location::Elsewhere(url) => match StoreId::split_url(&url) {
             Some((store, key)) => visit(Some(&store), key),
             None => visit(None, &url),
         },
-        Err(_) => visit(None, path),
     }
 }

@@ -200,7 +200,7 @@ impl Metadata {
         if json.get("view-uuid").is_some() {
             return Err(Error::refused("it is a view")
                 .with_remedy("name a table")
-                .with_topic(Topic::View));
+                .with_topic(Topic::NoTable));
         }
         match json["format-version"].as_u64() {
             Some(1..=LATEST_FORMAT_VERSION) => {}
@@ -212,7 +212,7 @@ impl Metadata {
                     Error::refused(cause).with_remedy("maintain it with the engine that writes it")
                 );
             }
-            None => return Err(damaged("has no format-version")),
+            None => return Err(damaged("has no format-version").with_topic(Topic::NoTable)),
         }
         fill_in(&mut json);
         let mut metadata =

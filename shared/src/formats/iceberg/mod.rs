@@ -33,4 +33,6 @@ mod writers;
 
 pub use self::catalogs::{Hadoop, Listed, Metastore, TableName, metastore_at};
 pub use self::format::{iceberg_format, is_metadata_file, table_of_metadata};
-pub use self::needs::{name_files_in_folder, name_files_of_strangers};
+pub use self::needs::{
+    name_files_in_folder, name_files_of_loose_metadata, name_files_of_strangers,
+};

@@ -1,7 +1,7 @@
 //! Names the files that a table needs, for the vacuum of another.
 //!
-//! It asks as little as it can of the table, which may be one that Dredger would refuse. What is missing, damaged or
-//! out of reach names nothing. Any other failure is an error.
+//! It asks as little as it can of the table, which may be one that Dredger would refuse. What is missing, or is no
+//! table's metadata at all, names nothing. Any other failure is an error, since other readers may do better.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,10 +13,10 @@ use super::format::METADATA_FOLDER;
 use super::manifests::{ManifestReader, Status};
 use super::metadata::Metadata;
 use super::output_schema::NAME_MAPPING_PROPERTY;
-use super::paths::{Paths, folder_of};
+use super::paths::{Paths, file_name, folder_of};
 use super::version::file_number;
 use crate::error::Error;
-use crate::error::{ErrorKind, Result, Topic};
+use crate::error::{Result, Topic};
 use crate::storage::Meta;
 use crate::table::{FileVisitor, NeedsQuery, Table};
 
@@ -25,12 +25,8 @@ const FILES_AT_ONCE: usize = 8;
 /// `None` if what was asked for is gone for every reader.
 fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.topic(), Some(Topic::Missing | Topic::View)) => Ok(None),
-        Err(error)
-            if error.kind() == ErrorKind::Damaged && error.topic() != Some(Topic::Denied) =>
-        {
-            Ok(None)
-        }
+        Err(error) if matches!(error.topic(), Some(Topic::Missing | Topic::NoTable)) => Ok(None),
+
         other => other.map(Some),
     }
 }
@@ -57,7 +53,9 @@ pub async fn name_files_of_entry(
 
 /// `add_files` leaves a name mapping, and `snapshot` turns off the deleting.
 fn has_mark_of_borrowing(metadata: &Metadata) -> bool {
-    let is_outside = |folder: String| !folder.starts_with(metadata.location.trim_end_matches('/'));
+    let is_outside = |folder: String| {
+        !folder.starts_with(&format!("{}/", metadata.location.trim_end_matches('/')))
+    };
     metadata.properties.get(NAME_MAPPING_PROPERTY).is_some()
         || metadata.properties.get("gc.enabled").is_some()
         || is_outside(metadata.data_folder())
@@ -71,6 +69,33 @@ pub async fn name_files_in_folder(
     visit: FileVisitor<'_>,
 ) -> Result<String> {
     let files = metadata_files_in(table, &table.root.key(METADATA_FOLDER)).await?;
+    name_unless_known(table, files, query, visit).await
+}
+
+/// For the metadata files that lie directly in the folder of `place`.
+pub async fn name_files_of_loose_metadata(
+    place: &Table,
+    query: &NeedsQuery,
+    visit: FileVisitor<'_>,
+) -> Result<String> {
+    let mut files = metadata_files_in(place, &place.root.prefix).await?;
+    // Other tools describe a file `report.pdf` in `report.pdf.metadata.json`.
+    let has_a_plain_name = |key: &str| {
+        file_name(key)
+            .split('.')
+            .skip(1)
+            .all(|it| ["gz", "metadata", "json"].contains(&it))
+    };
+    files.retain(|file| file_number(&file.key).is_some() && has_a_plain_name(&file.key));
+    name_unless_known(place, files, query, visit).await
+}
+
+async fn name_unless_known(
+    table: &Table,
+    files: Vec<Meta>,
+    query: &NeedsQuery,
+    visit: FileVisitor<'_>,
+) -> Result<String> {
     let newest = files.iter().max_by_key(|file| (file.modified, &file.key));
     let token = newest
         .map(|file| format!("{} {}", files.len(), file.key))
@@ -158,17 +183,23 @@ impl<'a> Namer<'a> {
         }
     }
 
-    /// Whether the file has yet to be read, and can be.
+    /// Whether the file has yet to be read.
     fn name_new(&mut self, paths: &Paths, path: &str) -> bool {
         let is_new = self.seen.insert(xxh3_128(path.as_bytes()));
         if is_new {
             paths.show(path, self.visit);
         }
-        is_new && paths.key(path).is_ok()
+        is_new
     }
 
     async fn name_all(&mut self, metadata: &Metadata) -> Result<()> {
         let paths = Paths::of_another(self.table, &metadata.location);
+        if paths.key(&metadata.metadata_folder()).is_err()
+            && paths.key(&format!("{}/", metadata.location)).is_err()
+        {
+            // It is a copy of the metadata of a table that lies out of sight.
+            return Ok(());
+        }
         let reader =
             &ManifestReader::new(self.table.root.store.clone(), paths.clone(), metadata, None);
         let statistics = metadata

@@ -15,6 +15,7 @@ use super::metrics::measured_columns;
 use super::neighbours::check_not_stale;
 use super::output_schema::{output_schema_of, planner_columns};
 use super::parquet_properties::writer_options;
+use super::paths::folder_of;
 use super::properties::with_units;
 use super::refusals::{check_consent, check_metadata, check_not_a_mirror};
 use super::scan::{Scanner, partition_fields};
@@ -77,6 +78,15 @@ impl IcebergSnapshot {
             if partitioned_paths.is_some_and(|value| value.eq_ignore_ascii_case("false")) {
                 return folders;
             }
+        }
+        // Writers spell partition values in their own ways, and the folder may be what keeps its files private.
+        let beside_input = input
+            .map(|file| &file.target.path)
+            .filter(|path| folders.is_empty() && self.version.paths.key(path).is_ok());
+        if let Some(own) =
+            beside_input.and_then(|path| folder_of(path).strip_prefix(&metadata.data_folder()))
+        {
+            return own.into();
         }
         let Some((spec_id, values)) = input.map(|file| &*file.target.place) else {
             return folders;

@@ -241,7 +241,7 @@ impl Console {
                     Found::Table(prefix) => drop(found.insert(prefix)),
                     Found::Uncatalogued(prefix) => searches.uncatalogued.push(root.at(prefix)),
                     Found::Problem(_, error) => return Err(error),
-                    Found::Nothing | Found::Barren(_) => {}
+                    Found::Nothing | Found::Barren(_) | Found::Traces { .. } => {}
                 }
             }
             Ok(())

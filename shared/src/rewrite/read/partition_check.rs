@@ -103,12 +103,12 @@ impl GivenColumn<'_> {
 /// Whether a column that holds only `value` could have this bound. Each array has one item.
 fn is_bound_of(bound: &ArrayRef, value: &ArrayRef) -> Result<bool> {
     Ok(match value.data_type() {
-        // A zero's bounds are -0 and +0.
+        // A zero's bounds are -0 and +0, and those of a NaN say nothing.
         DataType::Float32 | DataType::Float64 => {
             let number = |array| {
                 cast(array, &DataType::Float64).map(|it| it.as_primitive::<Float64Type>().value(0))
             };
-            number(bound)? == number(value)?
+            number(value)?.is_nan() || number(bound)? == number(value)?
         }
         DataType::Utf8 | DataType::Binary | DataType::FixedSizeBinary(_) => {
             let (bound, value) = (

@@ -80,6 +80,7 @@ impl FolderReader for CloudStore {
         let answer = self.request_page(folder, options).await?;
         let folders = answer.result.common_prefixes.iter();
         let page = Page {
+            linked_folders: Vec::new(),
             folders: folders.map(|path| format!("{path}/")).collect(),
             objects: answer.result.objects.into_iter().map(meta_of).collect(),
         };

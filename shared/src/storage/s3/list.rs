@@ -69,6 +69,7 @@ fn page_of(response: &ListObjectsV2Output) -> Page {
         .iter()
         .map(|folder| decode(folder.prefix()));
     Page {
+        linked_folders: Vec::new(),
         objects: objects.collect(),
         folders: folders.collect(),
     }

@@ -334,7 +334,9 @@ pub fn anything(inner: &mut Inner) {
         (4..8, Some((position, _))) => delete_position(inner, file, position),
         (8, _) => remove_file(inner, file),
         (9, _) => commit(inner, |metadata| {
-            metadata["refs"][format!("tag-{now}")] = json!({"type": "tag", "snapshot-id": earlier})
+            // Each has a new name, since a tag that is moved promises nothing of its old snapshot.
+            let name = format!("tag-{}", metadata["writer-version"]);
+            metadata["refs"][name] = json!({"type": "tag", "snapshot-id": earlier})
         }),
         (10, _) => commit(inner, |metadata| move_main(metadata, earlier, now)),
         _ => append(inner, day),

@@ -8,7 +8,7 @@ mod names;
 mod read;
 mod refresh;
 
-pub use self::read::keep_named_files;
+pub use self::read::{keep_named_files, list_manifests, read_manifests};
 pub use self::refresh::refresh_manifests;
 
 pub const PROPERTY: &str = "delta.compatibility.symlinkFormatManifest.enabled";

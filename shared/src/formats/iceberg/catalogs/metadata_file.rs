@@ -12,6 +12,7 @@ use futures::TryStreamExt;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::error::Topic;
 use crate::error::{Error, Result};
 use crate::formats::iceberg::format::is_metadata_file;
 use crate::formats::iceberg::metadata::Metadata;
@@ -94,8 +95,11 @@ fn decode(bytes: &[u8]) -> Result<Metadata> {
 }
 
 fn parse(text: &[u8]) -> Result<Metadata> {
-    let json = serde_json::from_slice(text)
-        .map_err(|error| Error::from(error).with_remedy("restore it"))?;
+    let json = serde_json::from_slice(text).map_err(|error| {
+        Error::from(error)
+            .with_remedy("restore it")
+            .with_topic(Topic::NoTable)
+    })?;
     Metadata::parse(json)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use roaring::RoaringTreemap;
 use tokio::sync::Mutex;
@@ -83,6 +83,8 @@ pub struct DeleteFile {
     pub(super) path_bounds: Option<(String, String)>,
     /// The data files that it names, once it has been read.
     pub(super) names: OnceLock<Vec<FileIdentity>>,
+    /// Whether any of those is one that its manifest rules out.
+    pub(super) is_misdescribed: AtomicBool,
     /// Whether it applies in every partition.
     pub is_global: bool,
     pub contents: Mutex<Contents>,
@@ -127,6 +129,7 @@ impl DeleteFile {
             record: entry.file,
             contents: Mutex::default(),
             names: OnceLock::new(),
+            is_misdescribed: AtomicBool::new(false),
         })
     }
 
@@ -136,6 +139,15 @@ impl DeleteFile {
 
     pub(super) fn lists_positions(&self) -> bool {
         !self.is_equality() && !self.record.is_deletion_vector()
+    }
+
+    /// Whether its manifest says that it does not name `path`.
+    pub(super) fn rules_out(&self, path: &String) -> bool {
+        self.only_for.as_ref().is_some_and(|only| only != path)
+            || self
+                .path_bounds
+                .as_ref()
+                .is_some_and(|(lower, upper)| !(lower..=upper).contains(&path))
     }
 
     /// For a file of the target's partition, or one that names the target.

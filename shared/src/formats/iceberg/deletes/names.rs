@@ -2,6 +2,7 @@
 //! readers follow and others do not.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -53,6 +54,10 @@ impl DeleteIndex {
                 Err(error) if error.is_permanent() => return Ok::<_, Error>(()),
                 other => other.map_err(|error| error.about(&file.record.path))?,
             };
+            file.is_misdescribed.store(
+                paths.iter().any(|path| file.rules_out(path)),
+                Ordering::Relaxed,
+            );
             let mut named_by = self.named_by.lock().unwrap_or_else(PoisonError::into_inner);
             for name in file
                 .names
@@ -77,6 +82,19 @@ impl DeleteIndex {
 
     /// Refuses a data file that a delete file names without being among those `applying` to it.
     pub fn check_undisputed(&self, target: &Target, applying: &[Arc<DeleteFile>]) -> Result<()> {
+        // Some readers apply such a file to what it names, but load it only for the sake of this one.
+        if let Some(delete) = applying
+            .iter()
+            .find(|it| it.is_misdescribed.load(Ordering::Relaxed))
+        {
+            let cause = format!(
+                "its delete file {} names other files than its manifest says, so readers disagree on their rows",
+                delete.record.path
+            );
+            return Err(
+                Error::refused(cause).with_remedy("rewrite it with the engine that wrote it")
+            );
+        }
         // Every reader takes a deletion vector alone.
         if applying.iter().any(|it| it.record.is_deletion_vector()) {
             return Ok(());

@@ -15,6 +15,8 @@ use crate::error::{Error, Result};
 use crate::formats::iceberg::data_file::identity_of;
 use crate::formats::iceberg::manifests::{Content, Manifest};
 use crate::formats::iceberg::metadata::SnapshotRecord;
+use crate::formats::iceberg::output_schema::NAME_MAPPING_PROPERTY;
+use crate::formats::iceberg::paths::file_name;
 use crate::formats::iceberg::version::Version;
 use crate::formats::iceberg::whole_list::{Wholeness, check_whole};
 use crate::table::{ExpiredFile, FileIdentity, FileKind, ReferencedFiles, Table};
@@ -153,6 +155,14 @@ impl Reachable {
         if self.files.is_needed(&key) {
             return;
         }
+        // `add_files` leaves a name mapping, and other tables can lie in a data folder that is outside this one's.
+        let may_be_imported = kind == FileKind::Removed
+            && version
+                .metadata
+                .properties
+                .get(NAME_MAPPING_PROPERTY)
+                .is_some()
+            && !file_name(path).starts_with("dredger-");
         let file = ExpiredFile {
             key,
             size: 0,
@@ -165,7 +175,9 @@ impl Reachable {
             {
                 expired.push(file);
             }
-        } else if version.is_in_data_folder(&file.key) || version.is_in_metadata_folder(&file.key) {
+        } else if !may_be_imported
+            && (version.is_in_data_folder(&file.key) || version.is_in_metadata_folder(&file.key))
+        {
             self.expired_elsewhere.push(file);
         } else {
             self.borrowed.insert(identity_of(path));
