@@ -21,7 +21,7 @@ EVERY_TYPE = pa.table(
         "integer": pa.array([-(2**31), 2**31 - 1, None], pa.int32()),
         "long": [-(2**63), 2**63 - 1, None],
         "float": pa.array([-0.0, 0.1, None], pa.float32()),
-        "double": [float("nan"), 1e308, None],
+        "double": [float("-inf"), 1e308, None],
         "small": pa.array([Decimal("-99.99"), Decimal("0.01"), None], pa.decimal128(4, 2)),
         "medium": pa.array([Decimal("-" + "9" * 18), Decimal(2**53 + 1), None], pa.decimal128(18, 0)),
         "large": pa.array([Decimal("-1E-18"), Decimal("9" * 20 + "." + "9" * 18), None], pa.decimal128(38, 18)),
@@ -31,7 +31,9 @@ EVERY_TYPE = pa.table(
         "timestamp": pa.array([-1, 1_767_225_600_000_001, None], UTC),
         "struct": [{"a": 1, "b": {"c": "x"}}, {"a": None, "b": None}, None],
         "array": [[[1, None], [], None], [], None],
-        "map": pa.array([[("k", [1.5]), ("l", None)], [], None], pa.map_(pa.string(), pa.list_(pa.float64()))),
+        "map": pa.array(
+            [[("k", [1.5, float("nan")]), ("l", None)], [], None], pa.map_(pa.string(), pa.list_(pa.float64()))
+        ),
     }
 )
 
@@ -43,8 +45,10 @@ def compact_to(table, expected, *flags):
     assert_true_statistics(table, log.live_files(table))
 
 
-def test_every_type_as_delta_rs_writes_it(table):
+@pytest.mark.parametrize("odd", [float("inf"), float("nan")])
+def test_every_type_as_delta_rs_writes_it(table, odd):
     data = EVERY_TYPE.append_column("ntz", pa.array([-1, 1_767_225_600_000_001, None], pa.timestamp("us")))
+    data = data.append_column("odd", pa.array([odd, 1e308, None]))
     for _ in range(2):
         write_deltalake(table, data, mode="append")
     by_duckdb = duckdb_rows(table)

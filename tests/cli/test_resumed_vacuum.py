@@ -27,23 +27,29 @@ def recorded_version(table):
     return info["latestCommitVersionOutsideOfRetentionWindow"]
 
 
+def has_handed_over(table, cursor):
+    """A run that its time limit cuts short in a batch of deletes records nothing."""
+    record = table / "_delta_log" / "_dredger_vacuum.json"
+    return record.exists() and json.loads(record.read_text())["cursor"] == cursor
+
+
 def stop_part_way(table):
     """The cursor of a lite run that did some of the work, or None if one did it all."""
     # The limit creeps up, so that on any machine some run has time for a round of deletes.
     for attempt in range(80):
         limit = f"{round(10 * 1.15**attempt)}ms"
         cursor = cli.report("vacuum", table, "--lite", "--time-limit", limit)["cursor"]
-        if cursor != "":
+        if cursor is None or has_handed_over(table, cursor):
             return cursor
     pytest.fail("vacuum never got through a round")
 
 
 @pytest.mark.parametrize("mode", [["--lite"], []], ids=["lite", "full"])
 def test_what_a_cursor_skipped_is_collected_by_the_next_lite_run(table, mode):
-    add_and_remove(tables.small_files(table), ["dead-a.parquet", "dead-z.parquet"])
+    add_and_remove(tables.small_files(table), ["dead-a.parquet", "dead-m.parquet", "dead-z.parquet"])
 
     cli.run("vacuum", table, *mode, "--resume-from", "dead-m.parquet")
-    assert dead_files(table) == ["dead-a.parquet"]
+    assert dead_files(table) == ["dead-a.parquet", "dead-m.parquet"]
     cli.run("vacuum", table, "--lite")
 
     assert dead_files(table) == []
@@ -63,3 +69,18 @@ def test_a_file_that_expires_behind_the_cursor_is_collected_by_the_next_lite_run
     cli.run("vacuum", table, "--lite")
 
     assert dead_files(table) == []
+
+
+def test_a_cursor_that_names_a_deleted_orphan_is_followed(table):
+    tables.small_files(table)
+    for number in range(12_000):
+        (table / f"part-z{number:05}.parquet").touch()
+    log.age(table, 30 * DAY)
+
+    cursor, limit = "", 10.0
+    while cursor is not None and (table / cursor).exists():
+        cursor = cli.report("vacuum", table, "--time-limit", f"{round(limit := limit * 1.15)}ms")["cursor"]
+    if cursor is None:
+        pytest.skip("one run did all the work")
+
+    assert cli.report("vacuum", table, "--resume-from", cursor)["warnings"] == []

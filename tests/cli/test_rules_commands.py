@@ -94,5 +94,8 @@ def test_a_watch_with_other_rules_does_not_end_a_pause(lake, watch, file, has_fi
     assert log.our_versions(table) == []
 
     watch.report("resume")
+    if has_file_first:
+        assert "rules put" in watch.text("watch", lake, "--once", status=1)
+        watch.put_rules("")
     watch.once(*second)
     assert len(log.live_files(table)) == 1

@@ -105,7 +105,7 @@ def test_a_live_file_that_the_listing_does_not_show_is_not_missing(table, tmp_pa
     orphan = untracked(table / "z.parquet")
     log.age(table, 30 * DAY)
 
-    done = cli.report("vacuum", table, *(["--resume-from", "x"] if where == "before-the-cursor" else []))
+    done = cli.report("vacuum", table, *(["--resume-from", path.name] if where == "before-the-cursor" else []))
 
     assert done["warnings"] == []
     assert path.exists() and not orphan.exists()

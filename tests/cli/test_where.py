@@ -75,7 +75,8 @@ def test_a_partition_with_that_very_value_keeps_the_plain_meaning(table, value):
     ("condition", "status", "named"),
     [
         ("id > 1", 1, "choose from n, day, region"),
-        ("day > yesterday", 1, "yesterday"),
+        ("day > soon", 1, "soon"),
+        ("day > yesterday", 2, "yesterday"),
         ("n > 1.5", 1, "1.5"),
         ("region != eu && n=9", 2, "AND"),
         ("region != eu || n < 9", 2, "AND"),

@@ -8,7 +8,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from minio.racing import assert_compactors_race_and_die_safely
-from minio.tables import create, ids_of, our_versions, put_orphans, read_ids, write_table
+from minio.tables import create, ids_of, our_versions, put_commit, put_orphans, read_ids, write_table
 from support import cli, log
 from support.azurite import ONELAKE
 from support.cli import NO_RETENTION, report
@@ -32,6 +32,13 @@ def test_it_keeps_the_store_contract(bucket, env):
 
 def test_no_row_is_lost_doubled_or_revived_while_compactors_race_and_die(bucket, tmp_path):
     assert_compactors_race_and_die_safely(bucket / "events", {}, tmp_path, appends=40, deaths=6)
+
+
+def test_writers_need_no_proof(bucket, env):
+    table = create(bucket / "events")
+    put_commit(table, 1, [log.commit_info(engine=log.SPARK)])
+
+    assert report("compact", table, env=env)["outcome"] == "committed"
 
 
 def test_nothing_settles(bucket, env, tmp_path):

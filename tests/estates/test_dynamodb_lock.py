@@ -34,15 +34,16 @@ class Estate:
         self.minio, self.ministack = minio, ministack
         self.env = {**minio.variables(), "AWS_ENDPOINT_URL_DYNAMODB": ministack.url}
 
-    def try_appending(self, release, table, ids):
+    def try_appending(self, release, table, ids, lock="delta_log"):
         """Returns the ids that delta-rs acknowledged."""
         script = ROOT / "tests" / "minio" / "dynamodb_writer.py"
         command = [tool_venv(RELEASES[release]) / "python", "-P", script, str(table), *map(str, ids)]
-        printed = subprocess.run(command, env=environment(self.env), stdout=subprocess.PIPE, text=True).stdout
+        env = environment({**self.env, "DELTA_DYNAMO_TABLE_NAME": lock})
+        printed = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True).stdout
         return [int(line) for line in printed.split()]
 
-    def append(self, release, table, ids):
-        assert self.try_appending(release, table, ids) == list(ids)
+    def append(self, release, table, ids, lock="delta_log"):
+        assert self.try_appending(release, table, ids, lock) == list(ids)
 
     def items(self, table):
         found = self.ministack.dynamodb.scan(TableName="delta_log")["Items"]
@@ -140,6 +141,20 @@ def test_a_lock_that_is_not_declared_stops_all_changes(estate, table, release, c
     assert table.etags() == before
 
 
+@every_release
+def test_a_lock_table_of_another_name_gets_no_commit_until_it_is_joined(estate, table, release):
+    estate.ministack.create_lock_table(lock := f"team-{release}")
+    estate.append(release, table, range(3), lock)
+    before = table.etags()
+
+    assert "writers=dynamodb" in str(report("compact", table, status=1, env=estate.env))
+    assert table.etags() == before
+
+    report("compact", table, *JOIN, "--lock-table", lock, env=estate.env)
+    estate.append(release, table, [3], lock)
+    assert (our_versions(table), read_ids(table)) == ([3], [0, 1, 2, 3])
+
+
 def test_a_commit_copied_in_parts_is_a_sign_where_the_lock_cannot_be_read(estate, table):
     estate.append("1.6.0", table, range(3))
     env = {**estate.env, "AWS_ENDPOINT_URL_DYNAMODB": closed_endpoint()}
@@ -147,7 +162,7 @@ def test_a_commit_copied_in_parts_is_a_sign_where_the_lock_cannot_be_read(estate
     assert "by copying" in report("compact", table, status=1, env=env)["error"]
 
 
-@pytest.mark.parametrize(("reason", "outcome"), [("CopyObject", "refused"), ("PutObject", "committed")])
+@pytest.mark.parametrize(("reason", "outcome"), [("CopyObject", "refused"), ("PutObject", "held")])
 def test_a_commit_announced_as_a_copy_is_a_sign_for_the_functions(estate, minio, table, reason, outcome):
     estate.append("1.5.0", table, range(3))
     settings = {"DREDGER_BUCKET": table.bucket, "DREDGER_STATE_BUCKET": minio.new_bucket().bucket}

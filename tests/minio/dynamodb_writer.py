@@ -11,7 +11,7 @@ from deltalake import write_deltalake
 
 if __name__ == "__main__":
     table, *ids = sys.argv[1:]
-    options = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    options = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "DELTA_"))}
     options["AWS_S3_LOCKING_PROVIDER"] = "dynamodb"
     for row in ids:
         rows = Table.from_pydict({"id": Array([int(row)], DataType.int64())})

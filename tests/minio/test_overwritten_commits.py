@@ -52,7 +52,7 @@ def append_under_lock(server, tmp_path):
 def test_no_row_is_lost_beside_delta_rs_with_its_dynamodb_lock(bucket, defaults, append_under_lock):
     table = bucket / "events"
     append_under_lock(table, range(10))
-    report("maintain", table, env=defaults)
+    report("maintain", table, "--writers", "any", env=defaults)
     assert our_versions(table) == [10]
 
     append_under_lock(table, [10])

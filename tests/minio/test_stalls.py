@@ -69,12 +69,25 @@ def test_a_commit_that_is_never_confirmed_is_not_denied(s3, lake, s3_env):
     assert printed.startswith("Ran out of time") and "may have landed" in printed
 
 
+def stall_commits(s3):
+    """The store answers, but the log is never read."""
+    s3.intercept = lambda request: s3.stall() if request.is_commit else None
+
+
 @pytest.mark.parametrize("command", ["compact", "vacuum"])
-def test_a_command_that_did_nothing_in_its_time_warns(s3, lake, s3_env, command):
+def test_a_store_that_never_answers_is_an_error(s3, lake, s3_env, command):
     table = create(lake / "events")
     stall_bucket(s3, lake)
 
-    done = report(command, table, "--time-limit", "1s", env=s3_env)
+    assert "did not answer" in report(command, table, "--time-limit", "1s", status=1, env=s3_env)["error"]
+
+
+@pytest.mark.parametrize("command", ["compact", "vacuum"])
+def test_a_command_that_did_nothing_in_its_time_warns(s3, lake, s3_env, command):
+    table = create(lake / "events")
+    stall_commits(s3)
+
+    done = report(command, table, "--time-limit", "2s", env=s3_env)
 
     assert done["outcome"] == "out-of-time"
     assert any("time" in warning for warning in done["warnings"])
@@ -128,9 +141,9 @@ def test_a_function_that_did_nothing_in_its_time_ends_in_a_counted_failure(s3, l
 @pytest.mark.parametrize("command", ["compact", "vacuum"])
 def test_a_run_that_never_read_the_table_reports_nothing_that_it_does_not_know(s3, lake, s3_env, command):
     table = create(lake / "events")
-    stall_bucket(s3, lake)
+    stall_commits(s3)
 
-    said = run(command, table, "--time-limit", "100ms", status=None, env=s3_env).stdout
+    said = run(command, table, "--time-limit", "2s", status=None, env=s3_env).stdout
 
     assert "run it again" in said
     assert not any(words in said for words in ("0 files were not reached", "keeping 0s", "--resume-from"))

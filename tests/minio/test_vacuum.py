@@ -33,9 +33,13 @@ def test_twenty_thousand_dead_files_go_over_several_short_runs(bucket, proxy, en
     table = table_with_dead_files(bucket / "events", tmp_path, dead)
     live = {path.name for path in tmp_path.glob("*.parquet")}
 
+    def lists_the_table(request):
+        is_listing = request.operation == "ListObjects" and request.query["prefix"] == "events/"
+        return is_listing and "delimiter" not in request.query
+
     def slow_down_listing(request):
         # Twenty pages then take longer than three limits, however fast the machine is.
-        if request.operation == "ListObjects" and request.query["prefix"] == "events/":
+        if lists_the_table(request):
             time.sleep(0.8)
 
     proxy.intercept = slow_down_listing
@@ -54,7 +58,10 @@ def test_twenty_thousand_dead_files_go_over_several_short_runs(bucket, proxy, en
     prefixes = [request.query["prefix"] for request in proxy.requests if request.operation == "ListObjects"]
     # Each interruption may waste one page and one short batch.
     allowed = len(dead) // 1000 + 1 + len(runs)
-    assert prefixes.count("events/") <= allowed
+    pages = sum(map(lists_the_table, proxy.requests))
+    assert pages <= allowed
+    # A run that resumes has not seen the start of the listing, and looks at the top folder for other tables.
+    assert prefixes.count("events/") - pages <= 2 * len(runs)
     assert proxy.operations()["DeleteObjects"] <= allowed
     # The rest read the log: a few for each reader in each run, and a look before each round of deletes.
     assert len(proxy.requests) <= 4 * allowed + 20 * readers * len(runs), proxy.operations()

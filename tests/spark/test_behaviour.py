@@ -106,6 +106,16 @@ def test_shallow_clone_is_maintained_and_its_source_untouched(spark, written, tm
     assert_same_rows(observe(spark, CASES["deletion-vectors"], clone), seen)
 
 
+def test_shallow_clone_outlives_the_maintenance_of_its_source(spark, written, tmp_path):
+    (source, seen), clone = written("deletion-vectors"), tmp_path / "clone"
+    spark.sql(f"create table {name_of(clone)} shallow clone {name_of(source)}")
+
+    cli.run("maintain", source, "--root", tmp_path, *cli.NO_RETENTION)
+
+    assert log.our_files(source) == log.live_files(source)
+    assert_same_rows(observe(spark, CASES["deletion-vectors"], clone), seen)
+
+
 @pytest.mark.parametrize("timestamps", ["INT96", "TIMESTAMP_MICROS"])
 def test_ancient_dates_in_the_legacy_calendar_are_left_alone(spark, tmp_path, timestamps):
     case = Case(

@@ -18,6 +18,7 @@ OPERATIONS = {
     ("GET", "uploads"): "ListMultipartUploads",
     ("GET", "versioning"): "GetBucketVersioning",
     ("GET", "lifecycle"): "GetBucketLifecycle",
+    ("GET", "tagging"): "GetObjectTagging",
     ("POST", "delete"): "DeleteObjects",
     ("POST", "uploads"): "CreateMultipartUpload",
     ("PUT", "uploadId"): "UploadPart",

@@ -2,6 +2,7 @@
 
 gcs      MinIO with a public bucket, as Google Cloud Storage
 onelake  Azurite, refusing batches as OneLake has
+scopes   Azurite, remembering each blob's encryption scope
 
 It is a process of its own, because delta-rs keeps the GIL while it waits for an answer.
 """
@@ -10,8 +11,10 @@ import http.client
 import sys
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
 
 GENERATION_MATCH = "x-goog-if-generation-match"
+ENCRYPTION_SCOPE = "x-ms-encryption-scope"
 NOT_PASSED_ON = {"connection", "content-length", "keep-alive", "transfer-encoding"}
 
 Headers = dict[str, str]
@@ -86,6 +89,30 @@ class OneLake(Forwarder):
         return "comp=batch" not in self.path
 
 
+SCOPE_OF_BLOB: dict[str, str | None] = {}
+
+
+class Scopes(Forwarder):
+    """A blob's blocks and the list that joins them must all name one scope."""
+
+    @property
+    def blob(self) -> str:
+        return unquote(urlsplit(self.path).path)
+
+    def adapt_request(self, headers: Headers) -> bool:
+        if self.command != "PUT":
+            return True
+        scope = headers.get(ENCRYPTION_SCOPE)
+        if parse_qs(urlsplit(self.path).query).get("comp") in (["block"], ["blocklist"]):
+            return SCOPE_OF_BLOB.setdefault(self.blob, scope) == scope
+        SCOPE_OF_BLOB[self.blob] = scope
+        return True
+
+    def adapt_reply(self, headers: Headers) -> None:
+        if scope := SCOPE_OF_BLOB.get(self.blob):
+            headers[ENCRYPTION_SCOPE] = scope
+
+
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -93,4 +120,4 @@ class Server(ThreadingHTTPServer):
 if __name__ == "__main__":
     kind, port, server_port = sys.argv[1:]
     Forwarder.server_port = int(server_port)
-    Server(("127.0.0.1", int(port)), {"gcs": Gcs, "onelake": OneLake}[kind]).serve_forever()
+    Server(("127.0.0.1", int(port)), {"gcs": Gcs, "onelake": OneLake, "scopes": Scopes}[kind]).serve_forever()

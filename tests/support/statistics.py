@@ -103,7 +103,7 @@ def _parse(bound: Any, kind: str) -> Any:
 
 def _may_omit(values: list[Any], kind: str) -> bool:
     if kind in ("float", "double"):
-        return not all(map(math.isfinite, values))
+        return any(map(math.isnan, values))
     if kind == "date" or kind.startswith("timestamp"):
         unit = 1 if kind == "date" else MICROS_PER_DAY
         return not all(FIRST_DAY <= value // unit <= LAST_DAY for value in values)
@@ -131,8 +131,17 @@ def _check_bounds(array: pa.Array, kind: str, low: Any, high: Any) -> None:
         assert pick(stated, actual) == stated, f"{bound!r} excludes {actual!r}"
         if kind == "string":
             assert stated[: STRING_PREFIX - 1] == actual[: STRING_PREFIX - 1], f"{bound!r} is far from {actual!r}"
-        else:
+        elif stated != actual:
             assert abs(stated - actual) <= (999 if kind.startswith("timestamp") else 0), f"{bound} is not {actual}"
+
+
+def _nan_takes_every_bound(table: Path, data: pa.Table, leaves: list[Leaf]) -> bool:
+    """delta-rs 0.25 skips a file that has bounds on other columns only, so a table that it can open gets none."""
+    protocol = log.protocol(table)
+    if protocol["minReaderVersion"] == 2 or set(protocol.get("readerFeatures") or []) - {"timestampNtz"}:
+        return False
+    floats = (_column(data, leaf.physical) for leaf in leaves if leaf.kind in ("float", "double"))
+    return any(array.is_nan().true_count for array in floats)
 
 
 def assert_true_statistics(table: Path, files: Iterable[log.Action]) -> None:
@@ -147,12 +156,15 @@ def assert_true_statistics(table: Path, files: Iterable[log.Action]) -> None:
         stated = {*lows, *highs, *nulls}
         leaves = indexed + [leaf for leaf in inherited if leaf.physical in stated]
         assert stated <= {leaf.physical for leaf in leaves}
+        is_bare = _nan_takes_every_bound(table, data, leaves)
         for name, physical, kind in leaves:
             try:
                 if kind != "void" and (physical in nulls or kind not in OPTIONAL_NULL_COUNT):
                     assert nulls.get(physical) == _column(data, physical).null_count, "wrong nullCount"
                 if kind in UNBOUNDED:
                     assert physical not in lows and physical not in highs, "bounds on an unordered type"
+                elif is_bare:
+                    assert physical not in lows and physical not in highs, "bounds beside a NaN"
                 else:
                     _check_bounds(_column(data, physical), kind, lows.get(physical), highs.get(physical))
             except AssertionError as error:
