@@ -150,3 +150,13 @@ def test_an_output_lies_in_its_inputs_private_folder_however_that_is_spelled(lak
 
     assert [Path(plain(path)).parent for path in table.state().data] == [private]
     assert_ids(table.state(), ids_of(0, 1))
+
+
+def test_a_table_with_a_metadata_path_is_not_its_own_borrower_in_a_dry_run(lake):
+    table = lake.table(properties={"write.metadata.path": f"file://{lake.folder}/meta/orders"})
+    table.dredger("compact")
+    flags = ["--root", str(lake.folder), *NO_RETENTION]
+
+    foreseen = table.dredger("vacuum", *flags, "--dry-run")["files_deleted"]
+
+    assert foreseen == table.dredger("vacuum", *flags)["files_deleted"] > 0
