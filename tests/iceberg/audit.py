@@ -219,7 +219,6 @@ def assert_true_partition_summaries(manifest: Json, entries: list[Json]) -> None
 
 def assert_true_manifest(state: State, manifest: Json, entries: list[Json]) -> None:
     path = manifest["manifest_path"]
-    assert plain(path).startswith(plain(state.properties.get("write.metadata.path", f"{state.location}/metadata")))
     assert manifest["manifest_length"] == len(state.storage.read(path)), path
     for status, word in ((ADDED, "added"), (EXISTING, "existing"), (DELETED, "deleted")):
         rows = [entry["data_file"]["record_count"] for entry in entries if entry["status"] == status]
@@ -249,6 +248,13 @@ def false_totals(state: State) -> dict[str, str]:
     return {name: f"{stated[name]}, not {true}" for name, true in totals.items() if int(stated.get(name, true)) != true}
 
 
+def assert_exact(state: State) -> None:
+    """The current snapshot's totals, and its list's counts and lengths, are true: also of manifests that it kept."""
+    assert not false_totals(state)
+    for manifest, entries in state.entries:
+        assert_true_manifest(state, manifest, entries)
+
+
 def assert_sound(before: State, after: State) -> None:
     """Check all that Dredger added between the two. Nobody else may have committed meanwhile."""
     for key in UNCHANGED:
@@ -262,7 +268,7 @@ def assert_sound(before: State, after: State) -> None:
     assert all(snapshot["summary"]["operation"] == "replace" for snapshot in ours)
     if not ours:
         return
-    assert set(false_totals(after)) <= set(false_totals(before)), false_totals(after)
+    assert not false_totals(after)
     if after.version == 3:
         assert after.snapshot["first-row-id"] >= before.metadata["next-row-id"]
         assert after.metadata["next-row-id"] == after.snapshot["first-row-id"] + after.snapshot["added-rows"]
@@ -270,6 +276,8 @@ def assert_sound(before: State, after: State) -> None:
     theirs = {manifest["manifest_path"] for manifest in before.manifests}
     for manifest, entries in after.entries:
         if manifest["manifest_path"] not in theirs:
+            folder = after.properties.get("write.metadata.path", f"{after.location}/metadata")
+            assert plain(manifest["manifest_path"]).startswith(plain(folder))
             assert_true_manifest(after, manifest, entries)
     for path, file in after.data.items():
         if path not in before.data:

@@ -103,3 +103,13 @@ class HadoopTable(Table):
 
 def contents(folder: Path) -> dict[Path, bytes]:
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_refused(table: Table, folder: Path, cause: str, *commands: str) -> None:
+    """Each command fails and names `cause`. Neither the catalog's pointer nor anything under `folder` changes."""
+    before = table.metadata_path(), contents(folder)
+    for command in commands or ("compact", "vacuum", "maintain"):
+        report = table.dredger(command, *(() if command == "compact" else cli.NO_RETENTION), status=1)
+        # The folder is named after the test.
+        assert cause in json.dumps(report).replace(str(folder), ""), command
+        assert (table.metadata_path(), contents(folder)) == before, command

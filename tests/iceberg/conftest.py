@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-pytest.register_assert_rewrite("iceberg.audit", "iceberg.cases", "iceberg.catalogs")
+pytest.register_assert_rewrite("iceberg.audit", "iceberg.cases", "iceberg.catalogs", "iceberg.readers")
 
 from iceberg.catalogs import BUCKET  # noqa: E402
 from iceberg.small_tables import Lake  # noqa: E402
@@ -83,7 +83,10 @@ def side_by_side(request):
 
 @pytest.fixture
 def lake(storage, catalog, tmp_path):
-    return Lake(storage, catalog, next(NAMESPACES), tmp_path)
+    """Its tables leave the catalogs afterwards, or every later vacuum would look at them."""
+    made = Lake(storage, catalog, next(NAMESPACES), tmp_path)
+    yield made
+    made.drop()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Commit delete files to an unpartitioned table of format 2. PyIceberg has the parts for it, but no operation."""
+"""Commit delete files to a table of format 2. PyIceberg has the parts for it, but no operation."""
 
 import time
 import uuid
@@ -30,13 +30,16 @@ def required_field(name: str, kind: pa.DataType, field_id: int) -> pa.Field:
     return pa.field(name, kind, nullable=False, metadata={"PARQUET:field_id": str(field_id)})
 
 
-def delete_positions(table: SmallTable, positions: Mapping[str, Sequence[int]]) -> str:
-    """One delete file for all of these data files. Returns its path."""
+def path_bounds(lower: str, upper: str, field_id: int = FILE_PATH_ID) -> dict[str, object]:
+    return {"lower_bounds": {field_id: lower.encode()}, "upper_bounds": {field_id: upper.encode()}}
+
+
+def delete_positions(table: SmallTable, positions: Mapping[str, Sequence[int]], **entry: object) -> str:
+    """One delete file for all of these data files. `entry` overrides fields of its manifest entry. Returns its path."""
     fields = [required_field("file_path", pa.string(), FILE_PATH_ID), required_field("pos", pa.int64(), POSITION_ID)]
     rows = [{"file_path": path, "pos": at} for path in sorted(positions) for at in sorted(positions[path])]
-    lower, upper = ({FILE_PATH_ID: pick(positions).encode()} for pick in (min, max))
     deletes = pa.Table.from_pylist(rows, pa.schema(fields))
-    return commit_delete_file(table, deletes, POSITION_DELETES, lower_bounds=lower, upper_bounds=upper)
+    return commit_delete_file(table, deletes, POSITION_DELETES, **path_bounds(min(positions), max(positions)) | entry)
 
 
 def delete_equal(table: SmallTable, column: str, values: pa.Array) -> str:
@@ -55,10 +58,9 @@ def commit_delete_file(table: SmallTable, rows: pa.Table, content: int, **fields
         content=manifest.DataFileContent(content),
         file_path=path,
         file_format=manifest.FileFormat.PARQUET,
-        partition=Record(),
         record_count=rows.num_rows,
         file_size_in_bytes=Path(plain(path)).stat().st_size,
-        **fields,
+        **{"partition": Record(), **fields},
     )
 
     parent, snapshot_id, sequence = writer.current_snapshot(), name.int >> 65, writer.last_sequence_number + 1

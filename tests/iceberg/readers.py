@@ -69,3 +69,12 @@ def duckdb_rows(state: State) -> Rows:
 
 
 READERS: dict[str, Callable[[State], Rows]] = {"pyiceberg": pyiceberg_rows, "duckdb": duckdb_rows}
+
+
+def ids_by_reader(state: State) -> dict[str, list[int]]:
+    return {name: sorted(int(row["id"]) for row in read(state)) for name, read in READERS.items()}
+
+
+def assert_ids(state: State, expected: list[int]) -> None:
+    """Both readers find the rows with these ids, and no others."""
+    assert ids_by_reader(state) == dict.fromkeys(READERS, expected)

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +13,10 @@ from typing import Any
 import pyarrow as pa
 from pyiceberg.catalog.rest import RestCatalog
 
-from iceberg.catalogs import RestTable
+from iceberg.catalogs import GlueTable, HadoopTable, RestTable, contents
 from iceberg.readers import pyiceberg_properties, pyiceberg_rows
-from iceberg.state import Storage, plain
+from iceberg.relocate import relocate
+from iceberg.state import State, Storage, plain
 from support.cli import Json
 from support.iceberg_rest import CatalogProxy, Request, send
 
@@ -35,6 +39,24 @@ def age(path: Path, seconds: float) -> Path:
     for each in [path, *path.rglob("*")]:
         os.utime(each, (time.time() - seconds,) * 2)
     return path
+
+
+def earlier(metadata: bytes, seconds: float) -> bytes:
+    """A metadata file with each of its times moved this far into the past."""
+    times = rb'("(?:timestamp|last-updated)-ms" *: *)(\d+)'
+    return re.sub(times, lambda found: b"%b%d" % (found[1], int(found[2]) - seconds * 1000), metadata)
+
+
+def let_pass(folder: Path, seconds: float) -> None:
+    """Make every file and Iceberg snapshot under a folder this much older, and keep their order."""
+    for path in list(folder.rglob("*")):
+        if path.name.endswith(".metadata.json.crc"):
+            path.unlink()
+        elif path.is_file():
+            modified = path.stat().st_mtime - seconds
+            if path.name.endswith(".metadata.json"):
+                path.write_bytes(earlier(path.read_bytes(), seconds))
+            os.utime(path, (modified, modified))
 
 
 class SmallTable(RestTable):
@@ -125,3 +147,42 @@ class Lake:
         for number in range(batches):
             writer.append(batch(number))
         return table
+
+    def without_catalog(self, table: SmallTable, bucket: str | None = None) -> HadoopTable:
+        """Move the table to another folder or to a bucket, laid out for a Hadoop catalog."""
+        local = HadoopTable(self.storage, self.namespace, table.name, str(self.folder / "warehouse"))
+        moved = replace(local, warehouse=f"s3://{bucket}") if bucket else local
+        copy = relocate(table.folder, Path(local.folder), moved.folder)
+        if bucket:
+            for path, body in contents(copy).items():
+                self.storage.write(f"{moved.folder}/{path.relative_to(copy)}", body)
+        shutil.rmtree(table.folder)
+        self.client.drop_table(table.identifier)
+        return moved
+
+    def in_rest(self, name: str, state: State) -> SmallTable:
+        """A name in the REST catalog for this version of a table."""
+        self.client.register_table(f"{self.namespace}.{name}", state.path)
+        return SmallTable(self.storage, self.namespace, name, self.url)
+
+    def in_glue(self, name: str, state: State, **parameters: str) -> GlueTable:
+        """A name in Glue for this version of a table."""
+        glue = self.storage.glue
+        with suppress(glue.exceptions.AlreadyExistsException):
+            glue.create_database(DatabaseInput={"Name": self.namespace})
+        entry = {
+            "Name": name,
+            "TableType": "EXTERNAL_TABLE",
+            "Parameters": {"table_type": "ICEBERG", "metadata_location": state.path, **parameters},
+            "StorageDescriptor": {"Location": state.location},
+        }
+        glue.create_table(DatabaseName=self.namespace, TableInput=entry)
+        return GlueTable(self.storage, self.namespace, name)
+
+    def drop(self) -> None:
+        """From both catalogs. The files stay."""
+        for identifier in self.client.list_tables(self.namespace):
+            self.client.drop_table(identifier)
+        self.client.drop_namespace(self.namespace)
+        with suppress(self.storage.glue.exceptions.EntityNotFoundException):
+            self.storage.glue.delete_database(Name=self.namespace)

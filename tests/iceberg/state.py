@@ -49,6 +49,14 @@ class Storage:
             return self.aws.read(*path.removeprefix("s3://").split("/", 1))
         return Path(plain(path)).read_bytes()
 
+    def write(self, path: str, contents: bytes) -> None:
+        if path.startswith("s3://"):
+            bucket, key = path.removeprefix("s3://").split("/", 1)
+            self.aws.s3.put_object(Bucket=bucket, Key=key, Body=contents)
+        else:
+            Path(plain(path)).parent.mkdir(parents=True, exist_ok=True)
+            Path(plain(path)).write_bytes(contents)
+
     def avro(self, path: str) -> list[Json]:
         return list(fastavro.reader(io.BytesIO(self.read(path))))
 

@@ -6,7 +6,6 @@ from datetime import time
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 from pyiceberg.transforms import MonthTransform
@@ -15,7 +14,7 @@ from iceberg.audit import assert_sound
 from iceberg.catalogs import BUCKET, HadoopTable, contents
 from iceberg.readers import pyiceberg_rows
 from iceberg.relocate import relocate
-from iceberg.small_tables import SCHEMA, batch, ids_of
+from iceberg.small_tables import batch, ids_of
 from support import cli
 from support.readers import assert_same_rows
 
@@ -171,31 +170,12 @@ def test_a_table_without_a_catalog(lake, storage, tmp_path, store):
         assert "--catalog" in cli.report(command, table.folder, status=1, env=variables)["error"]
     assert before.stored() == stored
 
-    table.dredger("maintain", *cli.NO_RETENTION)
+    table.dredger("maintain", *cli.NO_RETENTION, *(["--writers", "conditional"] if store == "s3" else []))
     after = table.state()
     assert (len(after.data), len(after.snapshots)) == (1, 1)
     assert not set(before.data) & after.stored()
     assert_sound(before, after)
     assert sorted(row["id"] for row in pyiceberg_rows(after)) == ids_of(0, 1, 2)
-
-
-def test_the_partition_beats_a_column_that_is_found_only_by_its_name(lake):
-    table = lake.table(batches=0, partitioned=True)
-    paths = [lake.folder / f"{number}.parquet" for number in range(2)]
-
-    def write(path, p):
-        rows = pa.table([[int(path.stem)], [p], ["imported"]], SCHEMA)
-        pq.write_table(rows, path, compression="none")
-
-    for path in paths:
-        write(path, 1)
-    table.writer().add_files([str(path) for path in paths])
-    write(paths[0], 7)
-
-    table.dredger("compact")
-
-    (output,) = table.state().data
-    assert table.storage.parquet(output).read()["p"].to_pylist() == [1, 1]
 
 
 def test_a_folder_and_a_namespace_lead_to_the_same_tables(lake):

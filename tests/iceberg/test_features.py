@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from iceberg.cases import CASES, DELETE, POSITIONS, VECTORS, Case, DeleteEqual, 
 from iceberg.catalogs import GlueTable, HadoopTable, RestTable
 from iceberg.judge import ask, assert_same_answers, at, hidden_columns, rows_query
 from iceberg.readers import READERS
+from iceberg.state import plain
 from support.cli import NO_RETENTION
 from support.readers import assert_same_rows
 from support.spark import SparkError
@@ -91,6 +93,9 @@ def judge(spark, case, table, scratch):
         case.check(before, compacted, report)
 
     once_needed = compacted.reachable()
+    if {"schema.name-mapping.default", "write.data.path"} <= set(before.properties):
+        # Any of them may have been imported from another table that lies in that folder.
+        once_needed -= set(map(plain, before.data))
     report = table.dredger("maintain", *NO_RETENTION, *case.flags)
     maintained = table.state()
     assert report["compact"]["outcome"] == "nothing-to-do"
@@ -122,6 +127,8 @@ def verdicts(spark, storage, catalog, hadoop_warehouse, side_by_side, tmp_path_f
             "hadoop": HadoopTable(storage, "db", name, str(hadoop_warehouse)),
         }
         judge(spark, CASES[name], tables[CASES[name].catalog], scratch / name)
+        # Every later vacuum would look at it.
+        spark.sql(f"drop table {tables[CASES[name].catalog]}")
 
     return side_by_side(work)
 
@@ -131,14 +138,22 @@ def test_no_reader_sees_a_difference(verdicts, name):
     verdicts[name].result()
 
 
-def test_an_equality_delete_on_a_field_of_a_struct(spark, storage, catalog, tmp_path):
-    """Spark's answers differ with the columns that a query selects, so the specification is the judge."""
+def test_files_with_an_equality_delete_on_a_field_of_a_struct_are_left(spark, storage, catalog, tmp_path):
+    """Spark's answers differ with the columns that a query selects, so any rewrite would change one of them."""
     table = RestTable(storage, "db", "nested_equality", catalog)
     columns = {"st struct<b: int, a: int>": "named_struct('b', 0, 'a', int(id))"}
     build(spark, Case(columns=columns, steps=[Insert(), DeleteEqual("st.a", [[4]])]), table, tmp_path)
+    before = table.state()
+    queries = {"all rows": rows_query(table), "ids": f"select string(id) row from {table}"}
+    seen = ask(spark, queries)
+    (delete,) = before.deletes
+    left = {path for path, file in before.data.items() if partition_of(file) == partition_of(delete)}
+
     report = table.dredger("compact")
-    assert sorted(row["id"] for row in spark.sql(f"select * from {table}")) == [i for i in range(20) if i != 4]
-    assert report["deleted_rows_purged"] == 1
+
+    assert_same_answers(ask(spark, queries), seen)
+    assert left <= set(table.state().data) and len(table.state().deletes) == 1
+    assert any(Path(path).name in str(report["warnings"]) for path in left)
 
 
 @pytest.mark.parametrize("kind", ["position", "vector", "equality"])

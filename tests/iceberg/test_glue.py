@@ -1,5 +1,6 @@
 """Glue through a proxy: the tables that are another's to maintain, and races for a table's entry."""
 
+import itertools
 import json
 
 import pytest
@@ -105,12 +106,40 @@ def test_an_optimizer_that_is_off_or_absent_is_no_obstacle(table, glue):
     assert (report["outcome"], report["warnings"]) == ("committed", [])
 
 
-def test_optimizers_that_may_not_be_asked_about_give_a_warning(table, glue):
-    denied = Reply(400, {"__type": "AccessDeniedException", "Message": "Denied"})
-    glue.answer = lambda request: denied if request.glue_action == "GetTableOptimizer" else glue.forward(request)
+def failing_optimizers(glue, kind, status=400, times=None):
+    """The first so many questions about them get this error, or all do."""
+    usual, asked = glue.answer, itertools.count()
+
+    def answer(request):
+        if request.glue_action == "GetTableOptimizer" and (times is None or next(asked) < times):
+            return Reply(status, {"__type": kind, "Message": "Not now"})
+        return usual(request)
+
+    glue.answer = answer
+
+
+def test_a_table_whose_optimizers_may_not_be_asked_about_is_refused(table, glue):
+    failing_optimizers(glue, "AccessDeniedException")
+    assert_refused(table, glue, "glue:GetTableOptimizer")
+
+
+@pytest.mark.parametrize(("kind", "status"), [("ThrottlingException", 400), ("InternalServiceException", 500)])
+def test_a_question_about_optimizers_that_fails_is_asked_again(table, glue, kind, status):
+    with_optimizers(table, glue, {"retention": True})
+    failing_optimizers(glue, kind, status, times=len(OPTIMIZERS))
+    assert "retention optimizer" in dredger(table, glue, "vacuum", *NO_RETENTION, status=1)["error"]
+    assert not glue.commits()
+
+
+def test_throttling_that_does_not_end_is_not_taken_for_consent(table, glue):
+    failing_optimizers(glue, "ThrottlingException")
+    assert "ptimizer" in dredger(table, glue, "vacuum", *NO_RETENTION, status=1)["error"]
+    assert not glue.commits()
+
+
+def test_an_emulator_that_lacks_the_operation_has_no_optimizers(table, glue):
     report = dredger(table, glue, "compact")
-    assert report["outcome"] == "committed"
-    assert "glue:GetTableOptimizer" in str(report["warnings"])
+    assert (report["outcome"], report["warnings"]) == ("committed", [])
 
 
 @pytest.mark.parametrize(
@@ -118,10 +147,12 @@ def test_optimizers_that_may_not_be_asked_about_give_a_warning(table, glue):
     [
         ("resource link", {"TargetTable": {"CatalogId": "111122223333", "DatabaseName": "sales", "Name": "orders"}}),
         ("federated table", {"FederatedTable": {"Identifier": "orders", "ConnectionName": "metastore"}}),
+        ("materialized view", {"IsMaterializedView": True}),
+        ("view", {"ViewDefinition": {"Representations": [{"Dialect": "SPARK", "ViewOriginalText": "select 1"}]}}),
     ],
-    ids=["link", "federated"],
+    ids=["link", "federated", "materialized view", "view definition"],
 )
-def test_a_table_that_another_catalog_owns_is_refused(table, glue, cause, fields):
+def test_a_table_that_another_catalog_or_glue_itself_owns_is_refused(table, glue, cause, fields):
     """MiniStack does not keep these fields."""
 
     def answer(request):

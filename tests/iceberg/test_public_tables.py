@@ -59,9 +59,9 @@ def judge(spark, table):
     assert set(before.data) & set(after.data) == other_formats
     assert not after.deletes
     assert_sound(before, after)
-    in_order = sorted(before.snapshots.values(), key=lambda snapshot: snapshot["timestamp-ms"])
-    last_of_job = {each.get("summary", {}).get("flink.job-id"): each["snapshot-id"] for each in in_order}
-    assert set(after.snapshots) == {after.snapshot["snapshot-id"], *(key for job, key in last_of_job.items() if job)}
+    # These jobs stopped years ago, so only one that no other writer has followed keeps its snapshot.
+    flinks = [before.snapshot] if "flink.job-id" in before.snapshot.get("summary", {}) else []
+    assert set(after.snapshots) == {snapshot["snapshot-id"] for snapshot in [after.snapshot, *flinks]}
     assert_only_needed_files_remain(after, set(before.data))
 
 

@@ -101,15 +101,15 @@ def test_it_ends_with_the_files_that_a_whole_vacuum_leaves(lake, proxy, moment):
     assert rehearsal.table.ids() == ids_of(2)
 
 
-def test_expired_files_that_it_did_not_reach_wait_until_they_are_a_day_old(lake, proxy):
+def test_expired_files_that_it_did_not_reach_wait_until_they_are_three_days_old(lake, proxy):
     """Nothing names them any more, so they cannot be told from the files of a commit that is under way."""
     rehearsal = Rehearsal(lake, 0)
     expected = rehearsal.files_after_a_whole_vacuum()
 
     stopped = rehearsal.vacuum_until(proxy, rehearsal.has_expired)
-    assert "once they are a day old" in str(stopped["warnings"])
+    assert "days old" in str(stopped["warnings"])
     rehearsal.resume(stopped)
     assert rehearsal.files() == expected | rehearsal.needed != expected
 
-    age(rehearsal.folder, 2 * DAY)
+    age(rehearsal.folder, 4 * DAY)
     assert rehearsal.files_after_a_whole_vacuum() == expected

@@ -1,7 +1,6 @@
 """What vacuum expires and deletes, and above all what it keeps."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -130,14 +129,6 @@ def test_gc_disabled_is_refused(lake):
     assert contents(table.folder) == before
 
 
-def test_the_last_snapshot_of_each_flink_job_is_kept(lake):
-    table = lake.table(batches=0)
-    jobs = [table.append(n, snapshot_properties={"flink.job-id": job}) for n, job in enumerate("aab")]
-    last = table.append(3)
-    table.dredger("vacuum", *NO_RETENTION)
-    assert table.history() == [*jobs[1:], last]
-
-
 def test_files_that_a_rollback_brought_back_are_kept(lake):
     table, (first, *_) = overwritten(lake)
     table.set_ref("main", first, "branch")
@@ -151,7 +142,7 @@ def test_only_old_orphans_go(lake):
     table = lake.table(partitioned=True)
     age(table.folder, 10 * DAY)
     old = [stray(table, name) for name in ("data/a.parquet", "data/p=1/b.parquet", "metadata/failed-m0.avro")]
-    young = stray(table, "data/p=1/being-committed.parquet", 23 * HOUR)
+    young = stray(table, "data/p=1/being-committed.parquet", 3 * DAY - HOUR)
     foreign = [stray(table, name) for name in ("notes.txt", "_checkpoints/1.parquet", "data/.hidden.parquet")]
     report = table.dredger("vacuum", *NO_RETENTION)
     assert [path for path in old if path.exists()] == []
@@ -205,23 +196,6 @@ def test_a_data_path_outside_the_table_is_not_searched_for_orphans(lake):
     age(lake.folder, 10 * DAY)
     table.dredger("maintain", *NO_RETENTION)
     assert table.ids() == other.ids() == ids_of(0, 1, 2)
-
-
-@pytest.mark.parametrize(("commits_ahead", "flags"), [(1, ()), (2, ()), (2, ("--lite",))])
-def test_a_name_that_the_writers_have_left_behind_is_refused(lake, commits_ahead, flags):
-    table = lake.table(batches=2)
-    lake.client.register_table(f"{lake.namespace}.backup", table.metadata_path())
-    for number in range(commits_ahead):
-        table.append(2 + number)
-    if commits_ahead == 1:
-        # While it is new, such a file may be a commit that is under way.
-        age(table.folder, 2 * DAY)
-    before = contents(table.folder)
-
-    report = replace(table, name="backup").dredger("vacuum", *NO_RETENTION, *flags, status=1)
-
-    assert "another may have it" in report["error"]
-    assert contents(table.folder) == before
 
 
 def test_expired_files_that_were_added_from_elsewhere_are_kept(lake):
