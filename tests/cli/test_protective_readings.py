@@ -86,13 +86,29 @@ def test_a_recursive_run_rewrites_a_laid_out_table_only_once_it_opts_in(lake, co
 
 @pytest.mark.parametrize(
     "target",
-    [["dbo/finance"], ["dbo", "-r"], [".", "-r"], ["..", "-r"], ["dbo/finance", "--root", "."]],
+    [
+        ["dbo/finance"],
+        ["dbo", "-r"],
+        [".", "-r"],
+        ["..", "-r"],
+        ["dbo/finance", "--root", "."],
+        ["dbo/finance", "--root", ".."],
+    ],
     ids=" ".join,
 )
 def test_a_longer_retention_holds_whichever_folder_is_named(lake, rules, target):
     table = with_work(lake / "dbo" / "finance")
 
     cli.run("vacuum", *target, *rules("dbo/finance", 'retain = "30d"'), cwd=lake)
+
+    assert len(delta_rs_rows(table, version=1)) == 100
+
+
+@pytest.mark.parametrize("settings", ["exclude = true", 'retain = "30d"'])
+def test_a_rule_holds_for_a_table_that_is_named_through_a_link(lake, tmp_path, rules, settings):
+    (lake / "finance").symlink_to(table := with_work(tmp_path / "disk" / "t1"))
+
+    cli.run("vacuum", lake / "finance", *rules("finance", settings))
 
     assert len(delta_rs_rows(table, version=1)) == 100
 

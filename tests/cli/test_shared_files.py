@@ -5,7 +5,7 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from support import cli, log, tables
+from support import cli, hadoop_table, log, tables
 from support.log import DAY
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
 
@@ -129,8 +129,9 @@ def test_a_clone_keeps_its_files_whatever_its_state(lake, source, clone, trouble
 
 
 @both_modes
-def test_a_clone_inside_its_source_needs_no_root(source, mode):
-    borrowed = lend_and_drop(source, source / "backups" / "monday")
+@pytest.mark.parametrize("place", ["backups/monday", "v2"])
+def test_a_clone_inside_its_source_needs_no_root(source, mode, place):
+    borrowed = lend_and_drop(source, source / place)
 
     cli.run("vacuum", source, *mode)
 
@@ -147,6 +148,88 @@ def test_a_clone_inside_a_third_table_keeps_its_files(lake, watch, source, is_wa
         cli.run("vacuum", lake, "--recursive")
 
     assert data_files(source) == borrowed
+
+
+def test_dated_backups_are_not_taken_for_folders_of_data(source):
+    first = source / "backups" / "2026-01-01"
+    borrowed = lend_and_drop(source, first)
+    for day in range(2, 10):
+        shutil.copytree(first, first.with_name(f"2026-01-0{day}"))
+
+    cli.run("vacuum", source, "--lite")
+
+    assert data_files(source) == borrowed
+
+
+@pytest.mark.parametrize(
+    ("link", "target"), [("clone", "dev/clone"), ("dev", "dev"), ("sales/source/old", "dev/clone")]
+)
+def test_a_clone_behind_a_link_keeps_its_files_and_a_loop_stops_nothing(lake, tmp_path, source, link, target):
+    borrowed = lend_and_drop(source, tmp_path / "dev" / "clone")
+    (lake / link).symlink_to(tmp_path / target)
+    (lake / "loop").symlink_to("loop")
+
+    cli.run("vacuum", source, "--root", lake)
+
+    assert data_files(source) == borrowed
+
+
+def test_a_root_is_searched_though_a_wider_one_holds_it(lake, source):
+    hidden = tables.small_files(lake / "outer", 1) / "data" / "clone"
+    borrowed = lend_and_drop(source, hidden)
+
+    cli.run("vacuum", source, "--root", lake, "--root", hidden)
+
+    assert data_files(source) == borrowed
+
+
+@pytest.mark.parametrize("place", ["sandbox/clone", "sales/source/backup"])
+def test_a_rules_retention_for_a_clone_outlasts_its_tombstones(lake, tmp_path, source, place):
+    borrowed = lend_and_drop(source, clone := lake / place)
+    tables.remove(clone, log.live_files(clone))
+    log.age(clone, 10 * DAY)
+    tables.commit(clone, [])
+    tables.checkpoint(clone)
+    (rules := tmp_path / "rules.toml").write_text(f'[[rule]]\npath = "{place}"\nretain = "30d"\n')
+
+    cli.run("vacuum", lake, "--recursive", "--rules", rules)
+
+    assert data_files(source) == borrowed
+
+
+def test_a_file_that_only_a_clones_manifest_names_is_kept(lake, source, clone):
+    borrowed = lend_and_drop(source, clone)
+    (manifest := clone / "_symlink_format_manifest" / "manifest").parent.mkdir()
+    manifest.write_text("".join(f"file:{source / name}\n" for name in borrowed))
+    tables.remove(clone, log.live_files(clone))
+    log.age(clone, 30 * DAY)
+
+    cli.run("vacuum", source, "--root", lake)
+
+    assert data_files(source) == borrowed
+
+
+def test_a_bad_line_does_not_hide_the_rest_of_a_clones_commit(lake, source, clone):
+    borrowed = lend_and_drop(source, clone)
+    first = log.commit_path(clone, 0)
+    first.write_text('{"add": {"path": "cut sh\n' + first.read_text())
+
+    cli.run("vacuum", source, "--root", lake)
+
+    assert data_files(source) == borrowed
+
+
+@pytest.mark.parametrize("shares_its_folder", [False, True], ids=["alone", "beside a Delta log"])
+def test_an_iceberg_table_keeps_the_files_that_it_imported(lake, source, clone, shares_its_folder):
+    if shares_its_folder:
+        tables.small_files(clone, 1)
+    files = log.live_files(tables.small_files(source, 3))
+    hadoop_table.create(clone, tables.EVENTS).add_files([str(log.data_path(source, file)) for file in files[:2]])
+    tables.remove(source, files)
+    log.age(lake, 30 * DAY)
+
+    assert cli.report("vacuum", source, "--root", lake)["files_deleted"] == 1
+    assert hadoop_table.ids(clone) == list(range(40))
 
 
 def test_every_root_is_searched(lake, tmp_path, source):

@@ -47,6 +47,13 @@ def test_a_root_may_be_another_bucket(server, bucket, defaults, tmp_path):
     assert data_files(bucket / "source") == borrowed
 
 
+def test_a_mistyped_root_stops_the_vacuum(bucket, defaults, tmp_path):
+    lend_and_drop(bucket / "source", bucket / "dev/clone", tmp_path)
+
+    assert "dve" in report("vacuum", bucket / "source", "--root", bucket / "dve", status=1, env=defaults)["error"]
+    assert len(data_files(bucket / "source")) == 3
+
+
 def test_a_table_that_cannot_be_read_holds_the_deleting_until_it_is_excluded(s3, lake, tmp_path):
     lend_and_drop(lake / "source", lake / "clone", tmp_path)
     s3.intercept = lambda request: error(403, "AccessDenied") if request.key.startswith("clone/") else None
