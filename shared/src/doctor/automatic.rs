@@ -3,8 +3,7 @@
 use super::diagnosis::Automatic;
 use super::survey::Survey;
 use crate::compact::{Classifier, Hindrance, wanted_order};
-use crate::error::Result;
-use crate::error::Topic;
+use crate::error::{Result, Topic};
 use crate::settings::{Readings, Rules};
 use crate::table::{Finding, Prepared, Table};
 use crate::vacuum::retention_period;

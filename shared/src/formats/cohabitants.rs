@@ -1,8 +1,6 @@
 //! Tables that are known only by their files: those that share a table's folder, and those that no catalog has.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use futures::TryStreamExt;
 

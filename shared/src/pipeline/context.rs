@@ -13,14 +13,11 @@ use super::state::State;
 use super::telemetry::Metrics;
 use crate::budget::Memory;
 use crate::error::{Error, Result};
-use crate::host::Host;
+use crate::host::{Deadline, Host, Time};
 
 use super::confirmation::Confirmation;
 use super::rules_file::RulesFile;
-use crate::estate::Estate;
-use crate::estate::Survey;
-use crate::host::Deadline;
-use crate::host::Time;
+use crate::estate::{Estate, Survey};
 use crate::settings::{Layers, Readings, Rules};
 use crate::storage::{Folder, StoreId, normalize};
 use crate::table::{Snapshot, Table, TableId};

@@ -15,8 +15,7 @@ use crate::limits;
 use crate::pipeline::state::MAX_SAVE_ATTEMPTS;
 use crate::pipeline::watch_state::{WatchRecord, local_folder, local_key};
 use crate::settings::{Rules, with_pause};
-use crate::storage::Folder;
-use crate::storage::{LocalStore, Put, PutMode, Store};
+use crate::storage::{Folder, LocalStore, Put, PutMode, Store};
 
 pub const RULES_NAME: &str = "rules.toml";
 /// Its presence in the state says that the pipeline has had rules.

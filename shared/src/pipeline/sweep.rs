@@ -12,11 +12,9 @@ use super::queue::{Function, Message, decode_message};
 use super::schedule::Occasion;
 use super::telemetry::label;
 use crate::budget;
-use crate::error::ErrorKind;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::estate::Member;
-use crate::host::Deadline;
-use crate::host::Time;
+use crate::host::{Deadline, Time};
 use crate::settings::Rules;
 use crate::storage::Folder;
 use crate::table::{Found, Reach, Search, Visit};
@@ -142,7 +140,8 @@ impl Pipeline {
         )
     }
 
-    /// No vacuum is enqueued until the whole estate has been surveyed. Returns false if another invocation goes on with that.
+    /// No vacuum is enqueued until the whole estate has been surveyed.
+    /// Returns false if another invocation goes on with that.
     async fn survey_first(&self, sweep: &Sweep, rules: &Rules, deadline: Deadline) -> Result<bool> {
         let Some(started) = sweep.started else {
             return Ok(true);

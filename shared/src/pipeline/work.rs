@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::catalog_tables::explain_if_unlisted;
-use super::context::Mode;
-use super::context::Pipeline;
+use super::context::{Mode, Pipeline};
 use super::history::{Entry, HELD};
 use super::job::{Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Reason, Task, check_version};
 use super::ledger::Ledger;
@@ -15,11 +14,9 @@ use super::records::Scope;
 use super::telemetry::label;
 use crate::budget::{self, Memory};
 use crate::compact::{Trigger, check_condition};
-use crate::error::Topic;
-use crate::error::{Error, ErrorKind, Failure, Result};
+use crate::error::{Error, ErrorKind, Failure, Result, Topic};
 use crate::host::Deadline;
-use crate::settings::Rules;
-use crate::settings::{Layers, Overrides};
+use crate::settings::{Layers, Overrides, Rules};
 use crate::storage::{prices, thrifty_part_bytes};
 use crate::table::Table;
 

@@ -19,8 +19,10 @@ use super::shredding::{
 };
 use super::writer_options::WriterOptions;
 use crate::budget::Memory;
-use crate::columnar::are_numbered_in_order;
-use crate::columnar::{Footer, Matching, SchemaCache, conform, contain_panics, find_field, lacks};
+use crate::columnar::{
+    Footer, Matching, SchemaCache, are_numbered_in_order, conform, contain_panics, find_field,
+    lacks,
+};
 use crate::error::{Error, Result};
 use crate::schema::{StatsColumn, field_id, is_needed};
 use crate::settings::Codec;

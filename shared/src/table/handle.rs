@@ -7,8 +7,7 @@ use super::format::TableFormat;
 use super::others::OtherTables;
 use crate::budget::FOR_A_FIRST_ANSWER;
 use crate::error::{Error, Result};
-use crate::host::Deadline;
-use crate::host::Host;
+use crate::host::{Deadline, Host};
 use crate::settings::{Layers, Properties, Settings, Writers};
 use crate::storage::{Folder, Store, StoreId};
 

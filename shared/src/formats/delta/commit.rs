@@ -61,10 +61,9 @@ use crate::host::Deadline;
 use crate::settings::parse::ColumnPath;
 use crate::settings::{Properties, Settings};
 use crate::storage::{Meta, Put, PutMode};
-use crate::table::DataFile;
 use crate::table::{
-    Commit, CommitResult, Fate, FileIdentity, FileReplacement, NewFile, Operation, PROBE_SUFFIX,
-    Table, missing_outputs,
+    Commit, CommitResult, DataFile, Fate, FileIdentity, FileReplacement, NewFile, Operation,
+    PROBE_SUFFIX, Table, missing_outputs,
 };
 
 /// Attempts at one commit, however they end.

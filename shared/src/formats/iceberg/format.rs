@@ -19,9 +19,9 @@ use crate::formats::markers::TABLE_MARKERS;
 use crate::host::DAY;
 use crate::settings::FormatProperties;
 use crate::table::{
-    ChangeQuery, ChangeVisitor, ChangesRead, Snapshot, Table, TableFormat, TableMarker,
+    ChangeQuery, ChangeVisitor, ChangesRead, FileVisitor, NeedsQuery, Snapshot, Table, TableFormat,
+    TableMarker,
 };
-use crate::table::{FileVisitor, NeedsQuery};
 
 pub const METADATA_FOLDER: &str = "metadata/";
 

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::transform::Transform;
 use super::types::{Field, Leaf, Primitive, leaves};
-use crate::error::Topic;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Topic};
 use crate::settings::Properties;
 
 pub const MAIN_BRANCH: &str = "main";

@@ -15,8 +15,7 @@ use super::metadata::Metadata;
 use super::output_schema::NAME_MAPPING_PROPERTY;
 use super::paths::{Paths, file_name, folder_of};
 use super::version::file_number;
-use crate::error::Error;
-use crate::error::{Result, Topic};
+use crate::error::{Error, Result, Topic};
 use crate::storage::Meta;
 use crate::table::{FileVisitor, NeedsQuery, Table};
 

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::storage::{Folder, StoreId};
-use crate::table::FileVisitor;
-use crate::table::Table;
+use crate::table::{FileVisitor, Table};
 
 /// A path without its scheme and host. Readers disagree on whether those count when a delete names a file.
 pub fn bare(path: &str) -> &str {

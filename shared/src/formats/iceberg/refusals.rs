@@ -10,8 +10,7 @@ use crate::settings::{Settings, Strength};
 use super::format::METADATA_FOLDER;
 use super::version::Version;
 use crate::formats::delta::has_log_of_its_own;
-use crate::formats::markers::DELTA_MARKER;
-use crate::formats::markers::{CONVERSION_LOG, HUDI_MARKER, mirror, xtable_mark_in};
+use crate::formats::markers::{CONVERSION_LOG, DELTA_MARKER, HUDI_MARKER, mirror, xtable_mark_in};
 
 pub fn unsupported(cause: impl std::fmt::Display) -> Error {
     Error::refused(cause).with_remedy("maintain it with the engine that writes it")

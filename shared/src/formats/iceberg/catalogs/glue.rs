@@ -9,8 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::metadata_file::{encode, read_metadata_file};
 use super::{Listed, Metastore, Pointer, Registered, Registry, TableName, Update};
-use crate::error::Topic;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Topic};
 use crate::formats::iceberg::metadata::Metadata;
 use crate::formats::iceberg::paths::{Paths, as_typed, folder_at};
 use crate::formats::iceberg::version::{Version, file_number};

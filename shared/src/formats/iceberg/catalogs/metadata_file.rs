@@ -5,21 +5,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::read::MultiGzDecoder;
+use flate2::read::{GzDecoder, MultiGzDecoder};
 use flate2::write::GzEncoder;
 use futures::TryStreamExt;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::error::Topic;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Topic};
 use crate::formats::iceberg::format::is_metadata_file;
 use crate::formats::iceberg::metadata::Metadata;
 use crate::host::blocking;
 use crate::limits;
-use crate::storage::Protection;
-use crate::storage::{Listing, Meta};
+use crate::storage::{Listing, Meta, Protection};
 use crate::table::Table;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

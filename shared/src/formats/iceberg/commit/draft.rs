@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
-use crate::formats::iceberg::manifests::{Checksum, Tally, decode_list};
-use crate::formats::iceberg::manifests::{Content, FileRecord, Manifest, encode_list};
+use crate::formats::iceberg::manifests::{
+    Checksum, Content, FileRecord, Manifest, Tally, decode_list, encode_list,
+};
 use crate::formats::iceberg::metadata::SnapshotRecord;
 use crate::formats::iceberg::version::Version;
 use crate::host::blocking;

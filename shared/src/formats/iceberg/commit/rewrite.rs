@@ -27,18 +27,18 @@ use super::landing::{Proposal, land, new_snapshot_id, unknown_outcome};
 use crate::error::{Error, Result};
 use crate::formats::iceberg::data_file::{LiveFile, as_live_file, identity_of};
 use crate::formats::iceberg::deletes::DeleteId;
-use crate::formats::iceberg::manifests::Checksum;
-use crate::formats::iceberg::manifests::{Entry, FileRecord, Manifest, ManifestWriter, Status};
+use crate::formats::iceberg::manifests::{
+    Checksum, Entry, FileRecord, Manifest, ManifestWriter, Status,
+};
 use crate::formats::iceberg::metadata::Ancestry;
 use crate::formats::iceberg::metrics::{MeasuredColumn, measured_columns, metrics_of};
 use crate::formats::iceberg::sort_order::table_order;
 use crate::formats::iceberg::version::Version;
 use crate::host::Deadline;
 use crate::settings::Settings;
-use crate::table::DataFile;
 use crate::table::{
-    Commit, CommitResult, Fate, FileIdentity, FileReplacement, LAYOUT_TAG, NewFile, Operation,
-    missing_outputs,
+    Commit, CommitResult, DataFile, Fate, FileIdentity, FileReplacement, LAYOUT_TAG, NewFile,
+    Operation, missing_outputs,
 };
 
 /// Commits to an Iceberg table on behalf of one plan.

@@ -1,9 +1,8 @@
 //! Which delete files apply to a data file.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use roaring::RoaringTreemap;
 use tokio::sync::Mutex;
@@ -15,8 +14,7 @@ use crate::formats::iceberg::manifests::{
     Content, Entry, FileRecord, Manifest, ManifestReader, Metrics,
 };
 use crate::formats::iceberg::paths::{bare, file_name};
-use crate::table::FileIdentity;
-use crate::table::Partition;
+use crate::table::{FileIdentity, Partition};
 
 pub const PATH_FIELD_ID: i32 = 2_147_483_546;
 

@@ -7,11 +7,9 @@ use arrow_array::types::Int64Type;
 use arrow_schema::{DataType, Field};
 use roaring::RoaringTreemap;
 
-use super::index::DeleteIndex;
-use super::index::{DeleteFile, PATH_FIELD_ID};
+use super::index::{DeleteFile, DeleteIndex, PATH_FIELD_ID};
 use super::rows::FileDeletes;
-use crate::columnar::MappedField;
-use crate::columnar::Matching;
+use crate::columnar::{MappedField, Matching};
 use crate::error::{Error, Result};
 use crate::formats::iceberg::paths::bare;
 use crate::formats::iceberg::version::Version;

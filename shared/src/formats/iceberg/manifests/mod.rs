@@ -6,6 +6,7 @@ mod entry;
 mod kept;
 mod layout;
 mod list;
+mod parser;
 mod read;
 mod stored_entry;
 mod tags;

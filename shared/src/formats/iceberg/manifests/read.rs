@@ -7,34 +7,25 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 
-use super::avro::AvroFile;
-use super::entry::{Content, Entry};
+use super::entry::{Entry, Status};
 use super::kept::Kept;
 use super::layout::Partitioning;
-use super::list::{Manifest, decode_list};
-use super::tags::{ManifestTags, TAGS_KEY};
-use crate::error::{Error, ErrorKind, Result};
+use super::list::{Manifest, UNKNOWN_SNAPSHOT, decode_list};
+use crate::error::{Error, ErrorKind, Result, Topic};
 use crate::formats::iceberg::metadata::{Metadata, SnapshotRecord};
-use crate::formats::iceberg::paths::{Paths, file_name};
+use crate::formats::iceberg::paths::Paths;
 
 use super::avro::Datum;
-use super::entry::Status;
-use super::list::UNKNOWN_SNAPSHOT;
-use super::stored_entry::entry_schema;
+use super::parser::{ENTRIES_AT_ONCE, Parser, open};
 use super::tally::Tally;
-use crate::error::Topic;
-use crate::formats::iceberg::metadata::LATEST_FORMAT_VERSION;
 use crate::host::blocking;
 use crate::limits::{self, MIB};
 use crate::storage::{Protection, Store};
 
 /// Manifests are fetched together up to this size.
 const FETCHED_BYTES: u64 = 16 * MIB;
-/// About as many entries as this are parsed and held at once.
-const ENTRIES_AT_ONCE: usize = 4_000;
-/// What a manifest, and an entry in it, are taken to need at least, whatever their list says.
+/// What a manifest is taken to need at least, whatever its list says.
 const LEAST_MANIFEST_BYTES: u64 = 4 * limits::KIB;
-const LEAST_ENTRY_BYTES: u64 = 100;
 
 /// Reads the manifests of one table.
 pub struct ManifestReader {
@@ -211,12 +202,6 @@ impl ManifestReader {
     }
 }
 
-fn open(manifest: Bytes, partitioning: &Partitioning) -> Result<AvroFile> {
-    AvroFile::open(manifest, || {
-        entry_schema(LATEST_FORMAT_VERSION as u8, partitioning)
-    })
-}
-
 fn about_file(error: Error, path: &str) -> Error {
     match error.kind() {
         ErrorKind::Damaged => error
@@ -257,7 +242,7 @@ impl<'a> Entries<'a> {
         let mut entries = Vec::new();
         for ((manifest, parsed), parser) in manifests.into_iter().zip(parsed).zip(parsers) {
             let parsed = parsed.map_err(|error| about_file(error, &manifest.path))?;
-            if parser.opened.is_some() {
+            if parser.has_more() {
                 entries.extend(parsed.into_iter().map(|entry| (manifest, entry)));
                 self.fetched.push_front((manifest, parser));
                 continue;
@@ -290,15 +275,9 @@ impl<'a> Entries<'a> {
             .try_collect()
             .await?;
         for (manifest, bytes) in manifests.into_iter().zip(files) {
-            let parser = Parser {
-                partitioning: reader.partitioning(manifest.spec_id)?,
-                manifest: manifest.clone(),
-                parsed_before: reader.kept().entries(manifest),
-                tally: Tally::of_length(bytes.len() as u64),
-                unopened: bytes,
-                opened: None,
-                next_row_id: manifest.first_row_id,
-            };
+            let partitioning = reader.partitioning(manifest.spec_id)?;
+            let parsed_before = reader.kept().entries(manifest);
+            let parser = Parser::new(manifest, partitioning, bytes, parsed_before);
             self.fetched.push_back((manifest, parser));
         }
         Ok(())
@@ -313,83 +292,4 @@ fn leading(sizes: impl Iterator<Item = u64>, limit: u64) -> usize {
         *position == 0 || total <= limit
     };
     sizes.enumerate().take_while(fits).count()
-}
-
-/// One manifest, part of the way through.
-struct Parser {
-    manifest: Manifest,
-    partitioning: Arc<Partitioning>,
-    parsed_before: Option<Arc<[Entry]>>,
-    unopened: Bytes,
-    /// `None` before the first entry, and after the last.
-    opened: Option<(AvroFile, ManifestTags)>,
-    tally: Tally,
-    next_row_id: Option<i64>,
-}
-
-impl Parser {
-    fn likely_entries(&self) -> u64 {
-        self.manifest
-            .entries()
-            .max(self.tally.length / LEAST_ENTRY_BYTES)
-    }
-
-    fn parse_some(&mut self) -> Result<Vec<Entry>> {
-        if let Some(entries) = self.parsed_before.take() {
-            entries.iter().for_each(|entry| self.tally.take_in(entry));
-            return Ok(entries.to_vec());
-        }
-        let (mut file, mut tags) = match self.opened.take() {
-            Some(opened) => opened,
-            None => {
-                let file = open(std::mem::take(&mut self.unopened), &self.partitioning)?;
-                let tags = ManifestTags::parse(file.header(TAGS_KEY));
-                (file, tags)
-            }
-        };
-        let mut entries = Vec::new();
-        while entries.len() < ENTRIES_AT_ONCE {
-            let entry = file.next(|item| Entry::read(item, &self.manifest, &self.partitioning))?;
-            let Some(mut entry) = entry else {
-                self.check_whole()?;
-                return Ok(entries);
-            };
-            if (entry.file.content != Content::Data) != self.manifest.holds_deletes {
-                return Err(Error::damaged("it mixes data files with delete files"));
-            }
-            entry.tags = tags
-                .files
-                .remove(file_name(&entry.file.path))
-                .unwrap_or_default();
-            self.take_in(&mut entry);
-            entries.push(entry);
-        }
-        self.opened = Some((file, tags));
-        Ok(entries)
-    }
-
-    /// A manifest that was cut short at the end of a block is valid Avro. Its list may be wrong about its length or its
-    /// entries, but if it falls short in both, it was cut.
-    fn check_whole(&self) -> Result<()> {
-        if self.tally.length < self.manifest.length
-            && self.tally.entries() < self.manifest.entries()
-        {
-            return Err(Error::damaged(
-                "it has fewer bytes and fewer files than its manifest list says",
-            ));
-        }
-        Ok(())
-    }
-
-    fn take_in(&mut self, entry: &mut Entry) {
-        self.tally.take_in(entry);
-        match self.next_row_id {
-            None => entry.file.first_row_id = None,
-            Some(next) if entry.is_live() && entry.file.first_row_id.is_none() => {
-                entry.file.first_row_id = Some(next);
-                self.next_row_id = Some(next.saturating_add_unsigned(entry.file.rows));
-            }
-            Some(_) => {}
-        }
-    }
 }

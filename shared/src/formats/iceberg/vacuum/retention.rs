@@ -1,7 +1,6 @@
 //! An Iceberg table, as a vacuum sees it.
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
