@@ -109,11 +109,13 @@ impl CatalogView {
                 || self.survey.covers(&located.store, &located.prefix);
             let root = table.root.clone();
             let mut borrower = self.survey.as_borrower(table, &root);
-            borrower.may_be_hidden |= !is_member;
+
             borrower.name = Some(located.name.to_string());
             let mut query = borrower.query.clone();
             query.only_if_marked = !is_member;
             let borrowing = Borrowing::of(&borrower.table, query, None).await;
+            // One that is known to bear a mark is in sight, even if the rest of it cannot be read.
+            borrower.may_be_hidden |= !is_member && !borrowing.has_named_files;
             Ok(Some((borrower, borrowing)))
         };
         let mut outside = located.to_vec();

@@ -47,6 +47,9 @@ pub struct Borrowing {
     /// Whether its prefix is no table's folder, but holds the metadata files of some.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_loose_metadata: bool,
+    /// Whether its reading got as far as any file.
+    #[serde(skip)]
+    pub has_named_files: bool,
 }
 
 fn key_of(state: &Folder, root: &Folder) -> String {
@@ -136,7 +139,9 @@ impl Borrowing {
         let mut links = Links::default();
         let mut folders: BTreeMap<StoreId, String> = BTreeMap::new();
         let mut anywhere = false;
+        let mut has_named_files = false;
         let mut note = |store: Option<&StoreId>, key: &str| {
+            has_named_files = true;
             let Some(store) = store else {
                 anywhere = true;
                 return;
@@ -159,6 +164,7 @@ impl Borrowing {
             (token, _) => Self {
                 anywhere: anywhere || token.is_err(),
                 token: token.unwrap_or_default(),
+                has_named_files,
                 folders: folders
                     .iter()
                     .map(|(store, folder)| store.url(folder))

@@ -220,3 +220,50 @@ fn a_table_that_is_replaced_is_no_overwrite() {
         );
     });
 }
+
+/// With work in each of 40 partitions.
+fn with_many_partitions(writers: &str) -> Cloud {
+    let cloud = Cloud::new(
+        1,
+        json!({"dredger.writers": writers, "dredger.minFiles": "2"}),
+    );
+    (0..80).for_each(|n| _ = cloud.world.lock().append(&format!("day{}", n / 2)));
+    cloud
+}
+
+#[test]
+fn under_any_a_table_gets_one_job_at_a_time() {
+    let jobs_under = |writers| {
+        run(async {
+            let cloud = with_many_partitions(writers);
+            cloud.lock().delivers = false;
+            cloud.sweep().await;
+            cloud.jobs().len()
+        })
+    };
+    assert_eq!(jobs_under("any"), 1);
+    assert!(jobs_under("conditional") > 1);
+}
+
+#[test]
+fn under_any_a_long_run_makes_one_commit() {
+    let commits_under = |writers| {
+        run(async {
+            let cloud = with_many_partitions(writers);
+            let (table, options) = (cloud.world.table(), Options::default());
+            let lose_time = async {
+                while cloud.world.lock().count(&format!("PUT {TABLE}day=")) < 3 {
+                    sleep(HOUR / 360_000).await;
+                }
+                tokio::time::advance(HOUR / 6).await;
+            };
+            let report = futures::join!(table.compact(&options), lose_time)
+                .0
+                .unwrap();
+            assert_eq!(report.files_removed, 80);
+            report.commits
+        })
+    };
+    assert_eq!(commits_under("any"), 1);
+    assert!(commits_under("conditional") > 1);
+}
