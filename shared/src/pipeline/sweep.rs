@@ -343,7 +343,7 @@ impl Pipeline {
         }
         let started = sweep.started.unwrap_or(self.host.now());
         let job = Job::new(table.url(), Task::Vacuum, Reason::Schedule, started);
-        let message = job.to_message(&started.timestamp().to_string())?;
+        let message = job.to_message(&started.to_string())?;
         deadline
             .bound(self.queues.send(message))
             .await
