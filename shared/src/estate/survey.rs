@@ -130,10 +130,7 @@ impl Survey {
             let mut folders = VecDeque::from(self.folders.clone());
             while let Some(root) = folders.pop_front() {
                 // A wider search does not stand in for this one, since it goes only a little way into a table.
-                if records
-                    .iter()
-                    .any(|(searched, _)| searched.holds(&root) && root.holds(searched))
-                {
+                if records.iter().any(|(searched, _)| *searched == root) {
                     continue;
                 }
                 let about_it = format!(
@@ -349,8 +346,7 @@ impl OtherTables for Survey {
             }));
             for (prefix, borrowing) in &record.tables {
                 let folder = root.at(prefix);
-                let is_the_lender = folder.holds(&lender.root) && lender.root.holds(&folder);
-                if !is_the_lender && borrowing.may_need(&folder, &lender.root, keys) {
+                if folder != lender.root && borrowing.may_need(&folder, &lender.root, keys) {
                     borrowers.push(self.borrower_at(prefix, borrowing.is_loose_metadata, root));
                 }
             }

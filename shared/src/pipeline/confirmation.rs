@@ -101,6 +101,14 @@ impl Pipeline {
 
     /// A new stack has confirmed all that it was given, and an upgraded one what it has state for.
     async fn already_at_work_on(&self) -> Result<Confirmed> {
+        let state = &self.state.folder;
+        if !state
+            .store
+            .has_objects_under(&state.key("ledgers/"))
+            .await?
+        {
+            return Ok(self.everything());
+        }
         let mut confirmed = Confirmed {
             roots: Vec::new(),
             ..self.everything()
@@ -110,14 +118,7 @@ impl Pipeline {
                 confirmed.roots.push(root.url());
             }
         }
-        let state = &self.state.folder;
-        if !state
-            .store
-            .has_objects_under(&state.key("ledgers/"))
-            .await?
-        {
-            return Ok(self.everything());
-        } else if state
+        if state
             .store
             .get_range(&state.key(LIST_KEY), 0..1)
             .await?
@@ -128,8 +129,21 @@ impl Pipeline {
         Ok(confirmed)
     }
 
+    /// What the operator is told of each thing that is not confirmed.
+    pub(super) fn confirmation_warnings(&self, confirmed: &Confirmed) -> Vec<String> {
+        let warning = |added| {
+            format!(
+                "{added} was added to the running stack, so its tables are only observed until dredger confirm"
+            )
+        };
+        self.unconfirmed(confirmed)
+            .into_iter()
+            .map(warning)
+            .collect()
+    }
+
     /// In words.
-    pub(super) fn unconfirmed(&self, confirmed: &Confirmed) -> Vec<String> {
+    fn unconfirmed(&self, confirmed: &Confirmed) -> Vec<String> {
         let roots = self
             .roots()
             .filter(|root| !confirmed.covers(root))
@@ -167,11 +181,4 @@ impl Pipeline {
     fn confirmation_key(&self) -> String {
         self.state.folder.key(RECORD_NAME)
     }
-}
-
-/// What the operator is told of something that is `unconfirmed`.
-pub fn only_observed(unconfirmed: &str) -> String {
-    format!(
-        "{unconfirmed} was added to the running stack, so its tables are only observed until dredger confirm"
-    )
 }

@@ -46,8 +46,6 @@ pub struct Rule {
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub paused: bool,
-    /// Whether a file was read. If not, there are no rules.
-    pub has_file: bool,
     rules: Vec<Rule>,
 }
 
@@ -66,7 +64,6 @@ impl Rules {
         });
         Ok(Self {
             paused: file.paused,
-            has_file: true,
             rules: rules.collect::<Result<_>>()?,
         })
     }

@@ -21,6 +21,12 @@ pub struct Folder {
     pub prefix: String,
 }
 
+impl PartialEq for Folder {
+    fn eq(&self, other: &Self) -> bool {
+        self.store.id() == other.store.id() && self.prefix == other.prefix
+    }
+}
+
 impl Folder {
     pub fn new(store: Arc<dyn Store>, key: &str) -> Self {
         let key = key.trim_matches('/');

@@ -89,7 +89,7 @@ pub trait TableFormat: Send + Sync {
     fn least_orphan_age(&self) -> Duration;
 
     /// Shows `visit` every file that a retained version needs, and returns a token for the table's state. It works on a
-    /// refused table too, and of a damaged one it shows what can be read.
+    /// refused table too. A damaged one is an error, unless the format can tell all that a repair could need.
     async fn name_needed_files(
         &self,
         table: &Table,

@@ -1,7 +1,5 @@
 //! The files that a Delta table needs, for the vacuums of other tables. A shallow clone's lie in its source's folder.
 
-use std::time::Duration;
-
 use futures::TryStreamExt;
 
 use super::actions::{Action, DeletionVector};
@@ -9,16 +7,14 @@ use super::checkpoint::{Detail, read_checkpoint};
 use super::listing::LogListing;
 use super::manifests::{list_manifests, read_manifests};
 use super::paths::{Location, locate};
-use super::properties::deleted_file_retention;
+use super::properties::{DEFAULT_RETENTION, deleted_file_retention};
 use super::read::{LogFile, parse_actions, read_commits};
 use super::replay::Entry;
 use super::snapshot::DeltaSnapshot;
 use crate::error::{ErrorKind, Result};
-use crate::host::DAY;
+
 use crate::storage::StoreId;
 use crate::table::{FileVisitor, NeedsQuery, Snapshot, Table};
-
-const DEFAULT_RETENTION: Duration = DAY.saturating_mul(7);
 
 /// Serves [`TableFormat::name_needed_files`](crate::table::TableFormat::name_needed_files).
 pub async fn name_needed_files(

@@ -24,9 +24,11 @@ pub static DELTA_PROPERTIES: FormatProperties = FormatProperties {
     metadata_retention: "delta.logRetentionDuration",
 };
 
+pub const DEFAULT_RETENTION: Duration = DAY.saturating_mul(7);
+
 /// How long the table promises to keep removed files.
 pub fn deleted_file_retention(properties: &Properties) -> Result<Duration> {
     Ok(properties
         .parse(RETENTION_PROPERTY, parse::duration)?
-        .unwrap_or(DAY * 7))
+        .unwrap_or(DEFAULT_RETENTION))
 }

@@ -14,7 +14,6 @@ use crate::pipeline::job::{Job, Reason, Task};
 use crate::pipeline::queue::Function;
 use crate::pipeline::telemetry::label;
 
-use crate::pipeline::confirmation::only_observed;
 use crate::settings::parse::Since;
 use crate::table::Table;
 use crate::text::duration;
@@ -92,12 +91,7 @@ impl Console {
         } else if let Ok((confirmed, _)) = pipeline.read_confirmed().await
             && pipeline.mode_under(&confirmed, &table) != pipeline.mode
         {
-            warnings.extend(
-                pipeline
-                    .unconfirmed(&confirmed)
-                    .iter()
-                    .map(|it| only_observed(it)),
-            );
+            warnings.extend(pipeline.confirmation_warnings(&confirmed));
         }
         let started = pipeline.host.now();
         let job = Job {

@@ -11,7 +11,7 @@ use super::verdict::{Evidence, TableState, Verdict};
 use crate::error::{Error, ErrorKind, Result};
 use crate::estate::Member;
 use crate::host::{Deadline, HOUR, Time};
-use crate::pipeline::confirmation::{Confirmed, only_observed};
+use crate::pipeline::confirmation::Confirmed;
 use crate::pipeline::context::Mode;
 use crate::pipeline::counting::CatchUp;
 use crate::pipeline::history::JobRecord;
@@ -109,12 +109,7 @@ impl Console {
         pipeline.recall_catalog_tables().await?;
         let mut warnings = Vec::from_iter(self.why_stopped.clone());
         let (confirmed, _) = pipeline.read_confirmed().await?;
-        warnings.extend(
-            pipeline
-                .unconfirmed(&confirmed)
-                .iter()
-                .map(|it| only_observed(it)),
-        );
+        warnings.extend(pipeline.confirmation_warnings(&confirmed));
         let recent = pipeline
             .state
             .history_since(now - LONGEST_SILENCE, None)

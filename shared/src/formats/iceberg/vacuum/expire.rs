@@ -54,9 +54,10 @@ pub async fn expire(
             });
         }
         // A table whose latest snapshot cannot be read may have to be rolled back, so it keeps the others.
-        if !std::mem::replace(&mut has_read_the_head, true) {
+        if !has_read_the_head {
             base.check_head().await?;
             base.manifests.counted(base.head_manifests().await?).await?;
+            has_read_the_head = true;
         }
         base.check_exposure(settings).await?;
         base.registry.check_store(&base).await?;
