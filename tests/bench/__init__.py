@@ -1,1 +1,1 @@
-"""Dredger beside delta-rs and Spark. docs/benchmarks.md has the method."""
+"""Dredger beside delta-rs and Spark. docs/development/benchmarks.md has the method."""

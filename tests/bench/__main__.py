@@ -15,7 +15,7 @@ from bench.tables import CACHE
 from support.net import isolate_from_clouds
 from support.paths import ROOT
 
-PAGE = ROOT / "docs" / "benchmarks.md"
+PAGES = ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "development" / "benchmarks.md"
 SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "speed": local.speed,
     "scans": local.scans,
@@ -54,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--function-mb", type=int, help="the function's memory in partition (default: the template's)")
     parser.add_argument("--reuse", action="store_true", help="take delta-rs's and Spark's runs from the saved results")
     parser.add_argument("--results", type=Path, default=CACHE / "results.json", help="default: %(default)s")
-    parser.add_argument("--write-docs", action="store_true", help=f"run nothing; put the saved results in {PAGE.name}")
+    parser.add_argument("--write-docs", action="store_true", help="run nothing; put the saved results in the manual")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")
@@ -93,7 +93,8 @@ def main() -> int:
     if arguments.write_docs:
         if not results.sections:
             sys.exit(f"{arguments.results} holds no results; run the benchmark first")
-        PAGE.write_text(results.fill(PAGE.read_text()))
+        for page in PAGES:
+            page.write_text(results.fill(page.read_text()))
         return 0
     CACHE.mkdir(parents=True, exist_ok=True)
     # Beside the tables, because hard links cannot cross filesystems.

@@ -17,6 +17,10 @@ MISSED = "**missed**"
 # Of one core.
 QUIET_LOAD = 0.2
 
+BLOCK = re.compile(r"(<!-- (\w+) -->\n)(.*?)(\n<!-- /\2 -->)", re.DOTALL)
+HEADING = re.compile(r"^\| (.*) \|\n\| ---", re.MULTILINE)
+VERDICT = re.compile(rf" \([^()]*: (?:met|{re.escape(MISSED)})\)")
+
 Row = dict[str, str]
 Table = list[Row]
 
@@ -52,6 +56,14 @@ def seconds(duration: float) -> str:
 def markdown(table: Table) -> str:
     lines = [list(table[0]), ["---"] * len(table[0]), *(list(row.values()) for row in table)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def with_columns(tables: Sequence[Table], columns: Sequence[str]) -> Table:
+    """The figures that a page has chosen by its headings. Targets are for whoever runs the benchmark, so they go."""
+    for table in tables:
+        if set(columns) <= set(table[0]):
+            return [{column: VERDICT.sub("", row[column]) for column in columns} for row in table]
+    raise ValueError(f"no saved table has the columns {', '.join(columns)}")
 
 
 def describe_machine() -> str:
@@ -94,22 +106,24 @@ class Results:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.write_text(json.dumps({"sections": self.sections, "baselines": self.baselines}, indent=1))
 
-    def render(self, name: str) -> str:
+    def caveats(self, name: str) -> list[str]:
         section = self.sections[name]
         caveats = [] if section["quiet"] else ["**Other work was running, so the times are unreliable.**"]
-        caveats += [f"Runs per case: {section['repeats']}."] if section["repeats"] != 3 else []
-        return "\n\n".join([*map(markdown, section["tables"]), *caveats])
+        return caveats + ([f"Runs per case: {section['repeats']}."] if section["repeats"] != 3 else [])
+
+    def render(self, name: str) -> str:
+        return "\n\n".join([*map(markdown, self.sections[name]["tables"]), *self.caveats(name)])
 
     def fill(self, page: str) -> str:
-        """Put each section between `<!-- NAME -->` and `<!-- /NAME -->`, and the hardware likewise."""
-        blocks = {name: self.render(name) for name in self.sections}
-        runs = sorted(
-            {f"Measured on {section['date']} with {section['machine']}." for section in self.sections.values()}
-        )
-        for name, block in {**blocks, "machine": "\n".join(runs)}.items():
-            before, opening, rest = page.partition(f"<!-- {name} -->\n")
-            _, closing, after = rest.partition(f"<!-- /{name} -->")
-            if not closing:
-                raise ValueError(f"the page has no place for {name}")
-            page = f"{before}{opening}{block}\n{closing}{after}"
-        return page
+        """Bring up to date what stands between `<!-- NAME -->` and `<!-- /NAME -->`: a section, or the hardware."""
+        return BLOCK.sub(lambda block: f"{block[1]}{self.refresh(block[2], block[3])}{block[4]}", page)
+
+    def refresh(self, name: str, block: str) -> str:
+        if name == "machine":
+            runs = {f"Measured on {section['date']} with {section['machine']}." for section in self.sections.values()}
+            return "\n".join(sorted(runs))
+        if name not in self.sections:
+            return block
+        headings = [line.split(" | ") for line in HEADING.findall(block)]
+        tables = [with_columns(self.sections[name]["tables"], columns) for columns in headings]
+        return "\n\n".join([*map(markdown, tables), *self.caveats(name)])

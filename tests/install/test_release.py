@@ -1,4 +1,4 @@
-"""The real build and deployment, as docs/deploying.md gives them. Run only when DREDGER_TEST_RELEASE is set."""
+"""The real build and deployment, as docs/guide-aws.md gives them. Run only when DREDGER_TEST_RELEASE is set."""
 
 import subprocess
 
