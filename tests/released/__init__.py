@@ -1,1 +1,1 @@
-"""Checks that the current build keeps what an earlier release offered and stored."""
+"""Checks that the current build keeps what the last release's manual showed, and opens what any release stored."""

@@ -3,14 +3,18 @@
 import json
 import signal
 import subprocess
+import time
 
-from released.cloud import DATA_BUCKET, FIXTURES, TABLES, Cloud, released_cloud
+from released.cloud import DATA_BUCKET, FIXTURES, LATEST, STATE_BUCKET, TABLES, Cloud, released_cloud
 from released.fields import fields
 from support import cli
 from support.cli import Json
 from support.fake_lambda import sqs_batch
+from support.memory_s3 import Reply, Request, xml
 from support.net import wait_until
 
+RULES = FIXTURES / LATEST / "buckets" / STATE_BUCKET / "rules.toml"
+# In a line, RULES stands for that file.
 COMMAND_LINES = {
     "compact": f"compact {TABLES}/events --where day=2026-01-01 --memory 1GiB --time-limit 5m",
     "compact-auto": f"compact {TABLES}/events --auto",
@@ -19,6 +23,11 @@ COMMAND_LINES = {
     "compact-refused": f"compact {TABLES}/refused",
     "compact-no-table": f"compact {TABLES}/absent",
     "compact-enqueue": f"compact {TABLES}/events --enqueue --stack lake",
+    "compact-recursive": f"compact {TABLES} --recursive --rules RULES",
+    "compact-condition": f"compact {TABLES}/events --where day>=2026-01-01",
+    "compact-sorted-dry-run": f"compact {TABLES}/events --sort id --dry-run",
+    "compact-iceberg": "compact sales.merged --catalog glue",
+    "optimize": f"optimize {TABLES}/events",
     "vacuum": f"vacuum {TABLES}/expired",
     "vacuum-dry-run": f"vacuum {TABLES}/expired --lite --dry-run",
     "vacuum-resumed": f"vacuum {TABLES}/expired --resume-from part-",
@@ -26,15 +35,30 @@ COMMAND_LINES = {
     "vacuum-undeletable": f"vacuum {TABLES}/damaged",
     "vacuum-short-retention": f"vacuum {TABLES}/expired --retain 1h",
     "vacuum-enqueue": f"vacuum {TABLES}/expired --enqueue",
+    "vacuum-list": f"vacuum {TABLES}/expired --list --dry-run",
+    "vacuum-iceberg": "vacuum sales.merged --catalog glue --dry-run",
+    "undelete": f"undelete {TABLES}/expired --since 2d --dry-run",
     "maintain": f"maintain {TABLES}/events",
     "maintain-dry-run": f"maintain {TABLES}/events --dry-run",
     "maintain-damaged": f"maintain {TABLES}/damaged",
     "maintain-enqueue": f"maintain {TABLES}/events --enqueue",
+    "maintain-iceberg": "maintain sales --recursive --catalog glue",
     "doctor": f"doctor {TABLES}/events --min-files 5",
     "doctor-refused": f"doctor {TABLES}/refused",
     "doctor-many": f"doctor {TABLES}",
     "doctor-many-one-unreadable": f"doctor s3://{DATA_BUCKET}",
+    "doctor-ordered": f"doctor {TABLES}/sorted --stack lake",
+    "doctor-iceberg": "doctor sales.sorted --catalog glue",
     "status": "status",
+    "history": "history --since 2020-01-01",
+    "rules": "rules",
+    "rules-show": "rules show",
+    "rules-check": "rules check RULES",
+    "rules-check-root": f"rules check RULES --root {TABLES}",
+    "rules-put": "rules put RULES",
+    "pause": "pause",
+    "resume": "resume",
+    "watch-once": f"watch {TABLES}/events --once",
     "watch": f"watch {TABLES}/events --interval 1s --mode observe",
     "connect": f"connect {DATA_BUCKET}",
     "connect-dry-run": f"connect {DATA_BUCKET} --dry-run",
@@ -62,15 +86,17 @@ FAILING_EVENTS = {
 
 
 def all_events() -> dict[str, Json]:
-    paths = sorted((FIXTURES / "events").iterdir())
+    paths = sorted((FIXTURES / LATEST / "interface" / "events").iterdir())
     samples = {path.stem: json.loads(path.read_text()) for path in paths}
     return {**samples, **FAILING_EVENTS}
 
 
 def run_command(name: str) -> Json:
-    arguments = [*COMMAND_LINES[name].split(), "--json"]
+    arguments = [str(RULES) if word == "RULES" else word for word in [*COMMAND_LINES[name].split(), "--json"]]
     with released_cloud() as cloud:
         _forbid_deletes(cloud)
+        if name == "undelete":
+            cloud.s3.intercept = _answer_with_versions
         if name == "watch":
             status, output = _run_until_stopped(cloud, arguments)
         else:
@@ -79,6 +105,19 @@ def run_command(name: str) -> Json:
     report = json.loads(output)
     codes = [finding["code"] for finding in report.get("findings", [])]
     return {"exit": status, "outcome": report.get("outcome"), "finding_codes": codes, "fields": fields(report)}
+
+
+def _answer_with_versions(request: Request) -> Reply | None:
+    """As a versioned bucket does from which one file has just been deleted."""
+    if "versioning" in request.query:
+        return xml("VersioningConfiguration", "<Status>Enabled</Status>")
+    if "versions" not in request.query:
+        return None
+    now = time.strftime("%FT%TZ", time.gmtime())
+    file = f"<Key>{request.query['prefix']}part-0.parquet</Key><LastModified>{now}</LastModified>"
+    marker = f"<DeleteMarker>{file}<VersionId>2</VersionId><IsLatest>true</IsLatest></DeleteMarker>"
+    data = f"<Version>{file}<VersionId>1</VersionId><IsLatest>false</IsLatest><Size>9</Size></Version>"
+    return xml("ListVersionsResult", f"<IsTruncated>false</IsTruncated>{marker}{data}")
 
 
 def _run_until_stopped(cloud: Cloud, arguments: list[str]) -> tuple[int, str]:

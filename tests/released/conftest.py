@@ -1,9 +1,15 @@
 import pytest
 
-from released.cloud import released_cloud
+from released.cloud import LATEST, released_cloud
 
 
 @pytest.fixture
-def cloud():
-    with released_cloud() as started:
+def release():
+    """A test of something that earlier releases stored too is parametrised by this name."""
+    return LATEST
+
+
+@pytest.fixture
+def cloud(release):
+    with released_cloud(release) as started:
         yield started

@@ -1,9 +1,11 @@
 """What a build shows of its flags, settings and template. The capture and the tests both look through these."""
 
 import re
+import tempfile
+from pathlib import Path
 
 from released.cloud import TABLES, Cloud
-from support import cli
+from support import cli, tables
 from support.cli import Json
 
 # For each setting, a value that is not its default.
@@ -13,6 +15,7 @@ SETTINGS = {
     "small-size": "1MiB",
     "min-files": "7",
     "max-files": "70",
+    "max-deleted": "10%",
     "max-concurrent": "2",
     "cooldown": "2m",
     "cold-after": "3h",
@@ -26,18 +29,24 @@ SETTINGS = {
     "allow-short-retention": "true",
     "log-upkeep": "false",
     "writers": "conditional",
+    "lock-table": "locks",
+    "lock-region": "eu-west-1",
+    "lock-scheme": "s3a",
+    "cross-check": "false",
 }
 
 
 def commands() -> list[str]:
-    text = cli.run("--help").stdout
-    names = re.findall(r"^  ([a-z-]+)  ", text, re.MULTILINE)
-    return [name for name in names if name != "help"]
+    def under(*words: str) -> list[str]:
+        names = re.findall(r"^  ([a-z][a-z-]+)  ", cli.run(*words, "--help").stdout, re.MULTILINE)
+        return [" ".join([*words, name]) for name in names if name != "help"]
+
+    return under() + under("rules")
 
 
 def flags(command: str) -> dict[str, Json]:
     """From the help: each flag's placeholder, such as `SIZE`, and its default."""
-    text = cli.run(command, "--help").stdout
+    text = cli.run(*command.split(), "--help").stdout
     entries = re.split(r"^ {2,6}(?:-\w, )?(?=--)", text, flags=re.MULTILINE)[1:]
     found = {}
     for entry in entries:
@@ -60,14 +69,28 @@ def settings_in_force(cloud: Cloud, table: str, *arguments: object, env: cli.Env
     return dict(report["settings"])
 
 
-def setting_by_source(cloud: Cloud, name: str) -> Json:
-    """What is in force when the setting is left alone, given as a flag, and given as a variable."""
-    value = SETTINGS[name]
-    return {
-        "default": settings_in_force(cloud, "expired")[name],
-        "flag": settings_in_force(cloud, "expired", f"--{name}={value}")[name],
-        "variable": settings_in_force(cloud, "expired", env={variable_of(name): value})[name],
-    }
+def property_of(setting: str) -> str:
+    return "dredger." + re.sub(r"-(.)", lambda letter: letter[1].upper(), setting)
+
+
+def settings_by_source(cloud: Cloud) -> Json:
+    """What is in force when the settings are left alone, and when they are given in each way."""
+    found = {"default": settings_in_force(cloud, "expired")}
+    # These two exclude each other.
+    for name, other in [("sort", "zorder"), ("zorder", "sort")]:
+        given = {setting: value for setting, value in SETTINGS.items() if setting != other}
+        with tempfile.TemporaryDirectory() as scratch:
+            rules = Path(scratch, "rules.toml")
+            rules.write_text('[[rule]]\npath = "**"\n' + "".join(f'{key} = "{it}"\n' for key, it in given.items()))
+            properties = {property_of(key): value for key, value in given.items()}
+            cloud.table(name).upload(tables.create(Path(scratch, name), tables.EVENTS, properties=properties))
+            as_flags = [f"--{key}={value}" for key, value in given.items()]
+            variables = {variable_of(key): value for key, value in given.items()}
+            found[f"flags with {name}"] = settings_in_force(cloud, "expired", *as_flags)
+            found[f"rule with {name}"] = settings_in_force(cloud, "expired", "--rules", rules)
+            found[f"properties with {name}"] = settings_in_force(cloud, name)
+            found[f"variables with {name}"] = settings_in_force(cloud, "expired", env=variables)
+    return {way: {name: "{value}, {source}".format(**it) for name, it in each.items()} for way, each in found.items()}
 
 
 def template_interface(template: Json) -> Json:

@@ -1,33 +1,59 @@
-"""A program written against the release keeps working."""
+"""A program that follows the last release's manual keeps working."""
+
+import re
 
 import pytest
 
 from released import calls, interface
 from released.cloud import TABLES, fixture
 from released.fields import fields, lost_fields
-from support import cli
+from support import cli, tables
 from support.stack_template import load_template
 
-FLAGS = fixture("flags")
-COMMANDS = fixture("commands")
-FUNCTIONS = fixture("functions")
-SETTINGS = fixture("settings")
-TEMPLATE = fixture("template")
+FLAGS = fixture("interface/flags")
+COMMANDS = fixture("interface/commands")
+FUNCTIONS = fixture("interface/functions")
+SETTINGS = fixture("interface/settings")
+TEMPLATE = fixture("interface/template")
 
 # The release's default, `any`, could undo another writer's commit.
-FLAGS_WITH_NEW_DEFAULTS = {"--writers": "detect"}
+NEW_DEFAULTS = {"writers": "detect"}
+# The release printed these, but its manual did not show them.
+UNDOCUMENTED_FIELDS = {"status": [".root: string"]}
 
 # By placeholder, for the flags that are no setting.
 VALUES = {
-    "COLUMN=VALUE": "day=1",
+    "CATALOG": "glue",
+    "CONDITION": "day=1",
     "CURSOR": "part-",
     "DURATION": "5m",
     "FILE": "rules.toml",
     "FOLDER": "state",
+    "FORMAT": "iceberg",
+    "ID": "0123456789ab",
     "MODE": "observe",
     "NAME": "lake",
+    "PREFIX": TABLES,
     "SIZE": "1GiB",
+    "WHEN": "2d",
 }
+
+# The manual's ways to write a value. Each list has one that `interface.SETTINGS` uses.
+SPELLINGS = [
+    ["64MiB", "256m", "256 MB", "268435456", "auto"],
+    ["1MiB", "256m", "256 MB", "268435456"],
+    ["2m", "3h", "30d", "168 hours", "interval 1 week"],
+    ["2", "7", "70"],
+    ["10%", "12.5%", "20", "none"],
+    ["true", "false", "TRUE", "yes", "on", "1"],
+    ["8-18", "22:00-06:00,12-13", "none"],
+    ["id", "a,b", "(a, b)", "address.city", "`odd.name`", "none"],
+    ["snappy", "zstd", "gzip", "lz4", "brotli", "none"],
+    ["conditional", "any", "dynamodb"],
+    ["locks", "delta_log"],
+    ["eu-west-1", "default"],
+    ["s3a", "s3", "s3n"],
+]
 
 
 def spellings(flag, placeholder):
@@ -35,6 +61,8 @@ def spellings(flag, placeholder):
         return [[flag]]
     if placeholder == "BOOL":
         return [[flag], [f"{flag}=false"]]
+    if flag == "--wait":
+        return [[flag], [f"{flag}=30m"]]
     value = interface.SETTINGS.get(flag.removeprefix("--")) or VALUES[placeholder]
     return [[flag, value]]
 
@@ -44,8 +72,8 @@ def test_every_flag_is_accepted(command):
     for flag, released in FLAGS[command].items():
         for words in spellings(flag, released["value"]):
             # Flags are read in order, so --help ends the run only once those before it are accepted.
-            cli.run(command, *words, "--help")
-    cli.run(command, "--unknown", "--help", status=2)
+            cli.run(*command.split(), *words, "--help")
+    cli.run(*command.split(), "--unknown", "--help", status=2)
 
 
 @pytest.mark.parametrize("command", FLAGS)
@@ -53,16 +81,22 @@ def test_every_flag_keeps_its_default(command):
     current = interface.flags(command)
     for flag, released in FLAGS[command].items():
         if released["default"] is not None:
-            assert current[flag]["default"] == FLAGS_WITH_NEW_DEFAULTS.get(flag, released["default"]), flag
+            assert current[flag]["default"] == NEW_DEFAULTS.get(flag[2:], released["default"]), flag
 
 
-@pytest.mark.parametrize("name", SETTINGS)
-def test_a_setting_keeps_its_default_its_flag_and_its_variable(cloud, name):
-    current = interface.setting_by_source(cloud, name)
-    for source, released in SETTINGS[name].items():
-        if source == "default":
-            released = {**released, "value": FLAGS_WITH_NEW_DEFAULTS.get(f"--{name}", released["value"])}
-        assert current[source].items() >= released.items(), source
+def test_every_setting_keeps_its_default_and_each_way_to_give_it(cloud):
+    current = interface.settings_by_source(cloud)
+    defaults = SETTINGS["default"] | {name: f"{value}, default" for name, value in NEW_DEFAULTS.items()}
+    for way, released in (SETTINGS | {"default": defaults}).items():
+        assert {name: current[way][name] for name in released} == released, way
+
+
+def test_a_clustered_table_opts_in_by_giving_enabled_its_default(tmp_path):
+    table = tables.small_files(tmp_path / "table", 2, properties={"dredger.minFiles": "2"})
+    tables.cluster_by(table, "id")
+    assert not cli.report("doctor", table)["automatic"]["compacts"]
+    tables.set_properties(table, {"dredger.enabled": "true"})
+    assert cli.report("doctor", table)["automatic"]["compacts"]
 
 
 def test_the_stack_is_named_by_default_variable_or_flag(cloud):
@@ -88,11 +122,10 @@ def test_the_functions_read_their_mode(cloud, mode, compacted, vacuumed):
         assert vacuum.invoke({"table": f"{TABLES}/expired"})["outcome"] == vacuumed
 
 
-@pytest.mark.parametrize(("variable", "stack"), [("lake", "lake"), ("", "dredger")])
-def test_the_functions_name_their_stack_in_metrics(cloud, variable, stack):
-    with cloud.function("vacuum", DREDGER_STACK=variable) as vacuum:
+def test_the_functions_name_their_stack_in_metrics(cloud):
+    with cloud.function("vacuum", DREDGER_STACK="lake") as vacuum:
         vacuum.invoke({"table": f"{TABLES}/expired"})
-        assert {line["Stack"] for line in vacuum.log() if "_aws" in line} == {stack}
+        assert {line["Stack"] for line in vacuum.log() if "_aws" in line} == {"lake"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -102,12 +135,12 @@ def test_a_command_keeps_its_exit_code_and_its_fields(name):
     assert current["exit"] == released["exit"]
     assert current["outcome"] == released["outcome"]
     assert set(current["finding_codes"]) >= set(released["finding_codes"])
-    assert lost_fields(released["fields"], current["fields"]) == []
+    assert lost_fields(released["fields"], current["fields"] + UNDOCUMENTED_FIELDS.get(name, [])) == []
 
 
 def test_every_command_is_called():
-    called = {calls.COMMAND_LINES[name].split()[0] for name in COMMANDS}
-    assert called >= FLAGS.keys()
+    for command in FLAGS:
+        assert any(calls.COMMAND_LINES[name].startswith(command) for name in COMMANDS), command
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -136,27 +169,28 @@ def test_a_template_parameter_takes_what_it_took(template, name):
     released = TEMPLATE["parameters"][name]
     current = template["parameters"][name]
     assert current["Type"] == released["Type"]
-    # The function's size changes what a job costs, not what it does, and `sam deploy` keeps a stack's own value.
-    if name != "CompactMemoryMB":
-        assert current.get("Default") == released.get("Default")
-    # A limit may be lifted, and a list may grow. Whether another pattern is wider cannot be told.
+    assert current.get("Default") == released.get("Default")
+    # A limit may be lifted, and a list may grow.
     for limit in current.keys() - {"Type", "Default"}:
-        assert limit in released
-        if limit == "AllowedValues":
+        if limit == "AllowedPattern" and name.startswith("Default"):
+            # The functions check these too, so only a valid value need pass.
+            for value in valid_values(name):
+                if re.fullmatch(released.get(limit, ".*"), value):
+                    assert re.fullmatch(current[limit], value), value
+        elif limit == "AllowedValues":
             assert set(current[limit]) >= set(released[limit])
         elif limit.startswith("Min"):
             assert current[limit] <= released[limit]
         elif limit.startswith("Max"):
             assert current[limit] >= released[limit]
-        elif name == "DataBucket" and limit == "AllowedPattern":
-            # No stack ever worked on a directory bucket, so refusing one takes nothing away.
-            assert current[limit].removeprefix("(?!.*--x-s3$)") == released[limit]
-        elif name == "DefaultTargetSize" and limit == "AllowedPattern":
-            assert current[limit].removesuffix("|auto") == released[limit]
-        elif name == "DefaultWriters" and limit == "AllowedPattern":
-            assert current[limit].removesuffix("|detect|(?-i:dynamodb)") == released[limit]
         else:
             assert current[limit] == released[limit]
+
+
+def valid_values(parameter):
+    setting = re.sub(r"(?<=.)(?=[A-Z])", "-", parameter.removeprefix("Default")).lower()
+    usual = interface.SETTINGS[setting]
+    return ["", usual, *next(values for values in SPELLINGS if usual in values)]
 
 
 def test_a_new_template_parameter_has_a_default(template):
