@@ -97,6 +97,9 @@ def run_command(name: str) -> Json:
         _forbid_deletes(cloud)
         if name == "undelete":
             cloud.s3.intercept = _answer_with_versions
+        if name == "vacuum-out-of-time":
+            # Or else the table is sometimes read before the timer fires.
+            cloud.s3.intercept = lambda _: time.sleep(0.1)
         if name == "watch":
             status, output = _run_until_stopped(cloud, arguments)
         else:
