@@ -33,9 +33,10 @@ from bench.tables import (
     warm,
 )
 from support.cli import Json
-from support.iceberg_spark import QUICK, IcebergSpark
-from support.iceberg_tools import class_path, make_importable, missing_prerequisite, site_packages
-from support.spark import DEFAULTS, running_driver
+from support.iceberg_spark import IcebergSpark, iceberg_settings
+from support.iceberg_tools import make_importable, missing_prerequisite, site_packages
+from support.readers import duckdb_with
+from support.spark import running_driver
 from support.tools import tool_venv
 
 NAMES = "trickle", "stream", "nested"
@@ -79,12 +80,7 @@ def _snapshots(table: Path) -> list[Json]:
 
 @functools.cache
 def _duckdb() -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    for name in ("avro", "iceberg"):
-        (extension,) = (site_packages("iceberg") / f"duckdb_extension_{name}").rglob("*.duckdb_extension")
-        connection.load_extension(str(extension))
-    connection.execute("set TimeZone = 'UTC'")
-    return connection
+    return duckdb_with(site_packages("iceberg"), "avro", "iceberg")
 
 
 def _check_rows(table: Path, name: str) -> None:
@@ -137,14 +133,9 @@ def _start_spark() -> Iterator[IcebergSpark]:
     """Not `start_iceberg_spark`, which turns off the optimising compiler and code generation to suit tiny tables."""
     if missing := missing_prerequisite():
         raise RuntimeError(missing)
-    hadoop = sorted((site_packages("iceberg-spark") / "pyspark" / "jars").glob("hadoop-client-*.jar"))
     settings = {
-        **{name: value for name, value in DEFAULTS.items() if "delta" not in value},
+        **iceberg_settings(),
         "spark.driver.memory": "4g",
-        "spark.driver.extraClassPath": class_path("iceberg-spark", "IcebergInSpark.java", hadoop),
-        # Spares Spark a `chmod` process for each file that it writes.
-        "spark.hadoop.fs.file.impl": QUICK["spark.hadoop.fs.file.impl"],
-        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.catalog.bench": "org.apache.iceberg.spark.SparkCatalog",
         "spark.sql.catalog.bench.type": "hadoop",
         "spark.sql.catalog.bench.warehouse": str(WAREHOUSE),

@@ -1,5 +1,6 @@
 import pytest
 
+from support import cli
 from support.watch import Watch
 
 
@@ -19,3 +20,11 @@ def lake(tmp_path):
 @pytest.fixture
 def watch(lake, tmp_path):
     return Watch(lake, tmp_path / "state")
+
+
+@pytest.fixture(params=["recursive", "watch"])
+def vacuum_lake(request, lake, watch):
+    """Vacuums every table of `lake`, in each way in turn. Its flags are for the command, and `watch` gets none."""
+    if request.param == "watch":
+        return lambda *_: watch.once("--mode", "compact-and-vacuum")
+    return lambda *flags: cli.run("vacuum", lake, "--recursive", *flags)

@@ -40,8 +40,8 @@ def test_our_next_commit_waits(table):
     assert landed(table, second) - landed(table, first) >= SETTLING_SECONDS - 0.1
 
 
-@pytest.mark.parametrize("command", [["compact", "--all"], ["vacuum", *cli.NO_RETENTION]], ids=lambda words: words[0])
-def test_nothing_rests_on_a_commit_that_a_late_rename_replaces(table, command):
+def is_replaced_in_time(table, command):
+    """Replace our commit while `command` runs. A busy machine may not do so before it has settled."""
     first, *_ = log.live_files(written_by(table, log.SPARK))
     delete = [log.commit_info("DELETE", log.SPARK), tables.removal(first)]
     (staged := table / "_delta_log" / ".staged").write_text("\n".join(map(json.dumps, delete)))
@@ -53,7 +53,15 @@ def test_nothing_rests_on_a_commit_that_a_late_rename_replaces(table, command):
         time.sleep(max(0, settled - SETTLING_SECONDS / 2 - time.time()))
         staged.replace(log.commit_path(table, ours))
         if time.time() > settled:
-            pytest.skip("the machine was too slow to rename in time")
+            return False
         assert second.process.wait(timeout=60) == 0
+    return True
 
+
+@pytest.mark.parametrize("command", [["compact", "--all"], ["vacuum", *cli.NO_RETENTION]], ids=lambda words: words[0])
+def test_nothing_rests_on_a_commit_that_a_late_rename_replaces(lake, command):
+    attempts = (lake / str(number) for number in range(5))
+    table = next((each for each in attempts if is_replaced_in_time(each, command)), None)
+
+    assert table, "the machine was too slow to rename in time"
     assert sorted(row["id"] for row in delta_rs_rows(table)) == list(range(20, 80))

@@ -8,16 +8,11 @@ from support import cli, log, tables
 from support.net import wait_until
 from support.old_readers import RELEASES
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
-
-
-def grow(table, commits):
-    for part in tables.events(commits, rows=2, first_id=log.latest_version(table) * 2):
-        tables.append(table, [part])
-    return table
+from support.tables import grow
 
 
 def with_commits(table, commits, properties=None):
-    return grow(tables.create(table, tables.EVENTS, properties=properties), commits)
+    return grow(tables.create(table, tables.EVENTS, properties=properties), commits, rows=2)
 
 
 @pytest.mark.parametrize("flags", [[], ["--auto"]], ids=["manual", "auto"])
@@ -37,9 +32,9 @@ def test_every_reader_loads_the_table_from_it(table, flags):
 def test_commits_are_counted_from_the_last_checkpoint(table):
     tables.checkpoint(with_commits(table, 30))
 
-    early = cli.report("compact", grow(table, 90))
+    early = cli.report("compact", grow(table, 90, rows=2))
     assert (early.get("checkpoint"), log.checkpoints(table)) == (None, [30])
-    cli.run("compact", grow(table, 10))
+    cli.run("compact", grow(table, 10, rows=2))
 
     assert len(log.checkpoints(table)) == 2
 

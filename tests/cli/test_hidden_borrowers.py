@@ -4,20 +4,7 @@ import pytest
 
 from support import cli, log, tables
 from support.log import DAY
-
-
-def data_files(table):
-    return {path.name for path in table.glob("*.parquet")}
-
-
-def lend_and_drop(source, clone):
-    """The source's three files have expired, and the clone reads two of them. Returns the names of those."""
-    tables.shallow_clone(tables.small_files(source, 2), clone)
-    borrowed = data_files(source)
-    tables.append(source, tables.events(1, first_id=40))
-    tables.remove(source, log.live_files(source))
-    log.age(source, 30 * DAY)
-    return borrowed
+from support.tables import data_files, lend_and_drop
 
 
 def drop_borrowed_files(clone, days_ago):
@@ -40,16 +27,12 @@ def clone(lake):
     return lake / "clone"
 
 
-@pytest.mark.parametrize("is_watched", [False, True], ids=["recursive", "watch"])
 @pytest.mark.parametrize("target", ["disk/sandbox/clone", "disk/sandbox"])
-def test_a_clone_behind_a_link_keeps_its_files(lake, watch, tmp_path, source, target, is_watched):
+def test_a_clone_behind_a_link_keeps_its_files(lake, vacuum_lake, tmp_path, source, target):
     borrowed = lend_and_drop(source, tmp_path / "disk/sandbox/clone")
     (lake / "linked").symlink_to(tmp_path / target)
 
-    if is_watched:
-        watch.once("--mode", "compact-and-vacuum")
-    else:
-        cli.run("vacuum", lake, "--recursive")
+    vacuum_lake()
 
     assert data_files(source) == borrowed
 
@@ -104,18 +87,23 @@ def test_a_nested_clone_with_a_short_name_is_found_without_a_whole_listing(sourc
     assert data_files(source) == borrowed
 
 
-def test_the_files_in_a_clones_symlink_manifest_stay(lake, source, clone):
+@pytest.mark.parametrize("days_ago", [10, 30])
+def test_the_files_in_a_clones_symlink_manifest_stay(lake, source, clone, days_ago):
     borrowed = lend_and_drop(source, clone)
     (manifest := clone / "_symlink_format_manifest" / "manifest").parent.mkdir()
     manifest.write_text("".join(f"file:{source / name}\n" for name in borrowed))
-    drop_borrowed_files(clone, days_ago=10)
+    drop_borrowed_files(clone, days_ago)
 
     cli.run("vacuum", source, "--root", lake)
 
     assert data_files(source) == borrowed
 
 
-@pytest.mark.parametrize("line", ['{"commitInfo":{"time', '{"txn":{"appId":"a"}}'], ids=["cut", "incomplete"])
+@pytest.mark.parametrize(
+    "line",
+    ['{"commitInfo":{"time', '{"add": {"path": "cut sh', '{"txn":{"appId":"a"}}'],
+    ids=["cut", "cut add", "incomplete"],
+)
 def test_a_bad_line_in_a_clones_commit_hides_none_after_it(lake, source, clone, line):
     borrowed = lend_and_drop(source, clone)
     commit = log.commit_path(clone, 0)

@@ -37,10 +37,6 @@ def stored(table):
     return pa.concat_tables(pq.read_table(log.data_path(table, file)) for file in log.live_files(table))
 
 
-def paths(table):
-    return {file["path"] for file in log.live_files(table)}
-
-
 def share_read(table, column, value):
     """The share of the table's bytes that a point query cannot skip."""
     files = [(file["size"], json.loads(file["stats"])) for file in log.live_files(table)]
@@ -53,7 +49,7 @@ def test_sort_orders_rows_within_and_across_files(table):
 
     cli.run("compact", table, "--sort", "KIND, noise", "--target-size", "64k")
 
-    assert len(paths(table)) > 2
+    assert len(log.live_paths(table)) > 2
     keys = list(zip(*stored(table).select(["kind", "noise"]).to_pydict().values(), strict=True))
     assert keys == sorted(keys)
     assert_same_rows(delta_rs_rows(table), rows)
@@ -100,18 +96,18 @@ def test_clustering_is_incremental(table, order):
     flags = ["--target-size", "64k", order]
 
     assert cli.report("compact", table, *flags, "noise,id")["files_removed"] == 4
-    clustered = paths(table)
+    clustered = log.live_paths(table)
     assert all("dredger.layout" in file["tags"] for file in log.live_files(table))
     assert cli.report("compact", table, *flags, "NOISE,id")["outcome"] == "nothing-to-do"
 
     tables.append(table, tables.events(2, first_id=80_000))
     assert cli.report("compact", table, *flags, "noise,id")["files_removed"] == 2
-    assert paths(table) > clustered
+    assert log.live_paths(table) > clustered
 
     for again in (["noise,id", "--all"], ["kind,id"]):
-        before = paths(table)
+        before = log.live_paths(table)
         cli.run("compact", table, *flags, *again)
-        assert not paths(table) & before
+        assert not log.live_paths(table) & before
     assert sorted(delta_rs_arrow(table)["id"].to_pylist()) == list(range(80_040))
 
 
@@ -122,7 +118,7 @@ def test_automatic_runs_cluster_by_property_and_merge_clustered_files_by_tiers(t
         ingested += sum(file["size"] for file in tables.append(table, tables.events(4, 200, batch * 800)))
         rewritten += cli.report("compact", table, "--auto")["bytes_removed"]
 
-    assert len(paths(table)) <= 6
+    assert len(log.live_paths(table)) <= 6
     assert all("dredger.layout" in file["tags"] for file in log.live_files(table))
     assert rewritten <= 4 * ingested
 
@@ -140,7 +136,7 @@ def test_a_sort_larger_than_memory_spills_and_cleans_up(table, tmp_path):
 
     plan = cli.report("compact", write(table, parts), *flags, "--dry-run")
     cli.run("compact", table, *flags, env={"TMPDIR": str(tmp_path / "absent")}, status=None)
-    assert len(paths(table)) > 1, "with nowhere to spill, it cannot be one sort"
+    assert len(log.live_paths(table)) > 1, "with nowhere to spill, it cannot be one sort"
     cli.run("compact", table, *flags, "--all", env={"TMPDIR": str(scratch)})
 
     assert plan["estimate"]["temporary_disk_bytes"] > 0

@@ -13,6 +13,7 @@ from deltalake import DeltaTable, write_deltalake
 from support import cli, log, tables
 from support.net import closed_endpoint
 from support.readers import delta_rs_rows
+from support.require import skip_or_fail
 from support.statistics import bounded_columns
 
 SECRET = "dummy-secret-0123456789"
@@ -70,7 +71,7 @@ def test_outputs_commits_and_checkpoints_keep_the_mode(table, umask, mode, mask,
 def test_outputs_and_commits_keep_the_group(table):
     others = {os.getegid() + 1} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
     if not others:
-        pytest.skip("this user has only one group")
+        skip_or_fail("this user has only one group")
     for path in files_of(tables.small_files(table)):
         os.chown(path, -1, min(others))
 
@@ -109,7 +110,7 @@ def test_outputs_keep_their_inputs_acl_and_different_ones_are_not_merged(table):
         try:
             os.setxattr(log.data_path(table, file), ACL, acl)
         except (AttributeError, OSError):
-            pytest.skip("this file system has no POSIX ACLs")
+            skip_or_fail("this file system has no POSIX ACLs")
 
     for _ in range(2):
         cli.run("compact", table)

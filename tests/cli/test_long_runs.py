@@ -9,11 +9,7 @@ from deltalake import DeltaTable
 
 from bench import make_tables
 from support import cli, log, tables
-from support.readers import delta_rs_rows, duckdb_connection
-
-
-def fingerprint(table):
-    return duckdb_connection().sql(f"select count(*), sum(hash(t)) from delta_scan('{table}') t").fetchone()
+from support.readers import delta_rs_rows, fingerprint
 
 
 def test_a_second_run_on_trickle_commits_nothing(table):

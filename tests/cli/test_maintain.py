@@ -11,15 +11,10 @@ from deltalake import DeltaTable
 from support import cli, log, tables
 from support.log import DAY
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
+from support.tables import grow
 
 # Nothing reaches a threshold or goes cold, so only vacuum and log upkeep have work.
 UPKEEP_ONLY = ("--auto", "--min-files", "1000", "--cold-after", "1000d")
-
-
-def grow(table, commits):
-    for part in tables.events(commits, first_id=log.latest_version(table) * 20):
-        tables.append(table, [part])
-    return table
 
 
 def with_old_history(table, properties=None, features=()):

@@ -6,14 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from support import cli, log, tables
-from support.readers import duckdb_connection
+from support.readers import fingerprint
 
 MIB = 1 << 20
-
-
-def fingerprint(table):
-    """The number of rows and the sum of their hashes, for tables too large to compare row by row."""
-    return duckdb_connection().sql(f"select count(*), sum(hash(t)) from delta_scan('{table}') t").fetchone()
 
 
 def total_size(table):

@@ -28,10 +28,6 @@ def compact(stream, order, *flags):
     return cli.report("compact", stream.table, *layout(stream, order), *flags)
 
 
-def paths(table):
-    return {file["path"] for file in log.live_files(table)}
-
-
 def best_share(stream, order):
     copy = tables.copy(stream.table, stream.table.with_name(f"all-{log.latest_version(stream.table)}"))
     cli.run("compact", copy, "--all", *layout(stream, order))
@@ -188,12 +184,12 @@ def test_a_key_that_follows_arrival_is_sorted_only_once(table):
 def test_a_small_append_keeps_most_files(table, order):
     stream = decayed(table, order)
     compact(stream, order)
-    before = paths(table)
+    before = log.live_paths(table)
 
     stream.append(0.5 * TARGET)
     assert compact(stream, order)["outcome"] == "committed"
 
-    assert len(before & paths(table)) >= 0.9 * len(before)
+    assert len(before & log.live_paths(table)) >= 0.9 * len(before)
 
 
 @both_orders

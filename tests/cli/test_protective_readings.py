@@ -3,17 +3,9 @@
 import pytest
 
 from support import cli, log, tables
-from support.log import DAY
 from support.net import wait_until
 from support.readers import delta_rs_rows
-
-
-def with_work(table, properties=None):
-    """Four small files, and one that was removed ten days ago."""
-    tables.small_files(table, 5, properties=properties)
-    tables.remove(table, log.live_files(table)[:1])
-    log.age(table, 10 * DAY)
-    return table
+from support.tables import with_work
 
 
 @pytest.fixture

@@ -5,18 +5,11 @@ from pathlib import Path
 import pytest
 
 from support import cli, log, tables
+from support.tables import with_work
 
 
 def by_name(report):
     return {Path(entry.get("compact", entry)["table"]).name: entry for entry in report["tables"]}
-
-
-def with_work(table):
-    """Four small files, and one that has expired."""
-    tables.small_files(table, 5)
-    tables.remove(table, log.live_files(table)[:1])
-    log.age(table, 8 * log.DAY)
-    return table
 
 
 @pytest.mark.parametrize(("command", "files_left"), [("compact", 6), ("vacuum", 4), ("maintain", 5)])

@@ -71,7 +71,8 @@ def test_a_file_that_expires_behind_the_cursor_is_collected_by_the_next_lite_run
     assert dead_files(table) == []
 
 
-def test_a_cursor_that_names_a_deleted_orphan_is_followed(table):
+def stop_at_a_deleted_orphan(table):
+    """The cursor, or None if one run did all the work."""
     tables.small_files(table)
     for number in range(12_000):
         (table / f"part-z{number:05}.parquet").touch()
@@ -80,7 +81,13 @@ def test_a_cursor_that_names_a_deleted_orphan_is_followed(table):
     cursor, limit = "", 10.0
     while cursor is not None and (table / cursor).exists():
         cursor = cli.report("vacuum", table, "--time-limit", f"{round(limit := limit * 1.15)}ms")["cursor"]
-    if cursor is None:
-        pytest.skip("one run did all the work")
+    return cursor
 
+
+def test_a_cursor_that_names_a_deleted_orphan_is_followed(lake):
+    for table in (lake / str(number) for number in range(5)):
+        if cursor := stop_at_a_deleted_orphan(table):
+            break
+
+    assert cursor, "one run always did all the work"
     assert cli.report("vacuum", table, "--resume-from", cursor)["warnings"] == []

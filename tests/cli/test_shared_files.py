@@ -8,27 +8,14 @@ import pytest
 from support import cli, hadoop_table, log, tables
 from support.log import DAY
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
+from support.tables import data_files, lend_and_drop
 
 both_modes = pytest.mark.parametrize("mode", [[], ["--lite"]], ids=["full", "lite"])
-
-
-def data_files(table):
-    return {path.name for path in table.glob("*.parquet")}
 
 
 def stored_rows(clone):
     """Neither delta-rs nor DuckDB follows a clone's absolute paths."""
     return sum(pq.read_table(log.data_path(clone, file)).num_rows for file in log.live_files(clone))
-
-
-def lend_and_drop(source, clone, url=None):
-    """The source's three files have expired, and the clone reads two of them. Returns the names of those."""
-    tables.shallow_clone(tables.small_files(source, 2), clone, url)
-    borrowed = data_files(source)
-    tables.append(source, tables.events(1, first_id=40))
-    tables.remove(source, log.live_files(source))
-    log.age(source, 30 * DAY)
-    return borrowed
 
 
 @pytest.fixture
@@ -99,15 +86,11 @@ def test_a_file_that_the_clone_has_dropped_stays_for_the_clones_retention(lake, 
     assert data_files(source) == set()
 
 
-@pytest.mark.parametrize("is_watched", [False, True], ids=["recursive", "watch"])
-def test_an_excluded_clone_keeps_its_files(lake, watch, source, clone, is_watched):
+def test_an_excluded_clone_keeps_its_files(watch, vacuum_lake, source, clone):
     borrowed = lend_and_drop(source, clone)
     watch.put_rules('[[rule]]\npath = "sandbox/**"\nexclude = true\n')
 
-    if is_watched:
-        watch.once("--mode", "compact-and-vacuum")
-    else:
-        cli.run("vacuum", lake, "--recursive", "--rules", watch.state / "rules.toml")
+    vacuum_lake("--rules", watch.state / "rules.toml")
 
     assert data_files(source) == borrowed
 
@@ -138,14 +121,10 @@ def test_a_clone_inside_its_source_needs_no_root(source, mode, place):
     assert data_files(source) == borrowed
 
 
-@pytest.mark.parametrize("is_watched", [False, True], ids=["recursive", "watch"])
-def test_a_clone_inside_a_third_table_keeps_its_files(lake, watch, source, is_watched):
+def test_a_clone_inside_a_third_table_keeps_its_files(lake, vacuum_lake, source):
     borrowed = lend_and_drop(source, tables.small_files(lake / "outer", 1) / "backup")
 
-    if is_watched:
-        watch.once("--mode", "compact-and-vacuum")
-    else:
-        cli.run("vacuum", lake, "--recursive")
+    vacuum_lake()
 
     assert data_files(source) == borrowed
 
@@ -174,15 +153,6 @@ def test_a_clone_behind_a_link_keeps_its_files_and_a_loop_stops_nothing(lake, tm
     assert data_files(source) == borrowed
 
 
-def test_a_root_is_searched_though_a_wider_one_holds_it(lake, source):
-    hidden = tables.small_files(lake / "outer", 1) / "data" / "clone"
-    borrowed = lend_and_drop(source, hidden)
-
-    cli.run("vacuum", source, "--root", lake, "--root", hidden)
-
-    assert data_files(source) == borrowed
-
-
 @pytest.mark.parametrize("place", ["sandbox/clone", "sales/source/backup"])
 def test_a_rules_retention_for_a_clone_outlasts_its_tombstones(lake, tmp_path, source, place):
     borrowed = lend_and_drop(source, clone := lake / place)
@@ -193,28 +163,6 @@ def test_a_rules_retention_for_a_clone_outlasts_its_tombstones(lake, tmp_path, s
     (rules := tmp_path / "rules.toml").write_text(f'[[rule]]\npath = "{place}"\nretain = "30d"\n')
 
     cli.run("vacuum", lake, "--recursive", "--rules", rules)
-
-    assert data_files(source) == borrowed
-
-
-def test_a_file_that_only_a_clones_manifest_names_is_kept(lake, source, clone):
-    borrowed = lend_and_drop(source, clone)
-    (manifest := clone / "_symlink_format_manifest" / "manifest").parent.mkdir()
-    manifest.write_text("".join(f"file:{source / name}\n" for name in borrowed))
-    tables.remove(clone, log.live_files(clone))
-    log.age(clone, 30 * DAY)
-
-    cli.run("vacuum", source, "--root", lake)
-
-    assert data_files(source) == borrowed
-
-
-def test_a_bad_line_does_not_hide_the_rest_of_a_clones_commit(lake, source, clone):
-    borrowed = lend_and_drop(source, clone)
-    first = log.commit_path(clone, 0)
-    first.write_text('{"add": {"path": "cut sh\n' + first.read_text())
-
-    cli.run("vacuum", source, "--root", lake)
 
     assert data_files(source) == borrowed
 

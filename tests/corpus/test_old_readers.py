@@ -6,8 +6,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from support import cli, log
-from support.corpus import INDEX, MAINTAINED, orderable_columns, writable_copy
+from support import cli
+from support.corpus import (
+    INDEX,
+    MAINTAINED,
+    keep_only_the_checkpoint,
+    maintain_with_a_checkpoint,
+    orderable_columns,
+    writable_copy,
+)
 from support.old_readers import RELEASES, ReaderError
 from support.paths import PUBLIC_TABLES
 from support.readers import assert_same_rows
@@ -88,12 +95,10 @@ def test_our_files(name, tmp_path):
 @pytest.mark.parametrize("name", MAINTAINED)
 def test_our_checkpoint_of_the_files_as_we_found_them(name, tmp_path):
     table = writable_copy(name, tmp_path)
-    log.make_checkpoint_due(table)
 
-    done = cli.report("maintain", table, *cli.UPKEEP_ONLY, *cli.NO_RETENTION)
+    assert maintain_with_a_checkpoint(table, *cli.UPKEEP_ONLY)["commits"] == 0
 
-    assert (done["compact"]["commits"], done["log"]["checkpoint"]) == (0, log.latest_version(table))
-    log.drop_log_before(table, log.latest_version(table))
+    keep_only_the_checkpoint(table)
     assert_still_readable(table)
     assert_lookups_lose_no_row(table)
 
@@ -102,13 +107,11 @@ def test_our_checkpoint_of_the_files_as_we_found_them(name, tmp_path):
 @pytest.mark.parametrize("name", MAINTAINED)
 def test_our_checkpoint_of_our_files(name, layout, tmp_path):
     table = writable_copy(name, tmp_path)
-    log.make_checkpoint_due(table)
     flags = [layout] if layout else []
     if layout == "--zorder":
         flags.append(",".join(orderable_columns(table)[-3:]) or "none")
 
-    done = cli.report("maintain", table, *cli.NO_RETENTION, *flags)
+    assert maintain_with_a_checkpoint(table, *cli.NO_SETTLING, *flags)["outcome"] == "committed"
 
-    assert (done["compact"]["outcome"], done["log"]["checkpoint"]) == ("committed", log.latest_version(table))
-    log.drop_log_before(table, log.latest_version(table))
+    keep_only_the_checkpoint(table)
     assert_still_readable(table)

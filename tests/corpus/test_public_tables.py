@@ -6,7 +6,16 @@ from pathlib import Path
 import pytest
 
 from support import cli, log
-from support.corpus import INDEX, MAINTAINED, REFUSED, orderable_columns, writable_copy
+from support.corpus import (
+    INDEX,
+    MAINTAINED,
+    REFUSED,
+    keep_only_the_checkpoint,
+    maintain_with_a_checkpoint,
+    orderable_columns,
+    writable_copy,
+)
+from support.marks import extended_except
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
 from support.statistics import assert_true_statistics
 
@@ -40,10 +49,10 @@ def test_compact_then_vacuum(name, tmp_path):
 
     assert_compacted(table, cli.report("compact", table, "--verify"))
     assert_unchanged(table, before)
-    assert cli.report("compact", table)["outcome"] == "nothing-to-do"
+    assert cli.report("compact", table, *cli.NO_SETTLING)["outcome"] == "nothing-to-do"
 
     replaced = inputs - {log.data_path(table, file) for file in log.live_files(table)}
-    assert cli.report("vacuum", table, *cli.NO_RETENTION)["files_deleted"] >= len(replaced) > 0
+    assert cli.report("vacuum", table, *cli.NO_RETENTION, *cli.NO_SETTLING)["files_deleted"] >= len(replaced) > 0
     assert not any(path.exists() for path in replaced)
     assert_unchanged(table, before)
 
@@ -52,12 +61,10 @@ def test_compact_then_vacuum(name, tmp_path):
 def test_readers_load_our_checkpoint_of_the_files_as_we_found_them(name, tmp_path):
     table = writable_copy(name, tmp_path)
     before = read(table)
-    log.make_checkpoint_due(table)
 
-    done = cli.report("maintain", table, *cli.UPKEEP_ONLY, *cli.NO_RETENTION)
+    assert maintain_with_a_checkpoint(table, *cli.UPKEEP_ONLY)["commits"] == 0
 
-    assert (done["compact"]["commits"], done["log"]["checkpoint"]) == (0, log.latest_version(table))
-    log.drop_log_before(table, log.latest_version(table))
+    keep_only_the_checkpoint(table)
     assert_unchanged(table, before)
 
 
@@ -66,7 +73,6 @@ def test_readers_load_our_checkpoint_of_the_files_as_we_found_them(name, tmp_pat
 def test_maintain_down_to_our_checkpoint(name, layout, tmp_path):
     table = writable_copy(name, tmp_path)
     before, flags = read(table), [layout] if layout else []
-    log.make_checkpoint_due(table)
     if layout in ("--sort", "--zorder"):
         if not (columns := orderable_columns(table)):
             first = json.loads(log.metadata(table)["schemaString"])["fields"][0]["name"]
@@ -74,11 +80,20 @@ def test_maintain_down_to_our_checkpoint(name, layout, tmp_path):
             return
         flags.append(",".join(columns[-3:]))
 
-    done = cli.report("maintain", table, "--verify", *cli.NO_RETENTION, *flags)
+    assert_compacted(table, maintain_with_a_checkpoint(table, "--verify", *cli.NO_SETTLING, *flags))
 
-    assert_compacted(table, done["compact"])
-    assert done["log"]["checkpoint"] == log.latest_version(table)
-    log.drop_log_before(table, log.latest_version(table))
+    keep_only_the_checkpoint(table)
+    assert_unchanged(table, before)
+
+
+@pytest.mark.parametrize("name", extended_except(MAINTAINED, ["dv-partitioned-with-checkpoint"]))
+def test_maintain_with_the_default_wait_for_spark(name, tmp_path):
+    table = writable_copy(name, tmp_path)
+    before = read(table)
+
+    assert_compacted(table, maintain_with_a_checkpoint(table, "--verify"))
+
+    keep_only_the_checkpoint(table)
     assert_unchanged(table, before)
 
 

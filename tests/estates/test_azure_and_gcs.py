@@ -20,10 +20,6 @@ ASKS_FOR_MANIFESTS = {"delta.compatibility.symlinkFormatManifest.enabled": "true
 MANIFEST = "_symlink_format_manifest/manifest"
 
 
-def data_files(table):
-    return {name for name in table.etags() if not name.startswith("_delta_log/")}
-
-
 # It may have to compile the tests first.
 @pytest.mark.timeout(1800)
 def test_it_keeps_the_store_contract(bucket, env):
@@ -62,7 +58,7 @@ def test_vacuum_takes_what_has_expired_and_nothing_else(bucket, env, tmp_path, m
     log.age(source, 30 * DAY)
     table = (bucket / "lake/events").upload(source)
     neighbour = (bucket / "lake/events-2").upload(source)
-    before = data_files(table)
+    before = table.data_files()
     orphans = put_orphans(table, 3)
     table.put("part-young.parquet", b"PAR1")
 
@@ -71,11 +67,11 @@ def test_vacuum_takes_what_has_expired_and_nothing_else(bucket, env, tmp_path, m
 
     assert done["files"] == rehearsed["files"]
     assert (done["deleted"]["removed"]["files"], done["cross_checked"]) == (8, True)
-    assert orphans & data_files(table) == (orphans if mode else set())
-    assert data_files(table) - orphans == before - set(done["files"]) | {"part-young.parquet"}
+    assert orphans & table.data_files() == (orphans if mode else set())
+    assert table.data_files() - orphans == before - set(done["files"]) | {"part-young.parquet"}
     assert read_ids(table) == ids_of(range(8))
     assert read_ids(table / "day=a-nested") == ids_of(range(2))
-    assert data_files(neighbour) == before
+    assert neighbour.data_files() == before
 
 
 def test_vacuum_resumes_and_deletes_more_than_one_batch(bucket, env, tmp_path):
@@ -84,7 +80,7 @@ def test_vacuum_resumes_and_deletes_more_than_one_batch(bucket, env, tmp_path):
 
     report("vacuum", table, "--resume-from", orphans[99], env=env)
 
-    assert data_files(table) & set(orphans) == set(orphans[:100])
+    assert table.data_files() & set(orphans) == set(orphans[:100])
     assert read_ids(table) == ids_of(range(6))
 
 
@@ -137,7 +133,7 @@ def test_manifests_are_replaced_under_a_condition(bucket, env):
 
     report("maintain", table, *NO_RETENTION, env=env)
 
-    (live,) = data_files(table) - {MANIFEST}
+    (live,) = table.data_files() - {MANIFEST}
     assert table.get(MANIFEST).decode() == f"{table}/{live}\n"
 
 
@@ -163,7 +159,7 @@ def test_onelake_gets_single_deletes_when_it_refuses_a_batch(azurite, tmp_path):
     with stand_in("onelake", azurite.port) as port:
         done = report("maintain", url, *NO_RETENTION, env=azurite.variables(f"http://127.0.0.1:{port}"))
 
-    assert (done["vacuum"]["files_deleted"], len(data_files(table))) == (6, 1)
+    assert (done["vacuum"]["files_deleted"], len(table.data_files())) == (6, 1)
 
 
 def test_a_file_that_cannot_be_deleted_is_named(azurite, tmp_path):
@@ -254,5 +250,5 @@ def test_manifests_keep_the_form_of_url_that_their_readers_use(azurite, start):
 
     report("maintain", table, *NO_RETENTION, env=azurite.variables())
 
-    (live,) = data_files(table) - {MANIFEST}
+    (live,) = table.data_files() - {MANIFEST}
     assert table.get(MANIFEST).decode() == f"{folder}/{live}\n"

@@ -4,10 +4,20 @@ import pytest
 
 from support import cli, log
 from support.corpus import INDEX, MAINTAINED, writable_copy
+from support.marks import extended_except
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
 
+# Odd keys, and files besides data and commits: what a store can get wrong.
+TELLING = [
+    "data-reader-escaped-chars",
+    "deltatbl-special-chars-in-partition-column",
+    "dv-partitioned-with-checkpoint",
+    "multi-part-checkpoint",
+    "v2-json-sidecars-struct-stats-only",
+]
 
-@pytest.mark.parametrize("name", MAINTAINED)
+
+@pytest.mark.parametrize("name", extended_except(MAINTAINED, TELLING))
 def test_maintain(azurite, name, tmp_path):
     source = writable_copy(name, tmp_path)
     log.make_checkpoint_due(source)

@@ -2,22 +2,22 @@
 
 import random
 import subprocess
-import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 import pytest
 
-from minio.racing import at_random, nth_write, run_until
+from minio.racing import at_random, nth_write, race_until, run_until
 from minio.tables import append_empty_commits, commit_bytes, create, our_versions, read_ids, stage
 from support.cli import NO_RETENTION, environment, report
 from support.fake_lambda import commit_event, sqs_batch, start_function
 from support.log import DAY
+from support.marks import extended_except
 from support.ministack import start_ministack
-from support.net import closed_endpoint, wait_until
+from support.net import closed_endpoint
 from support.paths import ROOT
 from support.proxy import proxy_to
 from support.tools import tool_venv
@@ -91,36 +91,28 @@ def test_the_writer_goes_on_after_a_kill_at_any_write(estate, minio, release):
     assert our_versions(table) == [3]
 
 
-@every_release
+@pytest.mark.parametrize("release", extended_except(RELEASES, ["1.6.0"]))
 def test_no_acknowledged_row_is_lost_while_compactors_race_and_die(estate, table, release):
     estate.append(release, table, range(3))
-    stop, endings, acknowledged = threading.Event(), [], [0, 1, 2]
+    endings, acknowledged = [], [0, 1, 2]
 
-    def write():
+    def write(stop):
         for first in count(3, 5):
             if stop.is_set():
                 return
             acknowledged.extend(estate.try_appending(release, table, range(first, first + 5)))
 
-    def compact_and_die(seed, command):
+    def compact_and_die(seed, command, stop):
         rng = random.Random(seed)
         with estate.proxies() as (proxies, env):
             while not stop.wait(rng.uniform(0, 0.3)):
                 endings.append(run_until(proxies, env, [command, table, *JOIN], at_random(rng)))
 
     def has_seen_enough():
-        assert not [worker.result() for worker in workers if worker.done()]
         return Counter(endings)["killed"] >= 6 and len(our_versions(table)) >= 3
 
-    with ThreadPoolExecutor(4) as pool:
-        commands = enumerate(["compact", "compact", "maintain"])
-        workers = [pool.submit(write), *(pool.submit(compact_and_die, *each) for each in commands)]
-        try:
-            wait_until(has_seen_enough, "enough commits and kills", timeout=400, interval=3)
-        finally:
-            stop.set()
-    for worker in workers:
-        worker.result()
+    compactors = [partial(compact_and_die, *each) for each in enumerate(["compact", "compact", "maintain"])]
+    race_until(has_seen_enough, [write, *compactors], interval=3)
 
     report("vacuum", table, *JOIN, env=estate.env)
     found = read_ids(table)

@@ -10,20 +10,10 @@ import duckdb
 from pyiceberg.table import StaticTable
 
 from iceberg.state import State, plain
-from support.iceberg_tools import site_packages
-from support.readers import Rows, comparable
+from support.iceberg_tools import pyiceberg_properties, site_packages
+from support.readers import Rows, comparable, duckdb_with
 
 ONE_SCAN_AT_A_TIME = threading.Lock()
-
-
-def pyiceberg_properties(s3: str) -> dict[str, str]:
-    return {
-        "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO",
-        "s3.endpoint": s3,
-        "s3.region": "us-east-1",
-        "s3.access-key-id": "test",
-        "s3.secret-access-key": "test",
-    }
 
 
 def pyiceberg_rows(state: State, snapshot: int | None = None) -> Rows:
@@ -33,12 +23,7 @@ def pyiceberg_rows(state: State, snapshot: int | None = None) -> Rows:
 
 @functools.cache
 def duckdb_connection(s3: str) -> duckdb.DuckDBPyConnection:
-    """With the extensions loaded from their Python packages, so that nothing is downloaded."""
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
-    for name in ("avro", "httpfs", "iceberg"):
-        (extension,) = (site_packages("iceberg") / f"duckdb_extension_{name}").rglob("*.duckdb_extension")
-        connection.load_extension(str(extension))
-    connection.execute("set global TimeZone = 'UTC'")
+    connection = duckdb_with(site_packages("iceberg"), "avro", "httpfs", "iceberg", threads=1)
     connection.execute(
         "create secret (type s3, key_id 'test', secret 'test', region 'us-east-1', url_style 'path', use_ssl false,"
         f" endpoint '{s3.removeprefix('http://')}')"

@@ -14,11 +14,12 @@ import pyarrow as pa
 from pyiceberg.catalog.rest import RestCatalog
 
 from iceberg.catalogs import GlueTable, HadoopTable, RestTable, contents
-from iceberg.readers import pyiceberg_properties, pyiceberg_rows
+from iceberg.readers import pyiceberg_rows
 from iceberg.relocate import relocate
 from iceberg.state import State, Storage, plain
 from support.cli import Json
 from support.iceberg_rest import CatalogProxy, Request, send
+from support.iceberg_tools import pyiceberg_properties
 
 HOUR, DAY = 3600, 86400
 SCHEMA = pa.schema([("id", pa.int64()), ("p", pa.int32()), ("s", pa.string())])

@@ -13,11 +13,21 @@ from iceberg.judge import ask, assert_same_answers, at, hidden_columns, rows_que
 from iceberg.readers import READERS
 from iceberg.state import plain
 from support.cli import NO_RETENTION
+from support.marks import extended_except
 from support.readers import assert_same_rows
 from support.spark import SparkError
 
 # Iceberg answers this from the manifests where it can.
 EXTREMES = "select concat_ws(' ', count(*), min(id), max(id), min(k), max(k)) row from {}"
+# Each feature once, and each catalog and format version. The other cases vary and combine these.
+TELLING = [
+    *("primitives_v2", "primitives_v3", "uuid_and_fixed", "nested", "shredded_variant", "defaults"),
+    *("transforms_v3", "odd_partition_values", "spec_evolution_v2", "schema_evolution", "name_mapping"),
+    *("sort_order", "zorder_flag", "vorder_flag"),
+    *("position_deletes_by_partition", "equality_deletes_by_partition_and_global", "deletion_vectors"),
+    *("row_lineage", "upgraded_to_v3", "data_and_metadata_paths", "metrics_modes", "orc_and_avro_files"),
+    *("branches_tags_and_statistics", "glue_v2_gzip", "hadoop_v1"),
+]
 
 
 def questions(case, table, state):
@@ -133,7 +143,7 @@ def verdicts(spark, storage, catalog, hadoop_warehouse, side_by_side, tmp_path_f
     return side_by_side(work)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", extended_except(CASES, TELLING))
 def test_no_reader_sees_a_difference(verdicts, name):
     verdicts[name].result()
 

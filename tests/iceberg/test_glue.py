@@ -8,10 +8,11 @@ from pyiceberg.catalog.glue import GlueCatalog
 
 from iceberg.audit import assert_only_needed_files_remain
 from iceberg.catalogs import BUCKET, GlueTable
-from iceberg.readers import pyiceberg_properties, pyiceberg_rows
+from iceberg.readers import pyiceberg_rows
 from iceberg.small_tables import SCHEMA, batch, ids_of
 from support.cli import NO_RETENTION
 from support.iceberg_rest import Reply, proxy_to_catalog
+from support.iceberg_tools import pyiceberg_properties
 
 OPTIMIZERS = ["compaction", "retention", "orphan_file_deletion"]
 COMMANDS = [["compact"], ["vacuum", *NO_RETENTION], ["maintain", *NO_RETENTION]]

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from support.paths import ROOT
 from support.proxy import Proxy, Request, proxy_to
 
 IsFatal = Callable[[Request], bool]
+Racer = Callable[[threading.Event], None]
 
 
 class Writers:
@@ -106,14 +108,29 @@ def at_random(rng: random.Random) -> IsFatal:
     return lambda request: rng.random() < (write_odds if is_write(request) else read_odds)
 
 
+def race_until(has_seen_enough: Callable[[], bool], racers: Sequence[Racer], interval: float) -> None:
+    """Run each racer in a thread. It is to go on until the event that it is given is set."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(len(racers)) as pool:
+        workers = [pool.submit(racer, stop) for racer in racers]
+        try:
+            # A racer ends early only if it has failed.
+            wait_until(
+                lambda: any(w.done() for w in workers) or has_seen_enough(), "enough commits and kills", 480, interval
+            )
+        finally:
+            stop.set()
+    for worker in workers:
+        worker.result()
+
+
 def assert_compactors_race_and_die_safely(
     table: ServedFolder, settings: Mapping[str, str], scratch: Path, appends: int = 150, deaths: int = 15
 ) -> None:
     table.upload(write_table(scratch / "source", files=4, days=DAYS))
-    stop = threading.Event()
     endings: list[str] = []
 
-    def compact_and_die(seed: int, arguments: Sequence[object]) -> None:
+    def compact_and_die(seed: int, arguments: Sequence[object], stop: threading.Event) -> None:
         rng = random.Random(seed)
         with proxy_to(table.server.port, delay=0.005) as proxy:
             env = {**table.server.variables(proxy.url), **settings}
@@ -121,9 +138,6 @@ def assert_compactors_race_and_die_safely(
                 endings.append(run_until([proxy], env, arguments, at_random(rng)))
 
     def has_seen_enough() -> bool:
-        for worker in workers:
-            if worker.done():
-                worker.result()
         seen = Counter(endings)
         appended, deleted = (len(activity.outcomes(kind)) for kind in ("appended", "deleted"))
         has_written = appended >= appends and deleted >= appends / 20
@@ -134,14 +148,8 @@ def assert_compactors_race_and_die_safely(
         ["compact", table, "--auto", "--min-files", 4],
         ["maintain", table],
     ]
-    with writers(table, ["append", "append", "delete"], scratch) as activity, ThreadPoolExecutor() as pool:
-        workers = [pool.submit(compact_and_die, seed, arguments) for seed, arguments in enumerate(commands)]
-        try:
-            wait_until(has_seen_enough, "enough commits and kills", timeout=480, interval=0.5)
-        finally:
-            stop.set()
-        for worker in workers:
-            worker.result()
+    with writers(table, ["append", "append", "delete"], scratch) as activity:
+        race_until(has_seen_enough, [partial(compact_and_die, *each) for each in enumerate(commands)], interval=0.5)
 
     expected = activity.surviving_ids(ids_of(range(4)))
     assert read_ids(table) == expected

@@ -4,7 +4,6 @@ import io
 import json
 import tempfile
 import time
-import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from support.gcs import GcsFolder
 from support.log import DAY, Action, commit_info, is_ours, now_millis, of_kind
 from support.minio import Folder, Prefix, commit_name
 from support.readers import delta_rs_arrow
-from support.tables import delta_type, protocol_with
+from support.tables import first_actions
 
 ROWS_PER_FILE = 10
 
@@ -109,15 +108,8 @@ def append(table: Folder, numbers: Iterable[int]) -> None:
 
 def create(table: Folder, files: int = 6, properties: Mapping[str, str] | None = None) -> Folder:
     """An unpartitioned table, written in place as one commit."""
-    metadata = {
-        "id": str(uuid.uuid4()),
-        "format": {"provider": "parquet", "options": {}},
-        "schemaString": json.dumps(delta_type(pa.struct(batch(0).schema))),
-        "partitionColumns": [],
-        "configuration": dict(properties or {}),
-    }
     adds = [stage(table, number) for number in range(files)]
-    put_commit(table, 0, [protocol_with([]), {"metaData": metadata}, *adds])
+    put_commit(table, 0, [*first_actions(batch(0).schema, properties=properties), *adds])
     return table
 
 

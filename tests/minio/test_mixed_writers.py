@@ -57,8 +57,12 @@ def test_a_commit_of_ours_settles_before_the_next_unless_writers_are_conditional
 
 @pytest.mark.parametrize(
     "command",
-    [["compact", "--all"], ["vacuum", *NO_RETENTION], ["vacuum", "--lite", *NO_RETENTION], ["maintain", *NO_RETENTION]],
-    ids=["compact", "vacuum", "lite", "maintain"],
+    [
+        pytest.param(["compact", "--all"], id="compact"),
+        pytest.param(["vacuum", *NO_RETENTION], id="vacuum"),
+        pytest.param(["vacuum", "--lite", *NO_RETENTION], id="lite"),
+        pytest.param(["maintain", *NO_RETENTION], id="maintain", marks=pytest.mark.extended),
+    ],
 )
 def test_nothing_is_built_on_a_commit_that_is_overwritten_while_it_settles(bucket, proxy, defaults, tmp_path, command):
     # Ours is version 10, so a checkpoint is due too.

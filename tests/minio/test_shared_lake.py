@@ -18,14 +18,9 @@ def data_files(table):
 
 
 def lend_and_drop(source, clone, scratch, scheme="s3"):
-    """The source's three files have expired, and the clone reads two of them. Returns the names of those."""
-    local = tables.small_files(scratch / "source", 2)
-    clone.upload(tables.shallow_clone(local, scratch / "clone", str(source).replace("s3", scheme, 1)))
-    borrowed = {file["path"] for file in log.live_files(local)}
-    tables.append(local, tables.events(1))
-    tables.remove(local, log.live_files(local))
-    log.age(local, 30 * DAY)
-    source.upload(local)
+    borrowed = tables.lend_and_drop(scratch / "source", scratch / "clone", str(source).replace("s3", scheme, 1))
+    source.upload(scratch / "source")
+    clone.upload(scratch / "clone")
     return borrowed
 
 

@@ -23,11 +23,13 @@ def table_with_dead_files(place, folder, names):
     return place.upload(folder).put_all((name, b"dead", time.time() - MONTH) for name in names)
 
 
-def data_files(table):
-    return {name for name in table.etags() if not name.startswith("_delta_log/")}
-
-
-@pytest.mark.parametrize(("flags", "readers"), [(["--cross-check=false"], 1), ([], 2)], ids=["alone", "cross-checked"])
+@pytest.mark.parametrize(
+    ("flags", "readers"),
+    [
+        pytest.param(["--cross-check=false"], 1, id="alone", marks=pytest.mark.extended),
+        pytest.param([], 2, id="cross-checked"),
+    ],
+)
 def test_twenty_thousand_dead_files_go_over_several_short_runs(bucket, proxy, env, tmp_path, flags, readers):
     dead = [f"part-{number:05}-dead.parquet" for number in range(20_000)]
     table = table_with_dead_files(bucket / "events", tmp_path, dead)
@@ -53,7 +55,7 @@ def test_twenty_thousand_dead_files_go_over_several_short_runs(bucket, proxy, en
     assert (runs[-1]["outcome"], runs[-1]["cursor"]) == ("done", None)
     # A batch that is in flight at the time limit is deleted, but no run can report it.
     assert 0 < sum(done["files_deleted"] for done in runs) <= len(dead)
-    assert data_files(table) == live
+    assert table.data_files() == live
     assert read_ids(table) == ids_of(range(6))
     prefixes = [request.query["prefix"] for request in proxy.requests if request.operation == "ListObjects"]
     # Each interruption may waste one page and one short batch.
@@ -77,7 +79,7 @@ def test_keys_that_xml_or_urls_mangle_are_deleted_exactly(bucket, env, tmp_path)
     done = report("vacuum", table, env=env)
 
     assert (done["files_deleted"], done["foreign_files"], done["failures"]) == (2 * len(marks), len(marks), [])
-    assert data_files(table) == foreign | {path.name for path in tmp_path.glob("*.parquet")}
+    assert table.data_files() == foreign | {path.name for path in tmp_path.glob("*.parquet")}
 
 
 def test_a_key_with_an_empty_segment_does_not_stop_the_listing(server, bucket, proxy, env, tmp_path):

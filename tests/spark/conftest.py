@@ -6,26 +6,14 @@ import pytest
 from spark.cases import CASES, build
 from spark.queries import observe
 from support.require import skip_or_fail
-from support.spark import missing_prerequisite, start_spark
-
-# The tables are tiny, so planning and compiling would take nearly all the time.
-QUICK = {
-    "spark.master": "local[2]",
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms1g -XX:ReservedCodeCacheSize=256m",
-    "spark.sql.shuffle.partitions": "1",
-    "spark.sql.adaptive.enabled": "false",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-    "spark.sql.artifact.isolation.enabled": "false",
-    "spark.databricks.delta.snapshotPartitions": "1",
-}
+from support.spark import QUICK, missing_prerequisite, start_spark
 
 
 @pytest.fixture(scope="session")
 def spark():
     if reason := missing_prerequisite():
         skip_or_fail(reason)
-    with start_spark(QUICK) as session:
+    with start_spark({**QUICK, "spark.databricks.delta.snapshotPartitions": "1"}) as session:
         yield session
 
 

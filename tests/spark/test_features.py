@@ -8,15 +8,29 @@ import pytest
 from spark.cases import CASES, name_of
 from spark.queries import extremes, observe, rows_query, unfiltered
 from support import cli, log
+from support.marks import extended_except
 from support.readers import assert_same_rows
 from support.statistics import assert_true_statistics
 
 LAYOUTS = {"sort": ["--sort", "k,id"], "zorder": ["--zorder", "k,id"], "vorder": ["--vorder"]}
+WITH_LAYOUTS = [(name, layout) for name in CASES for layout in LAYOUTS if name != "clustering" or layout == "vorder"]
+# A layout decodes and moves every row, so these are the features that it could get wrong by itself.
+TELLING = [
+    *(("types", layout) for layout in LAYOUTS),
+    ("legacy-format-and-codecs", "sort"),
+    ("deletion-vectors", "zorder"),
+    ("column-mapping-id", "sort"),
+    ("row-tracking", "zorder"),
+    ("row-tracking-backfilled", "vorder"),
+    ("type-widening", "sort"),
+    ("shredded-variant", "zorder"),
+    ("clustering", "vorder"),
+]
 
 
 def maintain_down_to_our_checkpoint(spark, table, *flags):
     log.make_checkpoint_due(table)
-    done = cli.report("maintain", table, "--verify", *cli.NO_RETENTION, *flags)
+    done = cli.report("maintain", table, "--verify", *cli.NO_RETENTION, *cli.NO_SETTLING, *flags)
     assert done["log"]["checkpoint"] == log.latest_version(table)
     assert done["vacuum"]["deleted"]["removed"]["files"] >= 2
     assert log.our_files(table) == log.live_files(table)
@@ -58,10 +72,7 @@ def test_spark_sees_no_difference(spark, written, name):
     assert_spark_can_merge_and_optimize(spark, name, table, seen)
 
 
-@pytest.mark.parametrize(
-    ("name", "layout"),
-    [(name, layout) for name in CASES for layout in LAYOUTS if name != "clustering" or layout == "vorder"],
-)
+@pytest.mark.parametrize(("name", "layout"), extended_except(WITH_LAYOUTS, TELLING))
 def test_spark_sees_no_difference_with_a_layout(spark, written, name, layout):
     table, seen = written(name)
     maintain_down_to_our_checkpoint(spark, table, *LAYOUTS[layout])

@@ -1,5 +1,7 @@
 """A commit of ours can fail a running MERGE, so automatic runs keep away from tables that have them."""
 
+import pytest
+
 from spark.cases import Case, build, name_of
 from support import cli, log
 from support.net import wait_until
@@ -8,6 +10,7 @@ from support.spark import SparkError
 MERGES = 6
 
 
+@pytest.mark.extended
 def test_watch_backs_off_from_a_table_with_merges(spark, tmp_path):
     merged, appended = tmp_path / "merged", tmp_path / "appended"
     for table in (merged, appended):

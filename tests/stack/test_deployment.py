@@ -169,7 +169,7 @@ def test_the_largest_stack_is_within_the_limits_of_iam(deploy, server, is_glue):
         return len(json.dumps(document, separators=(",", ":")))
 
     for name in FUNCTIONS:
-        role = stack.configuration(name)["Role"].split("/")[-1]
+        role = stack.role(name)
         attached = iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
         assert len(attached) <= 10
         for policy in attached:
@@ -257,7 +257,7 @@ def test_optional_parameters_reach_their_resources(deploy, server):
         assert allowed(stack, name, "ec2:CreateNetworkInterface", "*")
     assert int(stack.configuration("compact")["EphemeralStorage"]["Size"]) == 2048
 
-    role = stack.configuration("count")["Role"].split("/")[-1]
+    role = stack.role("count")
     (shared,) = server.iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
     document = server.iam.get_policy_version(PolicyArn=shared["PolicyArn"], VersionId="v1")["PolicyVersion"]["Document"]
     assert [each["Action"] for each in document["Statement"] if each["Resource"] == [key]] == [

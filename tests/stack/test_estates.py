@@ -76,12 +76,9 @@ def test_a_table_that_needs_the_lock_fails_before_any_work_without_the_grant(dep
 def sweep_as_the_release_did(stack):
     """Today's binaries stand in for the release's, which wrote neither of these records and had no grant to."""
     server, records = stack.server, ("estate.json", "rules-seen.json")
-    role = stack.configuration("sweep")["Role"].split("/")[-1]
     arns = [f"arn:aws:s3:::{stack.state_bucket}/{key}" for key in records]
-    grant = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:PutObject", "Resource": arns}]}
-    server.iam.put_role_policy(RoleName=role, PolicyName="records", PolicyDocument=json.dumps(grant))
-    stack.sweep()
-    server.iam.delete_role_policy(RoleName=role, PolicyName="records")
+    with stack.extra_policy("sweep", {"Effect": "Allow", "Action": "s3:PutObject", "Resource": arns}):
+        stack.sweep()
     for key in records:
         server.s3.delete_object(Bucket=stack.state_bucket, Key=key)
 
@@ -97,7 +94,7 @@ def test_a_stack_of_the_first_release_is_upgraded_in_place(server, built_templat
         server.sam("deploy", "--stack-name", "upgraded", *overrides, cwd=tmp_path)
         return Stack(server, "upgraded")
 
-    template_with_binaries(tmp_path, ROOT / "tests" / "released" / "fixtures" / "template.yaml")
+    template_with_binaries(tmp_path, ROOT / "tests" / "released" / "fixtures" / "ac0bf92" / "template.yaml")
     old = deploy("DataBucket=old-lake", "DataPrefix=tables", "Mode=compact", "DefaultMinFiles=5")
     table = old.table().write(commits=3)
     old.put_rules(b'[[rule]]\npath = "tables/held"\nexclude = true\n')

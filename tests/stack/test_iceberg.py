@@ -15,11 +15,6 @@ ONE_OLD_METADATA_FILE = {
 }
 
 
-def assert_nothing_was_denied(stack):
-    assert [line for line in stack.log() if "AccessDenied" in line] == []
-    assert sum(stack.metric("Failures")) == 0
-
-
 def test_appends_alone_compact_a_partition_and_the_night_frees_its_files(deploy, server):
     stack = deploy(Catalog="glue")
     stack.dredger("connect", stack.bucket)
@@ -54,7 +49,7 @@ def test_appends_alone_compact_a_partition_and_the_night_frees_its_files(deploy,
     assert stack.status(table)["state"] == "healthy"
     history = {(job["table"], job["task"], job["outcome"]) for job in stack.dredger("history")["jobs"]}
     assert history == {(table.url, "compact", "committed"), (table.url, "vacuum", "done")}
-    assert_nothing_was_denied(stack)
+    stack.assert_nothing_failed()
 
 
 def test_a_table_is_untouched_until_its_catalog_is_named_and_the_mode_allows(deploy, server):
@@ -78,7 +73,7 @@ def test_a_table_is_untouched_until_its_catalog_is_named_and_the_mode_allows(dep
     assert sweep_both() == [("compact", "dry-run"), ("vacuum", "dry-run")]
     assert stack.status(table) and not stack.status(outside)
     assert server.keys(stack.bucket) == before
-    assert_nothing_was_denied(stack)
+    stack.assert_nothing_failed()
 
 
 def test_a_manual_job_for_a_table_that_the_stack_has_not_found_says_what_to_do(deploy, server):

@@ -53,7 +53,7 @@ def test_malformed_messages_become_dead_letters_and_hold_nothing_up(stack):
     assert [table.files() for table in tables] == [{DAY: 1}, {DAY: 1}]
     assert sorted(stack.take("dead-events")) == sorted(body for bodies in events.values() for body in bodies)
     assert sorted(stack.take("dead-jobs.fifo")) == sorted(body for bodies in jobs.values() for body in bodies)
-    errors = json.dumps([record for record in stack.records() if record.get("level") == "ERROR"])
+    errors = "".join(stack.errors())
     assert "dance" in errors and "99" in errors
 
 
@@ -85,19 +85,16 @@ def test_tables_outside_the_bucket_and_prefix_are_refused(deploy):
 def test_a_dead_job_runs_when_it_is_sent_back(stack, server):
     """MiniStack lacks StartMessageMoveTask, so the test moves the message as that would."""
     table = stack.table().write(commits=3)
-    role = stack.configuration("compact")["Role"].split("/")[-1]
     outage = {"Effect": "Deny", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{stack.bucket}/*"}
     # Or the function would put minutes between the five attempts.
     no_delay = {"Effect": "Deny", "Action": "sqs:ChangeMessageVisibility", "Resource": "*"}
-    document = json.dumps({"Version": "2012-10-17", "Statement": [outage, no_delay]})
-    server.iam.put_role_policy(RoleName=role, PolicyName="outage", PolicyDocument=document)
     server.sqs.set_queue_attributes(QueueUrl=stack.queue_url("compact.fifo"), Attributes={"VisibilityTimeout": "1"})
-    stack.dredger("compact", table.url, "--enqueue")
-    (body,) = wait_until(lambda: stack.take("dead-jobs.fifo"), "a dead letter", interval=0.5)
+    with stack.extra_policy("compact", outage, no_delay):
+        stack.dredger("compact", table.url, "--enqueue")
+        (body,) = wait_until(lambda: stack.take("dead-jobs.fifo"), "a dead letter", interval=0.5)
     assert table.files() == {DAY: 3}
     assert sum(stack.metric("Failures")) > 0
 
-    server.iam.delete_role_policy(RoleName=role, PolicyName="outage")
     server.sqs.set_queue_attributes(QueueUrl=stack.queue_url("compact.fifo"), Attributes={"VisibilityTimeout": "960"})
     stack.send("compact.fifo", body)
 

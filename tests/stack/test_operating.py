@@ -11,17 +11,9 @@ from support.stack import InvocationError
 from support.stack_table import DAY, NO_RETENTION, OTHER_DAY
 
 
-def table_with_work(stack):
-    """Five small files, and one that has expired."""
-    table = stack.table(properties=NO_RETENTION).write().write(mode="overwrite").write(commits=4)
-    # S3 dates a commit to the second.
-    time.sleep(1.1)
-    return table
-
-
 def test_observe_mode_reports_and_changes_nothing(deploy):
     stack = deploy(Mode="observe")
-    table = table_with_work(stack)
+    table = stack.table(properties=NO_RETENTION).with_work()
     before = table.objects()
 
     stack.sweep()
@@ -39,7 +31,7 @@ def test_observe_mode_reports_and_changes_nothing(deploy):
 
 def test_compact_mode_deletes_nothing(deploy):
     stack = deploy(Mode="compact")
-    table = table_with_work(stack)
+    table = stack.table(properties=NO_RETENTION).with_work()
     before = table.objects()
 
     stack.sweep()
@@ -53,7 +45,7 @@ def test_compact_mode_deletes_nothing(deploy):
 def test_vacuum_warns_when_a_versioned_bucket_frees_nothing(deploy, server):
     stack = deploy(Mode="observe")
     server.s3.put_bucket_versioning(Bucket=stack.bucket, VersioningConfiguration={"Status": "Enabled"})
-    table = table_with_work(stack)
+    table = stack.table(properties=NO_RETENTION).with_work()
 
     (warning,) = stack.invoke("vacuum", {"table": table.url})["warnings"]
     assert "versioned" in warning
@@ -85,7 +77,7 @@ def test_the_example_rules_choose_tables_and_settings(stack):
 def test_pausing_stops_automatic_work_but_not_manual(stack):
     stack.put_rules(b"paused = true")
     stack.dredger("connect", stack.bucket)
-    table, by_hand = table_with_work(stack), stack.table("tables/by-hand").write(commits=2)
+    table, by_hand = stack.table(properties=NO_RETENTION).with_work(), stack.table("tables/by-hand").write(commits=2)
     before = table.objects()
 
     stack.sweep()
@@ -105,7 +97,7 @@ def test_pausing_stops_automatic_work_but_not_manual(stack):
 
 def test_broken_rules_stop_automatic_work_and_say_why(stack):
     stack.put_rules(b'[[rule]]\npath = "tables/**"\ntarget-sise = "64m"\n')
-    table = table_with_work(stack)
+    table = stack.table(properties=NO_RETENTION).with_work()
     before = table.objects()
     event = json.loads((ROOT / "events" / "count-eventbridge.json").read_text().replace("my-lake", stack.bucket))
 
@@ -115,7 +107,7 @@ def test_broken_rules_stop_automatic_work_and_say_why(stack):
     stack.wait_until_idle()
 
     assert table.objects() == before
-    errors = [json.dumps(record) for record in stack.records() if record.get("level") == "ERROR"]
+    errors = stack.errors()
     assert len(errors) >= 3 and all("rules.toml" in error and "target-sise" in error for error in errors)
 
     stack.put_rules(b"")
@@ -181,7 +173,7 @@ def test_enqueue_takes_a_whole_prefix_but_for_what_the_stacks_rules_exclude(stac
 
 def test_undelete_brings_back_what_the_stacks_vacuum_deleted(stack, server):
     server.s3.put_bucket_versioning(Bucket=stack.bucket, VersioningConfiguration={"Status": "Enabled"})
-    table = table_with_work(stack)
+    table = stack.table(properties=NO_RETENTION).with_work()
     before = table.objects()
     stack.sweep("vacuum")
     (deleted,) = before.keys() - table.objects().keys()

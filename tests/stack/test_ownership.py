@@ -34,8 +34,7 @@ def assert_only_the_borrowed_file_was_kept(stack, source, borrowed):
     rows = pq.read_table(io.BytesIO(stack.server.read(source.bucket, borrowed)))
     assert rows["id"] == pa.chunked_array([range(10)])
     source.assert_rows_intact()
-    assert [line for line in stack.log() if "AccessDenied" in line] == []
-    assert sum(stack.metric("Failures")) == 0
+    stack.assert_nothing_failed()
 
 
 @pytest.mark.parametrize("place", ["beside", "excluded", "second-bucket"])

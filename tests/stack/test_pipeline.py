@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from support.net import wait_until
 from support.proxy import proxy_to
 from support.stack_table import DAY, NO_RETENTION, OTHER_DAY
@@ -109,6 +111,7 @@ def test_under_any_a_job_is_held_until_a_writer_has_built_on_our_last_commit(dep
     table.assert_rows_intact()
 
 
+@pytest.mark.extended
 def test_a_sweep_too_long_for_one_invocation_reaches_every_table(deploy, server):
     stack = deploy(TimeoutSeconds=10)
     tables = [stack.table(f"tables/{number}") for number in range(40)]
@@ -122,6 +125,7 @@ def test_a_sweep_too_long_for_one_invocation_reaches_every_table(deploy, server)
     assert {entry["table"] for entry in stack.dredger("status")["tables"]} == {table.url for table in tables}
 
 
+@pytest.mark.extended
 def test_the_schedules_alone_compact_and_vacuum(deploy):
     stack = deploy(EventsEnabled="false", SweepSchedule="rate(1 minute)", VacuumSchedule="rate(1 minute)")
     stack.dredger("connect", stack.bucket)

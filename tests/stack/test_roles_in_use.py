@@ -16,11 +16,6 @@ def put_empty_commits(table, versions):
         table.put_commit(version, [{"commitInfo": {"operation": "WRITE"}}])
 
 
-def assert_nothing_was_denied(stack):
-    assert [line for line in stack.log() if "AccessDenied" in line] == []
-    assert sum(stack.metric("Failures")) == 0
-
-
 def test_compact_mode_checkpoints_a_long_log(deploy, server):
     stack = deploy(Mode="compact")
     table = stack.table().write(commits=3)
@@ -32,7 +27,7 @@ def test_compact_mode_checkpoints_a_long_log(deploy, server):
     hint = json.loads(server.read(stack.bucket, f"{table.key}/_delta_log/_last_checkpoint"))
     assert hint["version"] == report["checkpoint"]
     assert f"{table.key}/_delta_log/{hint['version']:020}.checkpoint.parquet" in table.objects()
-    assert_nothing_was_denied(stack)
+    stack.assert_nothing_failed()
     table.assert_rows_intact()
 
 
@@ -46,9 +41,10 @@ def test_the_probe_is_written_and_removed(deploy, server):
 
     assert [each for each in proxy.requests if each.method == "PUT" and each.key.endswith(".probe.parquet")]
     assert not [key for key in table.objects() if "probe" in key]
-    assert_nothing_was_denied(stack)
+    stack.assert_nothing_failed()
 
 
+@pytest.mark.extended
 def test_a_vacuum_in_observe_mode_does_not_read_the_log_twice(deploy, server):
     stack = deploy(Mode="observe")
     table = stack.table(properties={"delta.checkpointInterval": "1"}).write(commits=2)
@@ -65,7 +61,7 @@ def test_a_vacuum_in_observe_mode_does_not_read_the_log_twice(deploy, server):
     assert proxy.operations()["GetObject"] - first < first / 4
     assert server.keys(stack.state_bucket, f"log-cache/{table.key}/")
     assert table.objects() == before
-    assert_nothing_was_denied(stack)
+    stack.assert_nothing_failed()
 
 
 def test_the_nightly_survey_does_not_read_a_long_log_twice(deploy, server):
@@ -83,7 +79,7 @@ def test_the_nightly_survey_does_not_read_a_long_log_twice(deploy, server):
 
     assert proxy.operations()["GetObject"] - first < first / 2
     assert server.keys(stack.state_bucket, f"log-cache/{table.key}/")
-    assert_nothing_was_denied(stack)
+    stack.assert_nothing_failed()
 
 
 def test_a_large_folder_without_tables_is_searched_only_at_night(deploy, server):
@@ -102,7 +98,7 @@ def test_a_large_folder_without_tables_is_searched_only_at_night(deploy, server)
     assert stack.jobs("vacuum", within)
     stack.sweep()
     assert stack.status(within)
-    assert_nothing_was_denied(stack)
+    stack.assert_nothing_failed()
 
 
 @pytest.mark.parametrize("has_ledger", [True, False])
@@ -118,8 +114,7 @@ def test_a_table_stops_when_its_second_commit_is_overwritten(deploy, server, has
         stack.sweep()
         put_empty_commits(table, [version])
         stack.sweep()
-        errors = [each for each in stack.records() if each.get("level") == "ERROR"]
-        assert sum("overwritten" in json.dumps(each) for each in errors) == sum(stack.metric("Failures")) == times
+        assert sum("overwritten" in error for error in stack.errors()) == sum(stack.metric("Failures")) == times
 
     with pytest.raises(InvocationError, match=record):
         stack.invoke("compact", {"table": table.url})
@@ -145,16 +140,14 @@ def test_an_unreadable_record_keeps_the_table_stopped_through_another_overwrite(
         stack.invoke("compact", {"table": table.url})
 
 
-def test_a_failed_job_comes_back_in_about_a_minute(stack, server):
+@pytest.mark.extended
+def test_a_failed_job_comes_back_in_about_a_minute(stack):
     table = stack.table().write(commits=3)
-    role = stack.configuration("compact")["Role"].split("/")[-1]
     outage = {"Effect": "Deny", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{stack.bucket}/*"}
-    document = json.dumps({"Version": "2012-10-17", "Statement": [outage]})
-    server.iam.put_role_policy(RoleName=role, PolicyName="outage", PolicyDocument=document)
-    stack.dredger("compact", table.url, "--enqueue")
-    wait_until(lambda: any(stack.metric("Failures")), "the job to fail", interval=0.5)
 
-    server.iam.delete_role_policy(RoleName=role, PolicyName="outage")
+    with stack.extra_policy("compact", outage):
+        stack.dredger("compact", table.url, "--enqueue")
+        wait_until(lambda: any(stack.metric("Failures")), "the job to fail", interval=0.5)
 
     stack.wait_until_idle(timeout=100)
     assert table.files() == {DAY: 1}

@@ -17,26 +17,13 @@ from support.stack_iceberg import NO_HISTORY, IcebergTable
 from support.stack_table import DAY, NO_RETENTION, SPARK, Table
 
 
-def with_work(table):
-    """Five small files, and one that has expired."""
-    table.write().write(mode="overwrite").write(commits=4)
-    # S3 dates a commit to the second.
-    time.sleep(1.1)
-    return table
-
-
 def outcomes(stack, table):
     return {(task, job["outcome"]) for task in ("compact", "vacuum") for job in stack.jobs(task, table)}
 
 
-def assert_nothing_failed(stack):
-    assert [line for line in stack.log() if "AccessDenied" in line] == []
-    assert sum(stack.metric("Failures")) == 0
-
-
 def test_a_table_that_spark_writes_is_held_until_its_writers_are_declared(deploy):
     stack = deploy(DefaultWriters="")
-    table = with_work(stack.table(properties=NO_RETENTION)).as_written_by(SPARK)
+    table = stack.table(properties=NO_RETENTION).with_work().as_written_by(SPARK)
 
     stack.sweep()
     stack.sweep("vacuum")
@@ -50,7 +37,7 @@ def test_a_table_that_spark_writes_is_held_until_its_writers_are_declared(deploy
     history = {(job["task"], job["outcome"]) for job in stack.dredger("history")["jobs"]}
     assert history == {("compact", "held"), ("vacuum", "done")}
     assert sum(stack.metric("Refusals")) >= 1
-    assert_nothing_failed(stack)
+    stack.assert_nothing_failed()
     assert stack.dredger("compact", table.url, "--enqueue", "--wait=90s", status=1)["outcome"] == "held"
 
     stack.put_rules(b'[[rule]]\npath = "tables/events"\nwriters = "conditional"\n')
@@ -72,14 +59,14 @@ def test_observe_mode_says_which_tables_would_be_held(deploy):
     checkup = stack.dredger("doctor", f"s3://{stack.bucket}/tables", "--stack", stack.name)
     compacts = {entry["table"]: entry["automatic"]["compacts"] for entry in checkup["tables"]}
     assert compacts == {spark.url: False, proven.url: True}
-    assert_nothing_failed(stack)
+    stack.assert_nothing_failed()
 
 
 @pytest.mark.parametrize("seen_by", ["function", "command"])
 def test_deleting_the_rules_stops_work_until_they_are_put_again(stack, server, tmp_path, seen_by):
     rules = tmp_path / "rules.toml"
     rules.write_text('[[rule]]\npath = "tables/events"\nexclude = true\n')
-    table = with_work(stack.table(properties=NO_RETENTION))
+    table = stack.table(properties=NO_RETENTION).with_work()
     before = table.objects()
     if seen_by == "command":
         stack.dredger("rules", "put", rules)
@@ -94,7 +81,7 @@ def test_deleting_the_rules_stops_work_until_they_are_put_again(stack, server, t
     stack.wait_until_idle()
 
     assert table.objects() == before
-    errors = [json.dumps(record) for record in stack.records() if record.get("level") == "ERROR"]
+    errors = stack.errors()
     assert errors and all("rules.toml" in error and "rules put" in error for error in errors)
 
     rules.write_text("")
@@ -110,11 +97,11 @@ def test_what_is_added_to_a_running_stack_is_only_observed_until_it_is_confirmed
         table = IcebergTable(server, stack.bucket, "tables/iceberg", NO_HISTORY).write(commits=5)
         stack.update(Catalog="glue")
     elif added == "prefix":
-        table = with_work(stack.table("archive/events", NO_RETENTION))
+        table = stack.table("archive/events", NO_RETENTION).with_work()
         stack.update(DataPrefix="")
     else:
         server.s3.create_bucket(Bucket="added-lake")
-        table = with_work(Table(server, "added-lake", "events", NO_RETENTION))
+        table = Table(server, "added-lake", "events", NO_RETENTION).with_work()
         stack.update(DataBucket2="added-lake")
     old = stack.table().write(commits=5)
     before = table.objects()
@@ -137,7 +124,7 @@ def test_what_is_added_to_a_running_stack_is_only_observed_until_it_is_confirmed
     assert before.keys() - table.objects().keys()
     assert "dredger confirm" not in json.dumps(stack.dredger("status"))
     table.assert_rows_intact()
-    assert_nothing_failed(stack)
+    stack.assert_nothing_failed()
 
 
 def test_a_catalog_that_was_maintained_before_there_was_a_record_needs_no_confirming(deploy, server):
@@ -179,7 +166,7 @@ def test_the_commands_see_the_stacks_catalog(deploy, server):
 
 def test_a_recursive_job_leaves_a_table_that_opted_out_and_a_named_one_does_not(stack):
     ordinary = stack.table("tables/ordinary").write(commits=2)
-    opted_out = with_work(stack.table("tables/opted-out", {**NO_RETENTION, "dredger.enabled": "false"}))
+    opted_out = stack.table("tables/opted-out", {**NO_RETENTION, "dredger.enabled": "false"}).with_work()
     before = opted_out.objects()
 
     stack.dredger("maintain", f"s3://{stack.bucket}/tables", "--recursive", "--enqueue", "--wait=90s")
@@ -246,7 +233,7 @@ def test_the_catalogs_secret_is_read_when_it_is_needed_and_kept_nowhere(deploy, 
         stack.sweep()
         assert catalog.listings > listings
 
-    assert_nothing_failed(stack)
+    stack.assert_nothing_failed()
     state = [server.read(stack.state_bucket, key).decode() for key in server.keys(stack.state_bucket)]
     assert "hunter" not in str([stack.configuration("sweep"), stack.log(), state])
 
@@ -262,7 +249,7 @@ def test_a_secret_that_is_pinned_to_a_version_is_still_read(deploy, server):
         stack.sweep()
 
     assert catalog.listings
-    assert_nothing_failed(stack)
+    stack.assert_nothing_failed()
 
 
 @pytest.mark.parametrize("is_iceberg", [False, True], ids=["delta", "iceberg"])
@@ -285,4 +272,4 @@ def test_outputs_keep_their_inputs_tags_and_other_tags_stay_apart(deploy, server
     found = sorted(map(ids_and_tags, table.live_keys()), key=lambda each: each[0])
     assert found == [(list(range(30)), restricted), (list(range(30, 50)), {})]
     table.assert_rows_intact()
-    assert_nothing_failed(stack)
+    stack.assert_nothing_failed()

@@ -37,23 +37,16 @@ class Azurite:
         name = f"container-{next(self._containers)}"
         client = ContainerClient(f"{self.url}/{account}", name, {"account_name": account, "account_key": KEY})
         client.create_container()
-        return Container(self, client, name, "")
+        return Container(name, "", self, client)
 
 
 @dataclass(frozen=True)
 class Container(Folder):
     """A folder on Azurite."""
 
+    scheme = "az"
     server: Azurite
     client: ContainerClient
-    bucket: str
-    prefix: str
-
-    def __str__(self) -> str:
-        return f"az://{self.bucket}/{self.prefix}".removesuffix("/")
-
-    def __truediv__(self, name: str) -> "Container":
-        return Container(self.server, self.client, self.bucket, f"{self.prefix}{name}/")
 
     def put_all(self, files: Iterable[tuple[str, bytes, float]]) -> Self:
         try:

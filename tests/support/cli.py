@@ -19,6 +19,8 @@ Env = Mapping[str, str] | None
 
 # Lets vacuum delete whatever has been removed from the table, however recently.
 NO_RETENTION = ("--retain", "0h", "--allow-short-retention")
+# Saves the 2 seconds for which a commit settles in a folder that Spark has written to.
+NO_SETTLING = ("--writers", "conditional")
 # Makes `maintain` rewrite no file.
 UPKEEP_ONLY = ("--auto", "--min-files", "1000", "--cold-after", "36500d", "--max-deleted", "none")
 

@@ -40,7 +40,7 @@ class FakeS3(MemoryS3):
         return aws_variables(self.url)
 
     def bucket(self, name: str) -> "FakeFolder":
-        return FakeFolder(self, name, "")
+        return FakeFolder(name, "", self)
 
     def stall(self) -> NoReturn:
         """Never answer this request."""
@@ -66,11 +66,6 @@ class FakeFolder(Folder):
     """What a test does through it is no request, and meets no fault."""
 
     server: FakeS3
-    bucket: str
-    prefix: str
-
-    def __truediv__(self, name: str) -> "FakeFolder":
-        return FakeFolder(self.server, self.bucket, f"{self.prefix}{name}/")
 
     def put_all(self, files: Iterable[tuple[str, bytes, float]]) -> Self:
         for name, contents, modified in files:

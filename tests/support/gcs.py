@@ -34,23 +34,19 @@ class Gcs:
         public = {"Effect": "Allow", "Principal": {"AWS": ["*"]}, "Action": ["s3:*"], "Resource": resources}
         policy = json.dumps({"Version": "2012-10-17", "Statement": [public]})
         self.minio.client.put_bucket_policy(Bucket=folder.bucket, Policy=policy)
-        return GcsFolder(self, folder, folder.bucket, "")
+        return GcsFolder(folder.bucket, "", self)
 
 
 @dataclass(frozen=True)
 class GcsFolder(Folder):
     """The tests themselves go straight to MinIO."""
 
+    scheme = "gs"
     server: Gcs
-    on_minio: Prefix
-    bucket: str
-    prefix: str
 
-    def __str__(self) -> str:
-        return f"gs://{self.bucket}/{self.prefix}".removesuffix("/")
-
-    def __truediv__(self, name: str) -> "GcsFolder":
-        return GcsFolder(self.server, self.on_minio / name, self.bucket, f"{self.prefix}{name}/")
+    @property
+    def on_minio(self) -> Prefix:
+        return Prefix(self.bucket, self.prefix, self.server.minio)
 
     def put_all(self, files: Iterable[tuple[str, bytes, float]]) -> Self:
         self.on_minio.put_all(files)

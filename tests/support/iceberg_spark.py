@@ -11,21 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from support.iceberg_rest import catalog_class_path
-from support.iceberg_tools import QUICK_JVM, class_path, site_packages
-from support.spark import DEFAULTS, SparkError, running_driver
+from support.iceberg_tools import class_path, site_packages
+from support.spark import DEFAULTS, QUICK, SparkError, running_driver
 from support.tools import tool_venv
-
-# The tables are tiny, so planning and compiling would take nearly all the time.
-QUICK = {
-    "spark.master": "local[2]",
-    "spark.driver.extraJavaOptions": " ".join([*QUICK_JVM, "-Xms1g"]),
-    "spark.hadoop.fs.file.impl": "IcebergInSpark$LocalFiles",
-    "spark.sql.shuffle.partitions": "1",
-    "spark.sql.adaptive.enabled": "false",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-    "spark.sql.artifact.isolation.enabled": "false",
-}
 
 
 class IcebergSpark:
@@ -85,16 +73,21 @@ class IcebergSpark:
                 answer.set_result({"error": f"Spark stopped:\n{self.log.read_text()[-4000:]}"})
 
 
-@contextmanager
-def start_iceberg_spark(catalogs: Mapping[str, Mapping[str, str]]) -> Iterator[IcebergSpark]:
-    """Install Spark if need be, and yield a session. `catalogs` has the properties of each, by name."""
+def iceberg_settings() -> dict[str, str]:
     hadoop = sorted((site_packages("iceberg-spark") / "pyspark" / "jars").glob("hadoop-client-*.jar"))
-    configuration = {
+    return {
         **{name: value for name, value in DEFAULTS.items() if "delta" not in value},
-        **QUICK,
+        # Spares Spark a `chmod` process for each file that it writes.
+        "spark.hadoop.fs.file.impl": "IcebergInSpark$LocalFiles",
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.driver.extraClassPath": class_path("iceberg-spark", "IcebergInSpark.java", hadoop),
     }
+
+
+@contextmanager
+def start_iceberg_spark(catalogs: Mapping[str, Mapping[str, str]]) -> Iterator[IcebergSpark]:
+    """Install Spark if need be, and yield a session. `catalogs` has the properties of each, by name."""
+    configuration = {**iceberg_settings(), **QUICK}
     for catalog, properties in catalogs.items():
         configuration[f"spark.sql.catalog.{catalog}"] = "org.apache.iceberg.spark.SparkCatalog"
         # Every query must see what Dredger has just committed.

@@ -28,6 +28,16 @@ def make_importable() -> None:
     site.addsitedir(str(site_packages("iceberg")))
 
 
+def pyiceberg_properties(s3: str) -> dict[str, str]:
+    return {
+        "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO",
+        "s3.endpoint": s3,
+        "s3.region": "us-east-1",
+        "s3.access-key-id": "test",
+        "s3.secret-access-key": "test",
+    }
+
+
 def class_path(name: str, source: str, provided: Sequence[Path] = ()) -> str:
     """The jars of tests/requirements/NAME.pom.xml, and a Java file of this folder compiled against them."""
     pom, java = ROOT / "tests" / "requirements" / f"{name}.pom.xml", Path(__file__).with_name(source)

@@ -93,6 +93,10 @@ def live_files(table: Path) -> list[Action]:
     return list(live.values())
 
 
+def live_paths(table: Path) -> set[str]:
+    return {file["path"] for file in live_files(table)}
+
+
 def metadata(table: Path) -> Action:
     return of_kind(history(table), "metaData")[-1]
 

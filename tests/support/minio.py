@@ -2,19 +2,17 @@
 
 import io
 import itertools
-import os
 import re
 import shutil
-import subprocess
 import tarfile
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import boto3
 from botocore.config import Config
@@ -23,6 +21,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from support.log import Action, parse_commit
 from support.net import aws_variables, free_port, wait_until
 from support.paths import TOOLS
+from support.servers import serving
 from support.tools import conda_tool
 
 if TYPE_CHECKING:
@@ -64,7 +63,7 @@ class Minio:
     def new_bucket(self) -> "Prefix":
         bucket = f"bucket-{next(self._buckets)}"
         self.client.create_bucket(Bucket=bucket)
-        return Prefix(self, bucket, "")
+        return Prefix(bucket, "", self)
 
     def is_ready(self) -> bool:
         try:
@@ -79,14 +78,13 @@ def _ask_to_unpack(request: Any, **_: Any) -> None:
         request.headers["X-Amz-Meta-Snowball-Auto-Extract"] = "true"
 
 
+@dataclass(frozen=True)
 class Folder(ABC):
     """A folder of a bucket, usually a table. Names are relative to it."""
 
+    scheme: ClassVar[str] = "s3"
     bucket: str
     prefix: str
-
-    @abstractmethod
-    def __truediv__(self, name: str) -> "Folder": ...
 
     @abstractmethod
     def put_all(self, files: Iterable[tuple[str, bytes, float]]) -> Self:
@@ -103,7 +101,13 @@ class Folder(ABC):
         """Every object's, by name."""
 
     def __str__(self) -> str:
-        return f"s3://{self.bucket}/{self.prefix}".removesuffix("/")
+        return f"{self.scheme}://{self.bucket}/{self.prefix}".removesuffix("/")
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, prefix=f"{self.prefix}{name}/")
+
+    def data_files(self) -> set[str]:
+        return {name for name in self.etags() if not name.startswith("_delta_log/")}
 
     def upload(self, folder: Path) -> Self:
         """Copy a local folder, keeping its modification times."""
@@ -128,11 +132,6 @@ class Prefix(Folder):
     """A folder on MinIO."""
 
     server: Minio
-    bucket: str
-    prefix: str
-
-    def __truediv__(self, name: str) -> "Prefix":
-        return Prefix(self.server, self.bucket, f"{self.prefix}{name}/")
 
     def put_all(self, files: Iterable[tuple[str, bytes, float]]) -> Self:
         """In one request: MinIO unpacks an archive, and takes the modification times from it."""
@@ -186,20 +185,7 @@ def start_minio() -> Iterator[Minio]:
     program, server = executable(), Minio(free_port())
     has_room = RAM_DISK.is_dir() and shutil.disk_usage(RAM_DISK).free > RAM_DISK_NEEDED_BYTES
     with tempfile.TemporaryDirectory(prefix="dredger-minio-", dir=RAM_DISK if has_room else None) as scratch:
-        log = Path(scratch) / "minio.log"
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [program, "server", "--quiet", "--address", f"127.0.0.1:{server.port}", f"{scratch}/data"],
-                env={"PATH": os.environ["PATH"], "HOME": scratch, **SERVER_SETTINGS},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
-        try:
-            wait_until(lambda: process.poll() is not None or server.is_ready(), "MinIO to start")
-            if process.poll() is not None:
-                raise RuntimeError(f"MinIO stopped:\n{log.read_text()}")
+        command = [program, "server", "--quiet", "--address", f"127.0.0.1:{server.port}", scratch]
+        with serving(command, server.port, SERVER_SETTINGS):
+            wait_until(server.is_ready, "MinIO to be ready")
             yield server
-        finally:
-            process.kill()
-            process.wait()

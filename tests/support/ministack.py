@@ -1,20 +1,18 @@
 """MiniStack, an AWS emulator, on loopback with IAM enforced; and the SAM CLI, aimed at it."""
 
 import json
-import os
-import signal
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import boto3
 
 from support.cli import environment
-from support.net import aws_variables, free_port, wait_until
+from support.net import aws_variables, free_port
 from support.paths import ROOT
-from support.servers import is_listening
+from support.servers import serving
 from support.tools import tool_venv
 
 
@@ -84,7 +82,7 @@ class MiniStack:
 
 @contextmanager
 def start_ministack(scratch: Path, enforces_iam: bool = True) -> Iterator[MiniStack]:
-    server, log = MiniStack(free_port(), scratch), scratch / "ministack.log"
+    server = MiniStack(free_port(), scratch)
     settings = {
         # The functions inherit this environment, which is what keeps them from calling the real AWS.
         **server.variables,
@@ -97,23 +95,5 @@ def start_ministack(scratch: Path, enforces_iam: bool = True) -> Iterator[MiniSt
         "DOCKER_HOST": f"unix://{scratch}/no-docker.sock",
         "TMPDIR": str(scratch),
     }
-    with log.open("w") as output:
-        process = subprocess.Popen(
-            [tool_venv("ministack") / "ministack"],
-            env=environment(settings),
-            cwd=scratch,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    try:
-        wait_until(lambda: process.poll() is not None or is_listening(server.port), "MiniStack to start")
-        if process.poll() is not None:
-            raise RuntimeError(f"MiniStack stopped:\n{log.read_text()}")
+    with serving([tool_venv("ministack") / "ministack"], server.port, environment(settings)):
         yield server
-    finally:
-        # Its process group holds the warm functions too.
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()

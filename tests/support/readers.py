@@ -28,14 +28,24 @@ def delta_rs_rows(
     return comparable(delta_rs_arrow(table, version, storage_options, where))
 
 
+def duckdb_with(packages: Path, *extensions: str, **config: Any) -> duckdb.DuckDBPyConnection:
+    """The extensions are loaded from their Python packages, so that nothing is downloaded."""
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, **config})
+    for name in extensions:
+        (extension,) = (packages / f"duckdb_extension_{name}").rglob("*.duckdb_extension")
+        connection.load_extension(str(extension))
+    connection.execute("set global TimeZone = 'UTC'")
+    return connection
+
+
 @functools.cache
 def duckdb_connection() -> duckdb.DuckDBPyConnection:
-    """With the Delta extension loaded from its Python package, so that nothing is downloaded."""
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    (extension,) = Path(duckdb_extension_delta.__file__).parent.rglob("delta.duckdb_extension")
-    connection.load_extension(str(extension))
-    connection.execute("set TimeZone = 'UTC'")
-    return connection
+    return duckdb_with(Path(duckdb_extension_delta.__file__).parents[1], "delta")
+
+
+def fingerprint(table: Path) -> object:
+    """The number of rows and the sum of their hashes, for tables too large to compare row by row."""
+    return duckdb_connection().sql(f"select count(*), sum(hash(t)) from delta_scan('{table}') t").fetchone()
 
 
 def duckdb_rows(table: Path | str, where: str = "true") -> Rows:

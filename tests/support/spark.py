@@ -3,16 +3,18 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 from support.cli import environment
+from support.iceberg_tools import QUICK_JVM
 from support.paths import ROOT
+from support.servers import process_group
 from support.tools import install_once, tool_venv
 
 DEFAULTS = {
@@ -25,6 +27,16 @@ DEFAULTS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.sql.session.timeZone": "UTC",
+}
+# The tests' tables are tiny, so planning and compiling would take nearly all the time.
+QUICK = {
+    "spark.master": "local[2]",
+    "spark.driver.extraJavaOptions": " ".join([*QUICK_JVM, "-Xms1g"]),
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.artifact.isolation.enabled": "false",
 }
 
 
@@ -96,24 +108,13 @@ def running_driver(
     with tempfile.TemporaryDirectory(prefix="dredger-spark-") as scratch:
         configuration = {"spark.local.dir": scratch, **settings}
         log = Path(scratch) / "spark.log"
-        with log.open("w") as stderr:
-            process = subprocess.Popen(
-                [python, "-P", Path(__file__).with_name(driver), json.dumps(configuration)],
-                env=environment({"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(python), "TZ": "UTC"}),
-                cwd=scratch,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                text=True,
-                start_new_session=True,
-            )
-        try:
+        command = [python, "-P", Path(__file__).with_name(driver), json.dumps(configuration)]
+        env = environment({"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(python), "TZ": "UTC"})
+        with (
+            log.open("w") as stderr,
+            process_group(command, env=env, cwd=scratch, stdin=PIPE, stdout=PIPE, stderr=stderr) as process,
+        ):
             yield process, log
-        finally:
-            # The group holds the JVM too.
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.communicate()
 
 
 @contextmanager

@@ -84,6 +84,17 @@ class Stack:
     def configuration(self, function: str) -> Json:
         return dict(self.server.functions.get_function_configuration(FunctionName=f"{self.name}-{function}"))
 
+    def role(self, function: str) -> str:
+        return str(self.configuration(function)["Role"].split("/")[-1])
+
+    @contextmanager
+    def extra_policy(self, function: str, *statements: Json) -> Iterator[None]:
+        """Add to a function's role, for a while."""
+        role, document = self.role(function), json.dumps({"Version": "2012-10-17", "Statement": statements})
+        self.server.iam.put_role_policy(RoleName=role, PolicyName="extra", PolicyDocument=document)
+        yield
+        self.server.iam.delete_role_policy(RoleName=role, PolicyName="extra")
+
     def set_variables(self, function: str, **variables: str) -> None:
         self.server.functions.update_function_configuration(
             FunctionName=f"{self.name}-{function}",
@@ -153,9 +164,16 @@ class Stack:
         """The log lines that the functions wrote, without Lambda's own."""
         return [json.loads(line) for line in self.log() if line.startswith("{")]
 
+    def errors(self) -> list[str]:
+        return [json.dumps(record) for record in self.records() if record.get("level") == "ERROR"]
+
     def jobs(self, task: str, table: Table | IcebergTable) -> list[Json]:
         jobs = (record for record in self.records() if record.get("message") == "job")
         return [job for job in jobs if (job["task"], job["table"]) == (task, table.url)]
 
     def metric(self, name: str) -> list[float]:
         return [record[name] for record in self.records() if "_aws" in record and name in record]
+
+    def assert_nothing_failed(self) -> None:
+        assert [line for line in self.log() if "AccessDenied" in line] == []
+        assert sum(self.metric("Failures")) == 0

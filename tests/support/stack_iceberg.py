@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from support.iceberg_tools import make_importable
+from support.iceberg_tools import make_importable, pyiceberg_properties
 from support.ministack import MiniStack
 from support.readers import Rows, assert_same_rows, comparable
 from support.stack_table import DAY
@@ -21,13 +21,7 @@ def _glue_catalog(server: MiniStack) -> Any:
     make_importable()
     from pyiceberg.catalog.glue import GlueCatalog
 
-    files = {
-        "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO",
-        "s3.endpoint": server.url,
-        "s3.region": "us-east-1",
-        "s3.access-key-id": "test",
-        "s3.secret-access-key": "test",
-    }
+    files = pyiceberg_properties(server.url)
     return GlueCatalog("glue", client=server.session.client("glue", endpoint_url=server.url), **files)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -48,6 +49,13 @@ class Table:
             batch = pa.table({"id": ids, "note": [f"row {id}" for id in ids], "day": [*days] * 10})
             write_deltalake(self._writer, batch, mode=mode)
             self.rows = (self.rows if mode == "append" else []) + comparable(batch)
+        return self
+
+    def with_work(self) -> "Table":
+        """Five small files, and one that has been removed."""
+        self.write().write(mode="overwrite").write(commits=4)
+        # S3 dates a commit to the second.
+        time.sleep(1.1)
         return self
 
     def commit_key(self, version: int) -> str:

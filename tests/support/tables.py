@@ -62,14 +62,10 @@ def protocol_with(features: Sequence[str]) -> log.Action:
     return {"protocol": {**versions, "readerFeatures": readers, "writerFeatures": list(features)}}
 
 
-def create(
-    table: Path,
-    schema: pa.Schema,
-    partition_by: Sequence[str] = (),
-    properties: Properties = None,
-    features: Sequence[str] = (),
-) -> Path:
-    """`schema` leaves out the partition columns, which are strings."""
+def first_actions(
+    schema: pa.Schema, partition_by: Sequence[str] = (), properties: Properties = None, features: Sequence[str] = ()
+) -> list[log.Action]:
+    """A new table's protocol and metadata. `schema` leaves out the partition columns, which are strings."""
     fields = [*schema, *(pa.field(name, pa.string()) for name in partition_by)]
     metadata = {
         "id": str(uuid.uuid4()),
@@ -79,7 +75,17 @@ def create(
         "configuration": dict(properties or {}),
         "createdTime": log.now_millis(),
     }
-    commit(table, [protocol_with(features), {"metaData": metadata}], "CREATE TABLE")
+    return [protocol_with(features), {"metaData": metadata}]
+
+
+def create(
+    table: Path,
+    schema: pa.Schema,
+    partition_by: Sequence[str] = (),
+    properties: Properties = None,
+    features: Sequence[str] = (),
+) -> Path:
+    commit(table, first_actions(schema, partition_by, properties, features), "CREATE TABLE")
     return table
 
 
@@ -209,6 +215,21 @@ def small_files(
     return table
 
 
+def with_work(table: Path, properties: Properties = None) -> Path:
+    """Four small files, and one that was removed ten days ago."""
+    small_files(table, 5, properties=properties)
+    remove(table, log.live_files(table)[:1])
+    log.age(table, 10 * log.DAY)
+    return table
+
+
+def grow(table: Path, commits: int, rows: int = 20) -> Path:
+    """Each commit adds one small file."""
+    for part in events(commits, rows, first_id=log.latest_version(table) * rows):
+        append(table, [part])
+    return table
+
+
 def partitioned(table: Path, files: Mapping[str, int], properties: Properties = None) -> Path:
     """Partitioned by `day`, with this many small files for each value."""
     create(table, EVENTS, ["day"], properties)
@@ -223,6 +244,21 @@ def shallow_clone(source: Path, clone: Path, url: str | None = None) -> Path:
     metadata = {**log.metadata(source), "id": str(uuid.uuid4())}
     commit(clone, [{"protocol": log.protocol(source)}, {"metaData": metadata}, *files], "CLONE")
     return clone
+
+
+def data_files(table: Path) -> set[str]:
+    """The Parquet files at the top of its folder, live or not."""
+    return {path.name for path in table.glob("*.parquet")}
+
+
+def lend_and_drop(source: Path, clone: Path, url: str | None = None) -> set[str]:
+    """The source's three files have expired, and the clone reads two of them. Returns the names of those."""
+    shallow_clone(small_files(source, 2), clone, url)
+    borrowed = data_files(source)
+    append(source, events(1, first_id=40))
+    remove(source, log.live_files(source))
+    log.age(source, 30 * log.DAY)
+    return borrowed
 
 
 def files_per_day(table: Path) -> dict[str, int]:
