@@ -156,29 +156,31 @@ Parameters:
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
 
   # One for each setting. Empty leaves the built-in default, which the description gives.
-  DefaultEnabled: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Allow automatic work (true).}
-  DefaultTargetSize: {Type: String, Default: "", AllowedPattern: '(\d.*)?|auto', Description: Size of the files to write or auto (256MiB).}
-  DefaultSmallSize: {Type: String, Default: "", AllowedPattern: '(\d.*)?', Description: Files below this are small (half the target).}
-  DefaultMinFiles: {Type: String, Default: "", AllowedPattern: '\d*', Description: Small files that set off a merge (30).}
-  DefaultMaxFiles: {Type: String, Default: "", AllowedPattern: '\d*', Description: Most files merged into one (10000).}
-  DefaultMaxDeleted: {Type: String, Default: "", AllowedPattern: '(\d.*|none)?', Description: Share of deleted rows at which a file is purged (20%).}
-  DefaultMaxConcurrent: {Type: String, Default: "", AllowedPattern: '\d*', Description: Most workers on one table (4).}
-  DefaultCooldown: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: Least time between a partition's jobs (30s).}
-  DefaultColdAfter: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: Quiet time before a partition's last pass (6h).}
-  DefaultPeakHours: {Type: String, Default: "", Description: UTC hours without last passes such as 8-18 (none).}
-  DefaultCompression: {Type: String, Default: "", AllowedPattern: '(?i)(zstd|snappy|gzip|lz4|brotli|none)?', Description: Codec of the files to write (zstd).}
-  DefaultSort: {Type: String, Default: "", Description: Columns to sort rows by (none).}
-  DefaultZorder: {Type: String, Default: "", Description: Columns to cluster rows on (none).}
-  DefaultVorder: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Search for the smallest layout (false).}
-  DefaultVerify: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Read outputs back before committing (false).}
-  DefaultRetain: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: How long vacuum keeps removed files (7d).}
-  DefaultAllowShortRetention: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Consent to a retention that can break readers (false).}
-  DefaultLogUpkeep: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Write checkpoints and trim the Delta log (true).}
-  DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i)(any|conditional)?|detect|(?-i:dynamodb)', Description: Set to conditional if every writer uses conditional PUT or to dynamodb to join their lock or to any to accept the race. The default commits only beside writers that are proved safe (detect).}
-  DefaultLockTable: {Type: String, Default: "", AllowedPattern: '([\w.-]{3,255})?', Description: The name of the writers' DynamoDB table (delta_log).}
-  DefaultLockRegion: {Type: String, Default: "", AllowedPattern: '([a-z]+(-[a-z0-9]+)+)?', Description: The region of that table (the stack's).}
-  DefaultLockScheme: {Type: String, Default: "", AllowedPattern: '(?i)(s3|s3a|s3n)?', Description: The scheme of a table's URL in the lock (s3).}
-  DefaultCrossCheck: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: Have a second reader confirm what is deleted (true).}
+  # generated: parameters, by shared/tests/generated.rs
+  DefaultEnabled: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Allow automatic work of any kind (true, except where a table must opt in)."}
+  DefaultTargetSize: {Type: String, Default: "", AllowedPattern: '(\d.*)?|auto', Description: "Size of the files to write, or auto to grow with the table (256MiB)."}
+  DefaultSmallSize: {Type: String, Default: "", AllowedPattern: '(\d.*)?', Description: "Files below this are small (half the target)."}
+  DefaultMinFiles: {Type: String, Default: "", AllowedPattern: '\d*', Description: "Small files of similar size that set off an automatic merge (30)."}
+  DefaultMaxFiles: {Type: String, Default: "", AllowedPattern: '\d*', Description: "Most files merged into one, or sorted together (10000)."}
+  DefaultMaxDeleted: {Type: String, Default: "", AllowedPattern: '(\d.*|none)?', Description: "Share of a file's rows that are deleted before automatic runs purge it (20%)."}
+  DefaultMaxConcurrent: {Type: String, Default: "", AllowedPattern: '\d*', Description: "Most compaction jobs at once on one table (4)."}
+  DefaultCooldown: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: "Least time between a partition's automatic jobs; any other value stops them waiting for gaps in MERGEs (30s)."}
+  DefaultColdAfter: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: "Quiet time before a partition's last pass (6h)."}
+  DefaultPeakHours: {Type: String, Default: "", Description: "UTC hours, such as 8-18, in which no last pass starts (none)."}
+  DefaultCompression: {Type: String, Default: "", AllowedPattern: '(?i)(zstd|snappy|gzip|lz4|brotli|none)?', Description: "zstd, snappy, gzip, lz4, brotli or none (zstd)."}
+  DefaultSort: {Type: String, Default: "", Description: "Sort rows by these columns (none)."}
+  DefaultZorder: {Type: String, Default: "", Description: "Cluster rows on all of these columns (none)."}
+  DefaultVorder: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Search for the row order and encodings that store smallest (false)."}
+  DefaultVerify: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Read outputs back, and check their rows and statistics before committing (false)."}
+  DefaultRetain: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: "How long vacuum keeps removed files; automatic runs never go below the table's own retention (7d)."}
+  DefaultAllowShortRetention: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Consent to a retention below the table's own or, for automatic runs, below a day (false)."}
+  DefaultLogUpkeep: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Write checkpoints and delete expired log files (true)."}
+  DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i)(any|conditional)?|detect|(?-i:dynamodb)', Description: "detect, conditional if every writer uses conditional PUT, dynamodb to join their lock, or any to accept a race (detect)."}
+  DefaultLockTable: {Type: String, Default: "", AllowedPattern: '([\w.-]{3,255})?', Description: "The writers' DynamoDB table (delta_log)."}
+  DefaultLockRegion: {Type: String, Default: "", AllowedPattern: '([a-z]+(-[a-z0-9]+)+)?|default', Description: "The region of that table, if it is not the environment's (default)."}
+  DefaultLockScheme: {Type: String, Default: "", AllowedPattern: '(?i)(s3|s3a|s3n)?', Description: "s3, s3a or s3n, as the writers spell the table's URL in the lock (s3, except that Spark's is not guessed)."}
+  DefaultCrossCheck: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Have a second reader confirm what vacuum and log cleanup delete (true)."}
+  # end of generated
 
 Rules:
   SubnetsNeedSecurityGroups:
@@ -218,7 +220,7 @@ Conditions:
   MayCompactWithLock: !And [!Condition MayCompact, !Condition HasLock]
   MayVacuumWithLock: !And [!Condition MayVacuum, !Condition HasLock]
   HasLockTable: !Not [!Equals [!Ref DefaultLockTable, ""]]
-  HasLockRegion: !Not [!Equals [!Ref DefaultLockRegion, ""]]
+  HasLockRegion: !Not [!Or [!Equals [!Ref DefaultLockRegion, ""], !Equals [!Ref DefaultLockRegion, default]]]
   HasBucket2: !Not [!Equals [!Ref DataBucket2, ""]]
   HasPrefix2: !Not [!Equals [!Ref DataPrefix2, ""]]
   HasKey2: !Not [!Equals [!Ref KmsKeyArn2, ""]]
@@ -285,6 +287,7 @@ Globals:
         DREDGER_SWEEP_QUEUE_URL: !Ref SweepQueue
         DREDGER_COMPACT_QUEUE_URL: !Ref CompactQueue
         DREDGER_VACUUM_QUEUE_URL: !Ref VacuumQueue
+        # generated: variables, by shared/tests/generated.rs
         DREDGER_ENABLED: !Ref DefaultEnabled
         DREDGER_TARGET_SIZE: !Ref DefaultTargetSize
         DREDGER_SMALL_SIZE: !Ref DefaultSmallSize
@@ -308,6 +311,7 @@ Globals:
         DREDGER_LOCK_REGION: !Ref DefaultLockRegion
         DREDGER_LOCK_SCHEME: !Ref DefaultLockScheme
         DREDGER_CROSS_CHECK: !Ref DefaultCrossCheck
+        # end of generated
 
 Resources:
   # Functions. Each is built from the root of the workspace, so the four share one build of the dependencies.

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
-use dredger_core::internal::parse::Since;
-use dredger_core::internal::{Layers, Mode, SETTINGS, Setting, Time, check_condition, parse};
-use dredger_core::{Estate, Options, Overrides};
+use dredger_base::Time;
+use dredger_estate::Estate;
+use dredger_ops::{Options, check_condition};
+use dredger_pipeline::Mode;
+use dredger_table::{Form, Layers, Overrides, SETTINGS, Setting, Since, parse};
 
 /// Keeps Delta Lake and Iceberg tables fast and small, with no cluster.
 #[derive(Parser)]
@@ -153,7 +155,7 @@ impl CatalogArgs {
     }
 
     /// It replaces any that `estate` has.
-    pub fn add_to(&self, estate: Estate) -> dredger_core::Result<Estate> {
+    pub fn add_to(&self, estate: Estate) -> dredger_base::Result<Estate> {
         match self.address() {
             Some(address) => estate.with_catalog(address),
             None => Ok(estate),
@@ -338,7 +340,7 @@ fn size(text: &str) -> Result<u64, String> {
     parse::size(text).map_err(|expected| format!("expected {expected}"))
 }
 
-fn condition(text: &str) -> dredger_core::Result<String> {
+fn condition(text: &str) -> dredger_base::Result<String> {
     check_condition(text).map(|()| text.into())
 }
 
@@ -347,7 +349,7 @@ impl RunArgs {
         &self,
         compact: CompactArgs,
         vacuum: VacuumArgs,
-    ) -> dredger_core::Result<Options> {
+    ) -> dredger_base::Result<Options> {
         let mut options = Options::default();
         self.settings.add_to(&mut options.settings)?;
         options.defaults = Overrides::from_env()?;
@@ -370,7 +372,7 @@ pub struct SettingArgs(Vec<(&'static str, String)>);
 
 impl SettingArgs {
     /// These flags, over the defaults that the environment gives.
-    pub fn layers(&self) -> dredger_core::Result<Layers> {
+    pub fn layers(&self) -> dredger_base::Result<Layers> {
         let mut layers = Layers {
             defaults: Overrides::from_env()?,
             ..Layers::default()
@@ -380,7 +382,7 @@ impl SettingArgs {
     }
 
     /// Sets each flag that was given.
-    pub fn add_to(&self, overrides: &mut Overrides) -> dredger_core::Result<()> {
+    pub fn add_to(&self, overrides: &mut Overrides) -> dredger_base::Result<()> {
         self.0
             .iter()
             .try_for_each(|(name, value)| overrides.set(name, value))
@@ -388,18 +390,15 @@ impl SettingArgs {
 }
 
 fn flag(setting: &Setting) -> Arg {
-    let default = setting
-        .default
-        .map(|default| format!(" [default: {default}]"))
-        .unwrap_or_default();
+    let default = setting.describe_default();
     let flag = Arg::new(setting.name)
         .long(setting.name)
-        .value_name(setting.value_name);
+        .value_name(setting.form.placeholder);
     let flag = flag
-        .help(format!("{}{default}", setting.help))
+        .help(format!("{} [default: {default}]", setting.help))
         .help_heading("Settings");
-    match setting.value_name {
-        "BOOL" => flag
+    match setting.form {
+        Form::SWITCH => flag
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true"),

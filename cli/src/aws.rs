@@ -1,13 +1,14 @@
 //! The two things that only the command line asks of AWS: a stack's description and a bucket's notifications.
 
 use aws_sdk_s3::types::{EventBridgeConfiguration, NotificationConfiguration};
-use dredger_core::internal::{
-    Console, StackDescription, aws_config, check_bucket_name, describe_aws_error, plural,
-    s3_client, split_s3_url,
-};
+use dredger_aws::StackDescription;
+use dredger_base::plural;
+use dredger_pipeline::Console;
+use dredger_store::split_s3_url;
+use dredger_store_aws::{aws_config, check_bucket_name, describe_aws_error, s3_client};
 use serde_json::json;
 
-use crate::{Outcome, Reply};
+use crate::reply::{Outcome, Reply};
 
 pub async fn find_stack(name: &str) -> Outcome<Console> {
     let config = aws_config().await;
@@ -37,7 +38,9 @@ pub async fn find_stack(name: &str) -> Outcome<Console> {
         outputs,
         parameters,
     };
-    Ok(Console::of_stack(&config, &stack).map_err(|error| format!("stack {name}: {error}"))?)
+    Ok(stack
+        .console(&config)
+        .map_err(|error| format!("stack {name}: {error}"))?)
 }
 
 /// S3 replaces a bucket's whole notification configuration, so what it has is read and sent back.

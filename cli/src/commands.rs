@@ -1,13 +1,15 @@
 //! From a parsed command to the core.
 
-use dredger_core::internal::{WatchOptions, Watcher, plural};
+use dredger_base::plural;
+use dredger_pipeline::{WatchOptions, Watcher};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::prelude::*;
 
 use crate::args::{Command, CompactArgs, VacuumArgs, WatchArgs};
-use crate::work::Operation;
-use crate::{Outcome, Reply, aws, demo, help, operate, rules, work};
+use crate::operation::Operation;
+use crate::reply::{Outcome, Reply};
+use crate::{aws, demo, help, operate, rules, work};
 
 pub async fn run(command: Command) -> Outcome {
     match command {
@@ -60,7 +62,7 @@ async fn watch(arguments: WatchArgs) -> Outcome {
     let ours =
         tracing_subscriber::filter::Targets::new().with_target("dredger", tracing::Level::INFO);
     // A line for every poll would bury the others.
-    let ours = ours.with_target("dredger_core::pipeline::sweep", tracing::Level::WARN);
+    let ours = ours.with_target("dredger_pipeline::sweep", tracing::Level::WARN);
     let lines = tracing_subscriber::fmt::layer()
         .json()
         .flatten_event(true)
@@ -94,15 +96,11 @@ async fn watch(arguments: WatchArgs) -> Outcome {
     }
     let (jobs, failures) = (watcher.jobs_enqueued(), watcher.failures());
     let warnings = watcher.warnings().await;
-    let mut lines = vec![format!(
+    let lines = vec![format!(
         "Stopped after {} and {}.",
         plural(jobs, "job"),
         plural(failures, "failure")
     )];
-    lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
-    Reply::new(
-        &json!({"root": arguments.root, "jobs": jobs, "failures": failures, "warnings": warnings}),
-        lines,
-        arguments.once && failures > 0,
-    )
+    let report = json!({"root": arguments.root, "jobs": jobs, "failures": failures});
+    Reply::with_warnings(report, lines, &warnings, arguments.once && failures > 0)
 }

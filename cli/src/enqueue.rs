@@ -3,13 +3,15 @@
 use std::io::Write;
 use std::time::Duration;
 
-use dredger_core::Options;
-use dredger_core::internal::{Console, Ticket, label, printable};
+use dredger_base::{label, printable};
+use dredger_ops::Options;
+use dredger_pipeline::{Console, Ticket};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::work::Operation;
-use crate::{Outcome, Reply, render};
+use crate::operation::Operation;
+use crate::render;
+use crate::reply::{Outcome, Reply};
 
 /// The jobs that were enqueued for one table.
 pub struct Jobs {

@@ -1,21 +1,12 @@
 //! What each command's help adds to its flags: its own settings first, and examples.
 
 use clap::{Command, CommandFactory};
-use dredger_core::internal::SETTINGS;
+use dredger_table::{Purpose, SETTINGS};
 
 use crate::args::Cli;
 
 /// Every command accepts every setting, so that one list of flags can serve several.
 const OTHER_SETTINGS: &str = "Settings of other commands";
-const NOT_FOR_COMPACT: &[&str] = &[
-    "max-concurrent",
-    "cooldown",
-    "peak-hours",
-    "retain",
-    "allow-short-retention",
-];
-const NOT_FOR_MAINTAIN: &[&str] = &["max-concurrent", "cooldown", "peak-hours"];
-const FOR_VACUUM: &[&str] = &["retain", "allow-short-retention", "writers"];
 
 #[rustfmt::skip]
 const EXAMPLES: &[(&str, &[&str])] = &[
@@ -61,11 +52,11 @@ pub fn command_line() -> Command {
 }
 
 fn with_own_settings_first(mut command: Command) -> Command {
-    for setting in &SETTINGS {
+    for setting in SETTINGS {
         let is_for_others = match command.get_name() {
-            "compact" => NOT_FOR_COMPACT.contains(&setting.name),
-            "maintain" => NOT_FOR_MAINTAIN.contains(&setting.name),
-            "vacuum" => !FOR_VACUUM.contains(&setting.name),
+            "compact" => matches!(setting.purpose, Purpose::Scheduling | Purpose::Vacuum),
+            "vacuum" => matches!(setting.purpose, Purpose::Scheduling | Purpose::Compaction),
+            "maintain" => setting.purpose == Purpose::Scheduling,
             _ => false,
         };
         if is_for_others {

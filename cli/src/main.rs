@@ -8,7 +8,9 @@ mod enqueue;
 mod help;
 mod html;
 mod operate;
+mod operation;
 mod render;
+mod reply;
 mod rules;
 mod work;
 
@@ -16,36 +18,18 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
-use dredger_core::ErrorKind;
-use dredger_core::internal::{printable, without_passwords};
+use dredger_base::{ErrorKind, printable, without_passwords};
+use dredger_parquet::keep_quiet_about_contained_panics;
 use serde_json::json;
 
 use crate::args::Cli;
+use crate::reply::Outcome;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
-
-type Outcome<T = Reply> = Result<T, Box<dyn std::error::Error>>;
-
-/// What a command has to say, in both forms.
-struct Reply {
-    json: String,
-    lines: Vec<String>,
-    has_failed: bool,
-}
-
-impl Reply {
-    fn new(value: &impl serde::Serialize, lines: Vec<String>, has_failed: bool) -> Outcome {
-        Ok(Self {
-            json: serde_json::to_string(value)?,
-            lines,
-            has_failed,
-        })
-    }
-}
 
 /// A closed pipe is the reader's choice, and no reason to fail work that is done.
 fn print(line: &str) {
@@ -58,16 +42,6 @@ fn run(cli: Cli) -> Outcome {
     // Work that a time limit abandoned must not hold up the exit.
     runtime.shutdown_background();
     reply
-}
-
-/// The core reports a panic in the Parquet decoder as a damaged file, so the default message would only mislead.
-fn keep_quiet_about_contained_panics() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if !dredger_core::internal::is_containing_panics() {
-            report(panic);
-        }
-    }));
 }
 
 fn main() -> ExitCode {
@@ -100,7 +74,7 @@ fn main() -> ExitCode {
                 printable(&without_passwords(&error.to_string()))
             );
             let is_usage = error
-                .downcast_ref::<dredger_core::Error>()
+                .downcast_ref::<dredger_base::Error>()
                 .is_some_and(|error| error.kind() == ErrorKind::Usage);
             ExitCode::from(if is_usage { USAGE } else { FAILED })
         }

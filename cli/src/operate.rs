@@ -3,12 +3,15 @@
 use std::io::Write;
 use std::path::Path;
 
-use dredger_core::internal::{Checkup, Console, Doctor, HistoryQuery, Rules, RulesFile, Visited};
-use dredger_core::{Estate, internal};
+use dredger_estate::{Doctor, Estate};
+use dredger_ops::{Checkup, Visited};
+use dredger_pipeline::{Console, HistoryQuery, RulesFile};
+use dredger_table::Rules;
 use serde_json::json;
 
 use crate::args::{DoctorArgs, HistoryArgs, PipelineArgs, UndeleteArgs};
-use crate::{Outcome, Reply, aws, html, render};
+use crate::reply::{Outcome, Reply};
+use crate::{aws, html, render};
 
 pub async fn console(pipeline: &PipelineArgs) -> Outcome<Console> {
     match &pipeline.state {
@@ -107,7 +110,7 @@ pub async fn undelete(arguments: UndeleteArgs) -> Outcome {
         .add_to(Estate::new())?
         .open(&arguments.table)
         .await?;
-    let report = internal::undelete(&table, arguments.since, arguments.dry_run).await?;
+    let report = dredger_ops::undelete(&table, arguments.since, arguments.dry_run).await?;
     Reply::new(
         &report,
         render::undelete(&report),

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use dredger_core::Estate;
-use dredger_core::internal::{Console, RuleMatches, Rules, RulesFile, decode, plural};
+use dredger_base::{Warning, WarningCode, decode, plural};
+use dredger_estate::{Estate, RuleMatches};
+use dredger_pipeline::{Console, RulesFile};
+use dredger_table::Rules;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::args::{CatalogArgs, PipelineArgs, RulesAction};
-use crate::{Outcome, Reply, operate};
+use crate::operate;
+use crate::reply::{Outcome, Reply};
 
 const TABLES_TO_NAME: usize = 20;
 
@@ -49,7 +52,8 @@ struct Check {
     file: String,
     paused: bool,
     rules: Vec<RuleMatches>,
-    warnings: Vec<String>,
+    #[serde(flatten, serialize_with = "Warning::as_two_lists")]
+    warnings: Vec<Warning>,
 }
 
 pub async fn run(action: Option<RulesAction>, pipeline: &PipelineArgs) -> Outcome {
@@ -123,16 +127,14 @@ async fn put(path: &Path, pipeline: &PipelineArgs) -> Outcome {
     let mut check = Check::of(&source, &rules, target.estate).await?;
     let old = target.file.load().await.unwrap_or_default();
     for path in exclusions(&old).difference(&exclusions(&rules)) {
-        check
-            .warnings
-            .push(format!("the exclusion of \"{path}\" has been removed"));
+        let message = format!("the exclusion of \"{path}\" has been removed");
+        check.warn(WarningCode::ExclusionRemoved, &message);
     }
     target.file.put(&bytes).await?;
     if target.file.load().await?.paused && !check.paused {
         check.paused = true;
-        check
-            .warnings
-            .push("work was paused, and stays so until dredger resume".into());
+        let message = "work was paused, and stays so until dredger resume";
+        check.warn(WarningCode::Paused, message);
     }
     let mut lines = check.lines();
     check.file = target.file.url();
@@ -161,15 +163,15 @@ pub async fn set_paused(paused: bool, pipeline: &PipelineArgs) -> Outcome {
     }
     let mut warnings = Vec::new();
     if estate.is_none() {
-        warnings.push("no watch has used this --state yet; check the path".into());
+        let message = "no watch has used this --state yet; check the path";
+        warnings.push(Warning::new(WarningCode::NoWatch, message));
     }
     if let Err(error) = file.load().await {
-        warnings.push(format!("{error}; no work is done until it is corrected"));
+        let message = format!("{error}; no work is done until it is corrected");
+        warnings.push(Warning::new(WarningCode::BadRules, message));
     }
-    lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
-    let report =
-        json!({"file": file.url(), "paused": paused, "changed": changed, "warnings": warnings});
-    Reply::new(&report, lines, false)
+    let report = json!({"file": file.url(), "paused": paused, "changed": changed});
+    Reply::with_warnings(report, lines, &warnings, false)
 }
 
 impl Check {
@@ -181,11 +183,15 @@ impl Check {
         };
         let Some(estate) = estate else {
             let warning = "no watch has used this --state yet, so no tables were matched; try dredger rules check --root";
-            check.warnings.push(warning.into());
+            check.warn(WarningCode::NoWatch, warning);
             return Ok(check);
         };
         (check.rules, check.warnings) = estate.with_rules(rules.clone()).match_rules().await?;
         Ok(check)
+    }
+
+    fn warn(&mut self, code: WarningCode, message: &str) {
+        self.warnings.push(Warning::new(code, message));
     }
 
     fn lines(&self) -> Vec<String> {

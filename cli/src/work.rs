@@ -2,45 +2,26 @@
 
 use std::sync::Arc;
 
-use dredger_core::internal::{
-    Console, Fleet, Function, Layers, Member, Rules, RulesFile, apply_rule, plural,
-};
-use dredger_core::{Estate, Options, Table};
+use dredger_base::{Warning, Warns, plural};
+use dredger_estate::{Estate, Fleet, Member};
+use dredger_ops::{Maintain, Options};
+use dredger_pipeline::{Console, RulesFile};
+use dredger_table::{Layers, OpenTable, Rules};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::args::RunArgs;
-use crate::{Outcome, Reply, enqueue, operate, render};
-
-/// What to do to each table.
-#[derive(Clone, Copy)]
-pub enum Operation {
-    Compact,
-    Vacuum,
-    Maintain,
-}
-
-impl Operation {
-    pub fn functions(self) -> &'static [Function] {
-        match self {
-            Self::Compact => &[Function::Compact],
-            Self::Vacuum => &[Function::Vacuum],
-            Self::Maintain => &[Function::Compact, Function::Vacuum],
-        }
-    }
-}
+use crate::operation::Operation;
+use crate::reply::{Outcome, Reply};
+use crate::{enqueue, operate, render};
 
 pub async fn run(operation: Operation, run: &RunArgs, options: Options) -> Outcome {
     let console = match run.enqueue {
         true => Some(operate::console(&run.pipeline).await?),
         false => None,
     };
-    if run.wait.is_some()
-        && let Some(console) = &console
-    {
-        console.require_history()?;
-    }
+
     let rules = match (&run.rules, &console) {
         (Some(path), _) => RulesFile::local(path)?.load().await?,
         // Nobody who names a whole prefix means the tables that the pipeline was told to leave alone.
@@ -90,7 +71,7 @@ struct Work<'a> {
     /// With `--enqueue`.
     console: Option<Console>,
     /// For the report of a table that was named.
-    warning: Option<String>,
+    warning: Option<Warning>,
     started: Instant,
 }
 
@@ -134,10 +115,8 @@ impl Work<'_> {
             "{} under {place}: {failed} failed",
             plural(reports.len(), "table")
         ));
-        lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
-        let report =
-            json!({"root": place, "tables": reports, "failed": failed, "warnings": warnings});
-        Reply::new(&report, lines, failed > 0)
+        let report = json!({"root": place, "tables": reports, "failed": failed});
+        Reply::with_warnings(report, lines, &warnings, failed > 0)
     }
 
     async fn begin(&self, member: Member) -> Outcome<Begun> {
@@ -146,8 +125,8 @@ impl Work<'_> {
             let report = json!({"table": url, "outcome": outcome, "reason": reason});
             Reply::new(&report, vec![format!("Skipped {url}: {reason}")], false).map(Begun::Done)
         };
-        let (table, rule) = match member {
-            Member::Included(table, rule) => (table, rule),
+        let table = match member {
+            Member::Included(table) => table,
             Member::Excluded { rule, .. } => {
                 return skipped("excluded", format!("excluded by the rule for \"{rule}\""));
             }
@@ -175,7 +154,7 @@ impl Work<'_> {
                 );
             }
         }
-        apply_rule(&mut options, rule);
+
         self.here(&table, options).await.map(Begun::Done)
     }
 
@@ -189,12 +168,12 @@ impl Work<'_> {
         }
     }
 
-    async fn here(&self, table: &Table, mut options: Options) -> Outcome {
+    async fn here(&self, table: &OpenTable, mut options: Options) -> Outcome {
         let _bar = show_progress(&mut options)?;
         match self.operation {
             Operation::Compact => {
                 let mut report = table.compact(&options).await?;
-                report.warnings.extend(self.warning.clone());
+                report.warn_of_all(self.warning.clone());
                 Reply::new(
                     &report,
                     render::compaction(&report),
@@ -203,7 +182,7 @@ impl Work<'_> {
             }
             Operation::Vacuum => {
                 let mut report = table.vacuum(&options).await?;
-                report.warnings.extend(self.warning.clone());
+                report.warn_of_all(self.warning.clone());
                 Reply::new(
                     &report,
                     render::vacuum(&report, options.dry_run),
@@ -212,7 +191,7 @@ impl Work<'_> {
             }
             Operation::Maintain => {
                 let mut report = table.maintain(&options).await?;
-                report.compact.warnings.extend(self.warning.clone());
+                report.compact.warn_of_all(self.warning.clone());
                 let has_failed =
                     !report.compact.failures.is_empty() || !report.vacuum.failures.is_empty();
                 Reply::new(

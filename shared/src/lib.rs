@@ -7,69 +7,18 @@
 //! ```no_run
 #![doc = include_str!("../examples/compact.rs")]
 //! ```
+//!
+//! This crate is the whole API. The `dredger-*` crates under it change without notice.
 
-// Each group uses only the groups below it. `tests/layering.rs` holds them to that.
-mod pipeline;
+#![warn(missing_docs)]
 
 mod api;
-mod doctor;
 
-mod compact;
-mod estate;
-mod vacuum;
+pub use dredger_base::{Error, ErrorKind, Failure, Result, WarningCode};
+pub use dredger_ops::{
+    Amount, CompactOutcome, CompactReport, Deleted, Estimate, MaintainReport, Options, Skipping,
+    VacuumOutcome, VacuumReport,
+};
+pub use dredger_table::{LogReport, Overrides};
 
-mod formats;
-
-mod table;
-
-mod rewrite;
-
-mod columnar;
-mod plan;
-
-mod schema;
-
-mod settings;
-
-mod storage;
-
-mod host;
-
-mod budget;
-
-mod error;
-mod limits;
-mod text;
-
-#[cfg(test)]
-mod tests;
-
-pub use api::{MaintainReport, Options};
-pub use compact::{CompactOutcome, CompactReport, Estimate, Skipping};
-pub use error::{Error, ErrorKind, Failure, Result};
-pub use estate::Estate;
-pub use settings::Overrides;
-pub use table::{LogReport, Table};
-pub use vacuum::{Amount, Deleted, VacuumOutcome, VacuumReport};
-
-/// For Dredger's own binaries. Nothing here is stable.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::api::apply_rule;
-    pub use crate::columnar::is_containing_panics;
-    pub use crate::compact::check_condition;
-    pub use crate::doctor::{Checkup, Diagnosis, Doctor, SizeBucket, Visited};
-    pub use crate::estate::{Fleet, Member, RuleMatches};
-    pub use crate::host::Time;
-    pub use crate::pipeline::{
-        Console, Figures, Forecast, Function, History, HistoryQuery, JobRecord, Mode, Pipeline,
-        RulesFile, StackDescription, Status, TableStatus, Ticket, WatchOptions, Watcher, label,
-    };
-    pub use crate::settings::{Layers, Rules, SETTINGS, Setting, parse};
-    pub use crate::storage::{
-        aws_config, check_bucket_name, describe_aws_error, s3_client, split_s3_url,
-    };
-    pub use crate::table::Finding;
-    pub use crate::text::{decode, dollars, duration, plural, printable, size, without_passwords};
-    pub use crate::vacuum::{UndeleteReport, undelete};
-}
+pub use self::api::{Estate, Table};

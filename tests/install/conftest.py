@@ -5,9 +5,6 @@ import pytest
 from support.ministack import start_ministack
 from support.tools import tool_venv
 
-# It compiles every dependency again, optimised and for Lambda's target, which takes longer than all the other suites.
-collect_ignore = [] if os.environ.get("DREDGER_TEST_RELEASE") else ["test_release.py"]
-
 
 @pytest.fixture
 def server(tmp_path_factory):

@@ -60,12 +60,15 @@ def test_from_a_git_url(tmp_path):
 def test_from_packaged_crates(tmp_path):
     unpacked = tmp_path / "crates"
     flags = ["--locked", "--no-verify", "--allow-dirty", "--target-dir", tmp_path]
-    run("cargo", "package", "--package", "dredger-core", "--package", "dredger", *flags, cwd=ROOT)
+    packages = json.loads(run("cargo", "metadata", "--no-deps", "--format-version=1", cwd=ROOT))["packages"]
+    names = [package["name"] for package in packages if package["publish"] != []]
+    run("cargo", "package", *(f"--package={name}" for name in names), *flags, cwd=ROOT)
     for crate in (tmp_path / "package").glob("*.crate"):
         with tarfile.open(crate) as archive:
             archive.extractall(unpacked, filter="data")
 
-    # The core comes from its package and never from a registry. A package leaves out the workspace's profile.
-    core = config_flags("patch.crates-io.dredger-core.path", str(unpacked / f"dredger-core-{VERSION}"))
+    # Our crates come from their packages and never from a registry. A package leaves out the workspace's profile.
+    paths = {name: {"path": str(unpacked / f"{name}-{VERSION}")} for name in set(names) - {"dredger", "dredger-core"}}
+    core = config_flags("patch.crates-io", paths)
     profile = config_flags("profile.dev", MANIFEST["profile"]["dev"])
     install_and_try(tmp_path, unpacked, "--offline", "--path", unpacked / f"dredger-{VERSION}", *core, *profile)

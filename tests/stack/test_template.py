@@ -188,4 +188,6 @@ def test_every_setting_has_a_parameter(stack):
 
 def test_every_parameter_is_documented():
     page = (ROOT / "docs" / "deploying.md").read_text()
-    assert [name for name in TEMPLATE["Parameters"] if f"`{name}`" not in page] == []
+    # Those of the settings are generated, with the page that lists the settings.
+    others = [name for name in TEMPLATE["Parameters"] if not name.startswith("Default")]
+    assert [name for name in others if f"`{name}`" not in page] == []

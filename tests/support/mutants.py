@@ -14,42 +14,42 @@ from support.tools import tool_venv
 
 SOURCES = ["Cargo.toml", "Cargo.lock", "cli", "functions", "shared"]
 MUTANTS = {
-    "conflict check": ("formats/delta/commit.rs", "self.touched.contains(&input.identity(&self.table))", "false"),
-    "txnId check": ("formats/delta/commit.rs", 'info.text("txnId") == txn_id', "false"),
-    "retention check": ("table/retention.rs", "versions: now - period,", "versions: now,"),
-    "lock's verdict": ("formats/delta/lock/protocol.rs", "!matches!(created, Ok(Put::Written))", "false"),
+    "conflict check": ("delta/src/commit/committer.rs", "self.touched.contains(&input.identity(&self.table))", "false"),
+    "txnId check": ("delta/src/commit/committer.rs", 'info.text("txnId") == txn_id', "false"),
+    "retention check": ("table/src/vacuum/retention.rs", "versions: now - period,", "versions: now,"),
+    "lock's verdict": ("delta/src/writers/lock/protocol.rs", "!matches!(created, Ok(Put::Written))", "false"),
     "starting sequence number": (
-        "formats/iceberg/commit/rewrite.rs",
+        "iceberg/src/commit/rewrite.rs",
         ".map(|head| head.sequence_number)",
         ".map(|_| self.planned.metadata.last_sequence_number + 1)",
     ),
     "check of deletes": (
-        "formats/iceberg/commit/conflicts.rs",
+        "iceberg/src/commit/conflicts.rs",
         "is_newly_named || applied(planned_deletes) != applied(&deletes)",
         "false",
     ),
-    "check of refs": ("formats/iceberg/vacuum/expiry.rs", "kept.insert(reference.snapshot_id);", ""),
-    "look at borrowers": ("vacuum/borrowed.rs", "self.read_once(borrower).await?;", "drop(borrower);"),
-    "proof of writers": ("formats/delta/proof.rs", "settings.writers == Writers::Detect &&", "false &&"),
+    "check of refs": ("iceberg/src/vacuum/expiry.rs", "kept.insert(reference.snapshot_id);", ""),
+    "look at borrowers": ("ops/src/vacuum/borrowed.rs", "self.read_once(borrower).await?;", "drop(borrower);"),
+    "proof of writers": ("delta/src/writers/proof.rs", "settings.writers == Writers::Detect &&", "false &&"),
     "wait under writers=any": (
-        "budget.rs",
+        "base/src/budget.rs",
         "RETRIES_END: Duration = Duration::from_secs(3_600)",
         "RETRIES_END: Duration = Duration::ZERO",
     ),
     "distrust of counts": (
-        "formats/iceberg/version.rs",
+        "iceberg/src/version.rs",
         "self.manifests.list(head).await",
         "Ok(self.manifests.list(head).await?.into_iter().filter(|it| it.live_files() > 0).collect())",
     ),
 }
 # The log is replayed oldest commit first, so a file that a RESTORE brought back counts as removed.
-WRONG_REPLAY = ("formats/delta/snapshot.rs", "self.commits.iter().rev().cloned()", "self.commits.iter().cloned()")
+WRONG_REPLAY = ("delta/src/snapshot/load.rs", "self.commits.iter().rev().cloned()", "self.commits.iter().cloned()")
 CARGO_VARIABLES = {"DREDGER_SEEDS": "100", **os.environ, "CARGO_TARGET_DIR": str(TARGET)}
 
 
 @contextmanager
 def mutated(copy: Path, file: str, right: str, wrong: str) -> Iterator[None]:
-    path = copy / "shared/src" / file
+    path = copy / "shared/crates" / file
     original = path.read_text()
     if original.count(right) != 1:
         raise SystemExit(f"{file} no longer has exactly one `{right}`; update {__file__}")
@@ -67,7 +67,7 @@ def cross_check_stops_a_wrong_replay(copy: Path) -> bool:
 
 
 def failing_seeds(copy: Path, file: str, check: str, replacement: str) -> int:
-    test = "iceberg::simulation" if file.startswith("formats/iceberg") else "simulation::nothing_is_lost"
+    test = "iceberg::simulation" if file.startswith("iceberg") else "simulation::nothing_is_lost"
     command = ["cargo", "test", "--workspace", "--locked", "--lib", test]
     with mutated(copy, file, check, replacement):
         result = subprocess.run(command, cwd=copy, env=CARGO_VARIABLES, capture_output=True, text=True)
@@ -87,7 +87,7 @@ def all_are_caught() -> bool:
             is_replay_caught = cross_check_stops_a_wrong_replay(copy)
         finally:
             # Cargo judges by dates, and would take the last mutant for a build of the real source.
-            subprocess.run(["cargo", "clean", "--package", "dredger-core"], cwd=ROOT, check=True)
+            subprocess.run(["cargo", "clean", "--workspace", "--profile=dev"], cwd=ROOT, check=True)
     for name, count in failures.items():
         print(f"without the {name}, {count} seeds fail")
     return all(failures.values()) and is_replay_caught

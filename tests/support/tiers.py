@@ -22,7 +22,4 @@ def pytest_selection(tier: str, suite: str) -> list[str]:
     """pyproject.toml leaves out the tests that are marked `extended`, unless they are asked for."""
     if tier == "quick":
         return [f"tests/{suite}/test_{name}.py" for name in QUICK_FILES[suite]]
-    if (tier, suite) == ("extended", "install"):
-        # Its conftest.py hides this file unless it is named.
-        return ["tests/install/test_release.py", "-m", ""]
     return [f"tests/{suite}", *(["-m", "extended"] if tier == "extended" else [])]

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{DataFile, Script, now_millis};
-use crate::Outcome;
+use super::script::{DataFile, Script, now_millis};
+use crate::reply::Outcome;
 
 pub const SCRIPT: Script = Script {
     commits: 150,

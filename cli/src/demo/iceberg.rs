@@ -6,8 +6,8 @@ use std::path::Path;
 use apache_avro::{Reader, Schema, Writer};
 use serde_json::{Value, json};
 
-use super::{DataFile, ROWS_PER_FILE, Script, now_millis};
-use crate::Outcome;
+use super::script::{DataFile, ROWS_PER_FILE, Script, now_millis};
+use crate::reply::Outcome;
 
 pub const SCRIPT: Script = Script {
     commits: 70,

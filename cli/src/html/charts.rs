@@ -1,6 +1,6 @@
 //! Bar charts, as inline SVG.
 
-use dredger_core::internal::printable;
+use dredger_base::printable;
 use maud::{Markup, html};
 
 const ROW_HEIGHT: usize = 22;
@@ -24,7 +24,7 @@ pub fn highest(bars: &[Bar]) -> f64 {
 }
 
 /// A value above zero always shows.
-fn length(value: f64, full: f64, longest: f64) -> f64 {
+pub fn length(value: f64, full: f64, longest: f64) -> f64 {
     if value <= 0.0 {
         return 0.0;
     }

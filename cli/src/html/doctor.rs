@@ -1,12 +1,12 @@
 //! `dredger doctor --html`.
 
-use dredger_core::internal::{
-    Checkup, Diagnosis, Finding, SizeBucket, Visited, plural, printable, size,
-};
+use dredger_base::{plural, printable, size};
+use dredger_ops::{Checkup, Diagnosis, SizeBucket, Visited};
+use dredger_table::Finding;
 use maud::{Markup, html};
 
 use super::charts::{Bar, highest, rows};
-use super::{page, tile};
+use super::page::{page, tile};
 use crate::render::automatic_work;
 
 const TITLE: &str = "Table health";

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use dredger_core::internal::{Figures, History, JobRecord, Time, dollars, label, printable, size};
+use dredger_base::{Time, dollars, label, printable, size};
+use dredger_pipeline::{Figures, History, JobRecord};
 use maud::{Markup, html};
 
 use super::charts::{Bar, over_time};
-use super::{page, tile};
+use super::page::{page, tile};
 use crate::render::{forecast, moment};
 
 const MOST_PERIODS: i64 = 100;
@@ -26,7 +27,7 @@ pub fn history(history: &History) -> String {
             (tile(&dollars(figures.usd), "Estimated cost"))
         }
         @for line in history.would_have.iter().flat_map(forecast) { p { (line) } }
-        @for warning in &history.warnings { p.warn { (printable(warning)) } }
+        @for warning in &history.warnings { p.warn { (printable(&warning.message)) } }
         (charts(history))
         h2 { "By table, dearest first" }
         (by_table(&history.jobs))

@@ -3,38 +3,7 @@
 mod charts;
 mod doctor;
 mod history;
-
-use dredger_core::internal::printable;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+mod page;
 
 pub use self::doctor::checkup;
 pub use self::history::history;
-
-/// A second guard: even a name that escaped into markup could load and run nothing.
-const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
-
-fn page(title: &str, subtitle: &str, body: Markup) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "Dredger: " (title) }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                h1 { (title) }
-                p.faint { (printable(subtitle)) }
-                (body)
-            }
-        }
-    };
-    page.into_string()
-}
-
-/// A large figure under its name.
-fn tile(figure: &str, name: &str) -> Markup {
-    html! { div.tile { span.faint { (name) } b { (figure) } } }
-}

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use dredger_core::internal::{Checkup, Diagnosis, Finding, Visited, duration, plural, size};
+use dredger_base::{duration, plural, size};
+use dredger_ops::{Checkup, Diagnosis, Visited};
+use dredger_table::Finding;
 
 const BAR_WIDTH: u64 = 30;
 

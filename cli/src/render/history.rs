@@ -1,8 +1,9 @@
 //! `dredger history`, and the end of a job that was waited for.
 
-use dredger_core::internal::{Forecast, History, JobRecord, dollars, label, plural, size};
+use dredger_base::{dollars, label, plural, size};
+use dredger_pipeline::{Forecast, History, JobRecord};
 
-use super::{columns, moment};
+use super::layout::{columns, moment};
 
 const HEADINGS: [&str; 11] = [
     "ENQUEUED (UTC)",

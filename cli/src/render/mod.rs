@@ -2,41 +2,12 @@
 
 mod doctor;
 mod history;
+mod layout;
 mod reports;
 mod status;
 
-use comfy_table::{CellAlignment, Table, presets};
-use dredger_core::internal::{Time, printable};
-
 pub use self::doctor::{automatic_work, checkup};
 pub use self::history::{forecast, history, job};
+pub use self::layout::moment;
 pub use self::reports::{compaction, maintenance, undelete, vacuum};
 pub use self::status::status;
-
-pub fn moment(time: Time) -> String {
-    time.format("%F %R UTC").to_string()
-}
-
-/// Rows under their headings. A heading that starts with `>` is that of a column of numbers.
-fn columns(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING);
-    table.set_header(
-        headings
-            .iter()
-            .map(|heading| heading.trim_start_matches('>')),
-    );
-    for row in rows {
-        table.add_row(row.iter().map(|cell| printable(cell)));
-    }
-    for (column, heading) in table.column_iter_mut().zip(headings) {
-        column.set_padding((0, 2));
-        if heading.starts_with('>') {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table
-        .lines()
-        .map(|line| line.trim_end().to_owned())
-        .collect()
-}

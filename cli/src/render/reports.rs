@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
-use dredger_core::internal::{UndeleteReport, dollars, duration, plural, size};
-use dredger_core::{
-    CompactOutcome, CompactReport, Failure, MaintainReport, VacuumOutcome, VacuumReport,
+use dredger_base::{Failure, dollars, duration, plural, size};
+use dredger_ops::{
+    CompactOutcome, CompactReport, MaintainReport, UndeleteReport, VacuumOutcome, VacuumReport,
 };
 
-use super::moment;
+use super::layout::moment;
 
-fn problems(failures: &[Failure], omitted: u64, warnings: &[String]) -> Vec<String> {
+fn problems(
+    failures: &[Failure],
+    omitted: u64,
+    warnings: &[impl std::fmt::Display],
+) -> Vec<String> {
     let failures = failures
         .iter()
         .map(|failure| format!("  failed: {}: {}", failure.file, failure.error));

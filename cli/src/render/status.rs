@@ -1,8 +1,9 @@
 //! `dredger status`.
 
-use dredger_core::internal::{Status, TableStatus, label, plural, size};
+use dredger_base::{label, plural, size};
+use dredger_pipeline::{Status, TableStatus};
 
-use super::{columns, moment};
+use super::layout::{columns, moment};
 
 const HEADINGS: [&str; 7] = [
     "TABLE",
@@ -16,7 +17,7 @@ const HEADINGS: [&str; 7] = [
 const UNCOUNTED_TO_NAME: usize = 10;
 
 pub fn status(status: &Status) -> Vec<String> {
-    let mode = status.mode.map_or("unknown".into(), label);
+    let mode = label(status.mode);
     let switch = if status.paused {
         "paused"
     } else {

@@ -2,10 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
-pub use dredger_core::internal::Pipeline;
+use dredger_parquet::keep_quiet_about_contained_panics;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 use tracing_subscriber::prelude::*;
+
+pub use dredger_aws::Functions;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -18,7 +20,7 @@ const EARLIEST_REAL_DEADLINE: Duration = Duration::from_secs(1_000_000_000);
 /// links no other.
 #[tokio::main]
 pub async fn serve(
-    handler: impl AsyncFn(&Pipeline, Value, Duration) -> dredger_core::Result<Value>,
+    handler: impl AsyncFn(&Functions, Value, Duration) -> dredger_base::Result<Value>,
 ) -> Result<(), lambda_runtime::Error> {
     keep_quiet_about_contained_panics();
     let ours =
@@ -31,15 +33,15 @@ pub async fn serve(
     tracing_subscriber::registry().with(lines).with(ours).init();
 
     // Bad settings fail each invocation with their message, which is easier to find than a failed start.
-    let pipeline = &Pipeline::from_env().await;
+    let functions = &Functions::from_env().await;
     let handler = &handler;
     let handle = |event: LambdaEvent<Value>| async move {
         let time_limit = time_left(Duration::from_millis(event.context.deadline), since_epoch());
-        let result = match pipeline {
-            Ok(pipeline) => handler(pipeline, event.payload, time_limit).await,
+        let result = match functions {
+            Ok(functions) => handler(functions, event.payload, time_limit).await,
             Err(error) => Err(error.clone()),
         };
-        result.map_err(|error: dredger_core::Error| {
+        result.map_err(|error: dredger_base::Error| {
             tracing::error!(%error, "invocation failed");
             Diagnostic {
                 error_type: format!("{:?}", error.kind()),
@@ -48,16 +50,6 @@ pub async fn serve(
         })
     };
     lambda_runtime::run(service_fn(handle)).await
-}
-
-/// The core reports a panic in the Parquet decoder as a damaged file, so the default message would only mislead.
-fn keep_quiet_about_contained_panics() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if !dredger_core::internal::is_containing_panics() {
-            report(panic);
-        }
-    }));
 }
 
 #[expect(

@@ -1,0 +1,32 @@
+//! Times and columns, as every command prints them.
+
+use comfy_table::{CellAlignment, Table, presets};
+use dredger_base::{Time, printable};
+
+pub fn moment(time: Time) -> String {
+    time.format("%F %R UTC").to_string()
+}
+
+/// Rows under their headings. A heading that starts with `>` is that of a column of numbers.
+pub fn columns(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING);
+    table.set_header(
+        headings
+            .iter()
+            .map(|heading| heading.trim_start_matches('>')),
+    );
+    for row in rows {
+        table.add_row(row.iter().map(|cell| printable(cell)));
+    }
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        if heading.starts_with('>') {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table
+        .lines()
+        .map(|line| line.trim_end().to_owned())
+        .collect()
+}

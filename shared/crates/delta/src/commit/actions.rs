@@ -1,0 +1,203 @@
+//! The actions of an OPTIMIZE commit.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use dredger_base::{ENGINE, Error, Result};
+use dredger_parquet::{ColumnPath, Order, OrderKind};
+use dredger_table::{FileReplacement, NewFile, Operation, Settings};
+use serde_json::{Value, json};
+
+use crate::log::{Action, Add, CommitInfo, Domain, Remove, StringMap, WRITERS_FIELD, num_records};
+use crate::schema::statistics_json;
+use crate::snapshot::{CLUSTERING_PROVIDER, DeltaSnapshot, Features, as_add};
+
+const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
+
+/// The `operationParameters` of an OPTIMIZE. Spark's DESCRIBE HISTORY wants every value as a
+/// string.
+pub type OperationParameters = BTreeMap<&'static str, String>;
+
+pub fn operation_parameters(
+    operation: &Operation,
+    features: &Features,
+    settings: &Settings,
+) -> OperationParameters {
+    let names = |order: Option<&Order>| {
+        let paths = order.iter().flat_map(|order| &order.columns);
+        json!(paths.map(|path| path.join(".")).collect::<Vec<_>>()).to_string()
+    };
+    let has_clustering = features.clustering_columns.is_some();
+    let z_order = settings
+        .order
+        .as_ref()
+        .filter(|order| order.kind == OrderKind::ZOrder && !has_clustering);
+    let clustering = operation.order.as_ref().filter(|_| has_clustering);
+    OperationParameters::from([
+        ("predicate", json!(operation.conditions).to_string()),
+        ("zOrderBy", names(z_order)),
+        ("clusterBy", names(clustering)),
+        ("auto", operation.is_automatic.to_string()),
+    ])
+}
+
+/// The contents of one attempt at a commit. Row ids and timestamps depend on the version that it
+/// follows, so each attempt has its own.
+pub struct Draft<'a> {
+    pub replacements: &'a [&'a FileReplacement],
+    pub parameters: &'a OperationParameters,
+    pub ordered_by: &'a [ColumnPath],
+    pub features: &'a Features,
+    /// The version just before the one to be written.
+    pub follows: &'a DeltaSnapshot,
+    pub txn_id: &'a str,
+    pub writers_mark: Option<&'static str>,
+    pub now_millis: i64,
+}
+
+impl Draft<'_> {
+    pub fn encode(&self) -> Result<Bytes> {
+        let mut removes = Vec::new();
+        let mut adds = Vec::new();
+        for replacement in self.replacements {
+            for input in &replacement.inputs {
+                removes.push(as_add(&**input)?.removal(self.now_millis));
+            }
+            for output in &replacement.outputs {
+                adds.push(self.add_for(output, replacement)?);
+            }
+        }
+        let watermark = self.assign_row_ids(&mut adds)?;
+        // `commitInfo` comes first: in-commit timestamps require it, and `changes.rs` relies on it.
+        let actions = [Action::CommitInfo(self.commit_info(&removes, &adds))]
+            .into_iter()
+            .chain(watermark.map(Action::DomainMetadata))
+            .chain(removes.into_iter().map(Action::Remove))
+            .chain(adds.into_iter().map(Action::Add));
+        let mut body = Vec::new();
+        for action in actions {
+            serde_json::to_writer(&mut body, &action)?;
+            body.push(b'\n');
+        }
+        Ok(body.into())
+    }
+
+    fn add_for(&self, output: &NewFile, replacement: &FileReplacement) -> Result<Add> {
+        let mut tags: StringMap = replacement
+            .tags
+            .iter()
+            .map(|(name, value)| ((*name).into(), Some(value.clone())))
+            .collect();
+        if let Some(version) = self.features.iceberg_compat_version {
+            tags.insert("ICEBERG_COMPAT_VERSION".into(), Some(version.to_string()));
+        }
+        let is_clustered = replacement.is_ordered && self.features.clustering_columns.is_some();
+        let contents = &output.contents;
+        Ok(Add {
+            path: output.path.clone(),
+            partition_values: as_add(&*replacement.inputs[0])?.partition_values.clone(),
+            size: contents.size,
+            modification_time: output.finished.timestamp_millis(),
+            stats: Some(statistics_json(
+                contents.rows,
+                &contents.statistics,
+                self.ordered_by,
+                self.features.has("deletionVectors"),
+                self.features.has_old_readers,
+            )?),
+            tags: (!tags.is_empty()).then_some(tags),
+            clustering_provider: is_clustered.then(|| CLUSTERING_PROVIDER.into()),
+            ..Add::default()
+        })
+    }
+
+    /// Gives each file row ids above the table's highest, and returns the action that records the
+    /// new highest.
+    fn assign_row_ids(&self, adds: &mut [Add]) -> Result<Option<Domain>> {
+        if !self.features.assigns_row_ids {
+            return Ok(None);
+        }
+        let invalid = || {
+            Error::damaged("the row id watermark in its log is invalid")
+                .with_remedy("repair or restore the log")
+        };
+        let mut highest = match self.follows.state.domains.get(ROW_TRACKING_DOMAIN) {
+            Some(domain) => serde_json::from_str::<Value>(domain)?["rowIdHighWaterMark"]
+                .as_i64()
+                .ok_or_else(invalid)?,
+            None => -1,
+        };
+        for add in adds {
+            add.base_row_id = highest.checked_add(1);
+            add.default_row_commit_version = Some(self.follows.version as i64 + 1);
+            let rows = num_records(add.stats.as_deref());
+            highest = rows
+                .and_then(|rows| highest.checked_add_unsigned(rows))
+                .ok_or_else(invalid)?;
+        }
+        let configuration = json!({"rowIdHighWaterMark": highest}).to_string();
+        Ok(Some(Domain {
+            domain: ROW_TRACKING_DOMAIN.into(),
+            configuration,
+            removed: false,
+        }))
+    }
+
+    fn commit_info(&self, removes: &[Remove], adds: &[Add]) -> CommitInfo {
+        let mut info = json!({
+            "timestamp": self.now_millis,
+            "operation": "OPTIMIZE",
+            "operationParameters": self.parameters,
+            "operationMetrics": operation_metrics(removes, adds),
+            "readVersion": self.follows.version,
+            "isolationLevel": "SnapshotIsolation",
+            "isBlindAppend": false,
+            "engineInfo": ENGINE,
+            "txnId": self.txn_id,
+        });
+        if let Some(mark) = self.writers_mark {
+            info[WRITERS_FIELD] = mark.into();
+        }
+        if self.features.has_commit_timestamps {
+            let previous = self.follows.head_info.in_commit_timestamp();
+            let previous = previous.unwrap_or(self.follows.head.modified.timestamp_millis());
+            info["inCommitTimestamp"] = self.now_millis.max(previous.saturating_add(1)).into();
+        }
+        if self.features.row_tracking_columns.is_some() {
+            info["tags"] = json!({"delta.rowTracking.preserved": "true"});
+        }
+        CommitInfo(info)
+    }
+}
+
+fn operation_metrics(removes: &[Remove], adds: &[Add]) -> BTreeMap<&'static str, String> {
+    let mut sizes: Vec<u64> = adds.iter().map(|add| add.size).collect();
+    sizes.sort_unstable();
+    let quartile = |quarters: usize| {
+        let position = sizes.len().saturating_sub(1) * quarters / 4;
+        sizes.get(position).copied().unwrap_or(0)
+    };
+    let vectors_removed = removes
+        .iter()
+        .filter(|remove| remove.deletion_vector.is_some())
+        .count();
+    let metrics = [
+        ("numAddedFiles", sizes.len() as u64),
+        ("numAddedBytes", sizes.iter().sum()),
+        ("numRemovedFiles", removes.len() as u64),
+        (
+            "numRemovedBytes",
+            removes.iter().filter_map(|remove| remove.size).sum(),
+        ),
+        ("numDeletionVectorsRemoved", vectors_removed as u64),
+        ("minFileSize", quartile(0)),
+        ("p25FileSize", quartile(1)),
+        ("p50FileSize", quartile(2)),
+        ("p75FileSize", quartile(3)),
+        ("maxFileSize", quartile(4)),
+    ];
+    metrics
+        .into_iter()
+        .map(|(name, value)| (name, value.to_string()))
+        .collect()
+}

@@ -1,0 +1,295 @@
+//! Commits rewritten files: put-if-absent, rebased over whatever others committed first.
+//!
+//! A *replacement* is some input files and the outputs that hold their rows. A commit carries
+//! several, and each is committed or *lost* on its own.
+//!
+//! # Why it is safe
+//!
+//! A replacement keeps a table's rows as they are provided that, at the version just before ours,
+//! its inputs are live with the deleted rows that they had when they were read, the table's
+//! definition is the one planned for, and its outputs exist.
+//!
+//! 1. Each attempt first reads every commit since the plan, up to some version N. A replacement is
+//!    lost if any of them added or removed one of its inputs, as a change of deletion vector also
+//!    does. All are lost if the definition or the properties at N differ from the plan's. So the
+//!    first two conditions hold at N for the rest. Step 6 deals with the third.
+//! 2. The attempt writes version N + 1 only if that does not exist. So either ours directly follows
+//!    N, or nothing is written and the next attempt starts again at step 1. Where the writers use a
+//!    lock, the version is claimed there first (see `lock/protocol.rs`).
+//! 3. A write whose reply never comes may have landed, or may land later. Every attempt of one
+//!    commit carries the same `txnId`, and step 1 looks for it. A later attempt either finds it, or
+//!    competes for the same version, or has seen that version go to another writer. So the commit
+//!    never lands twice.
+//! 4. The caller deletes the outputs of a lost replacement, so no attempt that holds it may land
+//!    later. None can: once an attempt has been sent, a replacement becomes lost only through a
+//!    commit that step 1 has newly read, and the first of those has taken the version of any
+//!    attempt still in flight. When the fates are not known the result is an error, after which
+//!    the caller keeps the outputs.
+//! 5. Step 1 also fails if the commit last read has changed, which catches a table that was
+//!    replaced. And it waits for earlier commits of ours to *settle*: to grow so old that a writer
+//!    without put-if-absent is unlikely to overwrite them still (see `writers.rs`).
+//! 6. Until the commit the outputs are untracked files. Our own vacuum spares those for a day, and
+//!    `compact/batcher.rs` commits none that is half that old. Another engine's vacuum may spare
+//!    none (see `other_vacuums.rs`). So a replacement is also lost if an output is missing, or if
+//!    step 1 reads the start of a vacuum that may delete one. The outputs are looked up only before
+//!    the first attempt is sent, since a later answer could break step 4.
+//!
+//! 7. All are lost if step 1 reads a commit after which one of ours would be exposed to a writer (see `proof.rs`).
+//! 8. The bytes to be written are read back, and must hold just the replacements (see `conservation.rs`).
+//!
+//! A vacuum that has not announced itself by version N can still delete an output after it was
+//! looked up. No writer can prevent that.
+
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use dredger_base::{Deadline, Result, budget};
+use dredger_parquet::ColumnPath;
+use dredger_store::{Meta, Put, PutMode};
+use dredger_table::{
+    Attempt, Commit, CommitResult, DataFile, Fate, FileIdentity, FileReplacement, Operation,
+    PROBE_SUFFIX, PendingCommit, Properties, Settings, Table, missing_outputs,
+};
+
+use super::actions::{Draft, OperationParameters, operation_parameters};
+use super::conservation::check_conservation;
+use super::other_vacuums::AnnouncedVacuums;
+use crate::log::{Action, Add, Remove, commit_name, commit_version, file_alias, log_key};
+use crate::snapshot::{DeltaSnapshot, Features};
+use crate::writers::{Lock, refuse_undeclared_lock};
+
+/// Commits to a Delta log on behalf of one plan.
+pub struct Committer {
+    table: Table,
+    settings: Settings,
+    /// The latest version that has been read.
+    snapshot: DeltaSnapshot,
+    planned_version: u64,
+    planned_features: Features,
+    planned_properties: Properties,
+    parameters: OperationParameters,
+    ordered_by: Vec<ColumnPath>,
+    /// The files that commits since the plan have added or removed, our own commits included.
+    touched: HashSet<FileIdentity>,
+    /// The vacuums that other engines have started since the plan.
+    vacuums: AnnouncedVacuums,
+    /// Whether the definition, the properties or the writers were ever seen to differ from the plan's.
+    is_plan_void: bool,
+}
+
+/// One commit, through all of its attempts.
+struct DeltaCommit<'a> {
+    committer: &'a mut Committer,
+    deadline: Deadline,
+    replacements: &'a [&'a FileReplacement],
+    /// `None` where the commit is a conditional PUT alone.
+    lock: Option<Lock>,
+    txn_id: String,
+    /// The keys of the outputs that were gone before any attempt was sent. `None` until they have
+    /// been looked up.
+    missing_outputs: Option<HashSet<String>>,
+    /// The fates as the latest attempt judged them. They hold for an earlier attempt that turns out
+    /// to have landed, since all attempts at one version judge alike.
+    fates: Vec<Fate>,
+}
+
+#[async_trait]
+impl Commit for Committer {
+    async fn prepare(&self, _: &[&dyn DataFile]) -> Result<()> {
+        // The probe is named like our outputs, which a function may write and delete, and which
+        // vacuum collects.
+        let name = format!("dredger-{}{PROBE_SUFFIX}", self.table.host.new_id());
+        let scratch_key = self.table.root.key(&name);
+        self.table
+            .store()
+            .prove_exclusive_create(&scratch_key, &self.snapshot.protection)
+            .await
+    }
+
+    async fn commit(
+        &mut self,
+        replacements: &[&FileReplacement],
+        deadline: Deadline,
+    ) -> Result<CommitResult> {
+        // A writer may have begun to use a lock, or another spelling, while the files were rewritten.
+        let lock = Lock::join(&self.table, &self.snapshot, &self.settings).await?;
+        if lock.is_none() {
+            refuse_undeclared_lock(&self.table, &self.snapshot, &self.settings).await?;
+        }
+        let mut commit = DeltaCommit {
+            txn_id: self.table.host.new_id().to_string(),
+            committer: self,
+            deadline,
+            replacements,
+            lock,
+            missing_outputs: None,
+            fates: Vec::new(),
+        };
+        let version = commit.see_through().await?;
+        Ok(CommitResult {
+            version,
+            fates: commit.fates,
+        })
+    }
+
+    fn is_plan_void(&self) -> bool {
+        self.is_plan_void
+    }
+}
+
+#[async_trait]
+impl PendingCommit for DeltaCommit<'_> {
+    /// The version of this attempt or an earlier one. `None` if every replacement is lost.
+    type Outcome = Option<u64>;
+
+    const MAX_ATTEMPTS: u32 = 200;
+
+    /// Steps 6, 1 and 2 of the argument above.
+    async fn attempt(&mut self) -> Result<Attempt<Option<u64>>> {
+        let committer = &mut *self.committer;
+        // This comes first, so that the write closely follows the last look at the log.
+        let missing = match &mut self.missing_outputs {
+            Some(known) => known,
+            unknown => unknown.insert(missing_outputs(&committer.table, self.replacements).await?),
+        };
+        if let Some(lock) = &self.lock {
+            lock.finish_pending().await?;
+        }
+        if let Some(version) = committer.catch_up(&self.txn_id).await? {
+            return Ok(Attempt::Ended(Some(version)));
+        }
+        let (table, settings) = (&committer.table, &committer.settings);
+        let snapshot = &committer.snapshot;
+        committer.is_plan_void |=
+            snapshot.is_exposed_since(committer.planned_version, table, settings);
+
+        self.fates = self
+            .replacements
+            .iter()
+            .map(|it| committer.fate_of(it, missing))
+            .collect();
+        let judged = self.replacements.iter().zip(&self.fates);
+        let valid: Vec<&FileReplacement> = judged
+            .filter(|(_, fate)| **fate == Fate::Committed)
+            .map(|(valid, _)| *valid)
+            .collect();
+        if valid.is_empty() {
+            return Ok(Attempt::Ended(None));
+        }
+
+        let draft = Draft {
+            replacements: &valid,
+            parameters: &committer.parameters,
+            ordered_by: &committer.ordered_by,
+            features: &committer.planned_features,
+            follows: snapshot,
+            txn_id: &self.txn_id,
+            writers_mark: snapshot.writers_mark(table, settings),
+            now_millis: table.host.now().timestamp_millis(),
+        };
+        let version = snapshot.version + 1;
+        let bytes = draft.encode()?;
+        check_conservation(&bytes, &valid)?;
+        let write = committer.write(version, bytes, self.lock.as_ref());
+        let deadline = self.deadline.leaving(budget::FOR_A_LOST_REPLY);
+        Ok(match deadline.bound(write).await? {
+            Put::Written => Attempt::Ended(Some(version)),
+            Put::Lost => Attempt::Outraced,
+        })
+    }
+}
+
+impl Committer {
+    pub fn new(
+        table: &Table,
+        snapshot: &DeltaSnapshot,
+        settings: &Settings,
+        operation: &Operation,
+    ) -> Result<Self> {
+        let planned_features = Features::of(&snapshot.state)?;
+        Ok(Self {
+            table: table.clone(),
+            settings: settings.clone(),
+            snapshot: snapshot.clone(),
+            parameters: operation_parameters(operation, &planned_features, settings),
+            ordered_by: operation
+                .order
+                .as_ref()
+                .map(|order| order.columns.clone())
+                .unwrap_or_default(),
+            planned_version: snapshot.version,
+            planned_features,
+            planned_properties: snapshot.state.metadata.configuration.clone(),
+            touched: HashSet::new(),
+            vacuums: AnnouncedVacuums::default(),
+            is_plan_void: false,
+        })
+    }
+
+    async fn write(&self, version: u64, bytes: Bytes, lock: Option<&Lock>) -> Result<Put> {
+        if let Some(lock) = lock {
+            return lock.commit(version, bytes).await;
+        }
+        let key = log_key(&self.table, &commit_name(version));
+        let protection = &self.snapshot.protection;
+        let store = self.table.store();
+        store.write(&key, bytes, PutMode::Create, protection).await
+    }
+
+    /// Reads the new commits until none of ours is unsettled. Returns the version that bears
+    /// `txn_id`, if one does.
+    async fn catch_up(&mut self, txn_id: &str) -> Result<Option<u64>> {
+        loop {
+            let own_version = self.read_new_commits(txn_id).await?;
+            if own_version.is_some() || !self.snapshot.is_settling(&self.table, &self.settings) {
+                return Ok(own_version);
+            }
+            // The wait is long enough for the table to be replaced, so look again after it.
+            self.snapshot.settle(&self.table, &self.settings).await?;
+        }
+    }
+
+    /// Moves to the latest version, noting what the new commits touched, redefined or announced.
+    /// Returns the version that bears `txn_id`, if one does.
+    async fn read_new_commits(&mut self, txn_id: &str) -> Result<Option<u64>> {
+        let mut own_version = None;
+        let observe = |commit: &Meta, action: &Action| match action {
+            Action::Add(Add { path, .. }) | Action::Remove(Remove { path, .. }) => {
+                self.touched.insert(file_alias(&self.table, path, None));
+            }
+            Action::CommitInfo(info) if info.text("txnId") == txn_id => {
+                own_version = commit_version(&commit.key)
+            }
+            Action::CommitInfo(info) => self.vacuums.note(commit, info),
+            _ => {}
+        };
+        self.snapshot.update(&self.table, observe).await?;
+        let state = &self.snapshot.state;
+        // Compared after parsing, so that an identity column's moving watermark is no change.
+        let has_same_features =
+            Features::of(state).is_ok_and(|features| features == self.planned_features);
+        self.is_plan_void |=
+            !has_same_features || state.metadata.configuration != self.planned_properties;
+        Ok(own_version)
+    }
+
+    /// What a commit that directly follows the latest version read would mean for `replacement`.
+    fn fate_of(&self, replacement: &FileReplacement, missing: &HashSet<String>) -> Fate {
+        let is_touched = replacement
+            .inputs
+            .iter()
+            .any(|input| self.touched.contains(&input.identity(&self.table)));
+        let is_vacuumed = replacement
+            .outputs
+            .iter()
+            .any(|output| missing.contains(&output.key) || self.vacuums.may_delete(output));
+        if self.is_plan_void || is_touched {
+            Fate::Lost
+        } else if is_vacuumed {
+            Fate::LostToVacuum
+        } else {
+            Fate::Committed
+        }
+    }
+}

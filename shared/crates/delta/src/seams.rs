@@ -1,0 +1,227 @@
+//! A Delta snapshot, as the operations see it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use dredger_base::Result;
+use dredger_parquet::{OutputSchema, StatsColumn};
+use dredger_table::{
+    Commit, Cursor, DataFile, Definition, Health, Operation, OutputFolder, OverwriteGuard,
+    OwnCommits, Partition, Properties, RetentionRequest, Rewritable, RowChange, ScanScope,
+    ScannedFile, Settings, Snapshot, Table, VacuumPlan, Vacuumable, Workable, WriterCheck,
+};
+
+use crate::checkpoint::checkpoint_long_tail;
+use crate::commit::Committer;
+use crate::health::examine_log;
+use crate::log::{Detail, Entry, file_alias, is_relative, key_to_read};
+use crate::manifests::refresh_manifests;
+use crate::schema::{deleted_file_retention, permitted_columns, stats_fields};
+use crate::snapshot::{DeltaSnapshot, Features, output_schema_of, partition_of};
+use crate::vacuum::DeltaRetention;
+use crate::writers::lock;
+
+#[async_trait]
+impl Snapshot for DeltaSnapshot {
+    fn cursor(&self) -> Cursor {
+        Cursor {
+            version: self.version,
+            token: self.head.etag.clone(),
+        }
+    }
+
+    fn properties(&self) -> &Properties {
+        &self.state.metadata.configuration
+    }
+
+    fn creation_id(&self) -> &str {
+        &self.state.metadata.id
+    }
+
+    fn own_commits(&self) -> OwnCommits {
+        let newest_first = (0..=self.version).rev();
+        let trailing = newest_first.take_while(|version| self.is_ours(*version));
+        OwnCommits(trailing.map(|version| (version, None)).collect())
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.state.metadata.fingerprint()
+    }
+
+    fn partition_names(&self) -> &[String] {
+        &self.state.metadata.partition_columns
+    }
+
+    fn row_changes(&self) -> &[RowChange] {
+        &self.row_changes
+    }
+
+    fn definition(&self) -> Result<Definition> {
+        let Features {
+            schema,
+            partition_columns,
+            clustering_columns,
+            ..
+        } = Features::of(&self.state)?;
+        Ok(Definition {
+            schema,
+            partition_columns,
+            clustering_columns,
+            sort_order: None,
+        })
+    }
+
+    async fn scan_files(
+        &self,
+        table: &Table,
+        scope: ScanScope,
+        visit: &mut (dyn FnMut(ScannedFile) + Send),
+    ) -> Result<()> {
+        // A refused table can still be surveyed, by the names that users know its partition columns by.
+        let partition_columns = match Features::of(&self.state) {
+            Ok(features) => features.partition_columns,
+            Err(_) => self.partition_names().to_vec(),
+        };
+        let wants_removed = !matches!(scope, ScanScope::LiveFiles);
+        let detail = match scope {
+            ScanScope::LiveFiles => self.row_detail().unwrap_or(Detail::Files),
+            ScanScope::WithRemoved => self.row_detail().unwrap_or(Detail::FilesAndTombstones),
+            ScanScope::WithBounds(columns) => Detail::Everything(stats_fields(&columns)),
+        };
+        let translate = |entry| {
+            match entry {
+                Entry::Live(add) => {
+                    let partition = partition_of(&add.partition_values, &partition_columns);
+                    visit(ScannedFile::Live(partition, Box::new(add)));
+                }
+                Entry::Removed(remove) if wants_removed => {
+                    visit(ScannedFile::Removed(file_alias(
+                        table,
+                        &remove.path,
+                        remove.deletion_vector.as_deref(),
+                    )));
+                }
+                Entry::Removed(_) => {}
+            }
+            Ok(())
+        };
+        self.scan(table, detail, translate).await
+    }
+
+    async fn health(&self, table: &Table, settings: &Settings) -> Result<Health> {
+        examine_log(table, self, settings).await
+    }
+}
+
+#[async_trait]
+impl Rewritable for DeltaSnapshot {
+    fn stats_columns(&self) -> Result<Vec<StatsColumn>> {
+        Features::of(&self.state)?.stats_columns(self.properties())
+    }
+
+    fn permitted_stats_columns(&self) -> Result<Vec<StatsColumn>> {
+        let Features {
+            schema,
+            partition_columns,
+            ..
+        } = Features::of(&self.state)?;
+        permitted_columns(
+            &schema,
+            schema.stats_candidates(&partition_columns),
+            self.properties(),
+        )
+    }
+
+    fn output_schema(&self, settings: &Settings) -> Result<OutputSchema> {
+        output_schema_of(&Features::of(&self.state)?, self.properties(), settings)
+    }
+
+    /// Outputs go beside their inputs, however the writer escaped the folder's name.
+    fn output_folder(&self, table: &Table, inputs: &[Arc<dyn DataFile>]) -> OutputFolder {
+        let beside = |file: &Arc<dyn DataFile>| {
+            let path =
+                Some(file.path()).filter(|path| is_relative(path) && !path.contains("//"))?;
+            let folder_path = &path[..=path.rfind('/')?];
+            let prefix = key_to_read(table, folder_path)
+                .ok()
+                .filter(|prefix| prefix.ends_with('/'))?;
+            Some(OutputFolder {
+                folder: table.root.at(prefix),
+                path: folder_path.into(),
+            })
+        };
+        let at_the_root = || OutputFolder {
+            folder: table.root.clone(),
+            path: String::new(),
+        };
+        inputs.iter().find_map(beside).unwrap_or_else(at_the_root)
+    }
+
+    fn begin_commit(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        operation: &Operation,
+    ) -> Result<Box<dyn Commit>> {
+        Ok(Box::new(Committer::new(table, self, settings, operation)?))
+    }
+
+    async fn summarise_if_overdue(
+        &self,
+        table: &Table,
+        settings: &Settings,
+    ) -> Result<Option<u64>> {
+        checkpoint_long_tail(table, self, settings).await
+    }
+}
+
+#[async_trait]
+impl Workable for DeltaSnapshot {
+    async fn settled(
+        self: Arc<Self>,
+        table: &Table,
+        settings: &Settings,
+    ) -> Result<Arc<dyn Workable>> {
+        let mut snapshot = Arc::unwrap_or_clone(self);
+        snapshot.settle(table, settings).await?;
+        Ok(Arc::new(snapshot))
+    }
+
+    async fn refresh_exports(&self, table: &Table, partitions: Option<&[Partition]>) -> Result<()> {
+        refresh_manifests(table, self, partitions).await
+    }
+}
+
+#[async_trait]
+impl OverwriteGuard for DeltaSnapshot {
+    async fn check_writers(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        dry_run: bool,
+    ) -> Result<WriterCheck> {
+        lock::check_writers(table, self, settings, dry_run).await
+    }
+
+    async fn check_commit(&self, table: &Table, settings: &Settings, _: bool) -> Result<()> {
+        self.check_exposure(table, settings).await
+    }
+}
+
+#[async_trait]
+impl Vacuumable for DeltaSnapshot {
+    fn promised_retention(&self) -> Result<Duration> {
+        deleted_file_retention(self.properties())
+    }
+
+    async fn plan_vacuum(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        request: RetentionRequest,
+    ) -> Result<Box<dyn VacuumPlan>> {
+        let plan = DeltaRetention::gather(table, self, settings, request).await?;
+        Ok(Box::new(plan))
+    }
+}

@@ -1,0 +1,126 @@
+//! Finding and reading deletion vectors.
+
+use async_trait::async_trait;
+use dredger_base::{Error, Result, limits};
+use dredger_parquet::DeletedRows;
+use dredger_table::Table;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use roaring::{RoaringBitmap, RoaringTreemap};
+use uuid::Uuid;
+
+use crate::log::{DeletionVector, key_to_read};
+
+const ENCODED_UUID_LENGTH: usize = 20;
+const PORTABLE_MAGIC: u32 = 1_681_511_377;
+const NATIVE_MAGIC: u32 = 1_681_511_376;
+
+fn corrupt(what: &str) -> Error {
+    Error::damaged(format!("its deletion vector {what}"))
+}
+
+/// A deletion vector, and the table to load it from.
+pub struct TableVector {
+    pub table: Table,
+    pub vector: DeletionVector,
+}
+
+#[async_trait]
+impl DeletedRows for TableVector {
+    fn bytes(&self) -> u64 {
+        self.vector.size_in_bytes.into()
+    }
+
+    async fn load(&self) -> Result<RoaringTreemap> {
+        self.vector.load(&self.table).await
+    }
+}
+
+impl DeletionVector {
+    /// The vector's file, spelled as a log path; `None` if it is inline.
+    pub fn file_path(&self) -> Result<Option<String>> {
+        let text = &self.path_or_inline_dv;
+        let from_uuid = || {
+            let (folder, id) =
+                text.split_at_checked(text.len().checked_sub(ENCODED_UUID_LENGTH)?)?;
+            let id = Uuid::from_slice(&z85::decode(id).ok()?).ok()?;
+            let slash = if folder.is_empty() { "" } else { "/" };
+            Some(format!(
+                "{}{slash}deletion_vector_{id}.bin",
+                utf8_percent_encode(folder, NON_ALPHANUMERIC)
+            ))
+        };
+        match self.storage_type.as_str() {
+            "i" => Ok(None),
+            "p" => Ok(Some(text.clone())),
+            "u" => from_uuid()
+                .map(Some)
+                .ok_or_else(|| corrupt(&format!("has the invalid name \"{text}\""))),
+            other => Err(corrupt(&format!(
+                "has the unknown storage type \"{other}\""
+            ))),
+        }
+    }
+
+    /// The positions of the deleted rows.
+    pub async fn load(&self, table: &Table) -> Result<RoaringTreemap> {
+        let size = self.size_in_bytes as usize;
+        limits::check(
+            "its deletion vector",
+            size as u64,
+            limits::DELETION_VECTOR_BYTES,
+        )?;
+        let rows = match self.file_path()? {
+            None => z85::decode(&self.path_or_inline_dv)
+                .ok()
+                .and_then(|bytes| deserialize(bytes.get(..size)?)),
+            Some(path) => {
+                // Between a length and a checksum, both big-endian. The file's first byte is its version.
+                let start = u64::from(self.offset.unwrap_or(1));
+                let length = size as u64 + 8;
+                let object = table
+                    .store()
+                    .get_expecting(&key_to_read(table, &path)?, start..start + length, length)
+                    .await?;
+                let framed = object
+                    .ok_or_else(|| corrupt(&format!("{path} is missing")))?
+                    .bytes;
+                let body = framed
+                    .strip_prefix(&self.size_in_bytes.to_be_bytes())
+                    .and_then(<[u8]>::split_last_chunk);
+                let body = body.filter(|(body, crc)| crc32fast::hash(body).to_be_bytes() == **crc);
+                deserialize(
+                    body.ok_or_else(|| corrupt(&format!("{path} fails its checksum")))?
+                        .0,
+                )
+            }
+        };
+        let rows = rows.ok_or_else(|| corrupt("cannot be decoded"))?;
+        if rows.len() != self.cardinality {
+            return Err(corrupt(&format!(
+                "its count of deleted rows is {} where the log says {}",
+                rows.len(),
+                self.cardinality
+            )));
+        }
+        Ok(rows)
+    }
+}
+
+fn deserialize(bytes: &[u8]) -> Option<RoaringTreemap> {
+    if let Some(portable) = bytes.strip_prefix(&PORTABLE_MAGIC.to_le_bytes()) {
+        return RoaringTreemap::deserialize_from(portable).ok();
+    }
+    // Spark's older form: a count, then each 32-bit bitmap behind its length.
+    let mut rest = bytes.strip_prefix(&NATIVE_MAGIC.to_le_bytes())?;
+    let number = |rest: &mut &[u8]| rest.split_off(..4)?.try_into().ok().map(u32::from_le_bytes);
+    let bitmaps = (0..number(&mut rest)?).map(|high| {
+        let length = number(&mut rest)? as usize;
+        Some((
+            high,
+            RoaringBitmap::deserialize_from(rest.split_off(..length)?).ok()?,
+        ))
+    });
+    bitmaps
+        .collect::<Option<Vec<_>>>()
+        .map(RoaringTreemap::from_bitmaps)
+}

@@ -1,0 +1,15 @@
+//! What a vacuum needs of the Delta log, and the cleanup of the log itself.
+
+mod census;
+mod cleanup;
+mod cross_check;
+mod needs;
+mod progress;
+mod references;
+mod restorable;
+mod retention;
+
+pub use self::census::missing_live_files;
+pub use self::needs::name_needed_files;
+pub use self::restorable::restorable;
+pub use self::retention::DeltaRetention;

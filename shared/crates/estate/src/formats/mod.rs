@@ -1,0 +1,13 @@
+//! Opens a table in its format. Only this room names the formats.
+
+mod address;
+mod directory;
+mod folders;
+mod named;
+mod second_reader;
+
+pub use self::address::TableCatalog;
+pub use self::directory::{CatalogListing, Directory, KnownTables, table_announced_by};
+pub use self::folders::{as_iceberg, catalog};
+pub use self::named::Located;
+pub use self::second_reader::SECOND_READER;

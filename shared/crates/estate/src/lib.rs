@@ -1,0 +1,20 @@
+//! The tables that Dredger can see: its roots, its catalog and its rules. This is the one way to find and open a table,
+//! and to ask who else needs a file.
+//!
+//! `fleet` finds the tables under a place. `borrowers` finds those that borrow files.
+
+mod borrowers;
+mod doctor;
+mod estate;
+mod fleet;
+mod formats;
+mod location;
+
+pub use self::borrowers::Survey;
+pub use self::doctor::Doctor;
+pub use self::estate::Estate;
+pub use self::fleet::{Fleet, Member, RuleMatches};
+pub use self::formats::{
+    CatalogListing, Directory, KnownTables, SECOND_READER, as_iceberg, catalog, table_announced_by,
+};
+pub use self::location::open_folder;

@@ -1,0 +1,14 @@
+//! Catalogs, which say where a table's current metadata is and change that atomically.
+
+mod address;
+mod glue;
+mod hadoop;
+mod metastore;
+mod name;
+mod rest;
+mod rest_client;
+
+pub use self::address::metastore_at;
+pub use self::hadoop::{Hadoop, check_not_a_pointer};
+pub use self::metastore::{Listed, Metastore};
+pub use self::name::TableName;

@@ -1,0 +1,180 @@
+//! A live data file, as the operations see it.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use dredger_base::{Error, Result, Time};
+use dredger_parquet::{ColumnPath, Input, RemoteFile};
+use dredger_table::{DataFile, FileIdentity, KeyRange, Table};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use crate::deletes::FileDeletes;
+use crate::manifests::{DeleteIndex, ManifestId, Tags, Target};
+use crate::metadata::{Literal, bare, file_name};
+use crate::outputs::give_constants;
+use crate::version::Version;
+
+/// What the files of one scan share.
+pub struct Origin {
+    pub version: Arc<Version>,
+    pub deletes: Arc<DeleteIndex>,
+    /// The id of the table's sort order, and the layout tag of the rows that follow it.
+    pub table_layout: Option<(i32, String)>,
+}
+
+/// A data file of a snapshot. A plan holds very many, so it is kept small.
+pub struct LiveFile {
+    pub origin: Arc<Origin>,
+    pub manifest: Arc<ManifestId>,
+    pub target: Target,
+    pub partition: Arc<[Option<Literal>]>,
+    /// `None` for Parquet.
+    pub other_format: Option<Box<str>>,
+    pub size: u64,
+    pub rows: u64,
+    pub first_row_id: Option<i64>,
+    pub sort_order_id: Option<i32>,
+    pub written: Time,
+    pub delete_files: usize,
+    /// Estimated, where a delete file is shared with others.
+    pub deleted_rows: u64,
+    pub ranges: Box<[(ColumnPath, KeyRange)]>,
+    pub tags: Tags,
+}
+
+/// Equal for the spellings of a path that differ in scheme or host.
+pub fn identity_of(path: &str) -> FileIdentity {
+    FileIdentity(xxh3_128(bare(path).as_bytes()))
+}
+
+/// Stands for a layout in the names of its files, which no other engine changes. It begins with a format version.
+pub fn name_mark(layout_tag: &str) -> String {
+    format!("layout1-{:016x}-", xxh3_64(layout_tag.as_bytes()))
+}
+
+/// The file behind one that an Iceberg snapshot gave out.
+pub fn as_live_file(file: &dyn DataFile) -> Result<&LiveFile> {
+    let file: &dyn Any = file;
+    let foreign =
+        || Error::damaged("a file is of another format").with_remedy("please report this as a bug");
+    file.downcast_ref().ok_or_else(foreign)
+}
+
+impl DataFile for LiveFile {
+    fn path(&self) -> &str {
+        &self.target.path
+    }
+
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn written(&self) -> Time {
+        self.written
+    }
+
+    fn rows(&self) -> Option<u64> {
+        Some(self.rows)
+    }
+
+    fn deleted_rows(&self) -> Option<u64> {
+        (self.delete_files > 0).then_some(self.deleted_rows)
+    }
+
+    fn delete_files(&self) -> usize {
+        self.delete_files
+    }
+
+    fn tag(&self, name: &str) -> Option<&str> {
+        self.tags.get(name).map(String::as_str)
+    }
+
+    fn has_layout(&self, layout_tag: &str) -> bool {
+        file_name(self.path()).contains(&name_mark(layout_tag))
+    }
+
+    fn was_written_in(&self, layout_tag: &str) -> bool {
+        let table_layout = self.origin.table_layout.as_ref();
+        table_layout.is_some_and(|(id, tag)| self.sort_order_id == Some(*id) && tag == layout_tag)
+    }
+
+    fn is_clustered_by_another(&self) -> bool {
+        false
+    }
+
+    fn identity(&self, _: &Table) -> FileIdentity {
+        identity_of(self.path())
+    }
+
+    fn identity_with_deletes(&self, table: &Table) -> FileIdentity {
+        self.identity(table)
+    }
+
+    /// The table's metrics modes alone decide which bounds an output has.
+    fn collect_bounded_columns(&self, _: &mut BTreeSet<ColumnPath>) {}
+
+    fn key_ranges(&self, paths: &[ColumnPath]) -> Vec<Option<KeyRange>> {
+        let range_of = |path| {
+            self.ranges
+                .iter()
+                .find(|(it, _)| it == path)
+                .map(|(_, range)| range.clone())
+        };
+        paths.iter().map(range_of).collect()
+    }
+
+    fn slim_down(&mut self, neighbour: Option<&dyn DataFile>) {
+        self.ranges = Box::default();
+        let neighbour = neighbour.and_then(|it| as_live_file(it).ok());
+        if let Some(neighbour) = neighbour
+            .filter(|it| it.target.place == self.target.place && it.partition == self.partition)
+        {
+            self.target.place = neighbour.target.place.clone();
+            self.partition = neighbour.partition.clone();
+        }
+    }
+
+    fn key(&self, _: &Table) -> Result<String> {
+        self.origin.version.paths.key(self.path())
+    }
+
+    fn to_input(&self, table: &Table, id: usize) -> Result<Input> {
+        if let Some(format) = &self.other_format {
+            let cause = format!("it is {format}, and Dredger rewrites only Parquet");
+            return Err(
+                Error::refused(cause).with_remedy("rewrite it with the engine that wrote it")
+            );
+        }
+        let version = &self.origin.version;
+        let metadata = &version.metadata;
+        let file = RemoteFile::new(table.root.store.clone(), self.key(table)?, self.size);
+        let mut input = Input::new(id, file.clone());
+        give_constants(
+            &mut input,
+            metadata.columns().iter(),
+            metadata.spec(self.target.place.0)?,
+            &self.partition,
+        )?;
+        input.base_row_id = self.first_row_id;
+        input.default_row_commit_version = self.first_row_id.map(|_| self.target.sequence);
+        let applying = self.origin.deletes.applying_to(&self.target);
+        self.origin
+            .deletes
+            .check_undisputed(&self.target, &applying)?;
+        if !applying.is_empty() {
+            let deletes = FileDeletes {
+                version: version.clone(),
+                index: self.origin.deletes.clone(),
+                target: self.target.clone(),
+                partition: self.partition.to_vec(),
+                file,
+                rows: self.rows,
+                has_equality_deletes: applying.iter().any(|delete| delete.is_equality()),
+            };
+            deletes.check(&applying)?;
+            input.deleted_rows = Some(Arc::new(deletes));
+        }
+        Ok(input)
+    }
+}

@@ -1,0 +1,10 @@
+//! A snapshot's data files, as the operations see them.
+
+mod changes;
+mod data_file;
+mod delete_names;
+mod scan;
+
+pub use self::changes::read_changes;
+pub use self::data_file::{LiveFile, as_live_file, identity_of, name_mark};
+pub use self::scan::{Scanner, partition_fields};

@@ -1,0 +1,67 @@
+//! What only Iceberg's metadata shows of a table's health.
+
+use dredger_base::Result;
+use dredger_table::{Finding, Health, LogHealth};
+
+use crate::version::Version;
+
+/// As many as Iceberg's own writers let gather before they merge them.
+const MANY_MANIFESTS: usize = 100;
+const KEYS_AT_ONCE: usize = 250_000;
+
+pub async fn examine(version: &Version) -> Result<Health> {
+    let manifests = version.head_manifests().await?;
+    let target = version.metadata.manifest_target_bytes()?;
+    let small = manifests.iter().filter(|it| it.length < target / 2).count();
+    let mut findings = Vec::new();
+    if small > MANY_MANIFESTS {
+        let message = format!("every query must read {small} small manifests");
+        findings.push(Finding::new(
+            "many-manifests",
+            message,
+            "run dredger maintain",
+        ));
+    }
+    if let Some(key) = first_missing_file(version).await? {
+        let message = format!("the live file {} is missing", version.table.relative(&key));
+        findings.push(Finding::new(
+            "missing-files",
+            message,
+            "restore it, or roll the table back",
+        ));
+    }
+    let log = LogHealth {
+        files: manifests.len() as u64,
+        snapshots: Some(version.metadata.snapshots.len() as u64),
+        ..LogHealth::default()
+    };
+    Ok(Health { log, findings })
+}
+
+/// The key of a live file in the table's folder that is not there, if there is any.
+pub async fn first_missing_file(version: &Version) -> Result<Option<String>> {
+    let mut keys = Vec::new();
+    let mut entries = version.manifests.entries(version.head_manifests().await?);
+    while let Some(batch) = entries.next().await? {
+        let live = batch.iter().filter(|(_, entry)| entry.is_live());
+        let located = live.filter_map(|(_, entry)| version.paths.locate(&entry.file.path));
+        keys.extend(located.filter(|key| key.starts_with(&version.table.root.prefix)));
+        if keys.len() >= KEYS_AT_ONCE
+            && let Some(missing) = first_missing_of(version, std::mem::take(&mut keys)).await?
+        {
+            return Ok(Some(missing));
+        }
+    }
+    first_missing_of(version, keys).await
+}
+
+async fn first_missing_of(version: &Version, mut keys: Vec<String>) -> Result<Option<String>> {
+    keys.sort_unstable();
+    keys.dedup();
+    let found = version.table.store().look_up(&keys).await?;
+    Ok(keys
+        .into_iter()
+        .zip(found)
+        .find(|(_, file)| file.is_none())
+        .map(|(key, _)| key))
+}

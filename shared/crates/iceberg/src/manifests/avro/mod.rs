@@ -1,0 +1,7 @@
+//! Avro files, as Iceberg uses them.
+
+mod read;
+mod write;
+
+pub use self::read::{AvroFile, Datum};
+pub use self::write::{AvroWriter, list_type, optional, record_type, required};

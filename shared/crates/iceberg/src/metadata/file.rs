@@ -1,0 +1,121 @@
+//! Reads and encodes metadata files, which may be compressed.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use dredger_base::{Error, ErrorKind, Result, Topic, blocking, limits};
+use dredger_store::{Listing, Meta, Protection};
+use dredger_table::Table;
+use flate2::Compression;
+use flate2::read::{GzDecoder, MultiGzDecoder};
+use flate2::write::GzEncoder;
+use futures::TryStreamExt;
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::paths::is_metadata_file;
+use super::table::Metadata;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// Writers put the table's id near the start.
+const START_BYTES: u64 = 4 * limits::KIB;
+
+pub async fn metadata_files_in(table: &Table, folder: &str) -> Result<Vec<Meta>> {
+    let mut pages = table.store().list(Listing::children(folder));
+    let mut files = Vec::new();
+    while let Some(page) = pages.try_next().await? {
+        files.extend(
+            page.objects
+                .into_iter()
+                .filter(|file| is_metadata_file(&file.key)),
+        );
+    }
+    Ok(files)
+}
+
+/// The table's id, without reading the rest. A streaming table has thousands of these files, each of megabytes.
+pub async fn id_at_the_start(table: &Table, key: &str) -> Result<Option<String>> {
+    let Some(start) = table.store().get_range(key, 0..START_BYTES).await? else {
+        return Ok(None);
+    };
+    // This fails if the file is not compressed, and else where it was cut off.
+    let mut unpacked = Vec::new();
+    let _ = GzDecoder::new(&start.bytes[..])
+        .take(START_BYTES)
+        .read_to_end(&mut unpacked);
+    let text = String::from_utf8_lossy(if unpacked.is_empty() {
+        &start.bytes
+    } else {
+        &unpacked
+    });
+    let id = text
+        .split_once("\"table-uuid\"")
+        .and_then(|(_, rest)| rest.split('"').nth(1));
+    Ok(id.map(String::from))
+}
+
+/// `None` if there is no such file. One with the bytes of the `earlier` metadata is not parsed again.
+pub async fn read_metadata_file(
+    table: &Table,
+    key: &str,
+    earlier: Option<&Arc<Metadata>>,
+) -> Result<Option<(Arc<Metadata>, Protection)>> {
+    let Some(object) = table.store().get(key, limits::METADATA_BYTES).await? else {
+        return Ok(None);
+    };
+    let bytes = object.bytes;
+    let file_hash = Some(xxh3_128(&bytes));
+    if let Some(same) = earlier.filter(|it| it.file_hash == file_hash) {
+        return Ok(Some((same.clone(), object.protection)));
+    }
+    let mut metadata = blocking(move || decode(&bytes))
+        .await?
+        .map_err(|error| error.about(table.relative(key)))?;
+    metadata.file_hash = file_hash;
+    Ok(Some((Arc::new(metadata), object.protection)))
+}
+
+/// Writers name compressed files in different ways, so the contents decide.
+fn decode(bytes: &[u8]) -> Result<Metadata> {
+    if !bytes.starts_with(&GZIP_MAGIC) {
+        return parse(bytes);
+    }
+    let mut text = Vec::new();
+    let mut limited = MultiGzDecoder::new(bytes).take(limits::METADATA_BYTES + 1);
+    limited
+        .read_to_end(&mut text)
+        .map_err(Error::wrap(ErrorKind::Damaged))?;
+    limits::check("its text", text.len() as u64, limits::METADATA_BYTES)?;
+    parse(&text)
+}
+
+fn parse(text: &[u8]) -> Result<Metadata> {
+    let json = serde_json::from_slice(text).map_err(|error| {
+        Error::from(error)
+            .with_remedy("restore it")
+            .with_topic(Topic::NoTable)
+    })?;
+    Metadata::parse(json)
+}
+
+/// The file for the metadata that follows `base`, and how its name must end.
+pub fn encode(json: &Value, base: &Metadata) -> Result<(Bytes, &'static str)> {
+    let text = serde_json::to_vec(json)?;
+    let codec = base.properties.get("write.metadata.compression-codec");
+    if !codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) {
+        return Ok((text.into(), ".metadata.json"));
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder
+        .write_all(&text)
+        .map_err(Error::wrap(ErrorKind::Transient))?;
+    Ok((
+        encoder
+            .finish()
+            .map_err(Error::wrap(ErrorKind::Transient))?
+            .into(),
+        ".gz.metadata.json",
+    ))
+}

@@ -1,0 +1,29 @@
+//! A table's metadata file: its types, values and paths, and the changes that Dredger makes to it.
+
+mod file;
+mod paths;
+mod properties;
+mod refusals;
+mod sort_order;
+mod table;
+mod transform;
+mod types;
+mod update;
+mod values;
+
+pub use self::file::{encode, id_at_the_start, metadata_files_in, read_metadata_file};
+pub use self::paths::{
+    METADATA_FOLDER, Paths, as_typed, bare, file_name, file_number, folder_at, folder_of,
+    is_metadata_file, table_of_metadata,
+};
+pub use self::properties::{ICEBERG_PROPERTIES, with_units};
+pub use self::refusals::{check_consent, check_metadata, encrypted, unsupported};
+pub use self::sort_order::table_order;
+pub use self::table::{
+    Ancestry, ENGINE_NAME, LATEST_FORMAT_VERSION, MAIN_BRANCH, Metadata, PartitionField, Reference,
+    SnapshotRecord, Spec, is_ours,
+};
+pub use self::transform::Transform;
+pub use self::types::{Field, Leaf, Nested, Primitive, Type, from_big_endian, leaves};
+pub use self::update::{Expired, NextMetadata, Update, moved_main};
+pub use self::values::{Literal, describe, from_bytes, from_json, to_bytes, zoneless};

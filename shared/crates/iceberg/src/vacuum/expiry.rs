@@ -1,0 +1,223 @@
+//! Which snapshots and refs have expired. Pure.
+//!
+//! Iceberg's own expiry drops every snapshot that was *made* before the cutoff. This keeps each one that was *current* at
+//! the cutoff or since, so a query that began within the retention never loses its files.
+
+use std::collections::{BTreeSet, HashSet};
+
+use dredger_base::Result;
+
+use crate::metadata::{Expired, MAIN_BRANCH, Metadata, Reference, SnapshotRecord, is_ours};
+
+/// A stream that stopped this long before the cutoff, while others went on writing, is taken not to restart. Otherwise
+/// nothing would ever expire.
+const RESTART_MILLIS: i64 = 30 * 86_400_000;
+
+/// Times are in milliseconds.
+pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired> {
+    let least_kept = metadata
+        .number("history.expire.min-snapshots-to-keep")?
+        .unwrap_or(1) as usize;
+    let max_ref_age = metadata.number("history.expire.max-ref-age-ms")?;
+    let max_ref_age = max_ref_age.and_then(|age| i64::try_from(age).ok());
+    let mut expired = Expired::default();
+    let mut kept = BTreeSet::new();
+    let mut referenced = BTreeSet::new();
+    kept.extend(staged_and_their_parents(metadata));
+    for (_, branch) in metadata.waiting_branches() {
+        let way = metadata.ancestors(branch.snapshot_id).map(|it| it.id);
+        kept.extend(way.take_while(|id| Some(*id) != metadata.head().map(|head| head.id)));
+    }
+    for (name, reference) in &metadata.refs {
+        let made = metadata
+            .snapshot(reference.snapshot_id)
+            .map_or(now, |it| it.timestamp_ms);
+        let is_too_old = reference
+            .max_ref_age_ms
+            .or(max_ref_age)
+            .is_some_and(|age| now.saturating_sub(made) > age);
+        if is_too_old && name != MAIN_BRANCH {
+            expired.refs.push(name.clone());
+            continue;
+        }
+        kept.insert(reference.snapshot_id);
+        if reference.is_branch() {
+            let cutoff = reference
+                .max_snapshot_age_ms
+                .map_or(cutoff, |age| now.saturating_sub(age));
+            kept.extend(kept_of_branch(metadata, reference, cutoff, least_kept));
+            kept.extend(way_back_to_the_streams(metadata, reference, cutoff));
+            referenced.extend(metadata.ancestors(reference.snapshot_id).map(|it| it.id));
+        }
+    }
+    // A snapshot that no branch has may be staged for publishing.
+    let recent = metadata
+        .snapshots
+        .iter()
+        .filter(|it| it.timestamp_ms > cutoff);
+    kept.extend(recent.map(|it| it.id).filter(|id| !referenced.contains(id)));
+    kept.extend(current_since(metadata, cutoff));
+    expired.snapshots = metadata
+        .snapshots
+        .iter()
+        .map(|it| it.id)
+        .filter(|id| !kept.contains(id))
+        .collect();
+    Ok(expired)
+}
+
+fn kept_of_branch(
+    metadata: &Metadata,
+    branch: &Reference,
+    cutoff: i64,
+    least_kept: usize,
+) -> Vec<i64> {
+    let least_kept = branch.min_snapshots_to_keep.unwrap_or(least_kept);
+    let mut kept = Vec::new();
+    for snapshot in metadata.ancestors(branch.snapshot_id) {
+        kept.push(snapshot.id);
+        if snapshot.timestamp_ms <= cutoff && kept.len() >= least_kept {
+            break;
+        }
+    }
+    kept
+}
+
+/// After a rollback, these need not be the latest of the main branch.
+fn current_since(metadata: &Metadata, cutoff: i64) -> impl Iterator<Item = i64> {
+    let log = &metadata.snapshot_log;
+    let first = log
+        .iter()
+        .rposition(|entry| entry.timestamp_ms <= cutoff)
+        .unwrap_or(0);
+    log[first..].iter().map(|entry| entry.snapshot_id)
+}
+
+/// A stream that restarts reads how far it had come in its latest snapshot of the branch. It finds that by going from
+/// parent to parent, and stops at a gap.
+fn way_back_to_the_streams(metadata: &Metadata, branch: &Reference, cutoff: i64) -> Vec<i64> {
+    let mut way = Vec::new();
+    let mut needed = 0;
+    let mut streams = HashSet::new();
+    let mut has_passed_a_write = false;
+    for snapshot in metadata.ancestors(branch.snapshot_id) {
+        way.push(snapshot.id);
+        let is_a_latest = stream_of(snapshot).is_some_and(|stream| streams.insert(stream));
+        let is_recent = cutoff.saturating_sub(snapshot.timestamp_ms) < RESTART_MILLIS;
+        if is_a_latest && (is_recent || !has_passed_a_write) {
+            needed = way.len();
+        }
+        has_passed_a_write |= !is_ours(snapshot);
+    }
+    way.truncate(needed);
+    way
+}
+
+/// What tells the Flink, Spark or Kafka Connect stream that made a snapshot from any other.
+fn stream_of(snapshot: &SnapshotRecord) -> Option<(&str, Option<&str>)> {
+    let summary = &snapshot.summary;
+    let flink = summary.get("flink.job-id");
+    let spark = || summary.get("spark.sql.streaming.queryId");
+    let kafka_connect = || {
+        summary
+            .0
+            .keys()
+            .map(String::as_str)
+            .find(|key| key.starts_with("kafka.connect.offsets."))
+    };
+    Some((
+        flink.or_else(spark).or_else(kafka_connect)?,
+        summary.get("flink.operator-id"),
+    ))
+}
+
+/// A *staged* snapshot is on no branch, and waits to be published. Its parent tells whether it still can be.
+fn staged_and_their_parents(metadata: &Metadata) -> Vec<i64> {
+    let published: HashSet<&str> = metadata
+        .snapshots
+        .iter()
+        .filter_map(|it| it.summary.get("published-wap-id"))
+        .collect();
+    let lines = metadata
+        .refs
+        .values()
+        .flat_map(|it| metadata.ancestors(it.snapshot_id));
+    let on_a_branch: HashSet<i64> = lines.map(|it| it.id).collect();
+    let is_staged = |it: &&SnapshotRecord| {
+        it.summary
+            .get("wap.id")
+            .is_some_and(|id| !published.contains(id))
+            && !on_a_branch.contains(&it.id)
+    };
+    let staged = metadata.snapshots.iter().filter(is_staged);
+    staged
+        .flat_map(|it| it.parent.into_iter().chain([it.id]))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// Snapshot N was made at time 10 N, and the time is 100. Snapshots 1 to 5 are the main branch.
+    fn expired_with(change: impl FnOnce(&mut Value), cutoff: i64) -> (Vec<i64>, Vec<String>) {
+        let snapshot = |id: i64| json!({"snapshot-id": id, "parent-snapshot-id": id - 1, "timestamp-ms": 10 * id});
+        let mut json = json!({
+            "format-version": 1, "location": "/t", "last-updated-ms": 0, "schema": {"fields": []}, "partition-spec": [],
+            "current-snapshot-id": 5, "snapshots": Vec::from_iter((1..=5).map(snapshot)),
+        });
+        change(&mut json);
+        let expired = expired_at(&Metadata::parse(json).unwrap(), 100, cutoff).unwrap();
+        (expired.snapshots.into_iter().collect(), expired.refs)
+    }
+
+    #[test]
+    fn the_snapshot_that_was_current_at_the_cutoff_stays() {
+        assert_eq!(expired_with(|_| {}, 35).0, [1, 2]);
+        assert_eq!(expired_with(|_| {}, 100).0, [1, 2, 3, 4]);
+    }
+
+    #[test]
+    fn the_table_and_its_refs_can_keep_more() {
+        let keeps_three = |json: &mut Value| {
+            json["properties"]["history.expire.min-snapshots-to-keep"] = "3".into()
+        };
+        assert_eq!(expired_with(keeps_three, 100).0, [1, 2]);
+        let tag = |json: &mut Value| json["refs"]["v"] = json!({"type": "tag", "snapshot-id": 2});
+        assert_eq!(expired_with(tag, 100).0, [1, 3, 4]);
+        let branch = json!({"type": "branch", "snapshot-id": 3, "max-snapshot-age-ms": 75});
+        assert_eq!(
+            expired_with(|json| json["refs"]["b"] = branch, 100).0,
+            [1, 4]
+        );
+        let flink =
+            |json: &mut Value| json["snapshots"][1]["summary"]["flink.job-id"] = "job".into();
+        assert_eq!(expired_with(flink, 100).0, [1]);
+        assert_eq!(expired_with(flink, 100 + RESTART_MILLIS).0, [1, 2, 3, 4]);
+    }
+
+    #[test]
+    fn a_ref_expires_only_by_its_own_age_and_main_never() {
+        let refs = |json: &mut Value| {
+            json["properties"]["history.expire.max-ref-age-ms"] = "1".into();
+            json["refs"]["old"] = json!({"type": "tag", "snapshot-id": 1});
+            json["refs"]["young"] = json!({"type": "tag", "snapshot-id": 2, "max-ref-age-ms": 90});
+        };
+        assert_eq!(expired_with(refs, 100), (vec![1, 3, 4], vec!["old".into()]));
+    }
+
+    #[test]
+    fn a_snapshot_that_was_rolled_back_stays_for_the_retention() {
+        let rolled_back = |json: &mut Value| {
+            json["current-snapshot-id"] = 3.into();
+            let log = [(3, 30), (4, 40), (5, 50), (3, 90)];
+            json["snapshot-log"] = log
+                .map(|(id, time)| json!({"snapshot-id": id, "timestamp-ms": time}))
+                .into();
+        };
+        assert_eq!(expired_with(rolled_back, 80).0, [1, 2, 4]);
+        assert_eq!(expired_with(rolled_back, 95).0, [1, 2, 4, 5]);
+    }
+}

@@ -1,0 +1,196 @@
+//! Streams a table's files past the planner, and keeps only those that it may take, as far as the memory allows.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use dredger_base::{Result, Time};
+use dredger_parquet::ColumnPath;
+use dredger_table::{
+    Candidate, DataFile, FileIdentity, Partition, Pass, Placement, Prepared, ScanScope,
+    ScannedFile, Snapshot, Table,
+};
+
+use super::classify::{Classifier, files_merged, has_fabric_vorder, is_our_output};
+use super::clustering::{Clustering, FileKeys};
+use crate::compact::select::Filter;
+use crate::compact::task::Compaction;
+
+/// A file that the planner may take.
+pub struct HeldFile {
+    pub file: Arc<dyn DataFile>,
+    pub candidate: Candidate,
+    /// If not, it is taken only where it overlaps others.
+    pub is_open_to_merging: bool,
+    /// In an ordered table.
+    pub keys: Option<FileKeys>,
+}
+
+/// What the scan has found of one partition.
+#[derive(Default)]
+pub struct PartitionFiles {
+    is_selected: bool,
+    /// When a writer was last at work in it, as far as its files show.
+    pub last_written: Time,
+    pub files: Vec<HeldFile>,
+    /// Files that there was no memory for, though no other partition is held.
+    pub surplus_files: u64,
+}
+
+/// What a scan found.
+#[derive(Default)]
+pub struct ScanResult {
+    pub table_files: u64,
+    pub table_bytes: u64,
+    pub selected_files: u64,
+    pub has_fabric_vorder: bool,
+    pub partitions: BTreeMap<Partition, PartitionFiles>,
+    pub removed: HashSet<FileIdentity>,
+    /// The columns on which any held file has bounds, if those were asked for.
+    pub bounded_columns: BTreeSet<ColumnPath>,
+    /// The first partition that there was no memory for. Another round starts there.
+    pub next_round: Option<Partition>,
+    /// The files that later rounds may take.
+    pub deferred_files: u64,
+}
+
+/// A scan that is under way.
+pub struct FileScan<'a> {
+    task: &'a Compaction,
+    classifier: &'a Classifier,
+    clustering: Option<&'a Clustering>,
+    filter: Filter<'a>,
+    max_files: usize,
+    first_partition: Option<&'a Partition>,
+    wants_bounds: bool,
+    files_held: usize,
+    found: ScanResult,
+}
+
+impl<'a> FileScan<'a> {
+    pub fn new(
+        prepared: &Prepared,
+        classifier: &'a Classifier,
+        clustering: Option<&'a Clustering>,
+        task: &'a Compaction,
+        filter: Filter<'a>,
+        first_partition: Option<&'a Partition>,
+    ) -> Self {
+        Self {
+            task,
+            classifier,
+            clustering,
+            filter,
+            max_files: prepared.settings.max_files,
+            first_partition,
+            wants_bounds: false,
+            files_held: 0,
+            found: ScanResult::default(),
+        }
+    }
+
+    pub async fn run(
+        mut self,
+        table: &Table,
+        snapshot: &dyn Snapshot,
+        scope: ScanScope,
+    ) -> Result<ScanResult> {
+        self.wants_bounds = matches!(scope, ScanScope::WithBounds(_));
+        let mut visit = |scanned| match scanned {
+            ScannedFile::Live(partition, file) => self.take(partition, file),
+            ScannedFile::Removed(identity) => {
+                self.found.removed.insert(identity);
+            }
+        };
+        snapshot.scan_files(table, scope, &mut visit).await?;
+        Ok(self.found)
+    }
+
+    fn take(&mut self, partition: Partition, mut file: Box<dyn DataFile>) {
+        self.found.table_files += 1;
+        self.found.has_fabric_vorder |= has_fabric_vorder(&*file);
+        self.found.table_bytes = self.found.table_bytes.saturating_add(file.size());
+        if Some(&partition) < self.first_partition {
+            return;
+        }
+        let candidate = self.classifier.candidate(&*file);
+        let may_take = self.may_take(&*file, &candidate);
+        if self
+            .found
+            .next_round
+            .as_ref()
+            .is_some_and(|next| partition >= *next)
+        {
+            self.found.deferred_files += u64::from(may_take && self.filter.admits(&partition));
+            return;
+        }
+        let begin = |partition: &Partition| PartitionFiles {
+            is_selected: self.filter.admits(partition),
+            ..PartitionFiles::default()
+        };
+        let held = self
+            .found
+            .partitions
+            .entry(partition)
+            .or_insert_with_key(begin);
+        if !held.is_selected {
+            return;
+        }
+        self.found.selected_files += 1;
+        if self.classifier.shows_activity(&*file) {
+            held.last_written = held.last_written.max(file.written());
+        }
+        let is_clustered = candidate.placement == Placement::Clustered;
+        if !may_take && !is_clustered {
+            return;
+        }
+        if held.files.len() >= self.task.working_memory().planned_files() {
+            held.surplus_files += u64::from(may_take);
+            return;
+        }
+        if self.wants_bounds {
+            file.collect_bounded_columns(&mut self.found.bounded_columns);
+        }
+        let keys = self.clustering.map(|it| it.keys_of(&*file, is_clustered));
+        file.slim_down(held.files.first().map(|neighbour| &*neighbour.file));
+        held.files.push(HeldFile {
+            file: file.into(),
+            candidate,
+            is_open_to_merging: may_take,
+            keys,
+        });
+        self.files_held += 1;
+        self.defer_last_partitions();
+    }
+
+    fn may_take(&self, file: &dyn DataFile, candidate: &Candidate) -> bool {
+        let widest_pass = self.task.trigger.pass(true);
+        let is_finished = match widest_pass {
+            // Or else a job of several hops would rewrite its own outputs for ever.
+            Pass::All => {
+                is_our_output(file)
+                    && file.written().timestamp_millis() >= self.task.started.timestamp_millis()
+            }
+            // Or else a second run would merge more files into one than `max-files` allows.
+            Pass::Manual => {
+                files_merged(file) >= Some(self.max_files)
+                    && !Pass::Manual.rewrites_alone(candidate, &self.classifier.policy)
+            }
+            Pass::Threshold | Pass::Cold => false,
+        };
+        !is_finished && widest_pass.may_take(candidate, &self.classifier.policy)
+    }
+
+    fn defer_last_partitions(&mut self) {
+        while self.files_held > self.task.working_memory().planned_files()
+            && self.found.partitions.len() > 1
+        {
+            let Some((partition, held)) = self.found.partitions.pop_last() else {
+                break;
+            };
+            self.files_held -= held.files.len();
+            let open = held.files.iter().filter(|held| held.is_open_to_merging);
+            self.found.deferred_files += open.count() as u64 + held.surplus_files;
+            self.found.next_round = Some(partition);
+        }
+    }
+}

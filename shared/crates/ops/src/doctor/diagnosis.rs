@@ -1,0 +1,85 @@
+//! What the doctor reports.
+
+use std::collections::BTreeMap;
+
+use dredger_table::{Choice, Finding, LogHealth};
+use serde::Serialize;
+
+/// One bar of the histogram of file sizes.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SizeBucket {
+    pub below_bytes: u64,
+    pub files: u64,
+    pub bytes: u64,
+}
+
+/// The small files of one partition.
+#[derive(Debug, Serialize)]
+pub struct Backlog {
+    pub partition: String,
+    pub small_files: u64,
+    pub bytes: u64,
+}
+
+/// The share of the bytes, from 0 to 1, that a point query on one column of the order needs.
+#[derive(Debug, Serialize)]
+pub struct ColumnShare {
+    pub column: String,
+    pub share: f64,
+}
+
+/// What a stack or `watch` would do to a table, as far as its mode allows.
+#[derive(Debug, Default, Serialize)]
+pub struct Automatic {
+    pub compacts: bool,
+    pub vacuums: bool,
+    /// Why it would not compact.
+    pub reason: Option<String>,
+    /// How long its vacuum keeps removed files. `None` if that would be refused.
+    pub retention_seconds: Option<u64>,
+}
+
+/// All that the doctor says of one table.
+#[derive(Debug, Default, Serialize)]
+pub struct Diagnosis {
+    pub table: String,
+    pub version: u64,
+    pub files: u64,
+    pub bytes: u64,
+    pub partitions: u64,
+    /// In the partitions that have more than one.
+    pub small_files: u64,
+    pub histogram: Vec<SizeBucket>,
+    pub worst_partitions: Vec<Backlog>,
+    pub reclaimable_bytes: u64,
+    pub deleted_rows: u64,
+    pub clustering: Vec<ColumnShare>,
+    /// `None` unless the table has a clustering of its own.
+    pub clustering_columns: Option<Vec<String>>,
+    pub automatic: Automatic,
+    pub log: LogHealth,
+    pub settings: BTreeMap<&'static str, Choice>,
+    pub findings: Vec<Finding>,
+}
+
+/// One of the tables under a folder.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Visited {
+    Examined(Box<Diagnosis>),
+    Failed { table: String, error: String },
+}
+
+/// What the doctor says of a table, or of a folder of tables.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Checkup {
+    Table(Box<Diagnosis>),
+    Fleet {
+        root: String,
+        /// Those that concern the bucket or the rules, and not one table.
+        findings: Vec<Finding>,
+        /// Worst first.
+        tables: Vec<Visited>,
+    },
+}

@@ -1,0 +1,13 @@
+//! A table's health, with advice. It changes nothing.
+
+mod automatic;
+mod diagnosis;
+mod examine;
+mod findings;
+mod ranking;
+mod skipping;
+mod survey;
+
+pub use self::diagnosis::{Checkup, Diagnosis, SizeBucket, Visited};
+pub use self::examine::examine;
+pub use self::ranking::rank;

@@ -1,0 +1,163 @@
+//! The operations as a person or a program asks for them, and their options.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use dredger_base::{Deadline, ErrorKind, Memory, Result, budget};
+use dredger_table::{Layers, LogReport, OpenTable, Overrides, Prepared};
+use serde::Serialize;
+
+use crate::compact::{CompactReport, Compaction, Progress, Selection, Trigger};
+use crate::vacuum::{Vacuum, VacuumReport, retention_period};
+
+/// How to run an operation. Start from `Options::default()`; each operation ignores the fields that are not about it.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Settings that win over the table's properties, as flags do.
+    pub settings: Overrides,
+    /// Settings that the table's properties win over, as `DREDGER_*` variables do.
+    pub defaults: Overrides,
+    /// Report what would be done, and change nothing.
+    pub dry_run: bool,
+    /// Finish what can be finished, and return within this time.
+    pub time_limit: Option<Duration>,
+    /// The table was found by a search, and nobody chose it. It is left alone if it has `enabled=false`, and is not
+    /// compacted if it is clustered or V-Ordered and has not opted in.
+    pub found_by_search: bool,
+    /// Compaction: apply the thresholds and tiers, instead of merging every small file.
+    pub auto: bool,
+    /// Compaction: rewrite large files too.
+    pub all: bool,
+    /// Compaction: only partitions that match, each written `COLUMN=VALUE` or as a condition in SQL.
+    pub partitions: Vec<String>,
+    /// Compaction: the bytes of memory to stay within; 2 GiB by default.
+    pub memory: Option<u64>,
+    /// Compaction: called with the bytes of input dealt with so far, and the bytes of input in all.
+    pub progress: Option<Progress>,
+    /// Vacuum: work from the log alone, without listing the table.
+    pub lite: bool,
+    /// Vacuum: the cursor of a run that was cut short.
+    pub resume_from: Option<String>,
+    /// Vacuum: name every file in the report.
+    pub list_files: bool,
+}
+
+/// What a compaction, a vacuum and log upkeep did, in turn.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MaintainReport {
+    /// The table's path or URL.
+    pub table: String,
+    /// The compaction.
+    pub compact: CompactReport,
+    /// The vacuum.
+    pub vacuum: VacuumReport,
+    /// Log upkeep, unless it is turned off or time ran out.
+    pub log: Option<LogReport>,
+}
+
+impl Options {
+    fn layers(&self, table: &OpenTable) -> Layers {
+        Layers {
+            flags: self.settings.clone(),
+            rule: table.rule.clone(),
+            defaults: self.defaults.clone(),
+        }
+    }
+
+    fn compaction(&self, table: &OpenTable, deadline: Deadline) -> Result<Compaction> {
+        Ok(Compaction {
+            trigger: Trigger::from_flags(self.auto, self.all)?,
+            selection: Selection {
+                conditions: self.partitions.clone(),
+                partitions: None,
+            },
+            layers: self.layers(table),
+            dry_run: self.dry_run,
+            deadline,
+            memory: self.memory.map(Memory),
+            started: table.host.now(),
+            progress: self.progress.clone(),
+            may_checkpoint: true,
+            needs_consent: self.found_by_search,
+        })
+    }
+
+    fn vacuum(&self, table: &OpenTable, deadline: Deadline) -> Vacuum {
+        Vacuum {
+            layers: self.layers(table),
+            lite: self.lite,
+            dry_run: self.dry_run,
+            deadline,
+            cursor: self.resume_from.clone(),
+            lists_files: self.list_files,
+            checks_cursor: true,
+            obeys_enabled: self.auto || self.found_by_search,
+            ..Vacuum::default()
+        }
+    }
+}
+
+/// `dredger_core::Table` says what each does.
+#[async_trait]
+pub trait Maintain {
+    async fn compact(&self, options: &Options) -> Result<CompactReport>;
+
+    async fn vacuum(&self, options: &Options) -> Result<VacuumReport>;
+
+    async fn maintain(&self, options: &Options) -> Result<MaintainReport>;
+}
+
+#[async_trait]
+impl Maintain for OpenTable {
+    async fn compact(&self, options: &Options) -> Result<CompactReport> {
+        options
+            .compaction(self, Deadline::after(options.time_limit))?
+            .run(self, &mut None)
+            .await
+    }
+
+    async fn vacuum(&self, options: &Options) -> Result<VacuumReport> {
+        options
+            .vacuum(self, Deadline::after(options.time_limit))
+            .run(self)
+            .await
+    }
+
+    async fn maintain(&self, options: &Options) -> Result<MaintainReport> {
+        let deadline = Deadline::after(options.time_limit);
+        // What would stop the vacuum is refused before anything is written.
+        let check = async {
+            let prepared = Prepared::load(self, &options.layers(self), None).await?;
+            prepared.check_sole_name(self).await?;
+            retention_period(&prepared, false).map(|_| prepared.workable)
+        };
+        let mut snapshot = match deadline.bound(check).await {
+            Err(error) if error.kind() != ErrorKind::OutOfTime => {
+                return Err(error.about(self.url()));
+            }
+            result => result.ok(),
+        };
+        let compaction = options.compaction(self, deadline.leaving(budget::FOR_VACUUM))?;
+        // Log upkeep writes the checkpoint, at a later version.
+        let compact = Compaction {
+            may_checkpoint: false,
+            ..compaction
+        }
+        .run(self, &mut snapshot)
+        .await?;
+        let mut vacuum = Vacuum {
+            with_log_upkeep: true,
+            ..options.vacuum(self, deadline)
+        }
+        .run(self)
+        .await?;
+        Ok(MaintainReport {
+            table: self.url(),
+            compact,
+            log: vacuum.log.take(),
+            vacuum,
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! What a rewrite is asked to do, and what it gives back.
+
+use std::sync::Arc;
+
+use dredger_base::{Deadline, Error, Host, Memory, Time};
+use dredger_store::Folder;
+
+use crate::chunk::ChunkCounts;
+use crate::read::Input;
+use crate::schema::ColumnStatistics;
+use crate::shape::{Order, OutputSchema};
+
+/// The rewrite of one list of files.
+pub struct Rewrite {
+    /// Where outputs go.
+    pub folder: Folder,
+    /// Goes into the name of each output.
+    pub name_mark: String,
+    pub host: Arc<dyn Host>,
+    pub schema: Arc<OutputSchema>,
+    pub layout: Option<Layout>,
+    pub target_size: u64,
+    pub small_size: u64,
+    pub max_inputs: usize,
+    pub memory: Memory,
+    pub verify: bool,
+    /// When the last result should be finished.
+    pub deadline: Deadline,
+}
+
+/// The order to put rows in.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// By physical paths.
+    pub order: Option<Order>,
+    pub vorder: bool,
+}
+
+/// A file that is whole in the store, though no commit names it yet.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub size: u64,
+    pub rows: u64,
+    pub statistics: Vec<ColumnStatistics>,
+    pub row_group_offsets: Vec<u64>,
+    pub started: Time,
+}
+
+/// Outputs that hold exactly the live rows of some whole inputs, and so can be committed on their own.
+#[derive(Default)]
+pub struct RewriteResult {
+    pub inputs: Vec<Arc<Input>>,
+    pub outputs: Vec<Output>,
+    pub chunks: ChunkCounts,
+}
+
+/// What a rewrite reports as it goes. Inputs are named by their ids.
+pub enum Event {
+    /// This many more bytes of input have been dealt with.
+    Advanced(u64),
+    Finished(RewriteResult),
+    /// The input has nothing to be merged with.
+    Unchanged,
+    /// The input is damaged or refused, and is left as it is.
+    Skipped(usize, Error),
+    /// The input would not have been finished in time, and is left as it is.
+    TooSlow(usize),
+}
+
+/// Is told each event.
+pub type Emit<'a> = &'a (dyn Fn(Event) + Sync);

@@ -1,0 +1,44 @@
+//! Parquet in, Parquet out, with typed statistics. It knows no table format.
+//!
+//! The row groups of the inputs are fetched ahead. Several of them become one row group of the output, a column at a
+//! time, each column by the fastest path that can take it: copied whole, merged page by page, or decoded through Arrow.
+//! Large outputs of our own are not fetched at all, where the store can join them.
+
+mod allowance;
+mod bounds;
+mod chunk;
+mod fault;
+mod in_store;
+mod job;
+mod merge;
+mod pace;
+mod passes;
+mod raw;
+mod read;
+mod row_sizes;
+pub mod schema;
+mod shape;
+mod sort;
+#[cfg(test)]
+mod tests;
+mod verify;
+mod write;
+
+pub use self::bounds::PARQUET_BOUND_BYTES;
+pub use self::chunk::ChunkCounts;
+pub use self::job::{Event, Layout, Output, Rewrite, RewriteResult};
+pub use self::raw::{
+    Footer, MappedField, Matching, RemoteFile, SchemaCache, Source, conform, contain_panics,
+    keep_quiet_about_contained_panics, survey_chunk,
+};
+pub use self::read::{DeletedRows, FileRows, Input, metadata_bytes};
+pub use self::schema::{
+    Bound, Column, ColumnPath, ColumnStatistics, Schema, StatsColumn, StatsKind, Type, as_needed,
+    parse_partition_values, position_by_name, to_array, uuid_field, variant_field, with_default,
+    with_id,
+};
+pub use self::shape::{
+    BloomFilter, Codec, KeyFunction, LeafOptions, Lineage, Order, OrderKind, OutputSchema, Role,
+    WriterOptions,
+};
+pub use self::sort::{GROUP_BYTES, MAX_ZORDER_COLUMNS, column_at, comparable, group_bytes};

@@ -1,0 +1,6 @@
+//! Reads outputs back, and compares them with the inputs.
+
+mod rows;
+mod statistics;
+
+pub use self::rows::{hash_rows, verify_result};

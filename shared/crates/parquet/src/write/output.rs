@@ -1,0 +1,143 @@
+//! One output file, uploaded in parts while it is still being written.
+
+use std::sync::Arc;
+
+use dredger_base::{Result, Time};
+use dredger_store::{ObjectWriter, Parts, Protection, PutMode, thrifty_part_bytes};
+use parquet::file::metadata::{FileMetaData, KeyValue};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use uuid::Uuid;
+
+use super::stats::{file_statistics, row_group_offsets};
+use crate::chunk::{Chunk, RowGroup};
+use crate::job::{Output, Rewrite};
+use crate::read::SPARK_VERSION_KEY;
+use crate::shape::{Codec, OutputSchema};
+
+const NAME_START: &str = "dredger-";
+
+/// The footer key which says that every bound in the file was computed from its values. Outputs without it may hold
+/// bounds that were taken from another writer. Raising the version stops earlier outputs from being trusted.
+const BOUNDS_KEY: &str = "dredger.bounds";
+const BOUNDS_VERSION: &str = "1";
+
+fn name_ending(codec: Codec) -> String {
+    match codec {
+        Codec::Uncompressed => ".parquet".into(),
+        codec => format!(".{codec:?}.parquet").to_lowercase(),
+    }
+}
+
+pub fn new_output_name(rewrite: &Rewrite) -> String {
+    let ending = name_ending(rewrite.schema.codec);
+    format!(
+        "{NAME_START}{}{}{ending}",
+        rewrite.name_mark,
+        rewrite.host.new_id()
+    )
+}
+
+/// Whether the file under `key` is named as our outputs in `codec` are.
+pub fn is_output_key(key: &str, codec: Codec) -> bool {
+    let name = key.rsplit('/').next().unwrap_or_default();
+    let ending = name_ending(codec);
+    name.strip_prefix(NAME_START)
+        .and_then(|rest| rest.strip_suffix(ending.as_str()))
+        .is_some_and(|id| Uuid::try_parse(id).is_ok())
+}
+
+fn footer_keys() -> Vec<KeyValue> {
+    // Without this key Spark 3 cannot tell which calendar a file uses, and fails on dates before 1582.
+    let calendar = KeyValue::new(SPARK_VERSION_KEY.into(), "3.5.0".to_owned());
+    let mark = KeyValue::new(BOUNDS_KEY.into(), BOUNDS_VERSION.to_owned());
+    vec![calendar, mark]
+}
+
+/// Whether we wrote this footer, with bounds that we computed. Another tool can carry our keys over into a file of its
+/// own, so the library and the whole list of keys must match.
+pub fn has_our_marks(footer: &FileMetaData) -> bool {
+    let library = footer.created_by().unwrap_or_default();
+    let has_our_keys = footer.key_value_metadata() == Some(&footer_keys());
+    library.starts_with("parquet-rs version ") && has_our_keys
+}
+
+/// A file that is being written.
+pub struct OutputFile {
+    name: String,
+    started: Time,
+    writer: SerializedFileWriter<Parts>,
+    object: ObjectWriter,
+}
+
+impl OutputFile {
+    pub fn new(rewrite: &Rewrite, protection: Protection) -> Result<Self> {
+        let name = new_output_name(rewrite);
+        let properties = Arc::new(
+            WriterProperties::builder()
+                .set_key_value_metadata(Some(footer_keys()))
+                .build(),
+        );
+        let store = rewrite.folder.store.clone();
+        let parts = if store.capabilities().is_remote {
+            Parts::of(thrifty_part_bytes(rewrite.memory.uploads()))
+        } else {
+            Parts::default()
+        };
+        let writer =
+            SerializedFileWriter::new(parts, rewrite.schema.parquet.root_schema_ptr(), properties)?;
+        let key = rewrite.folder.key(&name);
+        let object = ObjectWriter::new(
+            store,
+            key,
+            PutMode::Overwrite,
+            protection,
+            rewrite.memory.uploads(),
+        );
+        Ok(Self {
+            name,
+            started: rewrite.host.now(),
+            writer,
+            object,
+        })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.writer.bytes_written() as u64
+    }
+
+    pub fn row_groups(&self) -> u64 {
+        self.writer.flushed_row_groups().len() as u64
+    }
+
+    pub async fn append(&mut self, group: RowGroup) -> Result<()> {
+        let mut columns = self.writer.next_row_group()?;
+        for chunk in group.chunks {
+            match chunk {
+                Chunk::Pages(bytes, close) => columns.append_column(&bytes, *close)?,
+                Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut columns)?,
+            }
+        }
+        columns.close()?;
+        self.object.send(self.writer.inner_mut().take_full()).await
+    }
+
+    pub async fn finish(&mut self, schema: &OutputSchema) -> Result<Output> {
+        let footer = self.writer.finish()?;
+        self.object
+            .finish(std::mem::take(self.writer.inner_mut()))
+            .await?;
+        Ok(Output {
+            name: self.name.clone(),
+            size: self.size(),
+            rows: footer.file_metadata().num_rows() as u64,
+            statistics: file_statistics(schema, &footer),
+            row_group_offsets: row_group_offsets(&footer),
+            started: self.started,
+        })
+    }
+
+    pub async fn abandon(self) {
+        self.object.abandon().await;
+    }
+}

@@ -1,0 +1,192 @@
+//! Manual jobs, and the history of all jobs.
+
+use std::time::Duration;
+
+use dredger_base::{Deadline, Error, HOUR, Result, Time, Warning, WarningCode, duration, label};
+use dredger_ops::Options;
+use dredger_table::{OpenTable, Since};
+use serde::Serialize;
+
+use super::connection::Console;
+use crate::context::explain_if_unlisted;
+use crate::history::{Entry, History, JobRecord};
+use crate::messages::{Function, Job, Reason, Task};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// A manual job that has been enqueued.
+#[derive(Debug, Serialize)]
+pub struct Ticket {
+    pub id: String,
+    pub table: String,
+    pub task: Task,
+    pub started: Time,
+    #[serde(flatten, serialize_with = "Warning::as_two_lists")]
+    pub warnings: Vec<Warning>,
+}
+
+/// Which jobs to show.
+pub struct HistoryQuery {
+    pub table: Option<String>,
+    pub job: Option<String>,
+    pub since: Since,
+}
+
+async fn why_not_found(table: &OpenTable) -> Error {
+    let failure = table.format.load(table, None).await.err();
+    let unlisted = failure.and_then(|error| explain_if_unlisted(&error, table));
+    unlisted.unwrap_or_else(|| {
+        Error::not_a_table("there is no table here, so nothing was enqueued")
+            .with_remedy("check the path")
+            .about(table.url())
+    })
+}
+
+impl Console {
+    /// Hands manual work to the `compact` or the `vacuum` function.
+    pub async fn enqueue(
+        &self,
+        function: Function,
+        table: &str,
+        options: &Options,
+    ) -> Result<Ticket> {
+        let pipeline = &self.pipeline;
+        let table = self.table_at(table).await?;
+        let mut warnings = Vec::from_iter(self.warning_if_stopped());
+        match table.exists().await {
+            Ok(true) => {}
+            Ok(false) => return Err(why_not_found(&table).await),
+            // Sending a job needs no right to read the data.
+            Err(error) => warnings.push(Warning::new(
+                WarningCode::OutOfSight,
+                error.about("the table was not checked"),
+            )),
+        }
+        let place = pipeline.readings(&table);
+        if pipeline
+            .rules_file
+            .load()
+            .await
+            .is_ok_and(|rules| rules.excluded_by(&place).is_some())
+        {
+            let message = "a rule excludes the table from automatic work, but manual jobs run";
+            warnings.push(Warning::new(WarningCode::Excluded, message));
+        }
+        let task = if function == Function::Vacuum {
+            Task::Vacuum
+        } else {
+            Task::Compact
+        };
+        if !pipeline.mode.allows(task) && !options.dry_run {
+            let mode = label(pipeline.mode);
+            let message = format!("it will be a dry run, because the mode is {mode}");
+            warnings.push(Warning::new(WarningCode::OnlyObserved, message));
+        } else if let Ok((confirmed, _)) = pipeline.read_confirmed().await
+            && pipeline.mode_under(&confirmed, &table) != pipeline.mode
+        {
+            warnings.extend(pipeline.confirmation_warnings(&confirmed));
+        }
+        let started = pipeline.host.now();
+        let job = Job {
+            dry_run: options.dry_run,
+            auto: options.auto,
+            all: options.all,
+            lite: options.lite,
+            recursive: options.found_by_search,
+            conditions: options.partitions.clone(),
+            cursor: options.resume_from.clone(),
+            settings: options.settings.clone(),
+            ..Job::new(table.url(), task, Reason::Manual, started)
+        };
+        let message = job.to_message(&pipeline.host.new_id().to_string())?;
+        pipeline.queues.send(message).await?;
+        // Without the right to write here, the job merely does not show until it has run.
+        let entry = Entry::queued(&job);
+        let _ = pipeline.state.add_to_history(&table, entry).await;
+        Ok(Ticket {
+            id: job.id(),
+            table: job.table,
+            task,
+            started,
+            warnings,
+        })
+    }
+
+    /// Waits until the job has ended, or has not been heard from for `patience`.
+    pub async fn wait_for(&self, ticket: &Ticket, patience: Duration) -> Result<JobRecord> {
+        let table = self.pipeline.table_named(&ticket.table)?.id();
+        // The functions' clock may be behind this machine's.
+        let since = ticket.started - HOUR;
+        let mut give_up_at = Deadline::after(Some(patience));
+        let mut invocations = 0;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let mut found = self
+                .pipeline
+                .state
+                .history_since(since, Some(&table))
+                .await?;
+            found.entries.retain(|entry| entry.id == ticket.id);
+            match JobRecord::all_in(&found.entries).pop() {
+                Some(job) if job.finished => return Ok(job),
+                Some(job) if job.invocations > invocations => {
+                    invocations = job.invocations;
+                    give_up_at = Deadline::after(Some(patience));
+                }
+                _ => {}
+            }
+            if give_up_at.has_passed() {
+                let Ticket { id, table, .. } = ticket;
+                let cause = format!(
+                    "nothing was heard of job {id} for {}, and it may still run",
+                    duration(patience)
+                );
+                let remedy = self
+                    .why_stopped
+                    .clone()
+                    .unwrap_or(format!("see dredger history --job {id}, and the alarms"));
+                return Err(Error::transient(cause).with_remedy(remedy).about(table));
+            }
+            tokio::time::sleep(pause.min(give_up_at.remaining().unwrap_or(pause))).await;
+            pause = pause.mul_f64(1.3).min(LONGEST_PAUSE);
+        }
+    }
+
+    pub async fn history(&self, query: &HistoryQuery) -> Result<History> {
+        let now = self.pipeline.host.now();
+        let since = query.since.before(now);
+        let table = match &query.table {
+            Some(location) => Some(self.table_at(location).await?),
+            None => None,
+        };
+        let id = table.as_ref().map(|table| table.id());
+        let mut found = self
+            .pipeline
+            .state
+            .history_since(since, id.as_ref())
+            .await?;
+        if let Some(job) = &query.job {
+            found
+                .entries
+                .retain(|entry| entry.id.eq_ignore_ascii_case(job.trim()));
+        }
+        let mut history = History::new(found, since, now);
+        if !history.jobs.is_empty() {
+            return Ok(history);
+        }
+        if let Some(job) = &query.job {
+            let cause = format!("there is no job {job} since {}", since.format("%F %R UTC"));
+            return Err(Error::refused(cause).with_remedy("check the id, or give a longer --since"));
+        }
+        if let Some(table) = table
+            && table.exists().await.is_ok_and(|exists| !exists)
+        {
+            let message = format!("there is no table at {}; check the path", table.url());
+            history
+                .warnings
+                .push(Warning::new(WarningCode::NoSuchTable, message));
+        }
+        Ok(history)
+    }
+}

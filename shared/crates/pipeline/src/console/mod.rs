@@ -1,0 +1,10 @@
+//! A pipeline as its operator reaches it from the command line: a deployed stack, or the state of a `watch`.
+
+mod connection;
+mod jobs;
+mod status;
+mod verdict;
+
+pub use self::connection::Console;
+pub use self::jobs::{HistoryQuery, Ticket};
+pub use self::status::{Status, TableStatus};

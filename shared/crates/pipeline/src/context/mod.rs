@@ -1,0 +1,10 @@
+//! What the handlers share.
+
+mod catalog_tables;
+mod confirmation;
+mod overwrites;
+mod pipeline;
+mod telemetry;
+
+pub use self::catalog_tables::explain_if_unlisted;
+pub use self::pipeline::{Metrics, Pipeline, WarmSnapshot};

@@ -1,0 +1,6 @@
+//! The `count` handler, which hears commits and sends the jobs that are due.
+
+mod handler;
+mod refresh;
+
+pub use self::handler::CountResults;

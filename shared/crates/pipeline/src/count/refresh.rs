@@ -1,0 +1,247 @@
+//! One look at one table: bring its ledger up to date, enqueue what is due, and save the ledger.
+
+use std::time::Duration;
+
+use dredger_base::{DAY, Deadline, ENGINE, ErrorKind, Result, Time, age};
+use dredger_store::{Edit, Stored};
+use dredger_table::{Layers, OpenTable, Rules};
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::context::Pipeline;
+use crate::ledger::{CatchUp, Ledger, Occasion, Rebuilt, decide, earliest};
+use crate::messages::{Function, MAX_DELAY, MESSAGE_FORMAT_VERSION, Message};
+use crate::mode::Mode;
+use crate::state::Scope;
+
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+/// How long a writer may take from writing its metadata to committing it. The sweep finds a commit that takes longer.
+const TIME_TO_COMMIT: Duration = Duration::from_secs(60);
+
+/// One table's refresh.
+struct Refresh<'a> {
+    pipeline: &'a Pipeline,
+    table: &'a OpenTable,
+    layers: Layers,
+    mode: Mode,
+    occasion: Occasion,
+}
+
+/// A ledger that is up to date.
+struct Current {
+    ledger: Ledger,
+    /// When a commit of ours that it has not counted yet will have settled.
+    settles_at: Option<Time>,
+}
+
+impl Pipeline {
+    /// Returns how many jobs it enqueued.
+    pub(crate) async fn refresh_ledger(
+        &self,
+        table: &OpenTable,
+        rules: &Rules,
+        occasion: Occasion,
+        deadline: Deadline,
+    ) -> Result<usize> {
+        if !self.includes(table, rules) {
+            return Ok(0);
+        }
+        let refresh = async {
+            let mode = self.mode_for(table).await?;
+            let layers = self.layers_for(table, rules);
+            Refresh {
+                pipeline: self,
+                table,
+                layers,
+                mode,
+                occasion,
+            }
+            .run()
+            .await
+        };
+        let result = deadline
+            .bound(refresh)
+            .await
+            .map_err(|error| error.about(table.url()));
+        result.inspect_err(|error| self.log_problem(occasion.task(), Some(table), error))
+    }
+}
+
+impl Refresh<'_> {
+    async fn run(&self) -> Result<usize> {
+        let state = &self.pipeline.state;
+        let document = state.ledger(&self.table.id());
+        match document.update(|stored| self.attempt(stored)).await {
+            Ok(Some((ledger, jobs))) => {
+                self.pipeline.report_backlog(self.table, &ledger, jobs);
+                Ok(jobs)
+            }
+            // A burst of commits is no failure. Its winners may not have counted the last of them, so look once more.
+            Ok(None) => self.send_wake(LOOK_AGAIN_AFTER).await.map(|()| 0),
+            Err(error) => {
+                if error.is_permanent() && error.kind() != ErrorKind::NotATable {
+                    let task = self.occasion.task();
+                    state
+                        .record_refusal(self.table, task, &error, Scope::Table)
+                        .await;
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Its outcome is the ledger, and how many jobs it enqueued.
+    async fn attempt(&self, stored: Stored<Ledger>) -> Result<Edit<Ledger, (Ledger, usize)>> {
+        let stored = Ledger::usable(stored);
+        let Current {
+            mut ledger,
+            settles_at,
+        } = self.bring_up_to_date(stored.as_ref()).await?;
+        ledger.trim();
+        let may_have_committed_at = self
+            .table
+            .is_about_to_commit
+            .then(|| self.pipeline.host.now() + TIME_TO_COMMIT);
+        let look_again_at = earliest(settles_at, may_have_committed_at);
+        // Enqueue first and save second: a crash between the two only repeats a job.
+        let jobs = self.enqueue_due_work(&mut ledger, look_again_at).await?;
+        Ok(match stored.as_ref() == Some(&ledger) {
+            true => Edit::Keep((ledger, jobs)),
+            false => Edit::Save(ledger.clone(), (ledger, jobs)),
+        })
+    }
+
+    /// A hash of all outside the table that the tallies depend on. Ledgers store it.
+    fn basis(&self) -> u64 {
+        let Layers {
+            flags,
+            rule,
+            defaults,
+        } = &self.layers;
+        let mode = format!("{:?}", self.mode);
+        xxh3_64(
+            json!([ENGINE, mode, flags, rule, defaults])
+                .to_string()
+                .as_bytes(),
+        )
+    }
+
+    async fn bring_up_to_date(&self, stored: Option<&Ledger>) -> Result<Current> {
+        let Some(stored) = stored.filter(|stored| stored.basis == self.basis()) else {
+            return self.rebuild(stored.cloned()).await;
+        };
+        let mut ledger = stored.clone();
+        let overwritten = match ledger.catch_up(self.table, &self.layers).await? {
+            CatchUp::Counted { .. } if self.should_check(&ledger) => Vec::new(),
+            CatchUp::Counted { settles_at } => return Ok(Current { ledger, settles_at }),
+            CatchUp::NeedsRebuild { overwritten } => overwritten,
+        };
+        let current = self.rebuild(Some(ledger)).await?;
+        // A table that was replaced has other commits too, but nobody overwrote ours.
+        if current.ledger.is_of_the_same_table(stored) {
+            for version in overwritten {
+                self.pipeline
+                    .report_overwrite(self.table, self.occasion.task(), version)
+                    .await?;
+            }
+        }
+        Ok(current)
+    }
+
+    /// The sweep checks a ledger against a snapshot if it is inexact, and daily if its table is changing.
+    fn should_check(&self, ledger: &Ledger) -> bool {
+        let is_a_day_old = age(ledger.rebuilt, self.pipeline.host.now()) > DAY;
+        let has_changed = ledger
+            .partitions
+            .values()
+            .any(|record| record.changed > ledger.rebuilt);
+        // The first release counted neither overlap nor the files to purge.
+        let is_outdated = ledger
+            .classifier
+            .as_ref()
+            .is_some_and(|it| it.policy.max_deleted.is_none());
+        self.occasion == Occasion::Sweep
+            && (ledger.is_inexact || is_outdated || (is_a_day_old && has_changed))
+    }
+
+    async fn rebuild(&self, earlier: Option<Ledger>) -> Result<Current> {
+        let may_have_been_refused = earlier.as_ref().is_none_or(|it| it.classifier.is_none());
+        let Rebuilt { ledger, refusal } =
+            Ledger::rebuild(self.table, &self.layers, self.basis(), earlier).await?;
+        if let Some(error) = refusal {
+            self.pipeline
+                .log_problem(self.occasion.task(), Some(self.table), &error);
+            self.pipeline
+                .state
+                .record_refusal(self.table, self.occasion.task(), &error, Scope::Table)
+                .await;
+        } else if may_have_been_refused {
+            let state = &self.pipeline.state;
+            state
+                .clear_refusal_if(self.table, |it| it.scope == Scope::Table)
+                .await;
+        }
+        Ok(Current {
+            ledger,
+            settles_at: None,
+        })
+    }
+
+    /// Returns how many jobs it enqueued.
+    async fn enqueue_due_work(
+        &self,
+        ledger: &mut Ledger,
+        look_again_at: Option<Time>,
+    ) -> Result<usize> {
+        // A bad setting was reported when the ledger was built.
+        let Ok(mut settings) = self.table.settings(&self.layers, &ledger.properties) else {
+            return Ok(0);
+        };
+        if self.table.accepts_overwrites(&settings) {
+            // A second job would only find itself held by the first one's commit.
+            settings.max_concurrent = 1;
+        }
+        let now = self.pipeline.host.now();
+        ledger.jobs_are_dry_runs = self.mode == Mode::Observe;
+        let decision = decide(&self.table.url(), ledger, &settings, now, self.occasion);
+        for planned in &decision.jobs {
+            // Or else the queue could take a real job for a repeat of a dry run.
+            let identity = format!("{}{}", planned.identity, ledger.jobs_are_dry_runs);
+            self.pipeline
+                .queues
+                .send(planned.job.to_message(&identity)?)
+                .await?;
+        }
+        if let Some(time) = earliest(decision.wake_at, look_again_at) {
+            self.wake_at(ledger, time, now).await?;
+        }
+        Ok(decision.jobs.len())
+    }
+
+    async fn wake_at(&self, ledger: &mut Ledger, wanted: Time, now: Time) -> Result<()> {
+        let wanted = wanted.min(now + MAX_DELAY);
+        let is_arranged = ledger
+            .wake_at
+            .is_some_and(|pending| now < pending && pending <= wanted);
+        if is_arranged {
+            return Ok(());
+        }
+        ledger.wake_at = Some(wanted);
+        // A second's grace, or a clock that runs behind would take the message for one still to come.
+        self.send_wake(age(now, wanted) + Duration::from_secs(1))
+            .await
+    }
+
+    async fn send_wake(&self, delay: Duration) -> Result<()> {
+        let body = json!({"version": MESSAGE_FORMAT_VERSION, "wake": self.table.url()}).to_string();
+        self.pipeline
+            .queues
+            .send(Message {
+                to: Function::Count,
+                body,
+                delay,
+                lane: None,
+            })
+            .await
+    }
+}

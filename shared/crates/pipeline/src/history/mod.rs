@@ -1,0 +1,12 @@
+//! What every job did. Each invocation of a job leaves an *entry*, and a job's entries make its *record*.
+
+mod entry;
+mod forecast;
+mod pages;
+mod record;
+mod summary;
+
+pub use self::entry::{Entry, Figures, HELD, first_problem};
+pub use self::forecast::Forecast;
+pub use self::record::JobRecord;
+pub use self::summary::History;

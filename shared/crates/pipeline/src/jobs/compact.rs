@@ -1,0 +1,229 @@
+//! The `compact` handler: one hop of one job.
+
+use std::sync::Arc;
+
+use dredger_base::{Deadline, Error, Result, WarningCode, Warns, age, plural, size};
+use dredger_ops::{CompactOutcome, CompactReport, Compaction, Selection, Trigger};
+use dredger_table::{OpenTable, Pass, Workable};
+use serde_json::Value;
+
+use super::work::{Assignment, Hop, Origin};
+use crate::context::{Pipeline, WarmSnapshot};
+use crate::history::Entry;
+use crate::messages::{Job, Reason, Task};
+use crate::state::Scope;
+
+const WARM_SNAPSHOTS: usize = 2;
+/// A short invocation can spend all of its time waiting for the previous hop's commit to settle.
+const MAX_STALLS: u32 = 3;
+
+/// What becomes of a job after one hop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sequel {
+    /// It has done all that it can.
+    Finished,
+    /// Another hop has been enqueued.
+    Requeued,
+    /// Time ran out or a request failed, and no hop follows.
+    Stuck,
+    /// The gap between a writer's MERGEs ended. The next gap brings the next job.
+    GaveWay,
+}
+
+impl Pipeline {
+    pub async fn compact_job(
+        &self,
+        body: Value,
+        origin: Origin,
+        deadline: Deadline,
+    ) -> Result<Value> {
+        self.perform(Task::Compact, body, origin, deadline, |assignment| {
+            self.compact(assignment, origin)
+        })
+        .await
+    }
+
+    async fn compact(&self, assignment: Assignment, origin: Origin) -> Result<Hop> {
+        let Assignment { job, table, .. } = &assignment;
+        let mut compaction = self.compaction_for(&assignment)?;
+        let end_of_gap = self.end_of_gap(&compaction, job);
+        compaction.deadline = end_of_gap.unwrap_or(compaction.deadline);
+        let mut snapshot = self.take_warm_snapshot(table).await;
+        let mut report = compaction.run(table, &mut snapshot).await?;
+        self.keep_warm(table, snapshot).await;
+        if let Some(version) = report.version.filter(|_| report.state.may_be_overwritten) {
+            // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
+            let _ = self
+                .state
+                .amend_ledger(&table.id(), |ledger| {
+                    ledger.own_commits.watch(version, None)
+                })
+                .await;
+        }
+
+        let may_stall = origin != Origin::Direct && !compaction.dry_run;
+        let has_met_the_writer =
+            end_of_gap.is_some() && report.outcome == CompactOutcome::OutOfTime;
+        let sequel = if has_met_the_writer {
+            Sequel::GaveWay
+        } else {
+            self.arrange_sequel(job, &report, may_stall).await?
+        };
+        if sequel == Sequel::GaveWay {
+            let mut warnings = report.take_warnings();
+            warnings.retain(|warning| warning.code != WarningCode::OutOfTime);
+            report.warn_of_all(warnings);
+            let warning =
+                "the rest was given up, because the table's next MERGE, UPDATE or DELETE is due";
+            report.warn(WarningCode::GaveWay, warning);
+        }
+        if sequel == Sequel::Stuck && report.commits == 0 && origin != Origin::Direct {
+            // The queue offers the job again, and in the end sends it to the dead-letter queue.
+            return Err(Error::transient(why_stuck(&report)).about(table.url()));
+        }
+        self.log_compaction(table, job, &report, sequel == Sequel::Requeued);
+        self.record_compaction(table, job, &report, sequel).await;
+        if sequel == Sequel::Finished && report.failures.is_empty() && report.state.hold.is_none() {
+            self.state
+                .clear_refusal_after(table, job, compaction.dry_run)
+                .await;
+        }
+        let entry = Entry {
+            is_last: sequel != Sequel::Requeued,
+            ..Entry::of_compaction(job, &report, compaction.dry_run)
+        };
+        Ok(Hop {
+            reply: serde_json::to_value(report)?,
+            entry,
+        })
+    }
+
+    /// `None` unless the job must be committed before this invocation ends.
+    fn end_of_gap(&self, compaction: &Compaction, job: &Job) -> Option<Deadline> {
+        let left = age(self.host.now(), job.commit_by?);
+        let comes_first = compaction.deadline.remaining().is_none_or(|own| left < own);
+        (comes_first && !compaction.dry_run).then(|| Deadline::after(Some(left)))
+    }
+
+    fn compaction_for(&self, assignment: &Assignment) -> Result<Compaction> {
+        let job = &assignment.job;
+        let trigger = match job.reason {
+            Reason::Threshold => Trigger::Pass(Pass::Threshold),
+            Reason::Cold => Trigger::Pass(Pass::Cold),
+            Reason::Schedule => Trigger::Auto,
+            Reason::Manual => Trigger::from_flags(job.auto, job.all)?,
+        };
+        let partitions = job.partitions.clone().map(FromIterator::from_iter);
+        Ok(Compaction {
+            trigger,
+            selection: Selection {
+                conditions: job.conditions.clone(),
+                partitions,
+            },
+            layers: assignment.layers.clone(),
+            dry_run: job.dry_run || !assignment.mode.allows(Task::Compact),
+            deadline: assignment.deadline,
+            memory: self.memory,
+            started: job.started.unwrap_or_default(),
+            progress: None,
+            may_checkpoint: true,
+            needs_consent: job.recursive,
+        })
+    }
+
+    /// Requeues a job that has work left, if it made progress or `may_stall` a little longer.
+    async fn arrange_sequel(
+        &self,
+        job: &Job,
+        report: &CompactReport,
+        may_stall: bool,
+    ) -> Result<Sequel> {
+        let is_out_of_time = report.outcome == CompactOutcome::OutOfTime;
+        let has_work_left = is_out_of_time || report.files_remaining > 0;
+        let stalls = if report.commits > 0 {
+            0
+        } else {
+            job.stalls.saturating_add(1)
+        };
+        let may_go_on =
+            stalls == 0 || (may_stall && !report.state.should_retry && stalls <= MAX_STALLS);
+        if has_work_left
+            && may_go_on
+            && self
+                .requeue(Job {
+                    stalls,
+                    ..job.clone()
+                })
+                .await?
+        {
+            return Ok(Sequel::Requeued);
+        }
+        Ok(if is_out_of_time || report.state.should_retry {
+            Sequel::Stuck
+        } else {
+            Sequel::Finished
+        })
+    }
+
+    async fn record_compaction(
+        &self,
+        table: &OpenTable,
+        job: &Job,
+        report: &CompactReport,
+        sequel: Sequel,
+    ) {
+        if sequel == Sequel::Stuck && report.outcome == CompactOutcome::OutOfTime {
+            self.report_stall(table, "compact").await;
+        }
+        if report.commits > 0 {
+            let detail = format!(
+                "{} ({}) became {}",
+                plural(report.files_removed, "file"),
+                size(report.bytes_removed),
+                report.files_added
+            );
+            self.state.record_success(table, "compact", detail).await;
+        } else if sequel == Sequel::Finished
+            && report.conflicts == 0
+            && report.outcome != CompactOutcome::Held
+        {
+            self.mark_exhausted(table, job, Some(report.state.read_version))
+                .await;
+        }
+        if let Some(hold) = &report.state.hold {
+            self.state
+                .record_refusal(table, "compact", hold, Scope::Writers)
+                .await;
+        } else if let Some(failure) = report.failures.first() {
+            self.record_failure(table, job, failure).await;
+        }
+    }
+
+    async fn take_warm_snapshot(&self, table: &OpenTable) -> Option<Arc<dyn Workable>> {
+        let mut warm = self.warm_snapshots.lock().await;
+        let position = warm.iter().position(|warm| warm.table == table.id())?;
+        Some(warm.remove(position).snapshot)
+    }
+
+    async fn keep_warm(&self, table: &OpenTable, snapshot: Option<Arc<dyn Workable>>) {
+        let Some(snapshot) = snapshot else { return };
+        let mut warm = self.warm_snapshots.lock().await;
+        warm.insert(
+            0,
+            WarmSnapshot {
+                table: table.id(),
+                snapshot,
+            },
+        );
+        warm.truncate(WARM_SNAPSHOTS);
+    }
+}
+
+fn why_stuck(report: &CompactReport) -> &str {
+    let first_failure = report.failures.first().map(|failure| &failure.error);
+    let first_problem = first_failure.or(report.warnings.first());
+    first_problem.map_or(
+        "it made no progress in the time; raise the timeout",
+        String::as_str,
+    )
+}

@@ -1,0 +1,144 @@
+//! The `vacuum` handler: one hop of one job.
+
+use std::sync::Arc;
+
+use dredger_base::{Deadline, Result, plural, size};
+use dredger_estate::{SECOND_READER, Survey};
+use dredger_ops::{Vacuum, VacuumReport};
+use dredger_table::OpenTable;
+use serde_json::Value;
+
+use super::work::{Assignment, Hop, Origin};
+use crate::context::Pipeline;
+use crate::history::Entry;
+use crate::messages::{Job, Reason, Task};
+
+/// How far one hop got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Headway {
+    Finished,
+    /// It moved the cursor.
+    Advanced,
+    /// It dealt with no file, but left the next hop less of the metadata to read.
+    Prepared,
+    None,
+}
+
+impl Pipeline {
+    pub async fn vacuum_job(
+        &self,
+        body: Value,
+        origin: Origin,
+        deadline: Deadline,
+    ) -> Result<Value> {
+        self.perform(Task::Vacuum, body, origin, deadline, |assignment| {
+            self.vacuum(assignment)
+        })
+        .await
+    }
+
+    async fn vacuum(&self, assignment: Assignment) -> Result<Hop> {
+        let Assignment {
+            job,
+            mut table,
+            rules,
+            layers,
+            mode,
+            deadline,
+        } = assignment;
+        let vacuum = Vacuum {
+            layers,
+            lite: job.lite,
+            dry_run: job.dry_run || !mode.allows(Task::Vacuum),
+            is_automatic: job.reason != Reason::Manual,
+            obeys_enabled: job.reason != Reason::Manual || job.auto || job.recursive,
+            checks_cursor: job.hops == 0,
+            with_log_upkeep: true,
+            deadline,
+            cursor: job.cursor.clone(),
+            journal: Some(self.state.journal(&table.id())),
+            lists_files: false,
+        };
+        let cache = self.state.cache(&table.id());
+        table.cache_in(cache);
+        table.second_reader = SECOND_READER;
+        let survey = self.survey(&rules, job.started.unwrap_or_default(), deadline);
+        let survey = Arc::new(survey.serving(&table));
+        table.others = Some(survey.clone());
+        let report = vacuum.run(&table).await?;
+        let headway = headway_of(&vacuum, &table, &survey, &report);
+        if headway == Headway::Finished
+            && let Some(cache) = &table.cache
+        {
+            // Any that stay are dropped by the next run.
+            let _ = deadline.bound(cache.drop_unused()).await;
+        }
+
+        // Whoever asked for a dry run has the cursor in the reply, and can go on from there.
+        let may_go_on = matches!(headway, Headway::Advanced | Headway::Prepared) && !job.dry_run;
+        let is_requeued = may_go_on
+            && self
+                .requeue(Job {
+                    cursor: report.cursor.clone(),
+                    ..job.clone()
+                })
+                .await?;
+        let is_stuck = match headway {
+            Headway::Finished => false,
+            Headway::Advanced if job.dry_run => false,
+            Headway::Advanced | Headway::Prepared | Headway::None => !is_requeued,
+        };
+        self.log_vacuum(&table, &job, &report, vacuum.dry_run, is_requeued);
+        if let Some(failure) = report.failures.first() {
+            self.record_failure(&table, &job, failure).await;
+        } else if is_stuck {
+            self.report_stall(&table, "vacuum").await;
+        } else if !vacuum.dry_run && report.oldest_readable_version.is_some() {
+            let detail = format!(
+                "{} ({}) deleted",
+                plural(report.files_deleted, "file"),
+                size(report.bytes_deleted)
+            );
+            self.state.record_success(&table, "vacuum", detail).await;
+        }
+
+        if headway == Headway::Finished && report.failures.is_empty() {
+            self.state
+                .clear_refusal_after(&table, &job, vacuum.dry_run)
+                .await;
+        }
+        let entry = Entry {
+            is_last: !is_requeued,
+            ..Entry::of_vacuum(&job, &report, vacuum.dry_run)
+        };
+        Ok(Hop {
+            reply: serde_json::to_value(report)?,
+            entry,
+        })
+    }
+}
+
+fn headway_of(
+    vacuum: &Vacuum,
+    table: &OpenTable,
+    survey: &Survey,
+    report: &VacuumReport,
+) -> Headway {
+    let Some(cursor) = &report.cursor else {
+        return Headway::Finished;
+    };
+    if cursor.as_str() > vacuum.cursor.as_deref().unwrap_or_default() {
+        return Headway::Advanced;
+    }
+    let has_checkpointed = !vacuum.dry_run
+        && report
+            .log
+            .as_ref()
+            .is_some_and(|log| log.checkpoint.is_some());
+    let has_cached = table.cache.as_ref().is_some_and(|cache| cache.has_grown());
+    if has_checkpointed || has_cached || survey.has_advanced() {
+        Headway::Prepared
+    } else {
+        Headway::None
+    }
+}

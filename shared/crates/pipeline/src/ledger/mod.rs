@@ -1,0 +1,12 @@
+//! The count of what each partition has waiting, and the jobs that follow from it.
+
+mod counting;
+mod record;
+mod rhythm;
+mod schedule;
+mod turns;
+
+pub use self::counting::{CatchUp, Rebuilt};
+pub use self::record::{Ledger, PartitionRecord};
+pub use self::schedule::{Occasion, decide, earliest, reason_for_job};
+pub use self::turns::{Turn, Turns};

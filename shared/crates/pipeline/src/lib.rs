@@ -1,0 +1,27 @@
+//! The four handlers, and the ledgers, jobs and queues between them. A deployed stack, `dredger watch` and the
+//! simulation all run these.
+
+mod console;
+mod context;
+mod count;
+mod history;
+mod jobs;
+mod ledger;
+mod messages;
+mod mode;
+mod state;
+mod sweep;
+mod watch;
+
+pub use self::console::{Console, HistoryQuery, Status, TableStatus, Ticket};
+pub use self::context::{Metrics, Pipeline};
+pub use self::count::CountResults;
+pub use self::history::{Figures, Forecast, History, JobRecord};
+pub use self::jobs::Origin;
+pub use self::ledger::Ledger;
+pub use self::messages::{
+    Function, Lane, MAX_DELAY, Message, Notice, Queues, decode_message, malformed, parse_body,
+};
+pub use self::mode::Mode;
+pub use self::state::RulesFile;
+pub use self::watch::{WatchOptions, Watcher};

@@ -1,0 +1,126 @@
+//! Jobs. A job is a hint: it names a table and partitions, never files, and its worker plans afresh.
+
+use std::time::Duration;
+
+use dredger_base::{Error, Result, Time};
+use dredger_table::{Overrides, Partition};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::queue::{Function, Lane, Message};
+
+/// Of every message that Dredger sends itself.
+pub const MESSAGE_FORMAT_VERSION: u32 = 1;
+/// No chain of requeues is longer than this.
+pub const MAX_HOPS: u32 = 200;
+
+/// What a job does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Task {
+    #[default]
+    Compact,
+    Vacuum,
+}
+
+/// What set off a job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Threshold,
+    Cold,
+    Schedule,
+    #[default]
+    Manual,
+}
+
+/// A queued job, or with its defaults a manual invocation.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Job {
+    pub version: Option<u32>,
+    pub table: String,
+    pub task: Option<Task>,
+    pub reason: Reason,
+    pub partitions: Option<Vec<Partition>>,
+    /// Which of the table's groups of messages it runs in.
+    pub lane: u64,
+    pub started: Option<Time>,
+    /// When the gap between a writer's MERGEs ends. What is not committed by then is given up.
+    pub commit_by: Option<Time>,
+    pub hops: u32,
+    /// Hops in a row that ran out of time with nothing to commit.
+    pub stalls: u32,
+    pub cursor: Option<String>,
+    #[serde(alias = "dry-run", alias = "dryRun")]
+    pub dry_run: bool,
+    pub auto: bool,
+    pub all: bool,
+    pub lite: bool,
+    /// Whether a search found the table, and nobody chose it.
+    pub recursive: bool,
+    #[serde(rename = "where")]
+    pub conditions: Vec<String>,
+    pub settings: Overrides,
+}
+
+pub fn check_version(version: Option<u32>) -> Result<()> {
+    match version {
+        Some(version) if version != MESSAGE_FORMAT_VERSION => Err(Error::usage(format!(
+            "its format version {version} is unknown"
+        ))
+        .with_remedy("upgrade Dredger, then redrive it")),
+        _ => Ok(()),
+    }
+}
+
+impl Job {
+    pub fn new(table: String, task: Task, reason: Reason, started: Time) -> Self {
+        Self {
+            version: Some(MESSAGE_FORMAT_VERSION),
+            table,
+            task: Some(task),
+            reason,
+            started: Some(started),
+            ..Self::default()
+        }
+    }
+
+    /// The same in every hop. The history stores it, so what it is made from must not change.
+    pub fn id(&self) -> String {
+        let first_partition = self.partitions.as_ref().and_then(|it| it.first());
+        let identity = json!([
+            self.table,
+            self.task,
+            self.reason,
+            self.started,
+            first_partition
+        ]);
+        let hash = xxh3_64(identity.to_string().as_bytes());
+        format!("{:012x}", hash >> 16)
+    }
+
+    /// Messages with the same `identity` are repeats of one another.
+    pub fn to_message(&self, identity: &str) -> Result<Message> {
+        let group = format!("{:016x}-{}", xxh3_64(self.table.as_bytes()), self.lane);
+        let id = format!(
+            "{:032x}",
+            xxh3_128(format!("{}\0{identity}", self.table).as_bytes())
+        );
+        let to = if self.task == Some(Task::Vacuum) {
+            Function::Vacuum
+        } else {
+            Function::Compact
+        };
+        Ok(Message {
+            to,
+            body: serde_json::to_string(self)?,
+            delay: Duration::ZERO,
+            lane: Some(Lane {
+                group,
+                repeat_id: id,
+            }),
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! The record of which roots and catalog a stack's operator has accepted the mode for.
+
+use dredger_store::{Folder, Versioned};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+/// What the operator has accepted the mode for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Confirmed {
+    /// By URL.
+    pub(crate) roots: Vec<String>,
+    pub(crate) catalog: Option<String>,
+}
+
+impl Versioned for Confirmed {
+    const VERSION: u32 = 1;
+}
+
+/// A pipeline's need for confirmation.
+#[derive(Default)]
+pub struct Confirmation {
+    /// A watch needs none, since its roots and its mode are given in one command.
+    pub is_needed: bool,
+    /// Set once the record covers all that this process was given.
+    pub(crate) complete: OnceCell<Confirmed>,
+}
+
+impl Confirmed {
+    pub(crate) fn covers(&self, folder: &Folder) -> bool {
+        let url = format!("{}/", folder.url().trim_end_matches('/'));
+        self.roots
+            .iter()
+            .any(|root| url.starts_with(&format!("{}/", root.trim_end_matches('/'))))
+    }
+}

@@ -1,0 +1,348 @@
+//! The `sweep` handler: visits every table, to catch what events missed or to fan out the nightly vacuum.
+
+use std::time::Duration;
+
+use dredger_base::{Deadline, Error, ErrorKind, Result, Time, budget, label};
+use dredger_estate::Member;
+use dredger_store::Folder;
+use dredger_table::{Found, Reach, Rules, Search, Visit};
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::context::Pipeline;
+use crate::ledger::Occasion;
+use crate::messages::{
+    Function, Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Message, Reason, Task, check_version,
+    decode_message,
+};
+
+const TABLES_AT_ONCE: usize = 8;
+
+/// What starts a sweep, or continues one that ran out of time.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Sweep {
+    version: Option<u32>,
+    task: Task,
+    /// The URL of the root to search. `None` stands for the first.
+    root: Option<String>,
+    /// The cursor of the search, where earlier hops left it.
+    after: Option<String>,
+    /// The last table that earlier hops found.
+    last_found: Option<String>,
+    hops: u32,
+    /// When the nightly sweep began. Its jobs go by a survey of the estate that began no earlier.
+    started: Option<Time>,
+}
+
+/// What one invocation of a sweep did.
+#[derive(Default)]
+struct Hop {
+    visits: Vec<Visit>,
+    tables: usize,
+    jobs: usize,
+    failures: usize,
+    is_cut_short: bool,
+}
+
+impl Pipeline {
+    pub async fn sweep(&self, event: Value, deadline: Deadline) -> Result<Value> {
+        let mut sweep: Sweep = decode_message(event)?;
+        check_version(sweep.version)?;
+        if sweep.task == Task::Vacuum {
+            sweep.started.get_or_insert(self.host.now());
+        }
+        let log = |error: &Error| self.log_problem("sweep", None, error);
+        let rules = deadline.bound(self.rules()).await.inspect_err(log)?;
+        let root = self.root_to_sweep(&sweep).inspect_err(log)?;
+        deadline.bound(self.confirmed()).await.inspect_err(log)?;
+        let mut hop = Hop::default();
+        if !rules.paused {
+            deadline
+                .bound(self.recall_catalog_tables())
+                .await
+                .inspect_err(log)?;
+            let is_first_hop = sweep.root.is_none() && sweep.hops == 0;
+            // Without an answer, the tables that were known before are swept.
+            let listing = deadline
+                .leaving(budget::FOR_WHAT_IS_LISTED)
+                .bound(self.list_catalog_tables());
+            let is_unlisted = is_first_hop && listing.await.inspect_err(log).is_err();
+            if sweep.hops == 0
+                && !self
+                    .survey_first(&sweep, &rules, deadline)
+                    .await
+                    .inspect_err(log)?
+            {
+                return Ok(
+                    json!({"task": sweep.task, "outcome": "out-of-time", "tables": 0, "jobs": 0, "failures": 0}),
+                );
+            }
+            deadline
+                .bound(self.start_other_roots(&sweep))
+                .await
+                .inspect_err(log)?;
+            hop = self
+                .visit_tables(root, &sweep, &rules, deadline)
+                .await
+                .inspect_err(log)?;
+            hop.failures += usize::from(is_unlisted);
+        }
+        let is_requeued = hop.is_cut_short
+            && deadline
+                .bound(self.continue_sweep(&sweep, &hop))
+                .await
+                .inspect_err(log)?;
+        if hop.is_cut_short && !is_requeued {
+            hop.failures += 1;
+            log(&Error::out_of_time().about("the sweep stopped before the last table"));
+        }
+        if !rules.paused
+            && deadline
+                .bound(self.update_barren(root, &rules, &hop.visits))
+                .await
+                .inspect_err(log)
+                .is_err()
+        {
+            hop.failures += 1;
+        }
+        let outcome = if rules.paused {
+            "paused"
+        } else if hop.is_cut_short {
+            "out-of-time"
+        } else {
+            "done"
+        };
+        let Hop {
+            tables,
+            jobs,
+            failures,
+            ..
+        } = hop;
+        tracing::info!(
+            task = label(sweep.task),
+            root = root.url(),
+            outcome,
+            tables,
+            jobs,
+            failures,
+            requeued = is_requeued,
+            "sweep"
+        );
+        Ok(
+            json!({"task": sweep.task, "outcome": outcome, "tables": tables, "jobs": jobs, "failures": failures}),
+        )
+    }
+
+    /// No vacuum is enqueued until the whole estate has been surveyed.
+    /// Returns false if another invocation goes on with that.
+    async fn survey_first(&self, sweep: &Sweep, rules: &Rules, deadline: Deadline) -> Result<bool> {
+        let Some(started) = sweep.started else {
+            return Ok(true);
+        };
+        let survey = self.survey(rules, started, deadline);
+        let tables = match deadline
+            .leaving(budget::FOR_CONTINUING_THE_SURVEY)
+            .bound(survey.finish())
+            .await
+        {
+            Err(error) if error.kind() == ErrorKind::OutOfTime && survey.has_advanced() => {
+                let next = Sweep {
+                    version: Some(MESSAGE_FORMAT_VERSION),
+                    ..sweep.clone()
+                };
+                return deadline.bound(self.send_sweep(&next)).await.map(|()| false);
+            }
+            other => other?,
+        };
+        if sweep.root.is_none() {
+            for warning in self
+                .estate
+                .clone()
+                .with_rules(rules.clone())
+                .unmatched_rules(&tables)
+            {
+                tracing::warn!(%warning, "rules");
+            }
+        }
+        Ok(true)
+    }
+
+    fn root_to_sweep(&self, sweep: &Sweep) -> Result<&Folder> {
+        let Some(url) = &sweep.root else {
+            return Ok(self.first_root());
+        };
+        let is_named =
+            |root: &&Folder| root.url().trim_end_matches('/') == url.trim_end_matches('/');
+        self.roots().find(is_named).ok_or_else(|| {
+            Error::refused(format!(
+                "{url} is not one of the folders that Dredger was given"
+            ))
+            .with_remedy("name one of them, or none")
+        })
+    }
+
+    /// Each root has a sweep of its own, so that one that is large or unreadable holds up no other.
+    async fn start_other_roots(&self, sweep: &Sweep) -> Result<()> {
+        if sweep.root.is_some() || sweep.hops > 0 {
+            return Ok(());
+        }
+        for root in self.roots().skip(1) {
+            let other = Sweep {
+                version: Some(MESSAGE_FORMAT_VERSION),
+                task: sweep.task,
+                root: Some(root.url()),
+                started: sweep.started,
+                ..Sweep::default()
+            };
+            self.send_sweep(&other).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_sweep(&self, sweep: &Sweep) -> Result<()> {
+        let message = Message {
+            to: Function::Sweep,
+            body: serde_json::to_string(sweep)?,
+            delay: Duration::ZERO,
+            lane: None,
+        };
+        self.queues.send(message).await
+    }
+
+    async fn visit_tables(
+        &self,
+        root: &Folder,
+        sweep: &Sweep,
+        rules: &Rules,
+        deadline: Deadline,
+    ) -> Result<Hop> {
+        let barren = match sweep.task {
+            Task::Compact => Some(deadline.bound(self.barren_folders(root, rules)).await?),
+            Task::Vacuum => None,
+        };
+        let reach = |prefix: &str| {
+            let folder = root.at(prefix);
+            if rules
+                .all_under_excluded_by(&self.estate.readings(&folder, root).usual)
+                .is_some()
+            {
+                Reach::None
+            } else if barren
+                .as_ref()
+                .is_some_and(|barren| barren.contains(prefix))
+            {
+                Reach::Surface
+            } else {
+                Reach::Whole
+            }
+        };
+        let search = Search {
+            after: sweep.after.clone(),
+            last_found: sweep.last_found.clone(),
+            reach: &reach,
+        };
+        let last_start = deadline.leaving(budget::FOR_THE_LAST_TABLES);
+        let last_end = deadline.leaving(budget::FOR_CONTINUING_THE_SWEEP);
+        let mut hop = Hop::default();
+        let stop = async {
+            last_start.passing().await;
+            hop.is_cut_short = true;
+        };
+        let visit = |visit: Visit| async move {
+            let jobs = self.visit(root, &visit.found, sweep, rules, last_end).await;
+            (visit, jobs)
+        };
+        let catalog = self.estate.tables_under(root);
+        let results: Vec<_> = catalog
+            .search(search)
+            .take_until(stop)
+            .map(visit)
+            .buffered(TABLES_AT_ONCE)
+            .boxed()
+            .collect()
+            .await;
+        for (visit, jobs) in results {
+            hop.tables += usize::from(matches!(visit.found, Found::Table(_) | Found::Problem(..)));
+            hop.failures += usize::from(jobs.is_err());
+            hop.jobs += jobs.unwrap_or(0);
+            hop.visits.push(visit);
+        }
+        Ok(hop)
+    }
+
+    /// Returns false if another hop would get no further, or the chain is already as long as it may be.
+    async fn continue_sweep(&self, sweep: &Sweep, hop: &Hop) -> Result<bool> {
+        let after = hop.visits.last().map(|visit| visit.cursor.clone());
+        if after <= sweep.after || sweep.hops >= MAX_HOPS {
+            return Ok(false);
+        }
+        let last_found = hop
+            .visits
+            .iter()
+            .rev()
+            .find_map(|visit| match &visit.found {
+                Found::Table(prefix) | Found::Uncatalogued(prefix) | Found::Problem(prefix, _) => {
+                    Some(prefix.clone())
+                }
+                Found::Nothing | Found::Barren(_) | Found::Traces { .. } => None,
+            });
+        let next = Sweep {
+            version: Some(MESSAGE_FORMAT_VERSION),
+            task: sweep.task,
+            root: sweep.root.clone(),
+            after,
+            last_found: last_found.or_else(|| sweep.last_found.clone()),
+            hops: sweep.hops + 1,
+            started: sweep.started,
+        };
+        self.send_sweep(&next).await?;
+        Ok(true)
+    }
+
+    /// Returns how many jobs it enqueued.
+    async fn visit(
+        &self,
+        root: &Folder,
+        found: &Found,
+        sweep: &Sweep,
+        rules: &Rules,
+        deadline: Deadline,
+    ) -> Result<usize> {
+        let log = |error: &Error| self.log_problem("sweep", None, error);
+        let table = match found {
+            Found::Nothing | Found::Barren(_) | Found::Traces { .. } => return Ok(0),
+            Found::Uncatalogued(prefix) => {
+                // Once a night is enough. `status` says it too.
+                if sweep.task == Task::Vacuum {
+                    tracing::warn!(
+                        table = root.at(prefix).url(),
+                        warning = Member::NEEDS_CATALOG,
+                        "passed over"
+                    );
+                }
+                return Ok(0);
+            }
+            Found::Problem(_, error) => Err(error.clone()),
+            Found::Table(prefix) => self.table_at(root.store.id(), prefix),
+        };
+        let table = table.inspect_err(log)?;
+        if sweep.task == Task::Compact {
+            return self
+                .refresh_ledger(&table, rules, Occasion::Sweep, deadline)
+                .await;
+        }
+        if !self.includes(&table, rules) {
+            return Ok(0);
+        }
+        let started = sweep.started.unwrap_or(self.host.now());
+        let job = Job::new(table.url(), Task::Vacuum, Reason::Schedule, started);
+        let message = job.to_message(&started.to_string())?;
+        deadline
+            .bound(self.queues.send(message))
+            .await
+            .inspect_err(log)?;
+        Ok(1)
+    }
+}

@@ -1,0 +1,4 @@
+//! The `sweep` handler, which visits every table on a schedule.
+
+mod barren;
+mod handler;

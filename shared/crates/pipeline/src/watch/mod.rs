@@ -1,0 +1,8 @@
+//! `dredger watch`: the whole pipeline in one process.
+
+mod inbox;
+mod rules;
+mod watcher;
+
+pub use self::inbox::Inbox;
+pub use self::watcher::{WatchOptions, Watcher};

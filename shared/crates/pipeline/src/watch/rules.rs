@@ -1,0 +1,53 @@
+//! The rules file that a `watch` is given.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use dredger_base::{Error, Result, limits};
+use dredger_store::{LocalStore, Store};
+use dredger_table::Rules;
+
+use crate::context::Pipeline;
+use crate::state::{RULES_NAME, WatchRecord, local_key};
+
+impl Pipeline {
+    /// A watch that reads another rules file than the last did must not end a pause, or drop rules unseen.
+    pub(crate) async fn check_change_of_rules(&self) -> Result<()> {
+        let state = &self.state.folder;
+        let Ok(Some(last)) = WatchRecord::load(state).await else {
+            return Ok(());
+        };
+        let old_key = last.rules.map_or_else(
+            || state.key(RULES_NAME),
+            |path| path.to_string_lossy().into(),
+        );
+        if old_key == self.rules_file.key {
+            return Ok(());
+        }
+        let Ok(Some(file)) = LocalStore.get(&old_key, limits::RULES_BYTES).await else {
+            return Ok(());
+        };
+        let is_paused = |rules: Rules| rules.paused;
+        if Rules::parse(&file.bytes).is_ok_and(is_paused)
+            && !self.rules().await.is_ok_and(is_paused)
+        {
+            return Err(Error::refused(
+                "this file has paused all work, and the watch was given other rules",
+            )
+            .with_remedy("give the same --rules as before, or run dredger resume")
+            .about(old_key));
+        }
+        tracing::warn!(
+            file = old_key,
+            "the rules that the last watch obeyed no longer apply"
+        );
+        Ok(())
+    }
+
+    /// Reads the rules from a file on this machine.
+    pub(crate) fn read_rules_from(&mut self, path: &Path) -> Result<()> {
+        self.rules_file.store = Arc::new(LocalStore);
+        self.rules_file.key = local_key(path)?;
+        Ok(())
+    }
+}

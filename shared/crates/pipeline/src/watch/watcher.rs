@@ -1,0 +1,387 @@
+//! The whole pipeline in one process, over queues in memory.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use dredger_base::{DAY, Deadline, Error, HOUR, Memory, Result, SystemHost, Warning, label};
+use dredger_estate::open_folder;
+use dredger_table::Layers;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::inbox::Inbox;
+use crate::context::Pipeline;
+use crate::jobs::Origin;
+use crate::messages::{Function, Message, Notice, Queues, Task, parse_body};
+use crate::mode::Mode;
+use crate::state::{WatchRecord, claim_state, local_folder};
+
+/// As long as a deployed function has, so that a long job gives the other tables a turn.
+const TIME_LIMIT: Duration = Duration::from_secs(900);
+/// How long the job in hand may take to finish after a signal. Abandoning it is safe, but wastes its work.
+const GRACE: Duration = Duration::from_secs(10);
+
+const SIGN_OF_LIFE_INTERVAL: Duration = Duration::from_secs(60);
+/// As long as a stack keeps it by default.
+const HISTORY_KEPT_FOR: Duration = DAY.saturating_mul(30);
+
+#[derive(Default)]
+struct LocalQueues {
+    waiting: Mutex<Vec<(Instant, Message)>>,
+    jobs_sent: AtomicU64,
+}
+
+impl LocalQueues {
+    async fn next_due(&self) -> Option<Instant> {
+        self.waiting.lock().await.iter().map(|(due, _)| *due).min()
+    }
+}
+
+#[async_trait]
+impl Queues for LocalQueues {
+    async fn send(&self, message: Message) -> Result<()> {
+        self.jobs_sent
+            .fetch_add(message.lane.is_some().into(), Ordering::Relaxed);
+        self.waiting
+            .lock()
+            .await
+            .push((Instant::now() + message.delay, message));
+        Ok(())
+    }
+}
+
+/// The flags of `dredger watch`.
+pub struct WatchOptions {
+    pub state: PathBuf,
+    pub rules: Option<PathBuf>,
+    pub catalog: Option<String>,
+    pub mode: Mode,
+    /// Between sweeps.
+    pub interval: Duration,
+    pub layers: Layers,
+    pub memory: Option<u64>,
+}
+
+/// A pipeline that polls for commits, and delivers its own messages.
+pub struct Watcher {
+    pipeline: Pipeline,
+    interval: Duration,
+    queues: Arc<LocalQueues>,
+    record: WatchRecord,
+    /// `None` if another watch has the state. That one alone keeps the record and takes manual jobs.
+    claim: Option<File>,
+    failures: AtomicU64,
+    /// One for each rule that matched no table when it was last checked.
+    warnings: Mutex<Vec<Warning>>,
+}
+
+impl Watcher {
+    pub async fn new(root: &str, options: WatchOptions) -> Result<Self> {
+        let queues = Arc::new(LocalQueues::default());
+        let data = open_folder(root).await?;
+        let state = local_folder(&options.state)?;
+        let mut pipeline = Pipeline::new(
+            vec![data],
+            state,
+            queues.clone(),
+            Arc::new(SystemHost),
+            options.mode,
+        );
+        if let Some(address) = &options.catalog {
+            pipeline.use_catalog(address)?;
+        }
+        pipeline.estate.layers = options.layers;
+        // No event announces a new table here, and listing a local folder is free.
+        pipeline.barren_for = if pipeline.first_root().store.capabilities().is_remote {
+            HOUR
+        } else {
+            Duration::ZERO
+        };
+        pipeline.memory = options.memory.map(Memory);
+        if let Some(path) = &options.rules {
+            pipeline.read_rules_from(path)?;
+        }
+        // Fails now, rather than in every round, if the bucket cannot be reached.
+        let data = pipeline.first_root();
+        if !data.store.has_objects_under(&data.prefix).await? {
+            tracing::warn!(
+                root = data.url(),
+                "there is nothing here yet; check the path"
+            );
+        }
+        pipeline.check_change_of_rules().await?;
+        let record = WatchRecord {
+            root: pipeline.first_root().url(),
+            catalog: options.catalog,
+            mode: options.mode,
+            rules: options.rules.map(|_| pipeline.rules_file.url().into()),
+            layers: pipeline.estate.layers.clone(),
+            interval_seconds: options.interval.as_secs(),
+            seen: pipeline.host.now(),
+            is_running: true,
+        };
+        let claim = claim_state(&options.state)?;
+        if claim.is_some() {
+            record.save(&pipeline.state.folder).await?;
+        } else {
+            tracing::warn!(
+                "another watch has this --state; status and manual jobs follow that one"
+            );
+        }
+        Ok(Self {
+            claim,
+            pipeline,
+            interval: options.interval,
+            queues,
+            record,
+            failures: AtomicU64::new(0),
+            warnings: Mutex::default(),
+        })
+    }
+
+    /// How many sweeps, counts and jobs have failed, in whole or in part.
+    pub fn failures(&self) -> u64 {
+        self.failures.load(Ordering::Relaxed)
+    }
+
+    pub async fn warnings(&self) -> Vec<Warning> {
+        self.warnings.lock().await.clone()
+    }
+
+    pub fn jobs_enqueued(&self) -> u64 {
+        self.queues.jobs_sent.load(Ordering::Relaxed)
+    }
+
+    /// Announces a new object under the root as a bucket's event would, and does the work that follows from it.
+    pub async fn notify(&self, relative_key: &str) -> Result<()> {
+        let data = self.pipeline.first_root();
+        let notice = Notice::Object {
+            store: data.store.id().clone(),
+            key: data.key(relative_key),
+            is_copy: false,
+        };
+        self.pipeline
+            .count(vec![notice], Deadline::after(Some(TIME_LIMIT)))
+            .await?;
+        self.deliver_all().await;
+        Ok(())
+    }
+
+    /// One full round: manual jobs, a sweep, a vacuum of each table, and all the jobs that follow at once.
+    pub async fn run_once(&self, stop: impl Future<Output = ()>) {
+        let round = async {
+            self.sweep(Task::Compact).await;
+            self.deliver_all().await;
+            self.daily_work().await;
+            self.deliver_all().await;
+            if self.jobs_enqueued() > 0 {
+                // This counts the jobs' own commits, so that the ledgers are left current.
+                self.sweep(Task::Compact).await;
+                self.deliver_all().await;
+            }
+        };
+        // A job that is abandoned leaves the table as it was.
+        tokio::select! {
+            () = stop => {}
+            () = round => {}
+        }
+        self.note_sign_of_life(false).await;
+    }
+
+    /// Sweeps after each interval and vacuums every day, until `stop` completes.
+    pub async fn run(&self, stop: impl Future<Output = ()>) {
+        self.poll_until(stop).await;
+        self.note_sign_of_life(false).await;
+    }
+
+    async fn poll_until(&self, stop: impl Future<Output = ()>) {
+        let mut stop = std::pin::pin!(stop);
+        let mut next_sign_of_life = Instant::now() + SIGN_OF_LIFE_INTERVAL;
+        let mut next_sweep = Instant::now();
+        let mut next_vacuum = Instant::now();
+        // Sweeps and jobs take turns, so that neither can starve the other however long it takes.
+        let mut last_sweep = Instant::now();
+        loop {
+            let step = async {
+                let now = Instant::now();
+                if next_sign_of_life <= now {
+                    self.note_sign_of_life(true).await;
+                    next_sign_of_life = now + SIGN_OF_LIFE_INTERVAL;
+                }
+                if self
+                    .deliver_one(if next_sweep <= now { last_sweep } else { now })
+                    .await
+                {
+                    return true;
+                }
+                if next_sweep > now {
+                    return false;
+                }
+                self.sweep(Task::Compact).await;
+                if next_vacuum <= now {
+                    self.daily_work().await;
+                    next_vacuum += DAY;
+                }
+                last_sweep = Instant::now();
+                next_sweep = last_sweep + self.interval;
+                true
+            };
+            let was_busy = {
+                let mut step = Box::pin(step);
+                tokio::select! {
+                    biased;
+                    () = &mut stop => return drop(tokio::time::timeout(GRACE, step).await),
+                    was_busy = &mut step => was_busy,
+                }
+            };
+            // A wake-up is timed for a gap in the MERGEs, which would be over by the next sweep.
+            let wake_at = self
+                .queues
+                .next_due()
+                .await
+                .map_or(next_sweep, |due| due.min(next_sweep));
+            if !was_busy && tokio::time::timeout_at(wake_at, &mut stop).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    async fn sweep(&self, task: Task) {
+        if task == Task::Compact
+            && self.claim.is_some()
+            && let Err(error) = self.do_manual_jobs().await
+        {
+            self.note_failure("inbox", &error);
+        }
+        self.invoke(Function::Sweep, json!({"task": task})).await;
+    }
+
+    async fn do_manual_jobs(&self) -> Result<()> {
+        let inbox = Inbox(self.pipeline.state.folder.clone());
+        while let Some((key, text)) = inbox.oldest().await? {
+            self.queues.jobs_sent.fetch_add(1, Ordering::Relaxed);
+            match parse_body(&text) {
+                Ok(job) if job["task"] == label(Task::Vacuum) => {
+                    self.invoke(Function::Vacuum, job).await
+                }
+                Ok(job) => self.invoke(Function::Compact, job).await,
+                Err(error) => self.note_failure("inbox", &error.about(&key)),
+            }
+            inbox.remove(key).await?;
+        }
+        Ok(())
+    }
+
+    /// A failure here is one that the sweeps report.
+    async fn check_rules(&self) -> Result<()> {
+        let rules = self.pipeline.rules().await?;
+        let mut warnings = Vec::new();
+        if rules.iter().next().is_some() {
+            warnings = self
+                .pipeline
+                .estate
+                .clone()
+                .with_rules(rules)
+                .match_rules()
+                .await?
+                .1;
+        }
+        // In the other modes, the nightly sweep logs them.
+        for warning in warnings
+            .iter()
+            .filter(|_| self.pipeline.mode == Mode::Compact)
+        {
+            tracing::warn!(%warning, "rules");
+        }
+        *self.warnings.lock().await = warnings;
+        Ok(())
+    }
+
+    async fn daily_work(&self) {
+        let _ = Deadline::after(Some(TIME_LIMIT))
+            .bound(self.check_rules())
+            .await;
+        // In observe mode it is a dry run, so that the history shows what it would delete.
+        if self.pipeline.mode != Mode::Compact {
+            self.sweep(Task::Vacuum).await;
+        }
+        let before = self.pipeline.host.now() - HISTORY_KEPT_FOR;
+        if let Err(error) = self.pipeline.state.expire_history(before).await {
+            self.note_failure("history", &error);
+        }
+    }
+
+    async fn note_sign_of_life(&self, is_running: bool) {
+        if self.claim.is_none() {
+            return;
+        }
+        let record = WatchRecord {
+            seen: self.pipeline.host.now(),
+            is_running,
+            ..self.record.clone()
+        };
+        if let Err(error) = record.save(&self.pipeline.state.folder).await {
+            self.note_failure("watch", &error);
+        }
+    }
+
+    fn note_failure(&self, task: &str, error: &Error) {
+        self.pipeline.log_problem(task, None, error);
+        self.failures.fetch_add(1, Ordering::Relaxed);
+    }
+
+    async fn deliver_all(&self) {
+        while self.deliver_one(Instant::now()).await {}
+    }
+
+    /// Delivers the oldest message that was due by `time`, and returns whether there was one.
+    async fn deliver_one(&self, time: Instant) -> bool {
+        let message = self
+            .queues
+            .waiting
+            .lock()
+            .await
+            .extract_if(.., |(due, _)| *due <= time)
+            .next();
+        let Some((_, message)) = message else {
+            return false;
+        };
+        if let Ok(body) = parse_body(&message.body) {
+            self.invoke(message.to, body).await;
+        }
+        true
+    }
+
+    /// A failure has been logged by its handler, and the next sweep finds the work again.
+    async fn invoke(&self, function: Function, body: Value) {
+        let pipeline = &self.pipeline;
+        let deadline = Deadline::after(Some(TIME_LIMIT));
+        let origin = Origin::Queue { will_retry: false };
+        let reply = match function {
+            Function::Count => self.wake(&body, deadline).await,
+            Function::Sweep => pipeline.sweep(body, deadline).await,
+            Function::Compact => pipeline.compact_job(body, origin, deadline).await,
+            Function::Vacuum => pipeline.vacuum_job(body, origin, deadline).await,
+        };
+        let has_failed = reply.map_or(true, |reply| {
+            reply["outcome"] == "failed"
+                || reply["failures"][0].is_object()
+                || reply["failures"].as_u64() > Some(0)
+        });
+        self.failures
+            .fetch_add(has_failed.into(), Ordering::Relaxed);
+    }
+
+    async fn wake(&self, body: &Value, deadline: Deadline) -> Result<Value> {
+        let notices = Vec::from_iter(Notice::from_wake(body)?);
+        self.pipeline
+            .count(notices, deadline)
+            .await
+            .map(Value::from)
+    }
+}

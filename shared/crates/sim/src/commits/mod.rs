@@ -1,0 +1,8 @@
+//! Commits beside other writers.
+
+mod lock;
+mod other_vacuums;
+mod overwrites;
+mod races;
+mod safeguards;
+mod spellings;

@@ -1,0 +1,4 @@
+//! Iceberg in the simulated world.
+
+mod damage;
+mod simulation;

@@ -1,0 +1,12 @@
+//! Tests that run whole operations over a store, queues and a clock that they control.
+
+#![cfg(test)]
+
+mod cloud;
+mod commits;
+mod iceberg;
+mod pipeline;
+mod simulation;
+mod stores;
+mod tables;
+mod vacuum;

@@ -1,0 +1,4 @@
+//! What every store must do.
+
+mod store_contract;
+mod unruly;

@@ -1,0 +1,174 @@
+//! Calls to Glue and to Secrets Manager. Their SDKs are large, and Dredger needs a few JSON requests.
+
+use dredger_base::{Error, Result, Topic};
+use serde_json::{Value, json};
+
+use crate::http::{Http, Request, Signer, with_retries};
+
+/// How one AWS service is addressed.
+pub struct Service {
+    title: &'static str,
+    /// In host names, signatures and permissions.
+    name: &'static str,
+    /// What the names of its actions begin with.
+    target: &'static str,
+    endpoint_variable: &'static str,
+}
+
+const GLUE: Service = Service {
+    title: "Glue",
+    name: "glue",
+    target: "AWSGlue",
+    endpoint_variable: "AWS_ENDPOINT_URL_GLUE",
+};
+
+const SECRETS_MANAGER: Service = Service {
+    title: "Secrets Manager",
+    name: "secretsmanager",
+    target: "secretsmanager",
+    endpoint_variable: "AWS_ENDPOINT_URL_SECRETS_MANAGER",
+};
+
+/// A client for the account that the environment gives.
+pub struct JsonService {
+    service: Service,
+    http: Http,
+    endpoint: String,
+}
+
+/// A call that failed.
+pub struct ServiceError {
+    /// The service's name for the failure. Empty if it did not answer.
+    pub code: String,
+    pub error: Error,
+}
+
+impl JsonService {
+    pub async fn glue() -> Result<Self> {
+        Self::new(GLUE, None).await
+    }
+
+    /// `region` replaces the environment's.
+    async fn new(service: Service, region: Option<&str>) -> Result<Self> {
+        let signer = Signer::from_env(service.name).await.in_region(region);
+        let region = signer.region();
+        let domain = if region.starts_with("cn-") {
+            "amazonaws.com.cn"
+        } else {
+            "amazonaws.com"
+        };
+        let own = std::env::var(service.endpoint_variable)
+            .ok()
+            .filter(|url| !url.trim().is_empty());
+        let endpoint = own.or(signer.config.endpoint_url().map(String::from));
+        let endpoint =
+            endpoint.unwrap_or_else(|| format!("https://{}.{region}.{domain}", service.name));
+        Ok(Self {
+            service,
+            endpoint: format!("{}/", endpoint.trim_end_matches('/')),
+            http: Http::new(Some(signer))?,
+        })
+    }
+
+    /// For an action that changes nothing, and so can be repeated.
+    pub async fn read(&self, action: &str, input: &Value) -> Result<Value> {
+        let answer = self.ask(action, input).await?;
+        answer.map_err(|failure| failure.error)
+    }
+
+    /// The same for a caller that tells one refusal from another. The outer error is one that retries did not mend.
+    pub async fn ask(&self, action: &str, input: &Value) -> Result<Result<Value, ServiceError>> {
+        with_retries(|| async {
+            match self.send(action, input).await {
+                Err(failure) if !failure.error.is_permanent() => Err(failure.error),
+                answer => Ok(answer),
+            }
+        })
+        .await
+    }
+
+    pub async fn send(&self, action: &str, input: &Value) -> Result<Value, ServiceError> {
+        let Service {
+            title,
+            name,
+            target,
+            ..
+        } = self.service;
+        let request = Request::post(
+            &self.endpoint,
+            "application/x-amz-json-1.1",
+            input.to_string(),
+        )
+        .with_header("x-amz-target", &format!("{target}.{action}"));
+        let reply = self
+            .http
+            .send(request)
+            .await
+            .map_err(|error| ServiceError {
+                code: String::new(),
+                error,
+            })?;
+        if reply.status == 200 && reply.json.is_object() {
+            return Ok(reply.json);
+        }
+        let code = reply.json["__type"]
+            .as_str()
+            .and_then(|name| name.rsplit('#').next())
+            .unwrap_or_default();
+        let message = reply.json["Message"]
+            .as_str()
+            .or(reply.json["message"].as_str())
+            .unwrap_or("no message");
+        let cause = format!(
+            "{title} answered {action} with HTTP {} {code} ({message})",
+            reply.status
+        );
+        let error = match code {
+            "EntityNotFoundException" => {
+                Error::not_a_table(cause).with_remedy("check the name and the region")
+            }
+            "ThrottlingException" | "OperationTimeoutException" | "InternalServiceException" => {
+                Error::transient(cause)
+            }
+            "AccessDeniedException" => Error::refused(cause)
+                .with_remedy(format!("allow {name}:{action}"))
+                .with_topic(Topic::Denied),
+            _ => reply.to_error(cause),
+        };
+        Err(ServiceError {
+            code: code.into(),
+            error,
+        })
+    }
+}
+
+/// The present value of a secret. `reference` is its name or ARN, which `:SecretString:KEY:STAGE:VERSION` may follow, as
+/// in CloudFormation.
+pub async fn read_secret(reference: &str) -> Result<String> {
+    let (id, rest) = reference
+        .split_once(":SecretString")
+        .unwrap_or((reference, ""));
+    let part = |position| rest.split(':').nth(position).filter(|it| !it.is_empty());
+    let mut request = json!({"SecretId": id});
+    for (field, value) in [("VersionStage", part(2)), ("VersionId", part(3))] {
+        if let Some(value) = value {
+            request[field] = value.into();
+        }
+    }
+    let region_of_arn = id.split(':').nth(3);
+    let client = JsonService::new(SECRETS_MANAGER, region_of_arn).await?;
+    let about_it = |error: Error| error.about(format!("the secret {id}"));
+    let reply = client
+        .read("GetSecretValue", &request)
+        .await
+        .map_err(about_it)?;
+    let value = match (reply["SecretString"].as_str(), part(1)) {
+        (Some(text), Some(key)) => {
+            serde_json::from_str::<Value>(text).unwrap_or_default()[key].clone()
+        }
+        _ => reply["SecretString"].clone(),
+    };
+    let missing =
+        || about_it(Error::refused("it has no such text").with_remedy("store id:secret in it"));
+    Ok(value.as_str().ok_or_else(missing)?.trim().into())
+}

@@ -1,0 +1,16 @@
+//! AWS's storage: S3, the lock table in DynamoDB, and signed requests to catalogs.
+
+mod config;
+mod dynamodb;
+mod http;
+mod json_service;
+mod retry;
+mod s3;
+mod vended;
+
+pub use self::config::{aws_config, describe_aws_error};
+pub use self::http::{Http, Reply, Request, Signer, with_retries};
+pub use self::json_service::{JsonService, ServiceError, read_secret};
+pub use self::retry::{Traffic, send_patiently};
+pub use self::s3::{S3Store, check_bucket_name, s3_client};
+pub use self::vended::{Vendor, open_vended};

@@ -1,0 +1,115 @@
+//! Putting rewritten files into a table.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use dredger_base::{Deadline, Error, Result, Time};
+use dredger_parquet::{Order, Output};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::snapshot::DataFile;
+use crate::table::Table;
+
+/// Ends the name of the scratch file that `Commit::prepare` writes and deletes.
+pub const PROBE_SUFFIX: &str = ".probe.parquet";
+
+/// What a compaction was asked to do, for the table's history.
+pub struct Operation {
+    /// The conditions that chose its partitions.
+    pub conditions: Vec<String>,
+    pub is_automatic: bool,
+    /// By physical paths.
+    pub order: Option<Order>,
+}
+
+/// New files that hold exactly the live rows of some others. It is committed whole or not at all.
+pub struct FileReplacement {
+    /// At least one, all of one partition.
+    pub inputs: Vec<Arc<dyn DataFile>>,
+    pub outputs: Vec<NewFile>,
+    /// Notes for each output.
+    pub tags: Vec<(&'static str, String)>,
+    /// Whether the outputs are in the order that the table asks for.
+    pub is_ordered: bool,
+}
+
+/// A file that is in the store, and not yet in the table.
+pub struct NewFile {
+    /// As the table's metadata will spell it.
+    pub path: String,
+    pub key: String,
+    pub finished: Time,
+    pub contents: Output,
+}
+
+/// What became of one replacement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Committed,
+    /// Another writer changed its inputs first. It will never be committed, so its outputs may be deleted.
+    Lost,
+    /// The same, because another engine's vacuum has deleted one of its outputs, or may be about to.
+    LostToVacuum,
+}
+
+/// What became of the replacements that were committed together.
+#[derive(Debug)]
+pub struct CommitResult {
+    /// `None` if all were lost.
+    pub version: Option<u64>,
+    /// In the order of the replacements.
+    pub fates: Vec<Fate>,
+}
+
+/// Commits on behalf of one plan, remembering what has happened to the table since the plan was made.
+#[async_trait]
+pub trait Commit: Send + Sync {
+    /// Fails unless the store can commit safely, and finds out what the inputs must be judged by. Call it before any
+    /// input is read.
+    async fn prepare(&self, inputs: &[&dyn DataFile]) -> Result<()>;
+
+    /// After an error the fate of every replacement is unknown, so their outputs must stay.
+    async fn commit(
+        &mut self,
+        replacements: &[&FileReplacement],
+        deadline: Deadline,
+    ) -> Result<CommitResult>;
+
+    /// Whether the table's definition or properties have changed, so that the work must be planned again.
+    fn is_plan_void(&self) -> bool;
+}
+
+/// The keys of the outputs that are no longer in the store.
+///
+/// It reads one byte of each. Outputs are scattered among the table's files, so a listing would
+/// take a dearer request, and up to a thousand other keys, for each of them.
+pub async fn missing_outputs(
+    table: &Table,
+    replacements: &[&FileReplacement],
+) -> Result<HashSet<String>> {
+    let mut keys = Vec::new();
+    for replacement in replacements {
+        for output in &replacement.outputs {
+            keys.push(output.key.clone());
+        }
+    }
+    let answers = stream::iter(keys)
+        .map(|key: String| key_if_missing(table, key))
+        .buffer_unordered(table.store().capabilities().concurrency);
+    let answers: Vec<Option<String>> = answers.try_collect().await?;
+    Ok(answers.into_iter().flatten().collect())
+}
+
+async fn key_if_missing(table: &Table, key: String) -> Result<Option<String>> {
+    let first_byte = table.store().get_range(&key, 0..1).await?;
+    Ok(first_byte.is_none().then_some(key))
+}
+
+/// Stops a commit whose live files would not be those before it, less the inputs, plus the outputs.
+pub fn not_conserved(how: &str) -> Error {
+    Error::damaged(format!(
+        "a commit was stopped, because it would not keep the table's rows: {how}"
+    ))
+    .with_remedy("nothing was changed; please report this as a bug")
+}

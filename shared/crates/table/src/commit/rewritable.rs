@@ -1,0 +1,59 @@
+//! What a compaction asks of a table, beyond reading it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use dredger_base::Result;
+use dredger_parquet::{OutputSchema, StatsColumn};
+use dredger_store::Folder;
+
+use super::replacement::{Commit, Operation};
+use crate::settings::Settings;
+use crate::snapshot::DataFile;
+use crate::table::Table;
+
+/// Where the outputs of a merge go.
+pub struct OutputFolder {
+    pub folder: Folder,
+    /// The same, as the table's metadata spells it.
+    pub path: String,
+}
+
+/// The first methods serve planning, and change nothing. Carrying out starts at [`Self::begin_commit`].
+#[async_trait]
+pub trait Rewritable: Send + Sync {
+    /// The columns that the table asks statistics for.
+    fn stats_columns(&self) -> Result<Vec<StatsColumn>>;
+
+    /// The columns that may have them too, where the files that are replaced had.
+    fn permitted_stats_columns(&self) -> Result<Vec<StatsColumn>> {
+        self.stats_columns()
+    }
+
+    fn output_schema(&self, settings: &Settings) -> Result<OutputSchema>;
+
+    /// The folder for files that replace `inputs`.
+    fn output_folder(&self, table: &Table, inputs: &[Arc<dyn DataFile>]) -> OutputFolder;
+
+    /// What the names of files in a layout must hold, where the metadata cannot be trusted to keep their tags.
+    fn name_mark(&self, _layout_tag: &str) -> String {
+        String::new()
+    }
+
+    /// Prepares to commit work that was planned from this version.
+    fn begin_commit(
+        &self,
+        table: &Table,
+        settings: &Settings,
+        operation: &Operation,
+    ) -> Result<Box<dyn Commit>>;
+
+    /// Writes a summary of the metadata if the writers have long left it without one, and returns its version.
+    async fn summarise_if_overdue(
+        &self,
+        _table: &Table,
+        _settings: &Settings,
+    ) -> Result<Option<u64>> {
+        Ok(None)
+    }
+}

@@ -1,0 +1,59 @@
+//! A table of any format: its settings, the planning of its merges, and the traits that a format implements.
+//!
+//! A [`Table`] says where one lies, and is all that a format is shown. An [`OpenTable`] adds the format and the tables
+//! around it, and is what the operations take.
+
+mod cache;
+mod clock;
+mod commit;
+mod format;
+mod markers;
+mod open_table;
+mod plan;
+mod prepared;
+mod profile;
+mod search;
+mod settings;
+mod snapshot;
+mod table;
+mod vacuum;
+
+pub use self::cache::MetadataCache;
+pub use self::commit::{
+    Attempt, Commit, CommitResult, Fate, FileReplacement, NewFile, Operation, OutputFolder,
+    OverwriteGuard, PROBE_SUFFIX, PendingCommit, Rewritable, WriterCheck, missing_outputs,
+    not_conserved, unsettled_commit,
+};
+pub use self::format::{EXPORTS, TableFormat, Workable};
+pub use self::markers::{
+    CONVERSION_LOG, DELTA_MARKER, HUDI_MARKER, ICEBERG_MARKER, TABLE_MARKERS, TableMarker,
+    XTABLE_MARKS, mirror, xtable_mark_in,
+};
+pub use self::open_table::{AllFormats, Borrower, NewSecondReader, OpenTable, OtherTables};
+pub use self::plan::{
+    Candidate, Geometry, Key, KeyRange, Pass, Placement, Policy, Tally, Tile, Tolerance,
+    bytes_needed, plan, spans,
+};
+pub use self::prepared::Prepared;
+pub use self::profile::Profile;
+pub use self::search::{
+    Catalog, Cohabitants, FOLDERS_TO_LOOK_IN, Found, Reach, Search, Visit, search_folders,
+    tables_inside,
+};
+pub use self::settings::{
+    Choice, Form, FormatProperties, LEAST_AUTO_TARGET, Layers, Origin, Overrides, Parsed,
+    Properties, Purpose, Readings, Rules, SETTINGS, Setting, Settings, Since, Strength, TargetSize,
+    Writers, parse, with_pause,
+};
+pub use self::snapshot::{
+    Change, ChangeQuery, ChangeVisitor, ChangesRead, CommitSummary, Cursor, DataFile, Definition,
+    FileIdentity, Finding, GRAVE_CODES, Health, LAYOUT_TAG, LogHealth, OwnCommits, Partition,
+    PartitionForm, RECENT_ROW_CHANGES, RowChange, ScanScope, ScannedFile, Snapshot,
+    describe_partition, layout_tag, partition_hash,
+};
+pub use self::table::{Table, TableId};
+pub use self::vacuum::{
+    Appearance, Coverage, Cutoffs, ExpiredFile, FileKind, FileVisitor, LogReport, NeedsQuery,
+    Reading, ReferencedFiles, Retention, RetentionRequest, SecondReader, SeenFile, VacuumPlan,
+    Vacuumable, View, checksummed_key, disagreement,
+};

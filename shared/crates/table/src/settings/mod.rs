@@ -1,0 +1,19 @@
+//! Settings, and which of their sources wins.
+
+mod catalog;
+mod overrides;
+pub mod parse;
+mod pattern;
+mod place;
+mod properties;
+mod resolve;
+mod rules;
+mod values;
+
+pub use self::catalog::{SETTINGS, Setting, Settings};
+pub use self::overrides::{Layers, Overrides};
+pub use self::parse::{Parsed, Share, Since, WHOLE};
+pub use self::place::{Origin, Readings};
+pub use self::properties::{FormatProperties, Properties};
+pub use self::rules::{Rules, with_pause};
+pub use self::values::{Choice, Form, LEAST_AUTO_TARGET, Purpose, Strength, TargetSize, Writers};

@@ -1,0 +1,248 @@
+//! The rules file: which tables get automatic work, and with what settings.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use dredger_base::{DAY, Error, Result, Warning, WarningCode, limits, text};
+use serde::Deserialize;
+use toml_edit::{DocumentMut, Item, TomlError};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::overrides::Overrides;
+use super::parse;
+use super::pattern::Pattern;
+use super::place::{Place, Readings};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RulesFile {
+    version: Option<u32>,
+    #[serde(default)]
+    paused: bool,
+    #[serde(default)]
+    rule: Vec<RuleEntry>,
+}
+
+#[derive(Deserialize)]
+struct RuleEntry {
+    path: String,
+    exclude: Option<bool>,
+    #[serde(flatten)]
+    settings: BTreeMap<String, serde_json::Value>,
+}
+
+/// One `[[rule]]`.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pattern: Pattern,
+    pub exclude: Option<bool>,
+    pub settings: Overrides,
+}
+
+/// The rules file, parsed.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub paused: bool,
+    rules: Vec<Rule>,
+}
+
+impl Rules {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let text = text_of(bytes)?;
+        let file: RulesFile = toml::from_str(&text)
+            .map_err(|error| syntax_error(&text, error.span(), error.message()))?;
+        if let Some(version) = file.version.filter(|version| *version != FORMAT_VERSION) {
+            return Err(Error::usage(format!("version {version} is unknown"))
+                .with_remedy(format!("expected {FORMAT_VERSION}")));
+        }
+        let rules = file.rule.into_iter().map(|entry| {
+            let subject = format!("the rule for \"{}\"", entry.path);
+            Rule::new(entry).map_err(|error| error.about(subject))
+        });
+        Ok(Self {
+            paused: file.paused,
+            rules: rules.collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter()
+    }
+
+    /// Whether the table may get automatic work.
+    pub fn includes(&self, table: &Readings) -> bool {
+        !self.paused && self.excluded_by(table).is_none()
+    }
+
+    /// The path of the rule that excludes the table. The last rule that says yes or no decides.
+    pub fn excluded_by(&self, table: &Readings) -> Option<&str> {
+        let is_decided = |rule: &Rule| rule.exclude.is_some() && rule.applies_to(&table.usual);
+        if self.iter().any(is_decided) {
+            return self.last_exclusion(|rule| rule.applies_to(&table.usual));
+        }
+        let exclusion =
+            |place| self.last_exclusion(|rule| !rule.pattern.is_url() && rule.applies_to(place));
+        table.others.iter().find_map(exclusion)
+    }
+
+    /// A warning for each rule that means none of `tables`, which are all that there are under `place`.
+    pub fn unmatched(&self, tables: &[Readings], place: &str) -> Vec<Warning> {
+        let is_unmatched = |rule: &&Rule| !tables.iter().any(|table| rule.may_mean(table));
+        let warning = |rule: &Rule| {
+            let path = rule.path();
+            let message = format!("the rule for \"{path}\" matches no table under {place}");
+            Warning::new(WarningCode::RuleMatchesNothing, message)
+        };
+        self.iter().filter(is_unmatched).map(warning).collect()
+    }
+
+    /// The same of the folder at `place` and all under it, which then need not be searched.
+    pub fn all_under_excluded_by(&self, place: &Place) -> Option<&str> {
+        self.last_exclusion(|rule| {
+            if rule.exclude == Some(true) {
+                rule.pattern.covers(place)
+            } else {
+                rule.pattern.may_match_within(place)
+            }
+        })
+    }
+
+    fn last_exclusion(&self, applies: impl Fn(&Rule) -> bool) -> Option<&str> {
+        let decides = |rule: &&Rule| rule.exclude.is_some() && applies(rule);
+        let last = self.rules.iter().rfind(decides)?;
+        (last.exclude == Some(true)).then(|| last.path())
+    }
+
+    /// A number that changes when the exclusions do.
+    pub fn exclusions_hash(&self) -> u64 {
+        let exclusions = self
+            .rules
+            .iter()
+            .filter_map(|rule| Some((rule.pattern.text(), rule.exclude?)));
+        xxh3_64(
+            serde_json::json!(exclusions.collect::<Vec<_>>())
+                .to_string()
+                .as_bytes(),
+        )
+    }
+
+    pub fn settings_for(&self, table: &Readings) -> Overrides {
+        let mut merged = Overrides::default();
+        for rule in self
+            .iter()
+            .filter(|rule| rule.pattern.matches(&table.usual))
+        {
+            merged.take_in(rule.settings.clone());
+        }
+        // Any other reading may be the one that was meant, so it counts wherever it protects more.
+        for rule in self
+            .iter()
+            .filter(|rule| !rule.pattern.matches(&table.usual) && rule.may_mean(table))
+        {
+            let mut settings = rule.settings.clone();
+            settings.0.retain(|name, value| {
+                let usual = merged.0.get(name).map(String::as_str);
+                is_safer(name, value, usual)
+                    .unwrap_or(usual.is_none() && rule.pattern.begins_with_a_name())
+            });
+            merged.take_in(settings);
+        }
+        merged
+    }
+}
+
+/// Whether `value` protects more than the `usual` one. `None` for a setting that has no bearing on safety.
+fn is_safer(name: &str, value: &str, usual: Option<&str>) -> Option<bool> {
+    let is_on = parse::switch(value) == Ok(true);
+    Some(match name {
+        "retain" => {
+            let usual = usual.map_or(Ok(7 * DAY), parse::duration);
+            parse::duration(value).ok() >= usual.ok()
+        }
+        "enabled" | "allow-short-retention" | "log-upkeep" => !is_on,
+        "cross-check" | "verify" => is_on,
+        "writers" => ["detect", "dynamodb"]
+            .iter()
+            .any(|it| value.eq_ignore_ascii_case(it)),
+        _ => return None,
+    })
+}
+
+impl Overrides {
+    /// A later order replaces an earlier one of either kind.
+    fn take_in(&mut self, later: Self) {
+        let is_order = |name: &str| matches!(name, "sort" | "zorder");
+        if later.0.keys().any(|name| is_order(name)) {
+            self.0
+                .retain(|name, value| !is_order(name) || value == "none");
+        }
+        self.0.extend(later.0);
+    }
+}
+
+/// The same rules file with `paused` set, and its comments and layout kept.
+pub fn with_pause(bytes: &[u8], paused: bool) -> Result<String> {
+    let text = text_of(bytes)?;
+    let mut document: DocumentMut = text
+        .parse()
+        .map_err(|error: TomlError| syntax_error(&text, error.span(), error.message()))?;
+    let mut value = toml_edit::Value::from(paused);
+    if let Some(old) = document.get("paused").and_then(Item::as_value) {
+        *value.decor_mut() = old.decor().clone();
+    }
+    document["paused"] = Item::Value(value);
+    let edited = document.to_string().replace("\r\n", "\n");
+    // The parser forgets which line ending the file had.
+    Ok(if text.contains("\r\n") {
+        edited.replace('\n', "\r\n")
+    } else {
+        edited
+    })
+}
+
+fn text_of(bytes: &[u8]) -> Result<String> {
+    limits::check("it", bytes.len() as u64, limits::RULES_BYTES)?;
+    text::decode(bytes)
+        .ok_or_else(|| Error::usage("it is not text").with_remedy("save it as UTF-8"))
+}
+
+fn syntax_error(text: &str, span: Option<Range<usize>>, message: &str) -> Error {
+    let before = span
+        .and_then(|span| text.get(..span.start))
+        .unwrap_or_default();
+    let line = before.matches('\n').count() + 1;
+    Error::usage(format!("line {line}: {}", message.trim()))
+}
+
+impl Rule {
+    pub fn path(&self) -> &str {
+        self.pattern.text()
+    }
+
+    /// Whether it applies to the table in any reading.
+    pub fn may_mean(&self, table: &Readings) -> bool {
+        let readings = if self.pattern.is_url() { 1 } else { usize::MAX };
+        table
+            .all()
+            .take(readings)
+            .any(|place| self.applies_to(place))
+    }
+
+    fn applies_to(&self, place: &Place) -> bool {
+        if self.exclude == Some(true) {
+            self.pattern.excludes(place)
+        } else {
+            self.pattern.matches(place)
+        }
+    }
+
+    fn new(entry: RuleEntry) -> Result<Self> {
+        Ok(Self {
+            pattern: Pattern::new(&entry.path)?,
+            exclude: entry.exclude,
+            settings: entry.settings.try_into()?,
+        })
+    }
+}

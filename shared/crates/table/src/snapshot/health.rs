@@ -1,0 +1,60 @@
+//! What a format contributes to a table's diagnosis.
+
+use dredger_base::Error;
+use serde::Serialize;
+
+/// Something that is wrong with a table.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// A stable name for scripts.
+    pub code: &'static str,
+    pub message: String,
+    pub remedy: String,
+}
+
+/// What breaks readers or stops all work, the gravest first.
+pub const GRAVE_CODES: [&str; 4] = [
+    "missing-files",
+    "refused-feature",
+    "bad-setting",
+    "risky-writers",
+];
+
+impl Finding {
+    pub fn is_grave(&self) -> bool {
+        GRAVE_CODES.contains(&self.code)
+    }
+
+    pub fn new(code: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            code,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
+    }
+
+    pub fn from_error(code: &'static str, error: &Error) -> Self {
+        Self::new(
+            code,
+            error.problem(),
+            error.remedy().unwrap_or_else(|| "correct it".into()),
+        )
+    }
+}
+
+/// How much metadata a reader must go through.
+#[derive(Debug, Default, Serialize)]
+pub struct LogHealth {
+    pub commits_since_checkpoint: u64,
+    pub checkpoint: Option<u64>,
+    pub files: u64,
+    /// For a format that has snapshots and manifests in place of a log. `files` then counts the manifests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<u64>,
+}
+
+/// The state of a table's metadata, and the findings that only its format can make.
+pub struct Health {
+    pub log: LogHealth,
+    pub findings: Vec<Finding>,
+}

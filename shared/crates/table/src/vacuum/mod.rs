@@ -1,0 +1,15 @@
+//! What a vacuum asks of a format.
+
+mod needs;
+mod referenced;
+mod retention;
+mod second_reader;
+mod vacuumable;
+
+pub use self::needs::{FileVisitor, NeedsQuery};
+pub use self::referenced::{FileKind, ReferencedFiles, checksummed_key};
+pub use self::retention::{
+    Appearance, Coverage, Cutoffs, ExpiredFile, LogReport, Retention, RetentionRequest,
+};
+pub use self::second_reader::{Reading, SecondReader, SeenFile, View, disagreement};
+pub use self::vacuumable::{VacuumPlan, Vacuumable};

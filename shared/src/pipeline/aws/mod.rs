@@ -1,9 +1,0 @@
-//! The pipeline on AWS: Lambda's events, SQS, CloudWatch's metrics and the deployed stack.
-
-mod events;
-mod handlers;
-mod metrics;
-mod sqs;
-mod stack;
-
-pub use self::stack::StackDescription;
