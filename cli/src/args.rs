@@ -419,10 +419,8 @@ impl Args for SettingArgs {
 impl FromArgMatches for SettingArgs {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |setting: &Setting| {
-            Some((
-                setting.name,
-                matches.get_one::<String>(setting.name)?.clone(),
-            ))
+            let value = matches.get_one::<String>(setting.name)?;
+            Some((setting.name, value.clone()))
         };
         Ok(Self(SETTINGS.iter().filter_map(given).collect()))
     }

@@ -12,11 +12,8 @@ use crate::reply::{Outcome, Reply};
 
 pub async fn find_stack(name: &str) -> Outcome<Console> {
     let config = aws_config().await;
-    let response = aws_sdk_cloudformation::Client::new(&config)
-        .describe_stacks()
-        .stack_name(name)
-        .send()
-        .await;
+    let client = aws_sdk_cloudformation::Client::new(&config);
+    let response = client.describe_stacks().stack_name(name).send().await;
     let response = response.map_err(|error| {
         format!(
             "stack {name}: {}; check --stack, the region and the credentials",
@@ -78,11 +75,8 @@ pub async fn connect(bucket: &str, dry_run: bool) -> Outcome {
             .bucket(bucket)
             .notification_configuration(wanted.build());
         // Validation would send a test event to each of the other destinations.
-        request
-            .skip_destination_validation(true)
-            .send()
-            .await
-            .map_err(|error| failed("set", describe_aws_error(&error)))?;
+        let sent = request.skip_destination_validation(true).send().await;
+        sent.map_err(|error| failed("set", describe_aws_error(&error)))?;
     }
     let others = plural(kept, "other notification");
     let line = match (needs_change, dry_run) {

@@ -44,14 +44,8 @@ pub async fn run(command: Command) -> Outcome {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut help::command_line(), "dredger", &mut script);
             let script = String::from_utf8(script)?;
-            Reply::new(
-                &json!({"script": script}),
-                script
-                    .lines()
-                    .map(|line| line.replace('\t', "    "))
-                    .collect(),
-                false,
-            )
+            let lines = script.lines().map(|line| line.replace('\t', "    "));
+            Reply::new(&json!({"script": script}), lines.collect(), false)
         }
     }
 }

@@ -76,10 +76,7 @@ impl Jobs {
         let failed = jobs.iter().find(|job| job.has_failed());
         let mut report = self.report(&jobs);
         report["outcome"] = json!(failed.or(jobs.first()).map(|job| &job.outcome));
-        Reply::new(
-            &report,
-            jobs.iter().flat_map(render::job).collect(),
-            failed.is_some(),
-        )
+        let lines = jobs.iter().flat_map(render::job).collect();
+        Reply::new(&report, lines, failed.is_some())
     }
 }

@@ -68,11 +68,8 @@ fn main() -> ExitCode {
             if wants_json {
                 print(&json!({"error": error.to_string()}).to_string());
             }
-            let _ = writeln!(
-                std::io::stderr(),
-                "error: {}",
-                printable(&without_passwords(&error.to_string()))
-            );
+            let message = printable(&without_passwords(&error.to_string()));
+            let _ = writeln!(std::io::stderr(), "error: {message}");
             let is_usage = error
                 .downcast_ref::<dredger_base::Error>()
                 .is_some_and(|error| error.kind() == ErrorKind::Usage);

@@ -38,11 +38,8 @@ pub async fn history(arguments: HistoryArgs) -> Outcome {
     let console = console(&arguments.pipeline).await?;
     let mut table = arguments.table;
     if let Some(name) = &mut table {
-        *name = arguments
-            .catalog
-            .add_to(console.estate())?
-            .url_of(name)
-            .await?;
+        let estate = arguments.catalog.add_to(console.estate())?;
+        *name = estate.url_of(name).await?;
     }
     let query = HistoryQuery {
         table,
@@ -81,11 +78,8 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
         None => Rules::default(),
     };
 
-    let estate = arguments
-        .catalog
-        .add_to(estate)?
-        .with_layers(layers)
-        .with_rules(rules);
+    let estate = arguments.catalog.add_to(estate)?;
+    let estate = estate.with_layers(layers).with_rules(rules);
     let checkup = Doctor { estate: &estate }.check(&arguments.table).await?;
     let mut lines = render::checkup(&checkup);
     if rules_file.is_none() {
@@ -105,17 +99,11 @@ pub async fn doctor(arguments: DoctorArgs) -> Outcome {
 }
 
 pub async fn undelete(arguments: UndeleteArgs) -> Outcome {
-    let table = arguments
-        .catalog
-        .add_to(Estate::new())?
-        .open(&arguments.table)
-        .await?;
+    let estate = arguments.catalog.add_to(Estate::new())?;
+    let table = estate.open(&arguments.table).await?;
     let report = dredger_ops::undelete(&table, arguments.since, arguments.dry_run).await?;
-    Reply::new(
-        &report,
-        render::undelete(&report),
-        !report.failures.is_empty(),
-    )
+    let has_failed = !report.failures.is_empty();
+    Reply::new(&report, render::undelete(&report), has_failed)
 }
 
 /// Returns the line that says so.

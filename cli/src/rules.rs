@@ -207,17 +207,10 @@ impl Check {
                 Some(false) => "includes",
                 None => "has settings for",
             };
-            lines.push(format!(
-                "\"{}\" {verb} {}",
-                rule.path,
-                plural(rule.tables.len(), "table")
-            ));
-            lines.extend(
-                rule.tables
-                    .iter()
-                    .take(TABLES_TO_NAME)
-                    .map(|table| format!("  {table}")),
-            );
+            let tables = plural(rule.tables.len(), "table");
+            lines.push(format!("\"{}\" {verb} {tables}", rule.path));
+            let first = rule.tables.iter().take(TABLES_TO_NAME);
+            lines.extend(first.map(|table| format!("  {table}")));
             if rule.tables.len() > TABLES_TO_NAME {
                 lines.push(format!(
                     "  and {} more, which --json names",
@@ -225,11 +218,7 @@ impl Check {
                 ));
             }
         }
-        lines.extend(
-            self.warnings
-                .iter()
-                .map(|warning| format!("warning: {warning}")),
-        );
+        lines.extend(self.warnings.iter().map(|it| format!("warning: {it}")));
         lines
     }
 }

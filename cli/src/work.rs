@@ -174,31 +174,22 @@ impl Work<'_> {
             Operation::Compact => {
                 let mut report = table.compact(&options).await?;
                 report.warn_of_all(self.warning.clone());
-                Reply::new(
-                    &report,
-                    render::compaction(&report),
-                    !report.failures.is_empty(),
-                )
+                let has_failed = !report.failures.is_empty();
+                Reply::new(&report, render::compaction(&report), has_failed)
             }
             Operation::Vacuum => {
                 let mut report = table.vacuum(&options).await?;
                 report.warn_of_all(self.warning.clone());
-                Reply::new(
-                    &report,
-                    render::vacuum(&report, options.dry_run),
-                    !report.failures.is_empty(),
-                )
+                let lines = render::vacuum(&report, options.dry_run);
+                Reply::new(&report, lines, !report.failures.is_empty())
             }
             Operation::Maintain => {
                 let mut report = table.maintain(&options).await?;
                 report.compact.warn_of_all(self.warning.clone());
                 let has_failed =
                     !report.compact.failures.is_empty() || !report.vacuum.failures.is_empty();
-                Reply::new(
-                    &report,
-                    render::maintenance(&report, options.dry_run),
-                    has_failed,
-                )
+                let lines = render::maintenance(&report, options.dry_run);
+                Reply::new(&report, lines, has_failed)
             }
         }
     }

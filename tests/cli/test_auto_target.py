@@ -70,6 +70,14 @@ def test_files_that_were_full_when_written_are_not_planned(table, tags, least_fu
     assert plan(table, "--target-size", "1GiB")["files_removed"] == 5
 
 
+def test_half_the_target_as_small_size_still_spares_files_that_were_full(table):
+    invented(table, 100 * GB, [64 * MIB] * 3 + [MIB] * 2)
+
+    assert plan(table, *AUTO)["files_removed"] == 2
+    assert plan(table, *AUTO, "--small-size", "128MiB")["files_removed"] == 2
+    assert plan(table, *AUTO, "--small-size", "127MiB")["files_removed"] == 5
+
+
 def test_outputs_say_what_target_they_were_written_for(table):
     cli.run("compact", tables.small_files(table), *AUTO)
     assert [file["tags"]["dredger.target"] for file in log.live_files(table)] == [f"1:{128 * MIB}"]

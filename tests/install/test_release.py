@@ -11,7 +11,7 @@ from support.stack import Stack
 from support.stack_table import DAY
 from support.stack_template import FUNCTIONS
 
-pytestmark = [pytest.mark.extended,pytest.mark.timeout(7200), pytest.mark.usefixtures("cargo_lambda")]
+pytestmark = [pytest.mark.extended, pytest.mark.timeout(7200), pytest.mark.usefixtures("cargo_lambda")]
 
 
 def test_cargo_lambda_builds_every_function():

@@ -53,7 +53,16 @@ def report(*args: object, status: int | None = 0, env: Env = None, cwd: Path | N
     """Run with --json and return the one object that is printed."""
     printed = json.loads(run(*args, "--json", status=status, env=env, cwd=cwd).stdout)
     assert isinstance(printed, dict), printed
+    _assert_warnings_have_codes(printed)
     return printed
+
+
+def _assert_warnings_have_codes(value: object) -> None:
+    if isinstance(value, dict):
+        assert len(value.get("warnings", [])) == len(value.get("warning_codes", [])), value
+        value = list(value.values())
+    for inner in value if isinstance(value, list) else []:
+        _assert_warnings_have_codes(inner)
 
 
 @dataclass

@@ -99,11 +99,8 @@ fn write_file(table: &Path, region: &str, written: &mut Vec<Row>) -> Outcome<Dat
         .clone()
         .map(|id| format!("/shop/item-{}", id * 7_919 % 1_000))
         .collect();
-    written.extend(
-        ids.clone()
-            .zip(&pages)
-            .map(|(id, page)| (id, page.clone(), region.into())),
-    );
+    let rows = ids.clone().zip(&pages);
+    written.extend(rows.map(|(id, page)| (id, page.clone(), region.into())));
     let field = |id: &str, name: &str, data_type| {
         Field::new(name, data_type, true)
             .with_metadata([(PARQUET_FIELD_ID_META_KEY.into(), id.into())].into())

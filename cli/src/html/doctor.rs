@@ -1,6 +1,6 @@
 //! `dredger doctor --html`.
 
-use dredger_base::{plural, printable, size};
+use dredger_base::{plural, printable, size, total};
 use dredger_ops::{Checkup, Diagnosis, SizeBucket, Visited};
 use dredger_table::Finding;
 use maud::{Markup, html};
@@ -39,11 +39,8 @@ pub fn checkup(checkup: &Checkup) -> String {
         h2 { "Tables" }
         @for (rank, table) in examined { (details(table, rank, root)) }
     };
-    page(
-        TITLE,
-        &format!("{} under {root}", plural(tables.len(), "table")),
-        body,
-    )
+    let subtitle = format!("{} under {root}", plural(tables.len(), "table"));
+    page(TITLE, &subtitle, body)
 }
 
 fn name_under(root: &str, table: &str) -> String {
@@ -52,12 +49,7 @@ fn name_under(root: &str, table: &str) -> String {
 }
 
 fn summary(tables: &[&Diagnosis]) -> Markup {
-    let sum = |figure: fn(&Diagnosis) -> u64| {
-        tables
-            .iter()
-            .map(|it| figure(it))
-            .fold(0, u64::saturating_add)
-    };
+    let sum = |figure: fn(&Diagnosis) -> u64| total(tables.iter().map(|it| figure(it)));
     html! {
         div.tiles {
             (tile(&sum(|it| it.findings.len() as u64).to_string(), "Findings"))

@@ -58,12 +58,8 @@ fn periods(history: &History) -> (Vec<(Time, Figures)>, i64) {
         *done.entry(job.updated.timestamp() / seconds).or_default() += job.done();
     }
     let start_of = |number: i64| Time::from_timestamp(number * seconds, 0).unwrap_or_default();
-    (
-        done.into_iter()
-            .map(|(number, figures)| (start_of(number), figures))
-            .collect(),
-        hours,
-    )
+    let dated = |(number, figures)| (start_of(number), figures);
+    (done.into_iter().map(dated).collect(), hours)
 }
 
 fn charts(history: &History) -> Markup {

@@ -89,18 +89,12 @@ fn diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
 
 fn histogram(diagnosis: &Diagnosis) -> Vec<String> {
     let buckets = diagnosis.histogram.iter();
-    let most = buckets
-        .clone()
-        .map(|bucket| bucket.files)
-        .max()
-        .unwrap_or(1);
+    let counts = buckets.clone().map(|bucket| bucket.files);
+    let most = counts.max().unwrap_or(1);
     let bars = buckets.map(|bucket| {
         let bar = "█".repeat((bucket.files * BAR_WIDTH).div_ceil(most) as usize);
-        format!(
-            "  under {:>8} {:>8}  {bar}",
-            size(bucket.below_bytes),
-            bucket.files
-        )
+        let bound = size(bucket.below_bytes);
+        format!("  under {bound:>8} {:>8}  {bar}", bucket.files)
     });
     bars.collect()
 }
@@ -111,12 +105,8 @@ fn worst_partitions(diagnosis: &Diagnosis) -> Vec<String> {
         .iter()
         .filter(|it| !it.partition.is_empty());
     let rows = named.map(|it| {
-        format!(
-            "  {:>8} small files, {:>9}  {}",
-            it.small_files,
-            size(it.bytes),
-            it.partition
-        )
+        let (files, bytes) = (it.small_files, size(it.bytes));
+        format!("  {files:>8} small files, {bytes:>9}  {}", it.partition)
     });
     rows.collect()
 }

@@ -1,6 +1,6 @@
 //! `dredger history`, and the end of a job that was waited for.
 
-use dredger_base::{dollars, label, plural, size};
+use dredger_base::{dollars, files_and_size, label, plural, size};
 use dredger_pipeline::{Forecast, History, JobRecord};
 
 use super::layout::{columns, moment};
@@ -22,14 +22,8 @@ const DAY_SECONDS: u64 = 86_400;
 const HELD_BY_MODE: &str = "a dry run because of the mode";
 
 pub fn history(history: &History) -> Vec<String> {
-    let mut lines = vec![
-        format!(
-            "Jobs from {} to {}",
-            moment(history.since),
-            moment(history.as_of)
-        ),
-        String::new(),
-    ];
+    let (since, as_of) = (moment(history.since), moment(history.as_of));
+    let mut lines = vec![format!("Jobs from {since} to {as_of}"), String::new()];
     if history.jobs.is_empty() {
         lines.push("There were none.".into());
     } else {
@@ -41,12 +35,7 @@ pub fn history(history: &History) -> Vec<String> {
         lines.push(String::new());
         lines.extend(forecast(held_back));
     }
-    lines.extend(
-        history
-            .warnings
-            .iter()
-            .map(|warning| format!("Note: {warning}")),
-    );
+    lines.extend(history.warnings.iter().map(|it| format!("Note: {it}")));
     lines
 }
 
@@ -108,11 +97,7 @@ pub fn job(job: &JobRecord) -> Vec<String> {
     )];
     let would = if job.dry_run { "would have " } else { "" };
     if figures.files_removed > 0 {
-        let inputs = format!(
-            "{} ({})",
-            plural(figures.files_removed, "file"),
-            size(figures.bytes_removed)
-        );
+        let inputs = files_and_size(figures.files_removed, figures.bytes_removed);
         lines.push(format!(
             "  {would}merged {inputs} into {}",
             figures.files_added
@@ -127,10 +112,9 @@ pub fn job(job: &JobRecord) -> Vec<String> {
     }
     if job.invocations > 0 {
         let invocations = plural(job.invocations, "invocation");
+        let (seconds, cost) = (figures.seconds, dollars(figures.usd));
         lines.push(format!(
-            "  took {:.1} s in {invocations}, for {}",
-            figures.seconds,
-            dollars(figures.usd)
+            "  took {seconds:.1} s in {invocations}, for {cost}"
         ));
     }
     lines.extend(notes(job).iter().map(|note| format!("  note: {note}")));

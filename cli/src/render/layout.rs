@@ -11,11 +11,8 @@ pub fn moment(time: Time) -> String {
 pub fn columns(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING);
-    table.set_header(
-        headings
-            .iter()
-            .map(|heading| heading.trim_start_matches('>')),
-    );
+    let names = headings.iter().map(|it| it.trim_start_matches('>'));
+    table.set_header(names);
     for row in rows {
         table.add_row(row.iter().map(|cell| printable(cell)));
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dredger_base::{Failure, dollars, duration, plural, size};
+use dredger_base::{Failure, dollars, duration, files_and_size, plural, size};
 use dredger_ops::{
     CompactOutcome, CompactReport, MaintainReport, UndeleteReport, VacuumOutcome, VacuumReport,
 };
@@ -57,11 +57,7 @@ fn amount(files: u64, bytes: u64) -> String {
 fn changes(report: &CompactReport) -> Vec<(&'static str, String)> {
     let mut rows = Vec::new();
     if report.files_removed > 0 {
-        let inputs = format!(
-            "{} ({})",
-            plural(report.files_removed, "file"),
-            size(report.bytes_removed)
-        );
+        let inputs = files_and_size(report.files_removed, report.bytes_removed);
         let partitions = plural(report.partitions, "partition");
         rows.push(("before", amount(report.files_before, report.bytes_before)));
         rows.push(("after", amount(report.files_after, report.bytes_after)));
@@ -74,13 +70,8 @@ fn changes(report: &CompactReport) -> Vec<(&'static str, String)> {
         rows.push(("purged", plural(report.deleted_rows_purged, "deleted row")));
     }
     if report.conflicts > 0 {
-        rows.push((
-            "conflicts",
-            format!(
-                "{} lost to another writer",
-                plural(report.conflicts, "merge")
-            ),
-        ));
+        let merges = plural(report.conflicts, "merge");
+        rows.push(("conflicts", format!("{merges} lost to another writer")));
     }
     if let Some(version) = report.checkpoint {
         rows.push(("checkpoint", format!("at version {version}")));
@@ -119,12 +110,9 @@ fn estimates(report: &CompactReport) -> Vec<(&'static str, String)> {
         );
         rows.push(("skipping", text));
     }
-    rows.extend(
-        estimate
-            .assumptions
-            .iter()
-            .map(|it| ("assumes", it.clone())),
-    );
+    for assumption in &estimate.assumptions {
+        rows.push(("assumes", assumption.clone()));
+    }
     rows
 }
 
@@ -167,13 +155,7 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
     }
     let kinds = kinds.iter().filter(|(_, amount)| amount.files > 0);
     lines.extend(kinds.map(|(name, it)| format!("  {name:<17} {}", amount(it.files, it.bytes))));
-    lines.extend(
-        report
-            .files
-            .iter()
-            .flatten()
-            .map(|file| format!("    {file}")),
-    );
+    lines.extend(report.files.iter().flatten().map(|it| format!("    {it}")));
     lines.extend(
         (report.uploads_aborted > 0)
             .then(|| format!("  {:<17} {}", "stale uploads", report.uploads_aborted)),
@@ -192,24 +174,16 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
         } else {
             "Delta"
         };
-        let examples = report
-            .foreign_examples
-            .iter()
-            .take(5)
-            .cloned()
-            .collect::<Vec<_>>()
-            .join(", ");
+        let first: Vec<_> = report.foreign_examples.iter().take(5).cloned().collect();
+        let examples = first.join(", ");
         lines.push(format!(
             "  kept {} that {format} does not write, such as {examples}",
             plural(report.foreign_files, "file")
         ));
     }
-    lines.extend(
-        report
-            .nested_tables
-            .iter()
-            .map(|table| format!("  kept the nested table {table}")),
-    );
+    for table in &report.nested_tables {
+        lines.push(format!("  kept the nested table {table}"));
+    }
     if let Some(cursor) = report
         .cursor
         .as_ref()
@@ -217,11 +191,8 @@ pub fn vacuum(report: &VacuumReport, dry_run: bool) -> Vec<String> {
     {
         lines.push(format!("  time ran out; {}", how_to_carry_on(cursor)));
     }
-    lines.extend(problems(
-        &report.failures,
-        report.failures_omitted,
-        &report.warnings,
-    ));
+    let omitted = report.failures_omitted;
+    lines.extend(problems(&report.failures, omitted, &report.warnings));
     lines
 }
 
@@ -271,10 +242,7 @@ pub fn undelete(report: &UndeleteReport) -> Vec<String> {
             "  left deleted: {others} (of the log, or not this table's)"
         ));
     }
-    lines.extend(problems(
-        &report.failures,
-        report.failures_omitted,
-        &report.warnings,
-    ));
+    let omitted = report.failures_omitted;
+    lines.extend(problems(&report.failures, omitted, &report.warnings));
     lines
 }

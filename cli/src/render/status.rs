@@ -31,18 +31,10 @@ pub fn status(status: &Status) -> Vec<String> {
         ),
         format!("Mode {mode}, {switch}"),
     ];
-    lines.extend(
-        status
-            .rules_error
-            .iter()
-            .map(|error| format!("Error in the rules: {error}")),
-    );
-    lines.extend(
-        status
-            .warnings
-            .iter()
-            .map(|warning| format!("Note: {warning}")),
-    );
+    if let Some(error) = &status.rules_error {
+        lines.push(format!("Error in the rules: {error}"));
+    }
+    lines.extend(status.warnings.iter().map(|it| format!("Note: {it}")));
     lines.push(String::new());
     if status.tables.is_empty() {
         lines.push(

@@ -38,26 +38,17 @@ pub fn notices(event: &Value) -> Result<Vec<Notice>> {
 }
 
 fn unwrap(event: &Value, envelopes: usize) -> Result<Vec<Notice>> {
-    let inner = |text: &str| {
-        unwrap(
-            &parse_body(text)?,
-            envelopes
-                .checked_sub(1)
-                .ok_or_else(|| malformed("it nests too deeply"))?,
-        )
+    let inner = |text: &str| match envelopes.checked_sub(1) {
+        Some(left) => unwrap(&parse_body(text)?, left),
+        None => Err(malformed("it nests too deeply")),
     };
     if let Some(records) = event["Records"].as_array() {
         let record = |record: &Value| match record["Sns"]["Message"].as_str() {
             Some(message) => inner(message),
             None => from_s3_record(record),
         };
-        return Ok(records
-            .iter()
-            .map(record)
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .flatten()
-            .collect());
+        let notices: Vec<_> = records.iter().map(record).collect::<Result<_>>()?;
+        return Ok(notices.into_iter().flatten().collect());
     } else if let Some(message) = event["Message"]
         .as_str()
         .filter(|_| event["Type"] == "Notification")
@@ -84,16 +75,10 @@ fn unwrap(event: &Value, envelopes: usize) -> Result<Vec<Notice>> {
 
 fn from_s3_record(record: &Value) -> Result<Vec<Notice>> {
     let entity: S3Entity = decode_message(record["s3"].clone())?;
-    let (bucket, key) = entity
-        .bucket
-        .name
-        .zip(entity.object.key)
-        .ok_or_else(|| malformed("a record has no bucket or no key"))?;
-    Ok(vec![object_notice(
-        bucket,
-        form_decode(&key),
-        &record["eventName"],
-    )])
+    let named = entity.bucket.name.zip(entity.object.key);
+    let (bucket, key) = named.ok_or_else(|| malformed("a record has no bucket or no key"))?;
+    let how = &record["eventName"];
+    Ok(vec![object_notice(bucket, form_decode(&key), how)])
 }
 
 /// `how` names the request that made the object.

@@ -96,12 +96,8 @@ impl Functions {
         let tables_of = |notices: Result<Vec<Notice>>| Ok(self.pipeline.tables_to_count(notices?));
         let tables_by_message: Vec<Result<Vec<OpenTable>>> =
             notices_by_message.into_iter().map(tables_of).collect();
-        let tables = tables_by_message
-            .iter()
-            .flatten()
-            .flatten()
-            .cloned()
-            .collect();
+        let tables = tables_by_message.iter().flatten().flatten();
+        let tables = tables.cloned().collect();
         let results = match self.pipeline.count_tables(tables, deadline).await {
             Ok(results) => results,
             Err(error) if error.is_permanent() => {
@@ -186,11 +182,8 @@ impl Functions {
         let mut releases = Vec::new();
         for message in messages {
             let after = RETRY_AFTER * receives_of(message).clamp(1, MAX_RETRY_STEPS);
-            releases.push(
-                self.pipeline
-                    .queues
-                    .release(queue, receipt_of(message), after),
-            );
+            let receipt = receipt_of(message);
+            releases.push(self.pipeline.queues.release(queue, receipt, after));
         }
         join_all(releases).await;
     }

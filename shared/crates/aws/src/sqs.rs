@@ -47,11 +47,8 @@ impl Queues for SqsQueues {
             None => request.delay_seconds(message.delay.min(MAX_DELAY).as_secs_f64().ceil() as i32),
         };
         let failed = |error| {
-            Error::transient(format!(
-                "cannot send to {url}: {}",
-                describe_aws_error(&error)
-            ))
-            .with_source(error)
+            let cause = format!("cannot send to {url}: {}", describe_aws_error(&error));
+            Error::transient(cause).with_source(error)
         };
         send_patiently(Traffic::Write(0), || request.clone().send())
             .await

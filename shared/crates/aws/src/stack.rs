@@ -59,10 +59,8 @@ impl Functions {
             })
         };
         let queue = |function: Function| {
-            Ok((
-                function,
-                required(&format!("DREDGER_{function:?}_QUEUE_URL").to_uppercase())?,
-            ))
+            let variable = format!("DREDGER_{function:?}_QUEUE_URL").to_uppercase();
+            Ok((function, required(&variable)?))
         };
         let mut buckets = vec![DataBucket {
             name: required("DREDGER_BUCKET")?,
@@ -70,15 +68,9 @@ impl Functions {
             kms_key: optional("DREDGER_KMS_KEY").filter(|key| !key.trim().is_empty()),
         }];
         let state = required("DREDGER_STATE_BUCKET")?;
-        let urls = [
-            Function::Count,
-            Function::Sweep,
-            Function::Compact,
-            Function::Vacuum,
-        ]
-        .into_iter()
-        .map(queue)
-        .collect::<Result<_>>()?;
+        use Function::{Compact, Count, Sweep, Vacuum};
+        let urls = [Count, Sweep, Compact, Vacuum].map(queue);
+        let urls = urls.into_iter().collect::<Result<_>>()?;
         let mode = required("DREDGER_MODE")?
             .parse()
             .map_err(|error: Error| error.about("DREDGER_MODE"))?;
@@ -130,10 +122,8 @@ impl StackDescription {
             kms_key: None,
         }];
         let parameter = |name: String| {
-            self.parameters
-                .get(&name)
-                .filter(|it| !it.is_empty())
-                .cloned()
+            let value = self.parameters.get(&name);
+            value.filter(|it| !it.is_empty()).cloned()
         };
         let numbered = |number: u8| {
             Some(DataBucket {

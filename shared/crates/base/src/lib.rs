@@ -15,10 +15,11 @@ pub use self::host::{
     DAY, Deadline, HOUR, Host, SystemHost, Task, Time, age, blocking, from_millis, on_one_thread,
 };
 pub use self::limits::{
-    COMMIT_BYTES, FOOTER_BYTES, GIB, KIB, LEDGER_BYTES, MIB, REPORT_LIST_ITEMS, SCHEMA_DEPTH, check,
+    COMMIT_BYTES, FOOTER_BYTES, GIB, KIB, LEDGER_BYTES, MIB, REPORT_LIST_ITEMS, SCHEMA_DEPTH,
+    check, total,
 };
 pub use self::text::{
-    ENGINE, abridged, decode, dollars, duration, label, password_in, plural, printable, size,
-    without_passwords,
+    ENGINE, abridged, decode, dollars, duration, files_and_size, label, password_in, plural,
+    printable, size, without_passwords,
 };
 pub use self::warning::{WARNING_CODES, Warning, WarningCode, Warns};

@@ -41,3 +41,8 @@ pub fn check(what: &str, bytes: u64, limit: u64) -> Result<()> {
     }
     Ok(())
 }
+
+/// The sum of sizes or counts from outside, which a damaged file could make overflow.
+pub fn total(amounts: impl IntoIterator<Item = u64>) -> u64 {
+    amounts.into_iter().fold(0, u64::saturating_add)
+}

@@ -54,11 +54,8 @@ pub fn size(bytes: u64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let power = bytes.max(1).ilog2() / 10;
     let amount = format!("{:.1}", bytes as f64 / (1u64 << (10 * power)) as f64);
-    format!(
-        "{} {}",
-        amount.trim_end_matches(".0"),
-        units[power as usize]
-    )
+    let unit = units[power as usize];
+    format!("{} {unit}", amount.trim_end_matches(".0"))
 }
 
 /// A number of things, such as `1 file` or `2 files`.
@@ -122,6 +119,11 @@ pub fn abridged(text: String) -> String {
 /// The name that a value has in JSON.
 pub fn label(value: impl Serialize) -> String {
     json!(value).as_str().unwrap_or_default().into()
+}
+
+/// Such as `3 files (1.2 MiB)`.
+pub fn files_and_size(files: u64, bytes: u64) -> String {
+    format!("{} ({})", plural(files, "file"), size(bytes))
 }
 
 #[cfg(test)]

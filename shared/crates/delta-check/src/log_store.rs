@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Debug, Display, Formatter};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -18,6 +18,7 @@ use object_store::{
     MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions, PutOptions, PutPayload,
     PutResult, Result as LibraryResult,
 };
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 /// The library opens a thousand commits at once. Those up to this size are fetched then, and larger ones in turn.
@@ -79,10 +80,6 @@ impl LogStore {
         self.0.first_failure.get().cloned()
     }
 
-    fn listed(&self) -> MutexGuard<'_, HashMap<String, Meta>> {
-        self.0.listed.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn request<T: Send + 'static>(
         &self,
         request: impl Future<Output = Result<T>> + Send + 'static,
@@ -109,7 +106,7 @@ impl LogStore {
         if self.0.hidden.contains(&key) {
             return Ok(None);
         }
-        if let Some(file) = self.listed().get(&key) {
+        if let Some(file) = self.0.listed.lock().get(&key) {
             return Ok(Some(file.clone()));
         }
         let store = self.0.root.store.clone();
@@ -150,7 +147,7 @@ impl LogStore {
             files.retain(|file| !log.0.hidden.contains(&file.key));
             let objects: Vec<_> = files.iter().filter_map(|it| log.object_of(it)).collect();
             let by_key = files.into_iter().map(|file| (file.key.clone(), file));
-            log.listed().extend(by_key);
+            log.0.listed.lock().extend(by_key);
             Ok::<_, LibraryError>(stream::iter(objects).map(Ok::<_, LibraryError>))
         };
         stream::once(objects).try_flatten().boxed()

@@ -133,11 +133,8 @@ fn vector_at(vectors: &StructArray, row: usize) -> Option<DeletionVector> {
 fn key_of(table: &Table, path: &str) -> Option<String> {
     if is_relative(path) {
         // Not by `locate`, so that a mistake there shows too.
-        return Some(
-            table
-                .root
-                .key(&percent_decode_str(path).decode_utf8_lossy()),
-        );
+        let decoded = percent_decode_str(path).decode_utf8_lossy();
+        return Some(table.root.key(&decoded));
     }
     match locate(table, path) {
         Ok(Location::Key(key)) => Some(key),

@@ -52,13 +52,8 @@ async fn recent_commits_by_spark(
     listing: LogListing,
     settings: &Settings,
 ) -> Result<Vec<RecentCommit>> {
-    let files: Vec<LogFile> = listing
-        .commits
-        .into_values()
-        .rev()
-        .take(RECENT_COMMITS)
-        .map(LogFile::from)
-        .collect();
+    let recent = listing.commits.into_values().rev().take(RECENT_COMMITS);
+    let files: Vec<LogFile> = recent.map(LogFile::from).collect();
     let mut commits: BTreeMap<String, RecentCommit> = BTreeMap::new();
     let note = |file: &LogFile, action| {
         let commit = commits.entry(file.meta.key.clone()).or_default();
@@ -92,11 +87,8 @@ async fn missing_files(table: &Table, snapshot: &DeltaSnapshot) -> Result<Option
     let Some(first) = missing.first() else {
         return Ok(None);
     };
-    let message = format!(
-        "queries fail for lack of {}, such as {}",
-        plural(missing.len(), "live file"),
-        table.relative(first)
-    );
+    let (files, example) = (plural(missing.len(), "live file"), table.relative(first));
+    let message = format!("queries fail for lack of {files}, such as {example}");
     let remedy = "in a versioned bucket, run dredger undelete; else restore from a backup";
     Ok(Some(Finding::new("missing-files", message, remedy)))
 }
@@ -157,31 +149,20 @@ fn clustering_without_stats(snapshot: &DeltaSnapshot) -> Option<Finding> {
     let candidates = features
         .schema
         .stats_candidates(&features.partition_columns);
-    let indexed = indexed_columns(
-        &features.schema,
-        candidates,
-        &snapshot.state.metadata.configuration,
-    )
-    .ok()?;
+    let properties = &snapshot.state.metadata.configuration;
+    let indexed = indexed_columns(&features.schema, candidates, properties).ok()?;
     let has_bounds = |path: &ColumnPath| {
         indexed
             .iter()
             .any(|leaf| leaf.path == *path && leaf.helps_skipping())
     };
-    let column = features
-        .clustering_columns
-        .iter()
-        .flatten()
-        .find(|path| !has_bounds(path))?
-        .join(".");
+    let mut clustered = features.clustering_columns.iter().flatten();
+    let column = clustered.find(|path| !has_bounds(path))?.join(".");
     let message = format!(
         "the clustering column {column} is outside the statistics, so readers cannot skip by it"
     );
-    Some(Finding::new(
-        "clustering-without-stats",
-        message,
-        format!("add it to {STATS_COLUMNS_PROPERTY}"),
-    ))
+    let remedy = format!("add it to {STATS_COLUMNS_PROPERTY}");
+    Some(Finding::new("clustering-without-stats", message, remedy))
 }
 
 fn checkpoint_overdue(snapshot: &DeltaSnapshot) -> Option<Finding> {
@@ -190,9 +171,6 @@ fn checkpoint_overdue(snapshot: &DeltaSnapshot) -> Option<Finding> {
         return None;
     }
     let message = format!("every reader replays {commits} commits that no checkpoint covers");
-    Some(Finding::new(
-        "checkpoint-overdue",
-        message,
-        "run dredger maintain, which writes one",
-    ))
+    let remedy = "run dredger maintain, which writes one";
+    Some(Finding::new("checkpoint-overdue", message, remedy))
 }

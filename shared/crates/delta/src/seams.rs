@@ -96,11 +96,9 @@ impl Snapshot for DeltaSnapshot {
                     visit(ScannedFile::Live(partition, Box::new(add)));
                 }
                 Entry::Removed(remove) if wants_removed => {
-                    visit(ScannedFile::Removed(file_alias(
-                        table,
-                        &remove.path,
-                        remove.deletion_vector.as_deref(),
-                    )));
+                    let vector = remove.deletion_vector.as_deref();
+                    let identity = file_alias(table, &remove.path, vector);
+                    visit(ScannedFile::Removed(identity));
                 }
                 Entry::Removed(_) => {}
             }
@@ -126,11 +124,8 @@ impl Rewritable for DeltaSnapshot {
             partition_columns,
             ..
         } = Features::of(&self.state)?;
-        permitted_columns(
-            &schema,
-            schema.stats_candidates(&partition_columns),
-            self.properties(),
-        )
+        let candidates = schema.stats_candidates(&partition_columns);
+        permitted_columns(&schema, candidates, self.properties())
     }
 
     fn output_schema(&self, settings: &Settings) -> Result<OutputSchema> {

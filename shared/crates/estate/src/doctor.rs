@@ -69,13 +69,8 @@ impl Doctor<'_> {
         // An examination deletes nothing, so it need not read the tables around this one.
         let table = &mut table.clone();
         table.others = None;
-        examine(
-            table,
-            &estate.readings(&table.root, named),
-            &estate.layers,
-            &estate.rules,
-        )
-        .await
-        .map_err(|error| error.about(table.url()))
+        let place = estate.readings(&table.root, named);
+        let diagnosis = examine(table, &place, &estate.layers, &estate.rules).await;
+        diagnosis.map_err(|error| error.about(table.url()))
     }
 }

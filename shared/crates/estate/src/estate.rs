@@ -78,7 +78,6 @@ impl Estate {
     }
 
     /// The settings under which the other tables keep their history.
-
     pub fn with_layers(mut self, layers: Layers) -> Self {
         self.layers = layers;
         self

@@ -1,6 +1,7 @@
 //! Opens one table, or all under a folder or a namespace, and says what the rules make of each.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use parking_lot::Mutex;
+use std::sync::Arc;
 
 use dredger_base::{Error, ErrorKind, Result, Warning, WarningCode};
 use dredger_store::Folder;
@@ -83,11 +84,8 @@ struct Finds {
 impl Finds {
     fn folders(&self) -> impl Iterator<Item = &Folder> {
         let unsearched = self.unsearched.iter().map(|(folder, _)| folder);
-        self.tables
-            .iter()
-            .map(|table| &table.root)
-            .chain(&self.uncatalogued)
-            .chain(unsearched)
+        let roots = self.tables.iter().map(|table| &table.root);
+        roots.chain(&self.uncatalogued).chain(unsearched)
     }
 }
 
@@ -112,9 +110,8 @@ impl Estate {
         let table = self.open(table).await?;
         let typed = path.map(|path| Folder::new(table.root.store.clone(), &path.to_string_lossy()));
         let is_meant = |folder: &Folder| {
-            self.rules
-                .iter()
-                .any(|rule| rule.may_mean(&self.readings(folder, folder)))
+            let readings = self.readings(folder, folder);
+            self.rules.iter().any(|rule| rule.may_mean(&readings))
         };
         // A rule may know it by the link through which it was named.
         let seen_as = typed
@@ -122,11 +119,8 @@ impl Estate {
             .chain([table.root.clone()])
             .rfind(is_meant);
         let is_passed_over = self.rules.iter().next().is_some() && seen_as.is_none();
-        let paths: Vec<String> = self
-            .rules
-            .iter()
-            .map(|rule| format!("\"{}\"", rule.path()))
-            .collect();
+        let quoted = self.rules.iter().map(|it| format!("\"{}\"", it.path()));
+        let paths: Vec<String> = quoted.collect();
         let warning = format!(
             "no rule matches {}; the rules are for {}",
             table.url(),
@@ -174,27 +168,16 @@ impl Estate {
             table.second_reader = SECOND_READER;
             members.push(self.judge(table, &readings));
         }
-        members.extend(
-            finds
-                .uncatalogued
-                .iter()
-                .map(|it| Member::Uncatalogued { url: it.url() }),
-        );
-        members.extend(
-            finds
-                .unsearched
-                .into_iter()
-                .map(|(it, rule)| Member::Excluded {
-                    url: it.url(),
-                    rule,
-                }),
-        );
-        members.extend(
-            finds
-                .problems
-                .into_iter()
-                .map(|(url, error)| Member::Unreadable { url, error }),
-        );
+        for url in finds.uncatalogued.iter().map(Folder::url) {
+            members.push(Member::Uncatalogued { url });
+        }
+        for (unsearched, rule) in finds.unsearched {
+            let url = unsearched.url();
+            members.push(Member::Excluded { url, rule });
+        }
+        for (url, error) in finds.problems {
+            members.push(Member::Unreadable { url, error });
+        }
         members.sort_by_key(Member::url);
         if members.is_empty() {
             return Err(Error::not_a_table("there is no table in or under it")
@@ -314,10 +297,7 @@ impl Estate {
             else {
                 return Reach::Whole;
             };
-            unsearched
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push((inner, rule.to_owned()));
+            unsearched.lock().push((inner, rule.to_owned()));
             Reach::None
         };
         let tables = self.tables_under(folder);
@@ -336,9 +316,7 @@ impl Estate {
             }
         }
         drop(visits);
-        finds.unsearched = unsearched
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner);
+        finds.unsearched = unsearched.into_inner();
         Ok(finds)
     }
 }

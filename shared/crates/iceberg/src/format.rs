@@ -62,16 +62,10 @@ impl TableFormat for Iceberg {
     ) -> Result<Arc<dyn Workable>> {
         let earlier = earlier.map(|snapshot| snapshot as Arc<dyn Any + Send + Sync>);
         let earlier = earlier.and_then(|snapshot| snapshot.downcast::<IcebergSnapshot>().ok());
-        let version = Version::load(
-            table,
-            self.registry.clone(),
-            earlier.as_ref().map(|it| &*it.version),
-        )
-        .await?;
-        Ok(Arc::new(IcebergSnapshot::new(
-            version,
-            self.has_delta_table,
-        )))
+        let earlier = earlier.as_ref().map(|it| &*it.version);
+        let version = Version::load(table, self.registry.clone(), earlier).await?;
+        let snapshot = IcebergSnapshot::new(version, self.has_delta_table);
+        Ok(Arc::new(snapshot))
     }
 
     async fn changes(

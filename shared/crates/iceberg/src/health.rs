@@ -16,19 +16,13 @@ pub async fn examine(version: &Version) -> Result<Health> {
     let mut findings = Vec::new();
     if small > MANY_MANIFESTS {
         let message = format!("every query must read {small} small manifests");
-        findings.push(Finding::new(
-            "many-manifests",
-            message,
-            "run dredger maintain",
-        ));
+        let remedy = "run dredger maintain";
+        findings.push(Finding::new("many-manifests", message, remedy));
     }
     if let Some(key) = first_missing_file(version).await? {
         let message = format!("the live file {} is missing", version.table.relative(&key));
-        findings.push(Finding::new(
-            "missing-files",
-            message,
-            "restore it, or roll the table back",
-        ));
+        let remedy = "restore it, or roll the table back";
+        findings.push(Finding::new("missing-files", message, remedy));
     }
     let log = LogHealth {
         files: manifests.len() as u64,
@@ -59,9 +53,6 @@ async fn first_missing_of(version: &Version, mut keys: Vec<String>) -> Result<Op
     keys.sort_unstable();
     keys.dedup();
     let found = version.table.store().look_up(&keys).await?;
-    Ok(keys
-        .into_iter()
-        .zip(found)
-        .find(|(_, file)| file.is_none())
-        .map(|(key, _)| key))
+    let missing = keys.into_iter().zip(found).find(|(_, it)| it.is_none());
+    Ok(missing.map(|(key, _)| key))
 }

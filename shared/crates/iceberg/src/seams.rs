@@ -59,13 +59,8 @@ impl IcebergSnapshot {
                 "{:020b}",
                 self.version.table.host.new_id().as_u128() & 0xf_ffff
             );
-            folders = format!(
-                "{}/{}/{}/{}/",
-                &bits[..4],
-                &bits[4..8],
-                &bits[8..12],
-                &bits[12..]
-            );
+            let parts = [&bits[..4], &bits[4..8], &bits[8..12], &bits[12..]];
+            folders = parts.join("/") + "/";
             let partitioned_paths = metadata
                 .properties
                 .get("write.object-storage.partitioned-paths");
@@ -91,11 +86,8 @@ impl IcebergSnapshot {
             .flat_map(|spec| &spec.fields);
         for (field, value) in fields.zip(values) {
             let escape = |text| utf8_percent_encode(text, ESCAPED_IN_FOLDERS);
-            let mut name = format!(
-                "{}={}",
-                escape(&field.name),
-                escape(value.as_deref().unwrap_or("null"))
-            );
+            let value = value.as_deref().unwrap_or("null");
+            let mut name = format!("{}={}", escape(&field.name), escape(value));
             name.truncate(FOLDER_NAME_BYTES);
             folders += &format!("{name}/");
         }
@@ -114,11 +106,8 @@ impl Snapshot for IcebergSnapshot {
     }
 
     fn creation_id(&self) -> &str {
-        self.version
-            .metadata
-            .table_uuid
-            .as_deref()
-            .unwrap_or_default()
+        let uuid = &self.version.metadata.table_uuid;
+        uuid.as_deref().unwrap_or_default()
     }
 
     /// A catalog lets no commit overwrite another, so there are none to watch.
@@ -166,11 +155,10 @@ impl Snapshot for IcebergSnapshot {
         self.version.paths.key(&metadata.data_folder())?;
         self.version.paths.key(&metadata.metadata_folder())?;
         let fields = &metadata.spec(metadata.default_spec_id)?.fields;
-        let is_identity = |id| {
-            fields
-                .iter()
-                .any(|it| it.transform == Transform::Identity && it.source_id == id)
-        };
+        let unchanged = fields
+            .iter()
+            .filter(|it| it.transform == Transform::Identity);
+        let is_identity = |id| unchanged.clone().any(|it| it.source_id == id);
         let identities = metadata
             .columns()
             .iter()
@@ -195,11 +183,8 @@ impl Snapshot for IcebergSnapshot {
             ScanScope::WithBounds(columns) => columns,
             ScanScope::LiveFiles | ScanScope::WithRemoved => Vec::new(),
         };
-        let scanner = Scanner::new(
-            &self.version,
-            self.version.deletes().await?.clone(),
-            &bounded,
-        );
+        let deletes = self.version.deletes().await?.clone();
+        let scanner = Scanner::new(&self.version, deletes, &bounded);
         scanner
             .scan(&mut |partition, file| visit(ScannedFile::Live(partition, Box::new(file))))
             .await

@@ -104,21 +104,13 @@ impl Version {
     }
 
     pub async fn data_manifests(&self) -> Result<Vec<&Manifest>> {
-        Ok(self
-            .head_manifests()
-            .await?
-            .iter()
-            .filter(|it| !it.holds_deletes)
-            .collect())
+        let all = self.head_manifests().await?;
+        Ok(all.iter().filter(|it| !it.holds_deletes).collect())
     }
 
     pub async fn delete_manifests(&self) -> Result<Vec<&Manifest>> {
-        Ok(self
-            .head_manifests()
-            .await?
-            .iter()
-            .filter(|it| it.holds_deletes)
-            .collect())
+        let all = self.head_manifests().await?;
+        Ok(all.iter().filter(|it| it.holds_deletes).collect())
     }
 
     /// The live delete files of that snapshot.
@@ -154,11 +146,9 @@ impl Version {
     pub async fn write(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
         let key = self.paths.key(path)?;
         let protection = self.manifests.protection();
-        self.table
-            .store()
-            .write(&key, bytes.into(), PutMode::Overwrite, &protection)
-            .await
-            .map(drop)
+        let (store, mode) = (self.table.store(), PutMode::Overwrite);
+        store.write(&key, bytes.into(), mode, &protection).await?;
+        Ok(())
     }
 
     /// Deletes files that nothing refers to. Vacuum collects any that stay.

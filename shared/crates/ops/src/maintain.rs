@@ -119,10 +119,8 @@ impl Maintain for OpenTable {
     }
 
     async fn vacuum(&self, options: &Options) -> Result<VacuumReport> {
-        options
-            .vacuum(self, Deadline::after(options.time_limit))
-            .run(self)
-            .await
+        let vacuum = options.vacuum(self, Deadline::after(options.time_limit));
+        vacuum.run(self).await
     }
 
     async fn maintain(&self, options: &Options) -> Result<MaintainReport> {

@@ -36,11 +36,8 @@ fn sizes_of(columns: &[ArrayRef], rows: usize) -> Vec<usize> {
             DataType::Binary => add_lengths(column.as_binary::<i32>().offsets(), &mut sizes),
             DataType::List(_) => {
                 let list = column.as_list::<i32>();
-                add_items(
-                    list.offsets(),
-                    std::slice::from_ref(list.values()),
-                    &mut sizes,
-                );
+                let items = std::slice::from_ref(list.values());
+                add_items(list.offsets(), items, &mut sizes);
             }
             DataType::Map(..) => {
                 let map = column.as_map();

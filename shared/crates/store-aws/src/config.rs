@@ -33,16 +33,10 @@ pub async fn aws_config_over(loader: ConfigLoader) -> SdkConfig {
         .connect_timeout(Duration::from_secs(5))
         .operation_attempt_timeout(Duration::from_secs(120))
         .build();
-    let config = loader
-        .http_client(http_client())
-        .retry_config(
-            RetryConfig::standard()
-                .with_max_attempts(6)
-                .with_initial_backoff(Duration::from_millis(100)),
-        )
-        .timeout_config(timeouts)
-        .load()
-        .await;
+    let retries = RetryConfig::standard().with_max_attempts(6);
+    let retries = retries.with_initial_backoff(Duration::from_millis(100));
+    let loader = loader.http_client(http_client()).retry_config(retries);
+    let config = loader.timeout_config(timeouts).load().await;
     match config.region() {
         Some(_) => config,
         None => config
@@ -59,8 +53,6 @@ pub fn describe_aws_error(error: &(impl ProvideErrorMetadata + std::error::Error
     }
     let first: &dyn std::error::Error = error;
     let causes = std::iter::successors(Some(first), |cause| cause.source());
-    causes
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
+    let messages: Vec<String> = causes.map(ToString::to_string).collect();
+    messages.join(": ")
 }

@@ -59,11 +59,8 @@ impl DynamoDbLock {
     }
 
     fn failed(&self, verb: &str, error: impl ProvideErrorMetadata + SourceError) -> Error {
-        let cause = format!(
-            "cannot {verb} the DynamoDB lock table {}: {}",
-            self.name,
-            describe_aws_error(&error)
-        );
+        let (name, problem) = (&self.name, describe_aws_error(&error));
+        let cause = format!("cannot {verb} the DynamoDB lock table {name}: {problem}");
         let failure = match error.code() {
             Some("ResourceNotFoundException" | "ValidationException") => Error::refused(cause)
                 .with_remedy("set lock-table and lock-region to those of the table's writers"),

@@ -226,11 +226,8 @@ impl Http {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(unanswered)? {
             body.extend_from_slice(&chunk);
-            limits::check(
-                "the catalog's answer",
-                body.len() as u64,
-                limits::METADATA_BYTES,
-            )?;
+            let length = body.len() as u64;
+            limits::check("the catalog's answer", length, limits::METADATA_BYTES)?;
         }
         Ok(Reply {
             status: response.status().as_u16(),

@@ -51,10 +51,8 @@ pub async fn open_vended(
     let provider = provide_credentials_fn(move || {
         let vendor = vendor.clone();
         async move {
-            let settings = vendor
-                .renew()
-                .await
-                .map_err(CredentialsError::provider_error)?;
+            let renewed = vendor.renew().await;
+            let settings = renewed.map_err(CredentialsError::provider_error)?;
             credentials_in(&settings)
                 .ok_or_else(|| CredentialsError::provider_error("the catalog gave none"))
         }

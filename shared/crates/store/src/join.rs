@@ -26,7 +26,7 @@ pub struct Joining {
     pub store: Arc<dyn Store>,
     pub key: String,
     pub protection: Protection,
-    /// Each of at least [`MIN_EXTRACT_BYTES`].
+    /// Each of at least `MIN_EXTRACT_BYTES`.
     pub extracts: Vec<Extract>,
     /// Follows the extracts. It must not be empty.
     pub ending: Bytes,

@@ -87,12 +87,8 @@ impl AddForm {
             Type::Primitive(data_type) => Some(Field::new(name, data_type.clone(), true)),
             _ => None,
         };
-        let parsed_partitions = features
-            .partition_columns
-            .iter()
-            .map(parsed)
-            .collect::<Option<_>>()
-            .unwrap_or_default();
+        let parsed_partitions: Option<_> = features.partition_columns.iter().map(parsed).collect();
+        let parsed_partitions = parsed_partitions.unwrap_or_default();
         let parsed_stats = Some(stats_fields(
             &parsed_columns(table, snapshot, features).await?,
         ));
@@ -105,11 +101,8 @@ impl AddForm {
 
     pub fn apply(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let (fields, columns, nulls) = batch.column(0).as_struct().clone().into_parts();
-        let mut add: Vec<(String, ArrayRef)> = fields
-            .iter()
-            .map(|field| field.name().clone())
-            .zip(columns)
-            .collect();
+        let names = fields.iter().map(|field| field.name().clone());
+        let mut add: Vec<(String, ArrayRef)> = names.zip(columns).collect();
         let column = |add: &[(String, ArrayRef)], wanted| {
             let found = add
                 .iter()
@@ -133,20 +126,13 @@ impl AddForm {
             .iter()
             .map(|(name, column)| Field::new(name, column.data_type().clone(), true))
             .collect();
-        let add = StructArray::try_new(
-            fields,
-            add.into_iter().map(|(_, column)| column).collect(),
-            nulls,
-        )?;
+        let columns = add.into_iter().map(|(_, column)| column).collect();
+        let add = StructArray::try_new(fields, columns, nulls)?;
         let columns = [Arc::new(add) as ArrayRef]
             .into_iter()
             .chain(batch.columns()[1..].iter().cloned());
-        let named = batch
-            .schema_ref()
-            .fields()
-            .iter()
-            .zip(columns)
-            .map(|(field, column)| (field.name(), column, true));
+        let fields = batch.schema_ref().fields().iter().zip(columns);
+        let named = fields.map(|(field, column)| (field.name(), column, true));
         Ok(RecordBatch::try_from_iter_with_nullable(named)?)
     }
 }
@@ -168,11 +154,8 @@ async fn parsed_columns(
         matches!(column.kind, StatsKind::Bounds(_))
             && !(column.helps_skipping() && indexed.contains(column))
     };
-    let mut on_every_file: Vec<StatsColumn> = candidates
-        .iter()
-        .filter(|column| is_optional(column))
-        .cloned()
-        .collect();
+    let mut on_every_file = candidates.to_vec();
+    on_every_file.retain(|column| is_optional(column));
     if !on_every_file.is_empty() {
         let detail = Detail::Everything(stats_fields(&on_every_file));
         let narrow = |entry| {
@@ -215,11 +198,8 @@ fn parse_partitions(maps: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
         parse_partition_values(maps.offsets().windows(2).map(value), field.data_type())
     };
     let columns = fields.iter().map(parse).collect::<Result<_, _>>()?;
-    Ok(Arc::new(StructArray::try_new(
-        fields.clone(),
-        columns,
-        maps.nulls().cloned(),
-    )?))
+    let typed = StructArray::try_new(fields.clone(), columns, maps.nulls().cloned())?;
+    Ok(Arc::new(typed))
 }
 
 fn parse_stats(texts: &StringArray, fields: &Fields) -> Result<ArrayRef> {

@@ -1,24 +1,16 @@
 //! `_last_checkpoint`, which tells readers where to start. Older ones fail if it names a checkpoint that is gone.
 
 use dredger_base::Result;
-use dredger_store::{Meta, PutMode};
+use dredger_store::Meta;
 use dredger_table::Table;
 use serde_json::{Value, json};
 
-use crate::log::{Action, Detail, LAST_CHECKPOINT, LogListing, log_key, read_hint, read_part};
+use crate::log::{Action, Detail, LAST_CHECKPOINT, LogListing, read_hint, read_part};
 use crate::snapshot::DeltaSnapshot;
 
 pub async fn write_hint(table: &Table, snapshot: &DeltaSnapshot, hint: &Value) -> Result<()> {
-    let key = log_key(table, LAST_CHECKPOINT);
-    table
-        .store()
-        .write(
-            &key,
-            hint.to_string().into(),
-            PutMode::Overwrite,
-            &snapshot.protection,
-        )
-        .await?;
+    let bytes = hint.to_string().into();
+    snapshot.overwrite(table, LAST_CHECKPOINT, bytes).await?;
     Ok(())
 }
 

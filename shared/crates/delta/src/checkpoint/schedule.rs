@@ -20,11 +20,8 @@ impl DeltaSnapshot {
     }
 
     pub fn checkpoint_interval(&self) -> Result<u64> {
-        let interval = self
-            .state
-            .metadata
-            .configuration
-            .parse("delta.checkpointInterval", parse::count)?;
+        let properties = &self.state.metadata.configuration;
+        let interval = properties.parse("delta.checkpointInterval", parse::count)?;
         Ok(interval.unwrap_or(DEFAULT_INTERVAL) as u64)
     }
 }
@@ -126,13 +123,8 @@ async fn write_at(
         latest.confirm_in(&listing)?;
         DeltaSnapshot::at(table, &listing, version, now).await?
     };
-    let is_written = write_checkpoint(
-        table,
-        &snapshot,
-        &Features::of(&snapshot.state)?,
-        now - retention,
-    )
-    .await?;
+    let features = Features::of(&snapshot.state)?;
+    let is_written = write_checkpoint(table, &snapshot, &features, now - retention).await?;
     Ok(is_written.then_some(version))
 }
 

@@ -44,13 +44,9 @@ pub async fn write_checkpoint(
         &format!("{:020}.checkpoint.parquet", snapshot.version),
     );
     let store = table.root.store.clone();
-    let mut object = ObjectWriter::new(
-        store,
-        key,
-        PutMode::Create,
-        snapshot.protection.clone(),
-        UPLOAD_MEMORY_BYTES,
-    );
+    let protection = snapshot.protection.clone();
+    let mut object =
+        ObjectWriter::new(store, key, PutMode::Create, protection, UPLOAD_MEMORY_BYTES);
     let result = upload(table, snapshot, features, cutoff, &mut object).await;
     if !matches!(result, Ok(true)) {
         object.abandon().await;
@@ -128,11 +124,8 @@ async fn encode(
             }))
         }
         Entry::Removed(remove) => {
-            removed.insert(file_alias(
-                table,
-                &remove.path,
-                remove.deletion_vector.as_deref(),
-            ));
+            let vector = remove.deletion_vector.as_deref();
+            removed.insert(file_alias(table, &remove.path, vector));
             if remove
                 .deletion_timestamp
                 .is_some_and(|at| at < cutoff.timestamp_millis())
@@ -145,13 +138,8 @@ async fn encode(
             }))
         }
     };
-    snapshot
-        .scan(
-            table,
-            Detail::Everything(stats_fields(&candidates)),
-            push_file,
-        )
-        .await?;
+    let detail = Detail::Everything(stats_fields(&candidates));
+    snapshot.scan(table, detail, push_file).await?;
     if !live.is_disjoint(&removed) {
         return Err(Error::refused(
             "no checkpoint was written: the log removes a file under another spelling than it was added with, or in \

@@ -83,11 +83,8 @@ impl Draft<'_> {
     }
 
     fn add_for(&self, output: &NewFile, replacement: &FileReplacement) -> Result<Add> {
-        let mut tags: StringMap = replacement
-            .tags
-            .iter()
-            .map(|(name, value)| ((*name).into(), Some(value.clone())))
-            .collect();
+        let as_tag = |(name, value): &(&str, String)| ((*name).into(), Some(value.clone()));
+        let mut tags: StringMap = replacement.tags.iter().map(as_tag).collect();
         if let Some(version) = self.features.iceberg_compat_version {
             tags.insert("ICEBERG_COMPAT_VERSION".into(), Some(version.to_string()));
         }

@@ -27,9 +27,9 @@
 //!    the caller keeps the outputs.
 //! 5. Step 1 also fails if the commit last read has changed, which catches a table that was
 //!    replaced. And it waits for earlier commits of ours to *settle*: to grow so old that a writer
-//!    without put-if-absent is unlikely to overwrite them still (see `writers.rs`).
+//!    without put-if-absent is unlikely to overwrite them still (see `settling.rs`).
 //! 6. Until the commit the outputs are untracked files. Our own vacuum spares those for a day, and
-//!    `compact/batcher.rs` commits none that is half that old. Another engine's vacuum may spare
+//!    compaction commits none that is half that old. Another engine's vacuum may spare
 //!    none (see `other_vacuums.rs`). So a replacement is also lost if an output is missing, or if
 //!    step 1 reads the start of a vacuum that may delete one. The outputs are looked up only before
 //!    the first attempt is sent, since a later answer could break step 4.
@@ -164,11 +164,8 @@ impl PendingCommit for DeltaCommit<'_> {
         committer.is_plan_void |=
             snapshot.is_exposed_since(committer.planned_version, table, settings);
 
-        self.fates = self
-            .replacements
-            .iter()
-            .map(|it| committer.fate_of(it, missing))
-            .collect();
+        let judge = |replacement: &&FileReplacement| committer.fate_of(replacement, missing);
+        self.fates = self.replacements.iter().map(judge).collect();
         let judged = self.replacements.iter().zip(&self.fates);
         let valid: Vec<&FileReplacement> = judged
             .filter(|(_, fate)| **fate == Fate::Committed)

@@ -62,11 +62,8 @@ pub fn check_conservation(commit: &[u8], replacements: &[&FileReplacement]) -> R
             )))
         }
     })?;
-    let left_out = inputs
-        .values()
-        .map(|add| add.path.as_str())
-        .chain(outputs.into_keys())
-        .min();
+    let unremoved = inputs.values().map(|add| add.path.as_str());
+    let left_out = unremoved.chain(outputs.into_keys()).min();
     left_out.map_or(Ok(()), |path| {
         Err(not_conserved(&format!("it leaves out {path}")))
     })

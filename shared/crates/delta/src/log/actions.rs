@@ -153,13 +153,8 @@ pub fn file_identity(path: &str, vector: Option<&DeletionVector>) -> u128 {
         return xxh3_128(path.as_bytes());
     };
     let mut hasher = Xxh3Default::new();
-    hasher.update(
-        format!(
-            "{path}\0{}{}@{:?}",
-            vector.storage_type, vector.path_or_inline_dv, vector.offset
-        )
-        .as_bytes(),
-    );
+    let (kind, place) = (&vector.storage_type, &vector.path_or_inline_dv);
+    hasher.update(format!("{path}\0{kind}{place}@{:?}", vector.offset).as_bytes());
     hasher.digest128()
 }
 

@@ -81,13 +81,8 @@ impl Author {
             return Self::Exclusive;
         }
         let names = ["engineInfo", "clientVersion", "clusterId"].map(|field| info.text(field));
-        Self::Unproven(
-            names
-                .into_iter()
-                .find(|name| !name.is_empty())
-                .unwrap_or_default()
-                .into(),
-        )
+        let name = names.into_iter().find(|name| !name.is_empty());
+        Self::Unproven(name.unwrap_or_default().into())
     }
 
     /// Whether it shows a writer that, in a local folder, checks for a version and then renames a file onto it.

@@ -80,9 +80,8 @@ pub async fn read_checkpoint(
     }
     let listed = table
         .store()
-        .list_all(Listing::children(log_key(table, SIDECAR_FOLDER)))
-        .await?
-        .objects;
+        .files(Listing::children(log_key(table, SIDECAR_FOLDER)))
+        .await?;
     for name in sidecars {
         let key = log_key(table, &format!("{SIDECAR_FOLDER}{name}"));
         let missing = || {
@@ -119,11 +118,8 @@ async fn read_parquet(
     detail: &Detail,
     mut visit: impl FnMut(Action) -> Result<()>,
 ) -> Result<()> {
-    let remote = RemoteFile::new(
-        table.root.store.clone(),
-        part.meta.key.clone(),
-        part.meta.size,
-    );
+    let store = table.root.store.clone();
+    let remote = RemoteFile::new(store, part.meta.key.clone(), part.meta.size);
     let whole = if part.is_kept() || remote.size <= MEMORY_BYTES {
         Some(part.bytes(table).await?)
     } else {
@@ -160,12 +156,8 @@ async fn read_parquet(
         leaves
             .iter()
             .try_for_each(|&leaf| survey_chunk(&source, group.column(leaf)).map(drop))?;
-        let mut batches = footer.reader(
-            source,
-            index,
-            ProjectionMask::leaves(schema, leaves.clone()),
-            BATCH_ROWS,
-        )?;
+        let mask = ProjectionMask::leaves(schema, leaves.clone());
+        let mut batches = footer.reader(source, index, mask, BATCH_ROWS)?;
         while let Some(batch) = contain_panics(|| Ok(batches.next().transpose()?))? {
             actions_of(&batch, detail)?
                 .into_iter()
@@ -225,11 +217,8 @@ fn split_off_parsed_stats(action: &StructArray, detail: &Detail) -> Result<(Arra
         stats_fields(&[])
     };
     let read_as = |fields| {
-        conform(
-            action.column(at),
-            &Field::new_struct(PARSED_STATS, fields, true),
-            Matching::ByName,
-        )
+        let wanted = Field::new_struct(PARSED_STATS, fields, true);
+        conform(action.column(at), &wanted, Matching::ByName)
     };
     // An overwrite can have changed a column's type since the checkpoint. Bounds may be dropped; row counts may not.
     let stats = read_as(fields).or_else(|_| read_as(stats_fields(&[])))?;
@@ -239,20 +228,11 @@ fn split_off_parsed_stats(action: &StructArray, detail: &Detail) -> Result<(Arra
         false,
     )?;
 
-    let others = action
-        .fields()
-        .iter()
-        .cloned()
-        .zip(action.columns().iter().cloned());
+    let columns = action.columns().iter().cloned();
+    let others = action.fields().iter().cloned().zip(columns);
     let (fields, columns): (Vec<_>, Vec<_>) = others
         .filter(|(field, _)| field.name() != PARSED_STATS)
         .unzip();
-    Ok((
-        Arc::new(StructArray::try_new(
-            fields.into(),
-            columns,
-            action.nulls().cloned(),
-        )?),
-        stats,
-    ))
+    let rest = StructArray::try_new(fields.into(), columns, action.nulls().cloned())?;
+    Ok((Arc::new(rest), stats))
 }

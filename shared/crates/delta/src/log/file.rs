@@ -67,12 +67,8 @@ impl LogFile {
             Error::transient("it changed while it was being read").with_remedy("try again")
         })?;
         self.protection.get_or_init(|| object.protection);
-        self.has_write_id.get_or_init(|| {
-            object
-                .labels
-                .iter()
-                .any(|it| it.eq_ignore_ascii_case(WRITE_ID_LABEL))
-        });
+        let is_write_id = |label: &String| label.eq_ignore_ascii_case(WRITE_ID_LABEL);
+        let _ = self.has_write_id.set(object.labels.iter().any(is_write_id));
         Ok(object.bytes)
     }
 
@@ -85,26 +81,18 @@ impl LogFile {
             .get(&self.meta.key, self.meta.size.max(WINDOW_BYTES))
             .await?;
         let bytes = self.unchanged(object, self.meta.size)?;
-        Ok(self
+        let kept = self
             .kept
             .as_ref()
-            .map_or(&bytes, |kept| kept.get_or_init(|| bytes.clone()))
-            .clone())
+            .map(|it| it.get_or_init(|| bytes.clone()));
+        Ok(kept.cloned().unwrap_or(bytes))
     }
 
     pub fn blame(&self, table: &Table) -> impl Fn(Error) -> Error {
-        let name = self
-            .meta
-            .key
-            .strip_prefix(&table.root.prefix)
-            .unwrap_or(&self.meta.key);
-        move |error| {
-            let error = error.about(name);
-            if error.is_permanent() {
-                error.with_remedy("repair or restore the log")
-            } else {
-                error
-            }
+        let name = table.relative(&self.meta.key);
+        move |error| match error.about(name) {
+            error if error.is_permanent() => error.with_remedy("repair or restore the log"),
+            error => error,
         }
     }
 }
@@ -122,11 +110,8 @@ fn parse_whole_actions(
             return Ok(parsed);
         }
         let line = line?;
-        limits::check(
-            "an action",
-            (lines.byte_offset() - parsed) as u64,
-            limits::ACTION_BYTES,
-        )?;
+        let length = (lines.byte_offset() - parsed) as u64;
+        limits::check("an action", length, limits::ACTION_BYTES)?;
         parsed = lines.byte_offset();
         line.into_action().map_or(Ok(()), &mut *visit)?;
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use dredger_base::{Error, MIB, Result};
-use dredger_store::{Listing, Meta};
+use dredger_store::{Listing, Meta, file_name};
 use dredger_table::{CONVERSION_LOG, Table};
 use serde_json::Value;
 
@@ -14,10 +14,6 @@ const VERSION_DIGITS: usize = 20;
 
 pub fn commit_name(version: u64) -> String {
     format!("{version:020}.json")
-}
-
-pub fn file_name(key: &str) -> &str {
-    key.rsplit('/').next().unwrap_or(key)
 }
 
 /// A log file's version, and the rest of its name.
@@ -60,9 +56,8 @@ impl LogListing {
         let after = (version > 0).then(|| log_key(table, &format!("{version:020}")));
         let files = table
             .store()
-            .list_all(Listing::children(log_key(table, "")).after(after))
-            .await?
-            .objects;
+            .files(Listing::children(log_key(table, "")).after(after))
+            .await?;
         let mut listing = Self::default();
         let mut parts: BTreeMap<(u64, usize), BTreeMap<usize, Meta>> = BTreeMap::new();
         for file in files {
@@ -109,11 +104,8 @@ impl LogListing {
     }
 
     pub fn latest_version(&self) -> Result<u64> {
-        let latest = self
-            .commits
-            .keys()
-            .next_back()
-            .max(self.checkpoints.keys().next_back());
+        let latest_commit = self.commits.keys().next_back();
+        let latest = latest_commit.max(self.checkpoints.keys().next_back());
         latest.copied().ok_or_else(|| {
             Error::not_a_table("it is not a Delta table: _delta_log has no commits")
                 .with_remedy("check the path")
@@ -122,11 +114,9 @@ impl LogListing {
 
     /// Whether the file that `version` was read from is still there, unchanged.
     pub fn holds(&self, version: u64, etag: &str) -> bool {
-        self.commits
-            .get(&version)
-            .into_iter()
-            .chain(self.checkpoints.get(&version).into_iter().flatten())
-            .any(|file| file.etag == etag)
+        let parts = self.checkpoints.get(&version).into_iter().flatten();
+        let mut files = self.commits.get(&version).into_iter().chain(parts);
+        files.any(|file| file.etag == etag)
     }
 
     /// The first of `versions` that has no commit.
@@ -149,11 +139,8 @@ impl LogListing {
 
     /// Whether a commit is missing after the latest checkpoint. A listing taken during writes can look so.
     pub fn has_gap(&self) -> bool {
-        let first = self
-            .checkpoints
-            .keys()
-            .next_back()
-            .or(self.commits.keys().next());
+        let latest_checkpoint = self.checkpoints.keys().next_back();
+        let first = latest_checkpoint.or(self.commits.keys().next());
         first
             .zip(self.commits.keys().next_back())
             .is_some_and(|(first, last)| self.first_gap(first + 1..=*last).is_some())

@@ -21,8 +21,8 @@ pub use self::digests::read_commits;
 pub use self::file::{LogFile, parse_actions, read_from_log};
 pub use self::foreign_commit::ForeignCommit;
 pub use self::listing::{
-    LAST_CHECKPOINT, LogListing, checkpoint_part, commit_name, commit_version, file_name,
-    read_hint, split_version, table_of_commit,
+    LAST_CHECKPOINT, LogListing, checkpoint_part, commit_name, commit_version, read_hint,
+    split_version, table_of_commit,
 };
 pub use self::paths::{
     LOG_FOLDER, Location, file_alias, is_relative, key_to_read, locate, log_key,

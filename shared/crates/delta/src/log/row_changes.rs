@@ -25,11 +25,7 @@ pub fn row_change(
     let predicate = PREDICATE_PARAMETERS
         .iter()
         .find_map(|name| parameters[name].as_str());
-    let is_narrowed = |text: &str| {
-        partition_columns
-            .iter()
-            .any(|column| is_filtered_on(column, text))
-    };
+    let is_narrowed = |text: &str| partition_columns.iter().any(|it| is_filtered_on(it, text));
     Some(RowChange {
         version: commit_version(&commit.key)?,
         time: commit.modified,

@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 use dredger_base::{Error, Result, limits};
-use dredger_store::{Listing, Meta, StoreId};
+use dredger_store::{Listing, Meta, StoreId, file_name};
 use dredger_table::{ReferencedFiles, Table};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use super::names::{FOLDER, MANIFEST_NAME};
-use crate::log::{Location, file_name, locate};
+use crate::log::{Location, locate};
 
 pub const MANIFESTS_AT_ONCE: usize = 8;
 
@@ -57,7 +57,7 @@ fn under_any_url(table: &Table, location: Location) -> Location {
 
 pub async fn list_manifests(table: &Table) -> Result<Vec<Meta>> {
     let listing = Listing::everything(table.root.key(FOLDER));
-    let mut files = table.store().list_all(listing).await?.objects;
+    let mut files = table.store().files(listing).await?;
     files.retain(|file| file_name(&file.key) == MANIFEST_NAME);
     Ok(files)
 }

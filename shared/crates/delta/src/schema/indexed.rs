@@ -15,18 +15,12 @@ pub fn indexed_columns(
     mut candidates: Vec<StatsColumn>,
     properties: &Properties,
 ) -> Result<Vec<StatsColumn>> {
-    let list = |text: &str| {
-        if text.trim().is_empty() {
-            Ok(Vec::new())
-        } else {
-            parse::columns(text)
-        }
+    let list = |text: &str| match text.trim() {
+        "" => Ok(Vec::new()),
+        _ => parse::columns(text),
     };
-    let number = |text: &str| {
-        text.trim()
-            .parse::<i64>()
-            .map_err(|_| "a whole number, or -1 for all columns")
-    };
+    let expected = "a whole number, or -1 for all columns";
+    let number = |text: &str| text.trim().parse::<i64>().map_err(|_| expected);
     if let Some(named) = properties.parse(STATS_COLUMNS_PROPERTY, list)? {
         let named: Vec<_> = named
             .iter()
@@ -35,12 +29,8 @@ pub fn indexed_columns(
         candidates.retain(|leaf| named.iter().any(|path| leaf.path.starts_with(path)));
     } else {
         let count = properties.parse(INDEXED_COUNT_PROPERTY, number)?;
-        candidates.truncate(
-            count
-                .unwrap_or(DEFAULT_INDEXED_COLUMNS)
-                .try_into()
-                .unwrap_or(usize::MAX),
-        );
+        let count = count.unwrap_or(DEFAULT_INDEXED_COLUMNS);
+        candidates.truncate(count.try_into().unwrap_or(usize::MAX));
     }
     Ok(candidates)
 }
@@ -76,12 +66,9 @@ pub fn stats_fields(columns: &[StatsColumn]) -> Fields {
             .collect();
         nest(&leaves)
     };
-    let bounds = typed(|kind| {
-        if let StatsKind::Bounds(data_type) = kind {
-            Some(data_type.clone())
-        } else {
-            None
-        }
+    let bounds = typed(|kind| match kind {
+        StatsKind::Bounds(data_type) => Some(data_type.clone()),
+        _ => None,
     });
     let counts = typed(|kind| (*kind != StatsKind::Nothing).then_some(DataType::Int64));
     let groups = [

@@ -57,16 +57,10 @@ pub fn primitive_type(name: &str) -> Option<DataType> {
                 .strip_prefix("decimal(")?
                 .strip_suffix(')')?
                 .split_once(',')?;
-            let precision = precision
-                .trim()
-                .parse()
-                .ok()
-                .filter(|precision| (1..=38).contains(precision))?;
-            let scale = scale
-                .trim()
-                .parse()
-                .ok()
-                .filter(|scale| (0..=precision as i8).contains(scale))?;
+            let precision = precision.trim().parse().ok();
+            let precision = precision.filter(|it| (1..=38).contains(it))?;
+            let scale = scale.trim().parse().ok();
+            let scale = scale.filter(|it| (0..=precision as i8).contains(it))?;
             DataType::Decimal128(precision, scale)
         }
         _ => return None,

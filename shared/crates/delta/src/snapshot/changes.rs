@@ -9,12 +9,11 @@ use tokio::time::Instant;
 
 use super::data_file::partition_of;
 use super::features::CLUSTERING_DOMAIN;
-use super::load::time_to_settle;
+use super::load::{OVERWRITABLE_FOR, time_to_settle};
 use crate::log::{
     Action, Add, LogFile, LogListing, Remove, commit_version, is_our_commit, read_commits,
     row_change,
 };
-use crate::writers::OVERWRITABLE_FOR;
 
 /// Further behind than this, a snapshot is cheaper than the commits.
 const MAX_COMMITS_TO_READ: u64 = 1_000;
@@ -27,11 +26,8 @@ pub async fn read_changes(
     let last_read = query.after.version;
     let started = Instant::now();
     let listed_at = table.host.now();
-    let oldest_of_interest = query
-        .own_commits
-        .oldest()
-        .unwrap_or(last_read)
-        .min(last_read);
+    let oldest_of_ours = query.own_commits.oldest();
+    let oldest_of_interest = oldest_of_ours.unwrap_or(last_read).min(last_read);
     let listing = LogListing::from_version(table, oldest_of_interest).await?;
     let listed_at_by_store = table.store_time_at(started).await?;
     let overwritten = take_overwritten(table, query.own_commits, &listing).await?;

@@ -64,11 +64,8 @@ impl DeletionVector {
     /// The positions of the deleted rows.
     pub async fn load(&self, table: &Table) -> Result<RoaringTreemap> {
         let size = self.size_in_bytes as usize;
-        limits::check(
-            "its deletion vector",
-            size as u64,
-            limits::DELETION_VECTOR_BYTES,
-        )?;
+        let limit = limits::DELETION_VECTOR_BYTES;
+        limits::check("its deletion vector", size as u64, limit)?;
         let rows = match self.file_path()? {
             None => z85::decode(&self.path_or_inline_dv)
                 .ok()
@@ -96,11 +93,9 @@ impl DeletionVector {
         };
         let rows = rows.ok_or_else(|| corrupt("cannot be decoded"))?;
         if rows.len() != self.cardinality {
-            return Err(corrupt(&format!(
-                "its count of deleted rows is {} where the log says {}",
-                rows.len(),
-                self.cardinality
-            )));
+            let (found, logged) = (rows.len(), self.cardinality);
+            let cause = format!("its count of deleted rows is {found} where the log says {logged}");
+            return Err(corrupt(&cause));
         }
         Ok(rows)
     }

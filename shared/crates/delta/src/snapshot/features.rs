@@ -115,11 +115,9 @@ fn column_mapping(state: &TableState, is_supported: bool) -> Result<ColumnMappin
         "id" => Ok(ColumnMapping::Id),
         _ => Err("none, name or id"),
     };
-    let mapping = state
-        .metadata
-        .configuration
-        .parse("delta.columnMapping.mode", mode)?
-        .unwrap_or(ColumnMapping::None);
+    let properties = &state.metadata.configuration;
+    let mapping = properties.parse("delta.columnMapping.mode", mode)?;
+    let mapping = mapping.unwrap_or(ColumnMapping::None);
     if is_supported || mapping == ColumnMapping::None {
         return Ok(mapping);
     }
@@ -137,12 +135,8 @@ fn clustering_columns(state: &TableState) -> Result<Vec<Vec<String>>> {
     let Some(configuration) = state.domains.get(CLUSTERING_DOMAIN) else {
         return Ok(Vec::new());
     };
-    let unreadable = || {
-        refusal(
-            "the table feature clustering",
-            "its list of columns cannot be read",
-        )
-    };
+    let cause = "its list of columns cannot be read";
+    let unreadable = || refusal("the table feature clustering", cause);
     let configuration: Value = serde_json::from_str(configuration).map_err(|_| unreadable())?;
     let path = |column: &Value| match column.as_str() {
         Some(name) => Some(vec![name.to_owned()]),
@@ -151,11 +145,8 @@ fn clustering_columns(state: &TableState) -> Result<Vec<Vec<String>>> {
     let columns = configuration["clusteringColumns"]
         .as_array()
         .ok_or_else(unreadable)?;
-    columns
-        .iter()
-        .map(path)
-        .collect::<Option<_>>()
-        .ok_or_else(unreadable)
+    let paths: Option<_> = columns.iter().map(path).collect();
+    paths.ok_or_else(unreadable)
 }
 
 impl Features {
@@ -201,12 +192,8 @@ impl Features {
             names.contains("rowTracking") && !properties.is_on("delta.rowTrackingSuspended");
         let hidden = |name: &str| {
             let property = format!("delta.rowTracking.materialized{name}ColumnName");
-            let missing = || {
-                refusal(
-                    "the table feature rowTracking",
-                    &format!("{property} is not set"),
-                )
-            };
+            let cause = format!("{property} is not set");
+            let missing = || refusal("the table feature rowTracking", &cause);
             properties
                 .get(&property)
                 .map(String::from)
@@ -254,12 +241,8 @@ impl Features {
     pub fn stats_columns(&self, properties: &Properties) -> Result<Vec<StatsColumn>> {
         let mut columns = self.schema.stats_candidates(&self.partition_columns);
         let indexed = indexed_columns(&self.schema, columns.clone(), properties)?;
-        let is_clustered = |path| {
-            self.clustering_columns
-                .iter()
-                .flatten()
-                .any(|clustered| *clustered == path)
-        };
+        let clustered = self.clustering_columns.as_deref().unwrap_or_default();
+        let is_clustered = |path| clustered.contains(&path);
         columns.retain(|column| indexed.contains(column) || is_clustered(column.path.clone()));
         Ok(columns)
     }

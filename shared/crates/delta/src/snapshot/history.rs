@@ -47,12 +47,8 @@ impl History {
 
     /// The oldest version that can be loaded.
     pub fn oldest_loadable(&self) -> u64 {
-        let first_checkpoint = self
-            .listing
-            .checkpoints
-            .keys()
-            .next()
-            .filter(|_| !self.listing.commits.contains_key(&0));
+        let oldest = self.listing.checkpoints.keys().next();
+        let first_checkpoint = oldest.filter(|_| !self.listing.commits.contains_key(&0));
         first_checkpoint.copied().unwrap_or(0)
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bytes::Bytes;
 use dredger_base::{Error, ErrorKind, MIB, Result, Time, age, budget};
-use dredger_store::{Meta, Protection};
+use dredger_store::{Meta, Protection, Put, PutMode};
 use dredger_table::{
     CONVERSION_LOG, RECENT_ROW_CHANGES, RowChange, Table, XTABLE_MARKS, xtable_mark_in,
 };
@@ -12,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::log::{
     Action, Add, Author, CommitInfo, Detail, Entry, ForeignCommit, LogFile, LogListing, Metadata,
-    Protocol, Replay, Txn, commit_version, read_checkpoint, read_commits, row_change,
+    Protocol, Replay, Txn, commit_version, log_key, read_checkpoint, read_commits, row_change,
 };
 
 /// Everything in the log but files.
@@ -288,11 +289,8 @@ impl DeltaSnapshot {
             }
             self.last_foreign = Some(foreign);
         }
-        self.row_changes.extend(row_change(
-            commit,
-            &info,
-            &self.state.metadata.partition_columns,
-        ));
+        let change = row_change(commit, &info, &self.state.metadata.partition_columns);
+        self.row_changes.extend(change);
         if self.row_changes.len() > RECENT_ROW_CHANGES {
             self.row_changes.remove(0);
         }
@@ -335,15 +333,17 @@ impl DeltaSnapshot {
         read_checkpoint(table, &self.checkpoint, &detail, rest).await
     }
 
+    /// Writes a file of the log that is no commit, encrypted as the latest commit is.
+    pub async fn overwrite(&self, table: &Table, name: &str, bytes: Bytes) -> Result<Put> {
+        let (key, mode) = (log_key(table, name), PutMode::Overwrite);
+        let store = table.store();
+        store.write(&key, bytes, mode, &self.protection).await
+    }
+
     /// Files' row counts matter only beside deletion vectors.
     pub fn row_detail(&self) -> Option<Detail> {
-        let has_vectors = self
-            .state
-            .protocol
-            .writer_features
-            .iter()
-            .flatten()
-            .any(|name| name == "deletionVectors");
+        let mut features = self.state.protocol.writer_features.iter().flatten();
+        let has_vectors = features.any(|name| name == "deletionVectors");
         has_vectors.then_some(Detail::FilesWithRows)
     }
 
@@ -353,12 +353,9 @@ impl DeltaSnapshot {
         table: &Table,
         mut visit: impl FnMut(Add) -> Result<()>,
     ) -> Result<()> {
-        let live = |entry| {
-            if let Entry::Live(add) = entry {
-                visit(add)
-            } else {
-                Ok(())
-            }
+        let live = |entry| match entry {
+            Entry::Live(add) => visit(add),
+            Entry::Removed(_) => Ok(()),
         };
         self.scan(table, self.row_detail().unwrap_or(Detail::Files), live)
             .await
@@ -374,3 +371,6 @@ pub fn time_to_settle(commit: &Meta, now: Time, settling_time: Duration) -> Opti
         .checked_sub(age(commit.modified, now))
         .filter(|left| !left.is_zero())
 }
+
+/// delta-rs's DynamoDB lock remembers the last version that it wrote for a day, and writes the next over ours.
+pub const OVERWRITABLE_FOR: Duration = Duration::from_secs(2 * 86_400);

@@ -12,5 +12,5 @@ pub use self::changes::read_changes;
 pub use self::data_file::{CLUSTERING_PROVIDER, as_add, partition_of};
 pub use self::features::Features;
 pub use self::history::History;
-pub use self::load::{DeltaSnapshot, history_changed, time_to_settle};
+pub use self::load::{DeltaSnapshot, OVERWRITABLE_FOR, history_changed, time_to_settle};
 pub use self::output_schema::output_schema_of;

@@ -24,11 +24,8 @@ pub async fn missing_live_files(
     let mut keys = Vec::new();
     let mut respelled = Vec::new();
     let note = |add: Add| {
-        let vector_path = add
-            .deletion_vector
-            .map(|vector| vector.file_path())
-            .transpose()?
-            .flatten();
+        let vector_path = add.deletion_vector.map(|vector| vector.file_path());
+        let vector_path = vector_path.transpose()?.flatten();
         for path in [add.path].into_iter().chain(vector_path) {
             let Location::Key(key) = locate(table, &path)? else {
                 continue;
@@ -82,12 +79,8 @@ async fn absent(table: &Table, mut keys: Vec<String>) -> Result<BTreeSet<String>
     let mut absent = BTreeSet::new();
     for keys in keys.chunks(KEYS_PER_STEP) {
         let found = table.store().look_up(keys).await?;
-        absent.extend(
-            keys.iter()
-                .zip(found)
-                .filter(|(_, found)| found.is_none())
-                .map(|(key, _)| key.clone()),
-        );
+        let missing = keys.iter().zip(found).filter(|(_, found)| found.is_none());
+        absent.extend(missing.map(|(key, _)| key.clone()));
     }
     Ok(absent)
 }

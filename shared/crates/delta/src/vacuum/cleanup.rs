@@ -27,14 +27,13 @@ use std::time::Duration;
 
 use chrono::NaiveTime;
 use dredger_base::{DAY, Error, Failure, Result, Time, WarningCode, Warns, age};
-use dredger_store::{KEYS_PER_REQUEST, Listing, Meta};
+use dredger_store::{KEYS_PER_REQUEST, Listing, Meta, file_name};
 use dredger_table::{LogReport, Properties, Reading, SecondReader, Table, parse};
 
 use super::cross_check::cross_check_checkpoint;
 use crate::checkpoint::{protected_below, repair_hint};
 use crate::log::{
-    Action, Detail, LogListing, SIDECAR_FOLDER, checkpoint_part, file_name, log_key, read_part,
-    split_version,
+    Action, Detail, LogListing, SIDECAR_FOLDER, checkpoint_part, log_key, read_part, split_version,
 };
 use crate::schema::DELTA_PROPERTIES;
 use crate::snapshot::{DeltaSnapshot, Features, History};
@@ -120,11 +119,8 @@ async fn base_checkpoint(table: &Table, history: &History, cutoff: Time) -> Resu
     let Some(oldest_retained) = history.version_at(table, cutoff).await? else {
         return Ok(None);
     };
-    let newest = history
-        .listing
-        .checkpoints
-        .range(..=oldest_retained)
-        .next_back();
+    let checkpoints = &history.listing.checkpoints;
+    let newest = checkpoints.range(..=oldest_retained).next_back();
     Ok(newest.map(|(version, _)| *version))
 }
 
@@ -166,22 +162,16 @@ async fn keys_before(
 }
 
 async fn files_in(table: &Table, folder: &str) -> Result<Vec<Meta>> {
-    Ok(table
-        .store()
-        .list_all(Listing::children(log_key(table, folder)))
-        .await?
-        .objects)
+    let listing = Listing::children(log_key(table, folder));
+    table.store().files(listing).await
 }
 
 async fn superseded_staged_commits(table: &Table, base: u64) -> Result<Vec<String>> {
     let is_superseded =
         |key: &String| split_version(file_name(key)).is_some_and(|(version, _)| version <= base);
     let staged = files_in(table, "_staged_commits/").await?;
-    Ok(staged
-        .into_iter()
-        .map(|file| file.key)
-        .filter(is_superseded)
-        .collect())
+    let keys = staged.into_iter().map(|file| file.key);
+    Ok(keys.filter(is_superseded).collect())
 }
 
 async fn unreferenced_sidecars(

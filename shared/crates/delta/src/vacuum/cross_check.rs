@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use dredger_base::{MIB, Result, plural};
+use dredger_store::file_name;
 use dredger_table::{Reading, SecondReader, SeenFile, Table, View, disagreement};
 
-use crate::log::{Add, LogListing, file_identity, file_name, log_key, split_version};
+use crate::log::{Add, LogListing, file_identity, log_key, split_version};
 use crate::snapshot::DeltaSnapshot;
 
 const HINT_NAME: &str = "_last_checkpoint";
@@ -34,16 +35,10 @@ pub fn view_from_further_back(table: &Table, listing: &LogListing, version: u64)
         None => 0,
         Some(earliest_start) => listing.checkpoints.range(earliest_start..).next()?.0 + 1,
     };
-    listing
-        .checkpoints
-        .range(first_hidden..)
-        .next()
-        .filter(|(at, _)| **at <= version)?;
-    Some(view_without(
-        table,
-        version,
-        summaries_of(listing, first_hidden..=version),
-    ))
+    let oldest_hidden = listing.checkpoints.range(first_hidden..).next();
+    oldest_hidden.filter(|(at, _)| **at <= version)?;
+    let hidden = summaries_of(listing, first_hidden..=version);
+    Some(view_without(table, version, hidden))
 }
 
 /// The keys of the checkpoints, and of the like, of some versions.

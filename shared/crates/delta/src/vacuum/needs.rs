@@ -13,7 +13,7 @@ use crate::manifests::{list_manifests, read_manifests};
 use crate::schema::{DEFAULT_RETENTION, deleted_file_retention};
 use crate::snapshot::DeltaSnapshot;
 
-/// Serves [`TableFormat::name_needed_files`](crate::table::TableFormat::name_needed_files).
+/// Serves `TableFormat::name_needed_files`.
 pub async fn name_needed_files(
     table: &Table,
     query: &NeedsQuery,
@@ -57,12 +57,8 @@ async fn name_retained(
         match entry {
             Entry::Live(add) => show(table, &add.path, add.deletion_vector.as_deref(), visit),
             Entry::Removed(remove) if remove.deletion_timestamp >= cutoff => {
-                show(
-                    table,
-                    &remove.path,
-                    remove.deletion_vector.as_deref(),
-                    visit,
-                );
+                let vector = remove.deletion_vector.as_deref();
+                show(table, &remove.path, vector, visit);
             }
             Entry::Removed(_) => {}
         }
@@ -88,12 +84,8 @@ async fn name_removed_since(
     let recent: Vec<LogFile> = recent.map(LogFile::from).collect();
     let name = |_: &LogFile, action| {
         if let Action::Remove(remove) = action {
-            show(
-                table,
-                &remove.path,
-                remove.deletion_vector.as_deref(),
-                visit,
-            );
+            let vector = remove.deletion_vector.as_deref();
+            show(table, &remove.path, vector, visit);
         }
         Ok(())
     };
@@ -120,14 +112,9 @@ async fn name_all_mentioned(table: &Table, visit: FileVisitor<'_>) -> Result<()>
         }
         Ok(())
     };
-    let unless_damaged = |result: Result<()>| {
-        result.or_else(|error| {
-            if error.is_permanent() {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })
+    let unless_damaged = |result: Result<()>| match result {
+        Err(error) if error.is_permanent() => Ok(()),
+        other => other,
     };
     for parts in listing.checkpoints.into_values() {
         let parts: Vec<LogFile> = parts.into_iter().map(LogFile::from).collect();

@@ -7,7 +7,6 @@
 //! A wrong record never costs a needed file. At worst, expired files wait for a full vacuum.
 
 use dredger_base::{MIB, Result};
-use dredger_store::PutMode;
 use dredger_table::Table;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -46,15 +45,7 @@ async fn write(
     value: &(impl Serialize + Sync),
 ) -> Result<()> {
     let body = serde_json::to_vec(value)?.into();
-    table
-        .store()
-        .write(
-            &log_key(table, name),
-            body,
-            PutMode::Overwrite,
-            &snapshot.protection,
-        )
-        .await?;
+    snapshot.overwrite(table, name, body).await?;
     Ok(())
 }
 

@@ -27,7 +27,7 @@
 //!
 //! All this assumes that no old commit will be overwritten. One of ours has settled before the
 //! vacuum starts, but if it ends the log, some writers can overwrite it much later: see
-//! `writers.rs`. Such commits therefore count as recent, whatever the cutoff.
+//! `settling.rs`. Such commits therefore count as recent, whatever the cutoff.
 
 use std::ops::Range;
 
@@ -39,11 +39,10 @@ use dredger_table::{
 use super::cross_check::view_from_further_back;
 use super::progress::read_last_vacuumed;
 use crate::log::{
-    Action, DeletionVector, Detail, Entry, Location, LogFile, Remove, locate, read_commits,
+    Action, Add, DeletionVector, Detail, Entry, Location, LogFile, Remove, locate, read_commits,
 };
 use crate::manifests::keep_named_files;
-use crate::snapshot::{DeltaSnapshot, Features, History};
-use crate::writers::OVERWRITABLE_FOR;
+use crate::snapshot::{DeltaSnapshot, Features, History, OVERWRITABLE_FOR};
 
 /// What the log says of a table's files, for one cutoff.
 pub struct References {
@@ -76,12 +75,8 @@ fn commits_in(history: &History, versions: Range<u64>) -> Vec<LogFile> {
     if versions.is_empty() {
         return Vec::new();
     }
-    history
-        .listing
-        .commits
-        .range(versions)
-        .map(|(_, file)| file.clone().into())
-        .collect()
+    let commits = history.listing.commits.range(versions);
+    commits.map(|(_, file)| file.clone().into()).collect()
 }
 
 /// The first commit of ours up to `last_old` that the vacuum must not rest on. An automatic one takes no chances. One
@@ -170,11 +165,8 @@ impl References {
             .read_oldest_retained(&history, latest, oldest_retained)
             .await?;
         if latest.checkpoint_version > Some(oldest_retained) {
-            latest
-                .for_each_file(table, |add| {
-                    references.need(&add.path, add.deletion_vector.as_deref())
-                })
-                .await?;
+            let need = |add: Add| references.need(&add.path, add.deletion_vector.as_deref());
+            latest.for_each_file(table, need).await?;
         }
         let recent_commits = commits_in(&history, first_recent..u64::MAX);
         read_commits(table, &recent_commits, |_, action| {
@@ -314,11 +306,8 @@ impl References {
         if let Some(vector) = &remove.deletion_vector
             && let Some(vector_path) = vector.file_path()?
         {
-            self.expire(
-                &vector_path,
-                Some(vector.size_in_bytes.into()),
-                FileKind::DeletionVector,
-            )?;
+            let size = Some(vector.size_in_bytes.into());
+            self.expire(&vector_path, size, FileKind::DeletionVector)?;
         }
         self.expire(&remove.path, remove.size, FileKind::Removed)
     }

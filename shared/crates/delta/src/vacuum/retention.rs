@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use dredger_base::{Error, ErrorKind, Result, Warning, WarningCode, Warns};
-use dredger_store::Meta;
+use dredger_store::{Meta, file_name};
 use dredger_table::{
     Appearance, Coverage, ExpiredFile, FileKind, LogReport, ReferencedFiles, Retention,
     RetentionRequest, SecondReader, Settings, Table, VacuumPlan, View, Writers,
@@ -15,7 +15,7 @@ use super::cleanup::{clean_log, clean_temp_files};
 use super::progress::{covered_before, hand_over, record_end};
 use super::references::References;
 use crate::checkpoint::keep_checkpointed;
-use crate::log::{Action, file_name};
+use crate::log::Action;
 use crate::schema::MANIFESTS_PROPERTY;
 use crate::snapshot::{DeltaSnapshot, Features};
 use crate::writers::Lock;
@@ -25,7 +25,7 @@ pub struct DeltaRetention {
     table: Table,
     settings: Settings,
     /// The version that the vacuum began from. Every commit of ours in it has settled (see
-    /// `writers.rs`), so log upkeep works from it.
+    /// `settling.rs`), so log upkeep works from it.
     settled: DeltaSnapshot,
     /// The latest version that has been read.
     latest: DeltaSnapshot,
@@ -95,11 +95,7 @@ impl DeltaRetention {
 
     /// As in Spark, a name that starts with `_` or `.` hides a file or a whole folder.
     fn is_hidden(&self, relative: &str) -> bool {
-        let is_visible = |name: &str| {
-            self.visible_folders
-                .iter()
-                .any(|start| name.starts_with(start))
-        };
+        let is_visible = |name: &str| self.visible_folders.iter().any(|it| name.starts_with(it));
         let has_hidden_name = relative
             .split('/')
             .any(|name| name.starts_with(['_', '.']) && !is_visible(name));
@@ -250,15 +246,8 @@ impl Retention for DeltaRetention {
             }
             other => other?,
         }
-        clean_log(
-            &self.table,
-            &self.settled,
-            retention,
-            dry_run,
-            second_reader,
-            report,
-        )
-        .await?;
+        let (table, settled) = (&self.table, &self.settled);
+        clean_log(table, settled, retention, dry_run, second_reader, report).await?;
         if self.settings.writers == Writers::DynamoDb {
             clean_temp_files(&self.table, &self.settled, dry_run, report).await?;
         }

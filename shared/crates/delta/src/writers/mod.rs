@@ -5,4 +5,3 @@ mod proof;
 mod settling;
 
 pub use self::lock::{Lock, check_writers, expired_temp_files, refuse_undeclared_lock};
-pub use self::settling::OVERWRITABLE_FOR;

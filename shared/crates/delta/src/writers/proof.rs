@@ -7,7 +7,7 @@
 //! every recent commit proves its writer exclusive. Each of our commits records that, and the next look ends there.
 //! Under `writers=any` we commit beside such a writer, but never on top of a commit of ours that it may still overwrite.
 //!
-//! No log can show a writer before its first commit. The settling in `writers.rs` narrows that race.
+//! No log can show a writer before its first commit. The settling in `settling.rs` narrows that race.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -127,10 +127,8 @@ impl DeltaSnapshot {
     /// Whether the commits after `checked`, at which [`Self::check_exposure`] passed, would make it fail.
     pub fn is_exposed_since(&self, checked: u64, table: &Table, settings: &Settings) -> bool {
         let is_proven = |version| {
-            matches!(
-                self.authors.get(&version),
-                Some(Author::Dredger(_) | Author::Exclusive)
-            )
+            let author = self.authors.get(&version);
+            matches!(author, Some(Author::Dredger(_) | Author::Exclusive))
         };
         let has_unproven_writer =
             needs_proof(table, settings) && !(checked + 1..=self.version).all(is_proven);

@@ -8,10 +8,7 @@ use dredger_table::{Settings, Table, Writers};
 use tokio::time::Instant;
 
 use crate::log::{Author, LogFile, LogListing, commit_version, is_our_commit};
-use crate::snapshot::{DeltaSnapshot, history_changed, time_to_settle};
-
-/// delta-rs's DynamoDB lock remembers the last version that it wrote for a day, and writes the next over ours.
-pub const OVERWRITABLE_FOR: Duration = Duration::from_secs(2 * 86_400);
+use crate::snapshot::{DeltaSnapshot, OVERWRITABLE_FOR, history_changed, time_to_settle};
 
 impl DeltaSnapshot {
     /// Whether this is a local folder with a writer whose rename can replace a commit of ours.
@@ -91,18 +88,12 @@ impl DeltaSnapshot {
 
     /// Waits until every commit of ours in this snapshot is too old to be overwritten, and fails if one was.
     pub async fn settle(&mut self, table: &Table, settings: &Settings) -> Result<()> {
-        let first = self
-            .unsettled
-            .iter()
-            .filter_map(|commit| commit_version(&commit.key))
-            .min();
+        let version_of = |commit: &Meta| commit_version(&commit.key);
+        let first = self.unsettled.iter().filter_map(version_of).min();
         if let Some((first, settling_time)) = first.zip(self.settling_time(table, settings)) {
             let now = table.store_time_at(Instant::now()).await?;
-            let wait = self
-                .unsettled
-                .iter()
-                .filter_map(|commit| time_to_settle(commit, now, settling_time))
-                .max();
+            let time_left = |commit| time_to_settle(commit, now, settling_time);
+            let wait = self.unsettled.iter().filter_map(time_left).max();
             tokio::time::sleep(wait.unwrap_or_default()).await;
             let listing = LogListing::from_version(table, first).await?;
             let etag_now =

@@ -78,11 +78,8 @@ impl CatalogView {
     /// Whether the survey has read it as the catalog has it.
     fn is_surveyed(&self, table: &Located) -> bool {
         let url = table.store.url(table.prefix.trim_end_matches('/'));
-        let is_known = self
-            .estate
-            .directory
-            .as_ref()
-            .is_some_and(|it| it.knows_as(&url, &table.name));
+        let directory = self.estate.directory.as_ref();
+        let is_known = directory.is_some_and(|it| it.knows_as(&url, &table.name));
         self.survey.has_found(&table.store, &table.prefix)
             && is_known == table.commits_through_the_catalog
     }
@@ -151,12 +148,8 @@ impl OtherTables for CatalogView {
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Borrower>> {
         if !self.estate.roots.is_empty() {
-            let list = || async {
-                self.estate
-                    .list_catalog(self.survey.folders())
-                    .await
-                    .map(drop)
-            };
+            let folders = self.survey.folders();
+            let list = || async { self.estate.list_catalog(folders).await.map(drop) };
             self.has_listed_folders.get_or_try_init(list).await?;
         }
         let mut borrowers = self.survey.borrowers(lender, keys, warnings).await?;

@@ -81,11 +81,8 @@ impl RootRecord {
 }
 
 fn common_folder(folder: &str, key: &str) -> usize {
-    let shared = folder
-        .bytes()
-        .zip(key.bytes())
-        .take_while(|(a, b)| a == b)
-        .count();
+    let pairs = folder.bytes().zip(key.bytes());
+    let shared = pairs.take_while(|(a, b)| a == b).count();
     key.as_bytes()[..shared]
         .iter()
         .rposition(|byte| *byte == b'/')

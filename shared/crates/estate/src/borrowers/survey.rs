@@ -185,11 +185,8 @@ impl Survey {
             after: record.after.clone(),
             ..Search::everything()
         };
-        let mut visits = tables
-            .search(search)
-            .map(read)
-            .buffered(TABLES_AT_ONCE)
-            .boxed();
+        let readings = tables.search(search).map(read);
+        let mut visits = readings.buffered(TABLES_AT_ONCE).boxed();
         let mut interval = FIRST_SAVE_INTERVAL;
         let mut next_save = Deadline::after(Some(interval));
         while let Some((visit, borrowings)) = visits.next().await {

@@ -1,7 +1,8 @@
 //! The tables of a catalog by their folders, for a pipeline, whose events, jobs and records know a table by its folder.
 
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use dredger_base::{Error, Host, Result};
 use dredger_delta::has_log_of_its_own;
@@ -84,7 +85,7 @@ impl Directory {
     }
 
     pub fn known(&self) -> MutexGuard<'_, KnownTables> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 
     /// Those of the known tables in and under `root`.
@@ -124,11 +125,8 @@ impl Directory {
         };
         let mut listed = metastore.list(&[]).await?;
         listed.retain(|table| table.is_iceberg);
-        let located: Vec<_> = stream::iter(listed)
-            .map(locate)
-            .buffered(TABLES_AT_ONCE)
-            .try_collect()
-            .await?;
+        let located = stream::iter(listed).map(locate).buffered(TABLES_AT_ONCE);
+        let located: Vec<_> = located.try_collect().await?;
         Ok(CatalogListing::without_shared_folders(
             located.into_iter().flatten(),
         ))
@@ -151,13 +149,8 @@ impl Directory {
 async fn list_hadoop_tables(roots: &[Folder]) -> Result<CatalogListing> {
     let mut listing = CatalogListing::default();
     for root in roots {
-        let mut visits = search_folders(
-            root,
-            ICEBERG_MARKER,
-            None,
-            BTreeSet::new(),
-            Search::everything(),
-        );
+        let search = Search::everything();
+        let mut visits = search_folders(root, ICEBERG_MARKER, None, BTreeSet::new(), search);
         while let Some(visit) = visits.next().await {
             match visit.found {
                 Found::Table(prefix) if !has_log_of_its_own(root.at(&prefix)).await? => {

@@ -27,11 +27,12 @@ pub struct FolderCatalog {
 
 impl Catalog for FolderCatalog {
     fn search<'a>(&'a self, search: Search<'a>) -> BoxStream<'a, Visit> {
+        let known = BTreeSet::new();
         search_folders(
             &self.root,
             DELTA_MARKER,
             Some(ICEBERG_MARKER),
-            BTreeSet::new(),
+            known,
             search,
         )
     }

@@ -149,14 +149,10 @@ impl TableCatalog {
             .await
             .map_err(|error| error.about(namespace))?;
         let open = |name: TableName| async move {
-            open_by_name(metastore.clone(), name.clone())
-                .await
-                .map_err(|error| (name.to_string(), error))
+            let opened = open_by_name(metastore.clone(), name.clone()).await;
+            opened.map_err(|error| (name.to_string(), error))
         };
-        Ok(stream::iter(listed)
-            .map(|it| open(it.name))
-            .buffered(TABLES_AT_ONCE)
-            .collect()
-            .await)
+        let openings = stream::iter(listed).map(|it| open(it.name));
+        Ok(openings.buffered(TABLES_AT_ONCE).collect().await)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use dredger_base::{Error, Result, Topic};
+use dredger_base::{Error, Result};
 use dredger_store::{Put, PutMode, StoreId};
 use dredger_store_aws::{JsonService, ServiceError};
 use dredger_table::Table;
@@ -14,7 +14,8 @@ use tokio::sync::OnceCell;
 use super::metastore::{Listed, Metastore, Registered};
 use super::name::TableName;
 use crate::metadata::{
-    Metadata, Paths, Update, as_typed, encode, file_number, folder_at, read_metadata_file,
+    Metadata, Paths, Update, as_typed, encode, file_number, folder_at, missing_metadata,
+    read_metadata_file,
 };
 use crate::version::{Pointer, Registry, Version};
 
@@ -74,11 +75,8 @@ fn location_of(record: &Value) -> Option<&str> {
     let path = storage["SerdeInfo"]["Parameters"]["path"]
         .as_str()
         .filter(|_| !is_iceberg(record));
-    let from_metadata = || {
-        record["Parameters"]["metadata_location"]
-            .as_str()?
-            .rsplit_once("/metadata/")
-    };
+    let metadata_path = record["Parameters"]["metadata_location"].as_str();
+    let from_metadata = || metadata_path?.rsplit_once("/metadata/");
     path.or(storage["Location"].as_str())
         .or_else(|| Some(from_metadata()?.0))
 }
@@ -211,12 +209,7 @@ impl Registry for GlueTable {
             .ok_or_else(|| Error::damaged("Glue gives it no metadata_location"))?
             .to_owned();
         let key = Paths::new(table, location_of(&record).unwrap_or_default())?.key(&path)?;
-        let missing = || {
-            Error::transient("it is missing")
-                .with_topic(Topic::Missing)
-                .with_remedy("if it stays so, restore it")
-                .about(&path)
-        };
+        let missing = || missing_metadata(&path);
         let (metadata, protection) = read_metadata_file(table, &key, earlier)
             .await?
             .ok_or_else(missing)?;
@@ -244,19 +237,11 @@ impl Registry for GlueTable {
         let next = base.after(update)?;
         let (bytes, ending) = encode(&next.json, &base.metadata)?;
         let number = file_number(metadata_path).map_or(0, |number| number.saturating_add(1));
-        let path = format!(
-            "{}{number:05}-{}{ending}",
-            base.metadata.metadata_folder(),
-            base.table.host.new_id()
-        );
-        base.table
-            .store()
-            .write(
-                &base.paths.key(&path)?,
-                bytes,
-                PutMode::Overwrite,
-                protection,
-            )
+        let (folder, id) = (base.metadata.metadata_folder(), base.table.host.new_id());
+        let path = format!("{folder}{number:05}-{id}{ending}");
+        let (store, key) = (base.table.store(), base.paths.key(&path)?);
+        store
+            .write(&key, bytes, PutMode::Overwrite, protection)
             .await?;
 
         let given = INPUT_FIELDS
@@ -313,12 +298,8 @@ impl Registry for GlueTable {
                 "Type": kind,
             })
         });
-        let answers = join_all(
-            requests
-                .iter()
-                .map(|request| client.ask("GetTableOptimizer", request)),
-        )
-        .await;
+        let ask = |request| client.ask("GetTableOptimizer", request);
+        let answers = join_all(requests.iter().map(ask)).await;
         let unanswered =
             |error: Error| error.about("Glue did not say whether its optimizers maintain it");
         for (kind, answer) in OPTIMIZERS.into_iter().zip(answers) {

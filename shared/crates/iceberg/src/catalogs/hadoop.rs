@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use dredger_base::{Error, LOCAL_SETTLING_TIME, Result, limits};
-use dredger_store::{Folder, Listing, Put, PutMode};
+use dredger_store::{Folder, Listing, Put, PutMode, file_name};
 use dredger_table::{PROBE_SUFFIX, Table};
 
 use crate::metadata::{
-    METADATA_FOLDER, Metadata, Update, encode, file_name, file_number, is_metadata_file,
-    read_metadata_file,
+    METADATA_FOLDER, Metadata, Update, encode, file_number, is_metadata_file, read_metadata_file,
 };
 use crate::ownership::{COMMIT_MARK, commit_mark};
 use crate::version::{Pointer, Registry, Version};
@@ -33,13 +32,8 @@ async fn find_latest_key(root: &Folder) -> Result<Option<String>> {
     let folder = root.key(METADATA_FOLDER);
     // The names of manifests sort before `v`.
     let listing = Listing::children(&folder).after(Some(format!("{folder}v")));
-    let keys = root
-        .store
-        .list_all(listing)
-        .await?
-        .objects
-        .into_iter()
-        .map(|file| file.key);
+    let files = root.store.files(listing).await?;
+    let keys = files.into_iter().map(|file| file.key);
     let versions = keys.filter(|key| file_name(key).starts_with('v') && is_metadata_file(key));
     let latest = versions
         .filter_map(|key| Some((file_number(&key)?, key)))
@@ -72,13 +66,7 @@ pub async fn check_not_a_pointer(version: &Version) -> Result<()> {
         return Ok(());
     }
     let hint = version.table.root.key(HINT);
-    if version
-        .table
-        .store()
-        .get_range(&hint, 0..1)
-        .await?
-        .is_none()
-    {
+    if !version.table.store().has_object(&hint).await? {
         return Ok(());
     }
     Err(Error::refused(
@@ -104,11 +92,8 @@ impl Registry for Hadoop {
         let found = read_metadata_file(table, &key, earlier).await?;
         let (metadata, protection) =
             found.ok_or_else(|| Error::transient(format!("{key} has just been deleted")))?;
-        let metadata_path = format!(
-            "{}/{}",
-            metadata.location.trim_end_matches('/'),
-            table.relative(&key)
-        );
+        let location = metadata.location.trim_end_matches('/');
+        let metadata_path = format!("{location}/{}", table.relative(&key));
         Ok((
             metadata,
             Pointer {
@@ -152,13 +137,9 @@ impl Registry for Hadoop {
             }
         }
         store.discard(&[table.root.key(HINT_CHECKSUM)]).await;
+        let (key, text) = (table.root.key(HINT), number.to_string().into());
         let hint = store
-            .write(
-                &table.root.key(HINT),
-                number.to_string().into(),
-                PutMode::Overwrite,
-                protection,
-            )
+            .write(&key, text, PutMode::Overwrite, protection)
             .await;
         if let Err(error) = hint {
             tracing::warn!(%error, "the commit stands, but version-hint.text is behind");

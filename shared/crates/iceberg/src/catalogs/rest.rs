@@ -32,11 +32,8 @@ async fn namespace_path(client: &RestClient, namespace: &[String]) -> Result<Str
         .setting("namespace-separator")
         .await?
         .unwrap_or("%1F");
-    Ok(namespace
-        .iter()
-        .map(|level| escape(level))
-        .collect::<Vec<_>>()
-        .join(separator))
+    let levels: Vec<_> = namespace.iter().map(|level| escape(level)).collect();
+    Ok(levels.join(separator))
 }
 
 impl Rest {
@@ -127,12 +124,8 @@ impl Metastore for Rest {
         });
         let reply = table.fetch().await?;
         let location = location_in(&reply)?;
-        let vended = open_vended(
-            as_typed(location)?,
-            &storage_settings(&reply, location),
-            table,
-        )
-        .await?;
+        let settings = storage_settings(&reply, location);
+        let vended = open_vended(as_typed(location)?, &settings, table).await?;
         Ok(Registered {
             location: as_typed(location)?.into(),
             vended,
@@ -169,11 +162,9 @@ fn storage_settings(reply: &Value, location: &str) -> BTreeMap<String, String> {
     for source in [reply].into_iter().chain(best) {
         let given: Properties =
             serde_json::from_value(source["config"].clone()).unwrap_or_default();
-        settings.extend(
-            given
-                .iter()
-                .map(|(name, value)| (name.to_owned(), value.to_owned())),
-        );
+        for (name, value) in given.iter() {
+            settings.insert(name.to_owned(), value.to_owned());
+        }
     }
     settings
 }
@@ -181,10 +172,8 @@ fn storage_settings(reply: &Value, location: &str) -> BTreeMap<String, String> {
 impl RestTable {
     async fn path(&self) -> Result<String> {
         let namespace = namespace_path(&self.client, &self.name.namespace).await?;
-        Ok(format!(
-            "namespaces/{namespace}/tables/{}",
-            escape(&self.name.table)
-        ))
+        let table = escape(&self.name.table);
+        Ok(format!("namespaces/{namespace}/tables/{table}"))
     }
 
     async fn fetch(&self) -> Result<Value> {
@@ -216,12 +205,9 @@ fn ref_is_unmoved(metadata: &Metadata, name: &str) -> Value {
 
 fn commit_request(metadata: &Metadata, update: &Update) -> Value {
     let mut requirements = Vec::new();
-    requirements.extend(
-        metadata
-            .table_uuid
-            .as_ref()
-            .map(|uuid| json!({"type": "assert-table-uuid", "uuid": uuid})),
-    );
+    if let Some(uuid) = &metadata.table_uuid {
+        requirements.push(json!({"type": "assert-table-uuid", "uuid": uuid}));
+    }
     let mut updates = Vec::new();
     match update {
         Update::AddSnapshot(snapshot) => {
@@ -236,25 +222,16 @@ fn commit_request(metadata: &Metadata, update: &Update) -> Value {
             ]);
         }
         Update::Expire(expired) => {
-            requirements.extend(
-                metadata
-                    .refs
-                    .keys()
-                    .map(|name| ref_is_unmoved(metadata, name)),
-            );
-            updates.extend(
-                expired
-                    .refs
-                    .iter()
-                    .map(|name| json!({"action": "remove-snapshot-ref", "ref-name": name})),
-            );
+            for name in metadata.refs.keys() {
+                requirements.push(ref_is_unmoved(metadata, name));
+            }
+            for name in &expired.refs {
+                updates.push(json!({"action": "remove-snapshot-ref", "ref-name": name}));
+            }
             // Older servers take only one id in each update.
-            updates.extend(
-                expired
-                    .snapshots
-                    .iter()
-                    .map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]})),
-            );
+            for id in &expired.snapshots {
+                updates.push(json!({"action": "remove-snapshots", "snapshot-ids": [id]}));
+            }
         }
     }
     json!({"requirements": requirements, "updates": updates})

@@ -101,20 +101,13 @@ impl RestClient {
                 .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
             Ok::<_, Error>(texts.collect())
         };
-        Ok(self
-            .config
-            .get_or_try_init(load)
-            .await?
-            .get(name)
-            .map(String::as_str))
+        let config = self.config.get_or_try_init(load).await?;
+        Ok(config.get(name).map(String::as_str))
     }
 
     async fn url_of(&self, path: &str) -> Result<String> {
-        let prefix = self
-            .setting("prefix")
-            .await?
-            .map(|it| it.trim_matches('/'))
-            .filter(|it| !it.is_empty());
+        let prefix = self.setting("prefix").await?.map(|it| it.trim_matches('/'));
+        let prefix = prefix.filter(|it| !it.is_empty());
         let prefix = prefix
             .map(|prefix| format!("{prefix}/"))
             .unwrap_or_default();
@@ -144,12 +137,9 @@ impl RestClient {
 
     /// It is never repeated, since the first request may have taken effect.
     pub async fn post(&self, path: &str, body: &Value) -> Result<Reply> {
-        self.send(Request::post(
-            &self.url_of(path).await?,
-            "application/json",
-            body.to_string(),
-        ))
-        .await
+        let url = self.url_of(path).await?;
+        let request = Request::post(&url, "application/json", body.to_string());
+        self.send(request).await
     }
 
     async fn send(&self, request: Request) -> Result<Reply> {
@@ -194,15 +184,8 @@ impl RestClient {
             escape(secret),
             escape(&scope)
         );
-        let reply = self
-            .http()
-            .await?
-            .send(Request::post(
-                &url,
-                "application/x-www-form-urlencoded",
-                form,
-            ))
-            .await?;
+        let request = Request::post(&url, "application/x-www-form-urlencoded", form);
+        let reply = self.http().await?.send(request).await?;
         let Some(granted) = reply.json["access_token"].as_str() else {
             let error =
                 reply.to_error(format!("the catalog gave no token (HTTP {})", reply.status));

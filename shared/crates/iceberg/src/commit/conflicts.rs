@@ -39,13 +39,9 @@ impl<'a> Tracker<'a> {
         let mut findings: HashMap<ManifestId, Findings> = HashMap::new();
         // Without delete files, the plan has shown all that matters of its own manifests.
         if planned.deletes().await?.is_empty() {
-            findings.extend(
-                planned
-                    .data_manifests()
-                    .await?
-                    .iter()
-                    .map(|it| (it.id(), Findings::default())),
-            );
+            for manifest in planned.data_manifests().await? {
+                findings.insert(manifest.id(), Findings::default());
+            }
             for input in &inputs {
                 let own = findings
                     .entry(ManifestId::clone(&input.manifest))
@@ -92,11 +88,8 @@ impl<'a> Tracker<'a> {
         let mut new_deletes = deletes.that_may_name(&targets);
         new_deletes.retain(|delete| !known.contains(&delete.id));
         deletes.read_names(base, new_deletes).await?;
-        let planned_sequence = self
-            .planned
-            .metadata
-            .head()
-            .map_or(0, |head| head.sequence_number);
+        let head = self.planned.metadata.head();
+        let planned_sequence = head.map_or(0, |head| head.sequence_number);
         for (identity, input) in &self.inputs {
             let applied = |index| deletes_to_apply(index, &input.target, planned_sequence);
             let is_newly_named = deletes
@@ -115,10 +108,7 @@ impl<'a> Tracker<'a> {
 
     async fn deletes_of(&self, base: &Version) -> Result<Arc<DeleteIndex>> {
         let paths = |manifests: Vec<&Manifest>| {
-            manifests
-                .iter()
-                .map(|it| it.path.clone())
-                .collect::<BTreeSet<_>>()
+            BTreeSet::from_iter(manifests.iter().map(|it| it.path.clone()))
         };
         let is_unchanged =
             paths(base.delete_manifests().await?) == paths(self.planned.delete_manifests().await?);

@@ -74,11 +74,8 @@ impl Totals {
                 tally.live_rows(Content::EqualityDeletes),
             );
         }
-        let mut summary: BTreeMap<_, _> = self
-            .0
-            .iter()
-            .map(|(name, count)| (*name, count.to_string()))
-            .collect();
+        let counts = self.0.iter().map(|(name, n)| (*name, n.to_string()));
+        let mut summary: BTreeMap<_, _> = counts.collect();
         summary.insert("operation", "replace".into());
         summary.insert("engine-name", ENGINE_NAME.into());
         summary.insert("engine-version", env!("CARGO_PKG_VERSION").into());

@@ -110,22 +110,15 @@ impl PendingCommit for Landing<'_> {
             };
         };
         let (list, snapshot) = draft.follow(&base, self.snapshot_id).await?;
-        self.last_files = draft
-            .written
-            .into_iter()
-            .map(|manifest| manifest.path)
-            .chain([list])
-            .collect();
+        let manifests = draft.written.into_iter().map(|manifest| manifest.path);
+        self.last_files = manifests.chain([list]).collect();
         self.all_files.extend_from_slice(&self.last_files);
         self.sent_for = Some(base.clone());
 
         let update = Update::AddSnapshot(snapshot);
         let sending = base.registry.commit(&base, &update);
-        let answer = self
-            .deadline
-            .leaving(budget::FOR_A_LOST_REPLY)
-            .bound(sending)
-            .await;
+        let deadline = self.deadline.leaving(budget::FOR_A_LOST_REPLY);
+        let answer = deadline.bound(sending).await;
         self.is_in_doubt |= answer.is_err();
         Ok(match answer? {
             Put::Written => Attempt::Ended(true),

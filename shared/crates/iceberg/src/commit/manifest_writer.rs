@@ -5,13 +5,14 @@ use std::collections::btree_map::Entry as Slot;
 use std::sync::Arc;
 
 use dredger_base::{MIB, Result, blocking};
+use dredger_store::file_name;
 use serde_json::{Value as Json, json};
 
 use crate::manifests::{
     AvroWriter, Content, Entry, Manifest, ManifestTags, Partitioning, StoredEntry, Summary,
     TAGS_KEY, Tally, entry_schema,
 };
-use crate::metadata::{Literal, Metadata, Primitive, Spec, file_name, leaves, to_bytes};
+use crate::metadata::{Literal, Metadata, Primitive, Spec, leaves, to_bytes};
 use crate::version::Version;
 
 /// Entries wait to be encoded together until they take this much memory.
@@ -138,15 +139,11 @@ impl OpenManifest {
 
     async fn store(mut self, version: &Version) -> Result<Manifest> {
         let mut header = header(&version.metadata, &self.partitioning.spec);
-        header.push((
-            "content",
-            if self.manifest.holds_deletes {
-                "deletes"
-            } else {
-                "data"
-            }
-            .into(),
-        ));
+        let content = match self.manifest.holds_deletes {
+            true => "deletes",
+            false => "data",
+        };
+        header.push(("content", content.into()));
         if !self.tags.files.is_empty() {
             header.push((TAGS_KEY, serde_json::to_string(&self.tags)?));
         }
@@ -172,19 +169,14 @@ fn header(metadata: &Metadata, spec: &Spec) -> Vec<(&'static str, String)> {
             .iter()
             .all(|field| leaves.iter().any(|leaf| leaf.field.id == field.source_id))
     };
-    let current = metadata
-        .schemas
-        .iter()
-        .position(|it| it.id == metadata.current_schema_id)
-        .unwrap_or(0);
+    let mut ids = metadata.schemas.iter().map(|it| it.id);
+    let current = ids.position(|id| id == metadata.current_schema_id);
+    let current = current.unwrap_or(0);
     let mut candidates = std::iter::once(current).chain((0..metadata.schemas.len()).rev());
     let schema = candidates.find(has_the_sources).unwrap_or(current);
 
-    let position = metadata
-        .partition_specs
-        .iter()
-        .position(|it| it.id == spec.id)
-        .unwrap_or(0);
+    let mut specs = metadata.partition_specs.iter();
+    let position = specs.position(|it| it.id == spec.id).unwrap_or(0);
     let stored = &metadata.json["partition-specs"][position]["fields"];
     let fields = spec.fields.iter().enumerate().map(|(at, field)| {
         let transform = &stored[at]["transform"];

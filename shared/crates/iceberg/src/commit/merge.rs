@@ -87,11 +87,8 @@ async fn small_manifests(version: &Version) -> Result<Vec<Manifest>> {
                 .push(manifest);
         }
     }
-    Ok(by_kind
-        .into_values()
-        .filter(|kind| kind.len() >= LEAST_TO_MERGE)
-        .flatten()
-        .collect())
+    by_kind.retain(|_, kind| kind.len() >= LEAST_TO_MERGE);
+    Ok(by_kind.into_values().flatten().collect())
 }
 
 /// The proposal of merged manifests. It stands for as long as the table lists all that they replace.
@@ -105,12 +102,8 @@ struct Merging<'a> {
 #[async_trait]
 impl Proposal for Merging<'_> {
     async fn draft(&mut self, base: &Arc<Version>, _: bool) -> Result<Option<Draft>> {
-        let listed: HashSet<ManifestId> = base
-            .head_manifests()
-            .await?
-            .iter()
-            .map(Manifest::id)
-            .collect();
+        let manifests = base.head_manifests().await?;
+        let listed: HashSet<ManifestId> = manifests.iter().map(Manifest::id).collect();
         let still_fits = base.fingerprint() == self.fingerprint
             && self.replaced.is_subset(&listed)
             && may_commit_to(base, self.settings).await?;

@@ -31,7 +31,7 @@ use super::draft::Draft;
 use super::landing::{Proposal, land, new_snapshot_id, unknown_outcome};
 use super::manifest_writer::ManifestWriter;
 use crate::files::{LiveFile, as_live_file, identity_of};
-use crate::manifests::{Checksum, DeleteId, Entry, FileRecord, Manifest, Status};
+use crate::manifests::{Checksum, DeleteId, Entry, FileRecord, Status};
 use crate::metadata::{Ancestry, table_order};
 use crate::outputs::{MeasuredColumn, measured_columns, metrics_of};
 use crate::version::Version;
@@ -128,11 +128,8 @@ impl Commit for Committer {
 }
 
 fn inputs_of(replacement: &FileReplacement) -> Result<Vec<&LiveFile>> {
-    replacement
-        .inputs
-        .iter()
-        .map(|input| as_live_file(&**input))
-        .collect()
+    let inputs = replacement.inputs.iter();
+    inputs.map(|input| as_live_file(&**input)).collect()
 }
 
 /// What a commit takes out of the table, and from which manifests.
@@ -172,11 +169,8 @@ impl Proposal for Replacing<'_> {
             true => None,
             false => Some(self.tracker.standing_in(base).await?),
         };
-        let fates: Vec<Fate> = self
-            .replacements
-            .iter()
-            .map(|it| self.fate_of(it, standing.as_ref()))
-            .collect();
+        let judge = |it: &&FileReplacement| self.fate_of(it, standing.as_ref());
+        let fates: Vec<Fate> = self.replacements.iter().map(judge).collect();
         if is_in_doubt && fates != self.fates {
             return Err(unknown_outcome());
         }
@@ -274,12 +268,8 @@ impl Replacing<'_> {
                 writer.append(like.target.place.0, entry).await?;
             }
         }
-        let replaced: Vec<&Manifest> = base
-            .head_manifests()
-            .await?
-            .iter()
-            .filter(|it| removal.manifests.contains(&it.path))
-            .collect();
+        let mut replaced = Vec::from_iter(base.head_manifests().await?);
+        replaced.retain(|it| removal.manifests.contains(&it.path));
         let mut entries = base.manifests.entries(replaced);
         while let Some(batch) = entries.next().await? {
             for (manifest, mut entry) in batch {
@@ -317,11 +307,8 @@ impl Replacing<'_> {
 
     fn change_by(&self, replacement: &FileReplacement) -> Result<Checksum> {
         let sequence = self.committer.planned_sequence().unwrap_or(0);
-        let mut change: Checksum = replacement
-            .outputs
-            .iter()
-            .map(|it| Checksum::of(&it.path, sequence, None))
-            .sum();
+        let checksum = |output: &NewFile| Checksum::of(&output.path, sequence, None);
+        let mut change: Checksum = replacement.outputs.iter().map(checksum).sum();
         for input in inputs_of(replacement)? {
             change -= Checksum::of(&input.target.path, input.target.sequence, None);
         }

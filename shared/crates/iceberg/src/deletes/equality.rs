@@ -99,15 +99,10 @@ impl<'a> KeyColumns<'a> {
 
     /// A null equals a null.
     fn keys(&self, batch: &RecordBatch) -> Result<Vec<u128>> {
-        let columns: Vec<_> = self
-            .paths
-            .iter()
-            .map(|path| column_at(batch, path))
-            .collect::<Result<_>>()?;
-        Ok(comparable(&columns)?
-            .iter()
-            .map(|row| xxh3_128(row.data()))
-            .collect())
+        let columns = self.paths.iter().map(|path| column_at(batch, path));
+        let columns: Vec<_> = columns.collect::<Result<_>>()?;
+        let keys = comparable(&columns)?;
+        Ok(keys.iter().map(|row| xxh3_128(row.data())).collect())
     }
 
     async fn find(
@@ -117,12 +112,8 @@ impl<'a> KeyColumns<'a> {
     ) -> Result<RoaringTreemap> {
         let spec = data.version.metadata.spec(data.target.place.0)?;
         let mut input = Input::new(0, data.file.clone());
-        give_constants(
-            &mut input,
-            self.leaves.iter().map(|leaf| leaf.field),
-            spec,
-            &data.partition,
-        )?;
+        let fields = self.leaves.iter().map(|leaf| leaf.field);
+        give_constants(&mut input, fields, spec, &data.partition)?;
         let mut rows = FileRows::open(input, &self.in_data).await?;
         let mut stretch = Stretch::default();
         while stretch.advance(&mut rows, self).await? {

@@ -35,11 +35,8 @@ impl FileDeletes {
                 );
             }
             let metadata = &self.version.metadata;
-            let mut keys = record
-                .equality_ids
-                .iter()
-                .flatten()
-                .filter_map(|id| metadata.leaf(*id));
+            let ids = record.equality_ids.iter().flatten();
+            let mut keys = ids.filter_map(|id| metadata.leaf(*id));
             if keys.any(|leaf| leaf.path().len() > 1) {
                 let cause = format!(
                     "{} deletes by a field of a struct, which some readers miss",

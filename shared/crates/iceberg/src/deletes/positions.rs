@@ -76,10 +76,8 @@ fn positions_in(
 
 async fn read(version: &Version, delete: &DeleteFile) -> Result<Positions> {
     let column = |name, data_type, id: i32| {
-        (
-            as_needed(with_id(Field::new(name, data_type, false), Some(id.into()))),
-            Role::Data,
-        )
+        let field = with_id(Field::new(name, data_type, false), Some(id.into()));
+        (as_needed(field), Role::Data)
     };
     let columns = vec![
         column("file_path", DataType::Utf8, PATH_FIELD_ID),

@@ -18,19 +18,13 @@ pub async fn read_vector(version: &Version, record: &FileRecord) -> Result<Roari
     };
     limits::check("its deletion vector", length, limits::DELETION_VECTOR_BYTES)?;
     let key = version.paths.key(&record.path)?;
-    let object = version
-        .table
-        .store()
-        .get_expecting(&key, start..start + length, length)
-        .await?;
+    let (store, range) = (version.table.store(), start..start + length);
+    let object = store.get_expecting(&key, range, length).await?;
     let framed = object.ok_or_else(|| Error::damaged("it is missing"))?.bytes;
     let rows = decode(&framed).ok_or_else(|| Error::damaged("its vector is corrupt"))?;
     if rows.len() != record.rows {
-        let cause = format!(
-            "its vector deletes {} rows where the manifest says {}",
-            rows.len(),
-            record.rows
-        );
+        let (found, listed) = (rows.len(), record.rows);
+        let cause = format!("its vector deletes {found} rows where the manifest says {listed}");
         return Err(Error::damaged(cause));
     }
     Ok(rows)

@@ -66,14 +66,10 @@ pub async fn read_changes(
         if has_deletes && snapshot.summary.get("operation") != Some("append") {
             // Which files the deletes touch takes all the manifests to tell. After a job of ours it must be known at
             // once, or the job would be sent again. After a writer's commit it can wait for the sweep.
-            visit(
-                &commit,
-                if commit.is_ours {
-                    Change::Other
-                } else {
-                    Change::RemovedUnknown
-                },
-            );
+            match commit.is_ours {
+                true => visit(&commit, Change::Other),
+                false => visit(&commit, Change::RemovedUnknown),
+            }
         }
         let own: Vec<_> = manifests
             .iter()

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use dredger_base::{Error, Result, Time};
 use dredger_parquet::{ColumnPath, Input, RemoteFile};
+use dredger_store::file_name;
 use dredger_table::{DataFile, FileIdentity, KeyRange, Table};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::deletes::FileDeletes;
 use crate::manifests::{DeleteIndex, ManifestId, Tags, Target};
-use crate::metadata::{Literal, bare, file_name};
+use crate::metadata::{Literal, bare};
 use crate::outputs::give_constants;
 use crate::version::Version;
 
@@ -116,10 +117,8 @@ impl DataFile for LiveFile {
 
     fn key_ranges(&self, paths: &[ColumnPath]) -> Vec<Option<KeyRange>> {
         let range_of = |path| {
-            self.ranges
-                .iter()
-                .find(|(it, _)| it == path)
-                .map(|(_, range)| range.clone())
+            let found = self.ranges.iter().find(|(it, _)| it == path);
+            found.map(|(_, range)| range.clone())
         };
         paths.iter().map(range_of).collect()
     }
@@ -150,12 +149,8 @@ impl DataFile for LiveFile {
         let metadata = &version.metadata;
         let file = RemoteFile::new(table.root.store.clone(), self.key(table)?, self.size);
         let mut input = Input::new(id, file.clone());
-        give_constants(
-            &mut input,
-            metadata.columns().iter(),
-            metadata.spec(self.target.place.0)?,
-            &self.partition,
-        )?;
+        let spec = metadata.spec(self.target.place.0)?;
+        give_constants(&mut input, metadata.columns().iter(), spec, &self.partition)?;
         input.base_row_id = self.first_row_id;
         input.default_row_commit_version = self.first_row_id.map(|_| self.target.sequence);
         let applying = self.origin.deletes.applying_to(&self.target);

@@ -2,8 +2,8 @@
 //! readers follow and others do not.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, PoisonError};
 
 use dredger_base::{Error, Result};
 use dredger_table::FileIdentity;
@@ -20,11 +20,8 @@ impl DeleteIndex {
     /// The files of positions that are worth reading before `targets` are rewritten: those of the same partitions, and
     /// those of others whose bounds do not rule the targets out.
     pub fn that_may_name(&self, targets: &[&Target]) -> Vec<Arc<DeleteFile>> {
-        let mut files: Vec<_> = self
-            .files()
-            .filter(|it| it.lists_positions())
-            .cloned()
-            .collect();
+        let of_positions = self.files().filter(|it| it.lists_positions());
+        let mut files: Vec<_> = of_positions.cloned().collect();
         if files.is_empty() {
             return files;
         }
@@ -58,7 +55,7 @@ impl DeleteIndex {
                 paths.iter().any(|path| file.rules_out(path)),
                 Ordering::Relaxed,
             );
-            let mut named_by = self.named_by.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut named_by = self.named_by.lock();
             for name in file
                 .names
                 .get_or_init(|| paths.iter().map(|path| identity_of(path)).collect())
@@ -67,16 +64,13 @@ impl DeleteIndex {
             }
             Ok(())
         };
-        stream::iter(files)
-            .map(read)
-            .buffered(FILES_AT_ONCE)
-            .try_collect()
-            .await
+        let readings = stream::iter(files).map(read).buffered(FILES_AT_ONCE);
+        readings.try_collect().await
     }
 
     /// Of the files that have been read.
     pub fn naming(&self, data_file: FileIdentity) -> Vec<Arc<DeleteFile>> {
-        let named_by = self.named_by.lock().unwrap_or_else(PoisonError::into_inner);
+        let named_by = self.named_by.lock();
         named_by.get(&data_file).cloned().unwrap_or_default()
     }
 
@@ -116,11 +110,9 @@ impl DeleteIndex {
         dropped: &mut BTreeSet<DeleteId>,
         rewritten: &HashSet<FileIdentity>,
     ) -> Result<()> {
-        let mut files: Vec<_> = self
-            .files()
-            .filter(|it| it.lists_positions() && dropped.contains(&it.id))
-            .cloned()
-            .collect();
+        let of_positions = self.files().filter(|it| it.lists_positions());
+        let to_drop = of_positions.filter(|it| dropped.contains(&it.id));
+        let mut files: Vec<_> = to_drop.cloned().collect();
         files.sort_by_key(|file| file.id);
         self.read_names(base, files.clone()).await?;
         let mut names_others = false;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use dredger_base::{Result, budget};
+use dredger_store::file_name;
 use dredger_table::{FileIdentity, Partition};
 use roaring::RoaringTreemap;
 use tokio::sync::Mutex;
@@ -13,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::entry::{Content, Entry, FileRecord, Metrics};
 use super::list::Manifest;
 use super::read::ManifestReader;
-use crate::metadata::{bare, file_name};
+use crate::metadata::bare;
 
 pub const PATH_FIELD_ID: i32 = 2_147_483_546;
 
@@ -179,7 +180,7 @@ pub struct DeleteIndex {
     by_place: HashMap<Place, Vec<Arc<DeleteFile>>>,
     global: Vec<Arc<DeleteFile>>,
     /// By each data file that they name, those that have been read.
-    pub(crate) named_by: std::sync::Mutex<HashMap<FileIdentity, Vec<Arc<DeleteFile>>>>,
+    pub(crate) named_by: parking_lot::Mutex<HashMap<FileIdentity, Vec<Arc<DeleteFile>>>>,
     /// What the files' contents take.
     kept_bytes: AtomicU64,
 }
@@ -212,11 +213,8 @@ impl DeleteIndex {
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &Arc<DeleteFile>> {
-        let files = self
-            .by_path
-            .values()
-            .chain(self.by_place.values())
-            .flatten();
+        let groups = self.by_path.values().chain(self.by_place.values());
+        let files = groups.flatten();
         files.chain(&self.global)
     }
 

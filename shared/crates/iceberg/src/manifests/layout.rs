@@ -64,11 +64,8 @@ impl Partitioning {
     pub(crate) fn avro_type(&self) -> Json {
         let fields = self.spec.fields.iter().zip(&self.types);
         let fields = fields.map(|(it, kind)| {
-            optional(
-                it.field_id,
-                &avro_name(&it.name),
-                avro_type(kind, it.field_id),
-            )
+            let avro_type = avro_type(kind, it.field_id);
+            optional(it.field_id, &avro_name(&it.name), avro_type)
         });
         record_type("r102", fields.collect())
     }

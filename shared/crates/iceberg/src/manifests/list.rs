@@ -72,14 +72,8 @@ impl Manifest {
         let length = |bound: &Option<Vec<u8>>| bound.as_ref().map_or(0, Vec::len);
         let of_summary =
             |it: &Summary| size_of::<Summary>() + length(&it.lower) + length(&it.upper);
-        size_of::<Self>()
-            + self.path.len()
-            + self
-                .summaries
-                .iter()
-                .flatten()
-                .map(of_summary)
-                .sum::<usize>()
+        let summaries = self.summaries.iter().flatten().map(of_summary);
+        size_of::<Self>() + self.path.len() + summaries.sum::<usize>()
     }
 
     fn read(item: Datum) -> Result<Self> {

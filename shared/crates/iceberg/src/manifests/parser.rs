@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use dredger_base::{Error, Result};
+use dredger_store::file_name;
 
 use super::avro::AvroFile;
 use super::entry::{Content, Entry};
@@ -12,7 +13,7 @@ use super::list::Manifest;
 use super::stored_entry::entry_schema;
 use super::tags::{ManifestTags, TAGS_KEY};
 use super::tally::Tally;
-use crate::metadata::{LATEST_FORMAT_VERSION, file_name};
+use crate::metadata::LATEST_FORMAT_VERSION;
 
 /// About as many entries as this are parsed and held at once.
 pub const ENTRIES_AT_ONCE: usize = 4_000;

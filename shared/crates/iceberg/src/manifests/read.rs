@@ -1,12 +1,13 @@
 //! Reads a table's manifest lists and manifests, within a budget of memory.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use dredger_base::{Error, ErrorKind, MIB, Result, Topic, blocking, limits};
+use dredger_base::{Error, ErrorKind, MIB, Result, blocking, limits};
 use dredger_store::{Protection, Store};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::avro::Datum;
@@ -16,7 +17,7 @@ use super::layout::Partitioning;
 use super::list::{Manifest, UNKNOWN_SNAPSHOT, decode_list};
 use super::parser::{ENTRIES_AT_ONCE, Parser, open};
 use super::tally::Tally;
-use crate::metadata::{Metadata, Paths, SnapshotRecord};
+use crate::metadata::{Metadata, Paths, SnapshotRecord, missing_metadata};
 
 /// Manifests are fetched together up to this size.
 const FETCHED_BYTES: u64 = 16 * MIB;
@@ -68,33 +69,24 @@ impl ManifestReader {
         self.protection.get().cloned().unwrap_or_default()
     }
 
-    fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn fetch(&self, path: &str) -> Result<Bytes> {
         let object = self
             .store
             .get(&self.paths.key(path)?, limits::MANIFEST_BYTES)
             .await?;
         // Another engine may have expired the snapshot since it was loaded.
-        let missing = || {
-            Error::transient("it is missing")
-                .with_topic(Topic::Missing)
-                .with_remedy("if it stays so, restore it")
-                .about(path)
-        };
+        let missing = || missing_metadata(path);
         let object = object.ok_or_else(missing)?;
         self.protection.get_or_init(|| object.protection);
         Ok(object.bytes)
     }
 
     async fn fetch_manifest(&self, path: String) -> Result<Bytes> {
-        if let Some(bytes) = self.kept().file(&path) {
+        if let Some(bytes) = self.kept.lock().file(&path) {
             return Ok(bytes);
         }
         let bytes = self.fetch(&path).await?;
-        self.kept().offer_file(path, &bytes);
+        self.kept.lock().offer_file(path, &bytes);
         Ok(bytes)
     }
 
@@ -150,10 +142,8 @@ impl ManifestReader {
         let parse = move || {
             let mut file = open(bytes, &Partitioning::none())?;
             let read = |item: Datum| {
-                Ok((
-                    Status::of(item)?,
-                    item.required(2, Some)?.required(100, Datum::text)?,
-                ))
+                let status = Status::of(item)?;
+                Ok((status, item.required(2, Some)?.required(100, Datum::text)?))
             };
             std::iter::from_fn(|| file.next(read).transpose()).collect::<Result<_>>()
         };
@@ -163,17 +153,20 @@ impl ManifestReader {
     }
 
     pub(crate) fn note_tally(&self, manifest: &Manifest, tally: Tally) {
-        self.kept().tallies.insert(manifest.path.clone(), tally);
+        self.kept
+            .lock()
+            .tallies
+            .insert(manifest.path.clone(), tally);
     }
 
     /// Each of `manifests` as its entries show it, with their sums. It reads those that have not been read.
     pub async fn tallied(&self, manifests: &[Manifest]) -> Result<Vec<(Manifest, Tally)>> {
         let unread = manifests
             .iter()
-            .filter(|it| !self.kept().tallies.contains_key(&it.path));
+            .filter(|it| !self.kept.lock().tallies.contains_key(&it.path));
         let mut entries = self.entries(unread);
         while entries.next().await?.is_some() {}
-        let tallies = &self.kept().tallies;
+        let tallies = &self.kept.lock().tallies;
         let with_tally =
             |listed: &Manifest| (tallies[&listed.path].correct(listed), tallies[&listed.path]);
         Ok(manifests.iter().map(with_tally).collect())
@@ -181,12 +174,8 @@ impl ManifestReader {
 
     /// The same without the sums.
     pub async fn counted(&self, manifests: &[Manifest]) -> Result<Vec<Manifest>> {
-        Ok(self
-            .tallied(manifests)
-            .await?
-            .into_iter()
-            .map(|(manifest, _)| manifest)
-            .collect())
+        let tallied = self.tallied(manifests).await?;
+        Ok(tallied.into_iter().map(|(manifest, _)| manifest).collect())
     }
 
     pub fn entries<'a>(&'a self, manifests: impl IntoIterator<Item = &'a Manifest>) -> Entries<'a> {
@@ -220,12 +209,8 @@ impl<'a> Entries<'a> {
         if self.fetched.is_empty() {
             self.fetch_more().await?;
         }
-        let count = leading(
-            self.fetched
-                .iter()
-                .map(|(_, parser)| parser.likely_entries()),
-            ENTRIES_AT_ONCE as u64,
-        );
+        let entries = self.fetched.iter().map(|(_, it)| it.likely_entries());
+        let count = leading(entries, ENTRIES_AT_ONCE as u64);
         let (manifests, mut parsers): (Vec<_>, Vec<_>) = self.fetched.drain(..count).unzip();
         if manifests.is_empty() {
             return Ok(None);
@@ -245,7 +230,7 @@ impl<'a> Entries<'a> {
             }
             self.reader.note_tally(manifest, parser.tally);
             if parser.tally.entries() == parsed.len() as u64 {
-                self.reader.kept().offer_entries(manifest, &parsed);
+                self.reader.kept.lock().offer_entries(manifest, &parsed);
             }
             entries.extend(parsed.into_iter().map(|entry| (manifest, entry)));
         }
@@ -254,10 +239,9 @@ impl<'a> Entries<'a> {
 
     async fn fetch_more(&mut self) -> Result<()> {
         let reader = self.reader;
+        let lengths = self.unfetched.iter().map(|manifest| manifest.length);
         let count = leading(
-            self.unfetched
-                .iter()
-                .map(|manifest| manifest.length.max(LEAST_MANIFEST_BYTES)),
+            lengths.map(|it| it.max(LEAST_MANIFEST_BYTES)),
             FETCHED_BYTES,
         );
         let manifests: Vec<&Manifest> = self.unfetched.drain(..count).collect();
@@ -272,7 +256,7 @@ impl<'a> Entries<'a> {
             .await?;
         for (manifest, bytes) in manifests.into_iter().zip(files) {
             let partitioning = reader.partitioning(manifest.spec_id)?;
-            let parsed_before = reader.kept().entries(manifest);
+            let parsed_before = reader.kept.lock().entries(manifest);
             let parser = Parser::new(manifest, partitioning, bytes, parsed_before);
             self.fetched.push_back((manifest, parser));
         }

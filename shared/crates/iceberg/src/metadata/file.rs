@@ -26,11 +26,8 @@ pub async fn metadata_files_in(table: &Table, folder: &str) -> Result<Vec<Meta>>
     let mut pages = table.store().list(Listing::children(folder));
     let mut files = Vec::new();
     while let Some(page) = pages.try_next().await? {
-        files.extend(
-            page.objects
-                .into_iter()
-                .filter(|file| is_metadata_file(&file.key)),
-        );
+        let listed = page.objects.into_iter();
+        files.extend(listed.filter(|file| is_metadata_file(&file.key)));
     }
     Ok(files)
 }
@@ -111,11 +108,6 @@ pub fn encode(json: &Value, base: &Metadata) -> Result<(Bytes, &'static str)> {
     encoder
         .write_all(&text)
         .map_err(Error::wrap(ErrorKind::Transient))?;
-    Ok((
-        encoder
-            .finish()
-            .map_err(Error::wrap(ErrorKind::Transient))?
-            .into(),
-        ".gz.metadata.json",
-    ))
+    let packed = encoder.finish().map_err(Error::wrap(ErrorKind::Transient));
+    Ok((packed?.into(), ".gz.metadata.json"))
 }

@@ -13,11 +13,11 @@ mod values;
 
 pub use self::file::{encode, id_at_the_start, metadata_files_in, read_metadata_file};
 pub use self::paths::{
-    METADATA_FOLDER, Paths, as_typed, bare, file_name, file_number, folder_at, folder_of,
-    is_metadata_file, table_of_metadata,
+    METADATA_FOLDER, Paths, as_typed, bare, file_number, folder_at, folder_of, is_metadata_file,
+    table_of_metadata,
 };
 pub use self::properties::{ICEBERG_PROPERTIES, with_units};
-pub use self::refusals::{check_consent, check_metadata, encrypted, unsupported};
+pub use self::refusals::{check_consent, check_metadata, encrypted, missing_metadata, unsupported};
 pub use self::sort_order::table_order;
 pub use self::table::{
     Ancestry, ENGINE_NAME, LATEST_FORMAT_VERSION, MAIN_BRANCH, Metadata, PartitionField, Reference,

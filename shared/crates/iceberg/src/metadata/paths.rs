@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use dredger_base::{Error, Result};
-use dredger_store::{Folder, StoreId};
+use dredger_store::{Folder, StoreId, file_name};
 use dredger_table::{FileVisitor, ICEBERG_MARKER, Table};
 
 /// A path without its scheme and host. Readers disagree on whether those count when a delete names a file.
@@ -12,10 +12,6 @@ pub fn bare(path: &str) -> &str {
         Some((_, rest)) => rest.find('/').map_or("", |slash| &rest[slash..]),
         None => path.strip_prefix("file:").unwrap_or(path),
     }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Up to and including the last `/`.
@@ -52,14 +48,8 @@ pub fn folder_at(location: &str) -> Option<(StoreId, String)> {
         _ => key.to_owned(),
     };
     let key = real.trim_matches('/');
-    Some((
-        store,
-        if key.is_empty() {
-            String::new()
-        } else {
-            format!("{key}/")
-        },
-    ))
+    let slash = if key.is_empty() { "" } else { "/" };
+    Some((store, format!("{key}{slash}")))
 }
 
 /// Knows where a table's files are.
@@ -157,10 +147,6 @@ pub fn table_of_metadata(key: &str) -> Option<&str> {
 /// The number with which the name of a metadata file begins, as in `00012-….metadata.json` or `v12.metadata.json`.
 pub fn file_number(path: &str) -> Option<u64> {
     let name = file_name(path);
-    name.strip_prefix('v')
-        .unwrap_or(name)
-        .split(['-', '.'])
-        .next()?
-        .parse()
-        .ok()
+    let numbered = name.strip_prefix('v').unwrap_or(name);
+    numbered.split(['-', '.']).next()?.parse().ok()
 }

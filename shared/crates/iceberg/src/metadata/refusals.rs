@@ -1,6 +1,6 @@
 //! The tables that Dredger leaves alone, each for a reason that it names.
 
-use dredger_base::{Error, Result};
+use dredger_base::{Error, Result, Topic};
 use dredger_table::{Settings, Strength, mirror, xtable_mark_in};
 use serde_json::Value;
 
@@ -61,4 +61,10 @@ pub fn check_consent(metadata: &Metadata, settings: &Settings) -> Result<()> {
             .with_remedy("to accept that, pass --enabled or set dredger.enabled=true"));
     }
     Ok(())
+}
+
+/// A writer's cleanup can delete a file just after the catalog has named it, so trying again may help.
+pub fn missing_metadata(path: &str) -> Error {
+    let error = Error::transient("it is missing").with_topic(Topic::Missing);
+    error.with_remedy("if it stays so, restore it").about(path)
 }

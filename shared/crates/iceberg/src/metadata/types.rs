@@ -124,12 +124,8 @@ fn parse_decimal(name: &str) -> Option<Primitive> {
 }
 
 fn parse_fixed(name: &str) -> Option<Primitive> {
-    let length = name
-        .strip_prefix("fixed[")?
-        .strip_suffix(']')?
-        .trim()
-        .parse()
-        .ok()?;
+    let digits = name.strip_prefix("fixed[")?.strip_suffix(']')?;
+    let length = digits.trim().parse().ok()?;
     (1..=MAX_FIXED_BYTES)
         .contains(&length)
         .then_some(Primitive::Fixed(length))

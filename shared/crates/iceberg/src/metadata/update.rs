@@ -105,9 +105,8 @@ fn add_snapshot(json: &mut Value, metadata: &Metadata, snapshot: &Value) {
 
 fn remove(json: &mut Value, expired: &Expired) {
     let is_expired = |item: &Value| {
-        item["snapshot-id"]
-            .as_i64()
-            .is_some_and(|id| expired.snapshots.contains(&id))
+        let id = item["snapshot-id"].as_i64();
+        id.is_some_and(|id| expired.snapshots.contains(&id))
     };
     for key in ["snapshots", "statistics", "partition-statistics"] {
         edit_list(json, key, |items| items.retain(|item| !is_expired(item)));

@@ -97,11 +97,8 @@ pub fn describe(value: &Literal, transform: &Transform, kind: &Primitive) -> Str
     match (value, transform, kind) {
         (Literal::Integer(years), Transform::Year, _) => (1970 + years).to_string(),
         (Literal::Integer(months), Transform::Month, _) => {
-            format!(
-                "{}-{:02}",
-                1970 + months.div_euclid(12),
-                1 + months.rem_euclid(12)
-            )
+            let year = 1970 + months.div_euclid(12);
+            format!("{year}-{:02}", 1 + months.rem_euclid(12))
         }
         (Literal::Integer(hours), Transform::Hour, _) => {
             let time =

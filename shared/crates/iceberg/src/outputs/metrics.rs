@@ -43,11 +43,8 @@ pub struct MeasuredColumn {
 }
 
 pub fn measured_columns(metadata: &Metadata) -> Result<Vec<MeasuredColumn>> {
-    let mode_of = |name: &str| {
-        metadata
-            .properties
-            .parse(&format!("{MODE_PROPERTY}.{name}"), parse_mode)
-    };
+    let properties = &metadata.properties;
+    let mode_of = |name: &str| properties.parse(&format!("{MODE_PROPERTY}.{name}"), parse_mode);
     let chosen_default = mode_of("default")?;
     let limit = metadata.number(&format!("{MODE_PROPERTY}.max-inferred-column-defaults"))?;
     let order = metadata
@@ -60,12 +57,8 @@ pub fn measured_columns(metadata: &Metadata) -> Result<Vec<MeasuredColumn>> {
             continue;
         };
         let is_early = position < limit.unwrap_or(DEFAULT_COLUMNS);
-        let is_sorted = order.is_some_and(|order| {
-            order
-                .fields
-                .iter()
-                .any(|key| key.source_id == leaf.field.id)
-        });
+        let mut keys = order.iter().flat_map(|order| &order.fields);
+        let is_sorted = keys.any(|key| key.source_id == leaf.field.id);
         let default =
             match chosen_default.unwrap_or(if is_early { DEFAULT_MODE } else { Mode::None }) {
                 Mode::None | Mode::Counts if is_sorted => DEFAULT_MODE,

@@ -147,9 +147,8 @@ pub fn matched_by_id(
     let mut schema = OutputSchema::new(columns, Matching::ById)?;
     let given = metadata.properties.parse(NAME_MAPPING_PROPERTY, parse)?;
     let assumed = || {
-        metadata
-            .columns()
-            .iter()
+        let columns = metadata.columns().iter();
+        columns
             .map(|it| MappedField::new(it.id, &it.name))
             .collect()
     };

@@ -15,12 +15,7 @@ pub type HasDeltaTable = fn(Folder) -> BoxFuture<'static, Result<bool>>;
 pub async fn check_not_a_mirror(version: &Version, has_delta_table: HasDeltaTable) -> Result<()> {
     let root = &version.table.root;
     let conversion_log = format!("{METADATA_FOLDER}{CONVERSION_LOG}");
-    if root
-        .store
-        .get_range(&root.key(&conversion_log), 0..1)
-        .await?
-        .is_some()
-    {
+    if root.store.has_object(&root.key(&conversion_log)).await? {
         return Err(mirror(&conversion_log));
     }
     let other = if HUDI_MARKER.is_in(root.clone()).await? {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dredger_base::{DAY, Error, Result, Topic, age};
-use dredger_store::{Listing, Meta};
+use dredger_store::{Listing, Meta, file_name};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::metadata::{
-    METADATA_FOLDER, Metadata, SnapshotRecord, file_name, file_number, folder_of, id_at_the_start,
-    is_metadata_file, is_ours, read_metadata_file,
+    METADATA_FOLDER, Metadata, file_number, folder_of, id_at_the_start, is_metadata_file, is_ours,
+    read_metadata_file,
 };
 use crate::version::Version;
 
@@ -51,14 +51,7 @@ pub async fn check_not_stale(version: &Arc<Version>) -> Result<()> {
     let number = file_number(current).filter(|_| !file_name(current).starts_with('v'));
     let listing =
         Listing::children(&folder).after(number.map(|number| format!("{folder}{number:05}")));
-    let mut files = version
-        .table
-        .store()
-        .list(listing)
-        .try_next()
-        .await?
-        .unwrap_or_default()
-        .objects;
+    let mut files = version.table.store().first_page(listing).await?.objects;
 
     let neighbours = Neighbours::of(version);
     files.retain(|file| {
@@ -204,11 +197,8 @@ impl<'a> Neighbours<'a> {
         };
         let name = table.relative(&file.key);
         let parent_key = paths.locate(&parent.metadata_file);
-        let added: Vec<&SnapshotRecord> = other
-            .snapshots
-            .iter()
-            .filter(|it| metadata.snapshot(it.id).is_none())
-            .collect();
+        let mut added = Vec::from_iter(&other.snapshots);
+        added.retain(|it| metadata.snapshot(it.id).is_none());
         let mut added_by_writers = added.iter().filter(|it| !is_ours(it));
 
         if parent_key == paths.locate(&pointer.metadata_path) {

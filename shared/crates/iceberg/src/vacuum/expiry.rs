@@ -57,12 +57,8 @@ pub fn expired_at(metadata: &Metadata, now: i64, cutoff: i64) -> Result<Expired>
         .filter(|it| it.timestamp_ms > cutoff);
     kept.extend(recent.map(|it| it.id).filter(|id| !referenced.contains(id)));
     kept.extend(current_since(metadata, cutoff));
-    expired.snapshots = metadata
-        .snapshots
-        .iter()
-        .map(|it| it.id)
-        .filter(|id| !kept.contains(id))
-        .collect();
+    let ids = metadata.snapshots.iter().map(|it| it.id);
+    expired.snapshots = ids.filter(|id| !kept.contains(id)).collect();
     Ok(expired)
 }
 
@@ -118,13 +114,8 @@ fn stream_of(snapshot: &SnapshotRecord) -> Option<(&str, Option<&str>)> {
     let summary = &snapshot.summary;
     let flink = summary.get("flink.job-id");
     let spark = || summary.get("spark.sql.streaming.queryId");
-    let kafka_connect = || {
-        summary
-            .0
-            .keys()
-            .map(String::as_str)
-            .find(|key| key.starts_with("kafka.connect.offsets."))
-    };
+    let mut keys = summary.0.keys().map(String::as_str);
+    let kafka_connect = || keys.find(|key| key.starts_with("kafka.connect.offsets."));
     Some((
         flink.or_else(spark).or_else(kafka_connect)?,
         summary.get("flink.operator-id"),
@@ -133,21 +124,17 @@ fn stream_of(snapshot: &SnapshotRecord) -> Option<(&str, Option<&str>)> {
 
 /// A *staged* snapshot is on no branch, and waits to be published. Its parent tells whether it still can be.
 fn staged_and_their_parents(metadata: &Metadata) -> Vec<i64> {
-    let published: HashSet<&str> = metadata
-        .snapshots
-        .iter()
-        .filter_map(|it| it.summary.get("published-wap-id"))
-        .collect();
+    let summaries = metadata.snapshots.iter().map(|it| &it.summary);
+    let published = summaries.filter_map(|it| it.get("published-wap-id"));
+    let published: HashSet<&str> = published.collect();
     let lines = metadata
         .refs
         .values()
         .flat_map(|it| metadata.ancestors(it.snapshot_id));
     let on_a_branch: HashSet<i64> = lines.map(|it| it.id).collect();
     let is_staged = |it: &&SnapshotRecord| {
-        it.summary
-            .get("wap.id")
-            .is_some_and(|id| !published.contains(id))
-            && !on_a_branch.contains(&it.id)
+        let wap_id = it.summary.get("wap.id");
+        wap_id.is_some_and(|id| !published.contains(id)) && !on_a_branch.contains(&it.id)
     };
     let staged = metadata.snapshots.iter().filter(is_staged);
     staged

@@ -4,10 +4,10 @@
 //! such a manifest and all that it lists stay, however old.
 
 use dredger_base::{Error, Result, Topic};
+use dredger_store::file_name;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::reachable::Reachable;
-use crate::metadata::file_name;
 use crate::version::Version;
 
 const MANIFESTS_AT_ONCE: usize = 16;

@@ -6,15 +6,15 @@
 use std::collections::{HashMap, HashSet};
 
 use dredger_base::{Error, Result, Topic};
-use dredger_store::Meta;
+use dredger_store::{Meta, file_name};
 use dredger_table::{FileVisitor, NeedsQuery, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::manifests::{ManifestReader, Status};
 use crate::metadata::{
-    METADATA_FOLDER, Metadata, Paths, file_name, file_number, folder_of, id_at_the_start,
-    metadata_files_in, read_metadata_file,
+    METADATA_FOLDER, Metadata, Paths, file_number, folder_of, id_at_the_start, metadata_files_in,
+    read_metadata_file,
 };
 use crate::outputs::NAME_MAPPING_PROPERTY;
 use crate::version::Registry;
@@ -79,12 +79,8 @@ pub async fn name_files_of_loose_metadata(
 ) -> Result<String> {
     let mut files = metadata_files_in(place, &place.root.prefix).await?;
     // Other tools describe a file `report.pdf` in `report.pdf.metadata.json`.
-    let has_a_plain_name = |key: &str| {
-        file_name(key)
-            .split('.')
-            .skip(1)
-            .all(|it| ["gz", "metadata", "json"].contains(&it))
-    };
+    let is_plain = |ending: &str| ["gz", "metadata", "json"].contains(&ending);
+    let has_a_plain_name = |key: &str| file_name(key).split('.').skip(1).all(is_plain);
     files.retain(|file| file_number(&file.key).is_some() && has_a_plain_name(&file.key));
     name_unless_known(place, files, query, visit).await
 }
@@ -128,11 +124,8 @@ pub async fn name_files_of_strangers(
             };
             Ok::<_, Error>((file, id))
         };
-        let unknown: Vec<_> = stream::iter(unknown)
-            .map(with_id)
-            .buffered(FILES_AT_ONCE)
-            .try_collect()
-            .await?;
+        let unknown = stream::iter(unknown).map(with_id).buffered(FILES_AT_ONCE);
+        let unknown: Vec<_> = unknown.try_collect().await?;
 
         for (file, id) in unknown {
             let folder = folder_of(&file.key).to_owned();
@@ -148,12 +141,8 @@ pub async fn name_files_of_strangers(
                 continue;
             };
             let paths = Paths::of_another(table, &metadata.location);
-            superseded.extend(
-                metadata
-                    .metadata_log
-                    .iter()
-                    .filter_map(|it| paths.locate(&it.metadata_file)),
-            );
+            let earlier = metadata.metadata_log.iter();
+            superseded.extend(earlier.filter_map(|it| paths.locate(&it.metadata_file)));
             if let Some(id) = &metadata.table_uuid {
                 log_starts
                     .entry((folder, id.clone()))

@@ -9,6 +9,7 @@
 use std::collections::HashSet;
 
 use dredger_base::{Error, Result};
+use dredger_store::file_name;
 use dredger_table::{ExpiredFile, FileIdentity, FileKind, ReferencedFiles, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_128;
@@ -16,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::whole_list::{Wholeness, check_whole};
 use crate::files::identity_of;
 use crate::manifests::{Content, Manifest};
-use crate::metadata::{SnapshotRecord, file_name};
+use crate::metadata::SnapshotRecord;
 use crate::outputs::NAME_MAPPING_PROPERTY;
 use crate::version::Version;
 
@@ -52,11 +53,8 @@ async fn new_manifests(
 ) -> Result<Vec<Manifest>> {
     let read = |snapshot: SnapshotRecord| async move {
         let list = version.manifests.list(&snapshot).await?;
-        Ok::<_, Error>((
-            snapshot.id,
-            check_whole(version, &snapshot, &list).await?,
-            list,
-        ))
+        let wholeness = check_whole(version, &snapshot, &list).await?;
+        Ok::<_, Error>((snapshot.id, wholeness, list))
     };
     let mut lists = stream::iter(snapshots).map(read).buffered(LISTS_AT_ONCE);
     let mut manifests = Vec::new();
@@ -127,13 +125,8 @@ impl Reachable {
         {
             self.need(version, list);
         }
-        let manifests = new_manifests(
-            version,
-            snapshots,
-            &mut self.needed_manifests,
-            &mut self.doubt,
-        )
-        .await?;
+        let (seen, doubt) = (&mut self.needed_manifests, &mut self.doubt);
+        let manifests = new_manifests(version, snapshots, seen, doubt).await?;
         for manifest in &manifests {
             self.need(version, &manifest.path);
         }
@@ -155,13 +148,9 @@ impl Reachable {
             return;
         }
         // `add_files` leaves a name mapping, and other tables can lie in a data folder that is outside this one's.
-        let may_be_imported = kind == FileKind::Removed
-            && version
-                .metadata
-                .properties
-                .get(NAME_MAPPING_PROPERTY)
-                .is_some()
-            && !file_name(path).starts_with("dredger-");
+        let mapping = version.metadata.properties.get(NAME_MAPPING_PROPERTY);
+        let is_ours = file_name(path).starts_with("dredger-");
+        let may_be_imported = kind == FileKind::Removed && mapping.is_some() && !is_ours;
         let file = ExpiredFile {
             key,
             size: 0,
@@ -201,13 +190,8 @@ impl Reachable {
         {
             self.expire(version, list, FileKind::Metadata);
         }
-        let manifests = new_manifests(
-            version,
-            snapshots,
-            &mut self.needed_manifests.clone(),
-            &mut None,
-        )
-        .await?;
+        let mut seen = self.needed_manifests.clone();
+        let manifests = new_manifests(version, snapshots, &mut seen, &mut None).await?;
         for manifest in &manifests {
             self.expire(version, &manifest.path, FileKind::Metadata);
         }
@@ -215,15 +199,11 @@ impl Reachable {
         while let Some(batch) = entries.next().await? {
             for (_, entry) in batch.iter().filter(|(_, entry)| entry.is_live()) {
                 let is_data = entry.file.content == Content::Data;
-                self.expire(
-                    version,
-                    &entry.file.path,
-                    if is_data {
-                        FileKind::Removed
-                    } else {
-                        FileKind::DeletionVector
-                    },
-                );
+                let kind = match is_data {
+                    true => FileKind::Removed,
+                    false => FileKind::DeletionVector,
+                };
+                self.expire(version, &entry.file.path, kind);
             }
         }
         Ok(())

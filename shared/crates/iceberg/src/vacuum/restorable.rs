@@ -1,12 +1,11 @@
 //! Which deleted files of an Iceberg table's folder `undelete` may bring back.
 
 use dredger_base::Result;
+use dredger_store::file_name;
 use dredger_table::{Table, checksummed_key};
 
 use super::retention::{DATA_ENDINGS, METADATA_ENDINGS, is_hidden};
-use crate::metadata::{
-    METADATA_FOLDER, file_name, file_number, is_metadata_file, metadata_files_in,
-};
+use crate::metadata::{METADATA_FOLDER, file_number, is_metadata_file, metadata_files_in};
 
 /// Never a metadata file that could pass for a later version than the table's, as one of a dropped table would.
 pub async fn restorable(table: &Table, mut keys: Vec<String>) -> Result<Vec<String>> {

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use dredger_base::{Error, Result};
+use dredger_base::{Error, Result, total};
 
 use crate::manifests::{Manifest, Status};
 use crate::metadata::SnapshotRecord;
@@ -20,11 +20,8 @@ pub enum Wholeness {
 }
 
 fn stated(snapshot: &SnapshotRecord, name: &str) -> u64 {
-    snapshot
-        .summary
-        .get(name)
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(0)
+    let text = snapshot.summary.get(name);
+    text.and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
 /// Whether `manifests` have fewer files of either kind, by `count`, than the summary has under `prefix`.
@@ -40,8 +37,7 @@ fn falls_short(
             let own = manifests
                 .iter()
                 .filter(|it| it.holds_deletes == holds_deletes);
-            own.map(&count).fold(0, u64::saturating_add)
-                < stated(snapshot, &format!("{prefix}-{kind}-files"))
+            total(own.map(&count)) < stated(snapshot, &format!("{prefix}-{kind}-files"))
         })
 }
 
@@ -59,12 +55,9 @@ pub async fn check_whole(
     }
 
     let parent = snapshot.parent.and_then(|id| version.metadata.snapshot(id));
-    let added = |it: &Manifest| {
-        if it.added_by == snapshot.id {
-            it.added.files
-        } else {
-            0
-        }
+    let added = |it: &Manifest| match it.added_by == snapshot.id {
+        true => it.added.files,
+        false => 0,
     };
     let has_lost_files = match parent {
         _ if falls_short(snapshot, "added", &counted, added) => true,
@@ -92,21 +85,13 @@ async fn loses_files_of(
     parent: &SnapshotRecord,
     listed: &[Manifest],
 ) -> Result<bool> {
-    let paths = |manifests: &[Manifest]| {
-        manifests
-            .iter()
-            .map(|it| it.path.clone())
-            .collect::<HashSet<_>>()
-    };
+    let paths = |all: &[Manifest]| all.iter().map(|it| it.path.clone()).collect::<HashSet<_>>();
     let (before, after) = (paths(&version.manifests.list(parent).await?), paths(listed));
     let mut lost = HashSet::new();
     for manifest in before.difference(&after) {
         let entries = version.manifests.paths_in(manifest).await?.into_iter();
-        lost.extend(
-            entries
-                .filter(|(status, _)| *status != Status::Deleted)
-                .map(|(_, path)| path),
-        );
+        let live = entries.filter(|(status, _)| *status != Status::Deleted);
+        lost.extend(live.map(|(_, path)| path));
     }
     for manifest in after.difference(&before) {
         if !lost.is_empty() {

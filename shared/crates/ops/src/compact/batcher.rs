@@ -9,7 +9,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use dredger_base::{Deadline, Error, ErrorKind, Failure, Result, WarningCode, Warns, age, budget};
+use dredger_base::{
+    Deadline, Error, ErrorKind, Failure, Result, WarningCode, Warns, age, budget, total,
+};
 use dredger_table::{
     Commit, EXPORTS, Fate, FileReplacement, Partition, Table, Workable, describe_partition,
 };
@@ -84,11 +86,7 @@ impl CommitBatcher<'_> {
         mut self,
         mut events: UnboundedReceiver<RewriteEvent>,
     ) -> Result<PlanState> {
-        let bytes_in_all = self
-            .bins
-            .iter()
-            .map(Bin::bytes)
-            .fold(0, u64::saturating_add);
+        let bytes_in_all = total(self.bins.iter().map(Bin::bytes));
         let mut bytes_done = 0u64;
         // The inputs of each bin that no event has accounted for yet.
         let mut unreached_by_bin: Vec<u64> =

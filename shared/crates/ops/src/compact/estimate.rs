@@ -49,11 +49,8 @@ impl Conditions<'_> {
     }
 
     fn temporary_disk_bytes(&self, bins: &[Bin]) -> u64 {
-        let largest_group = bins
-            .iter()
-            .map(|bin| bin.bytes().min(GROUP_BYTES))
-            .max()
-            .unwrap_or(0);
+        let largest_bin = bins.iter().map(Bin::bytes).max().unwrap_or(0);
+        let largest_group = largest_bin.min(GROUP_BYTES);
         let decoded = largest_group * SPILL_EXPANSION;
         if self.layout.is_some() && decoded > self.memory.decoded() {
             decoded
@@ -142,13 +139,8 @@ fn price(report: &mut CompactReport, conditions: &Conditions) {
 /// Automatic work would have merged these files as they came, in a job for every `min-files` of them.
 fn price_backlogs(report: &mut CompactReport, conditions: &Conditions) {
     // Partitions that fill together share their jobs.
-    let most_files = report
-        .state
-        .backlogs
-        .iter()
-        .map(|it| it.files)
-        .max()
-        .unwrap_or(0);
+    let counts = report.state.backlogs.iter().map(|it| it.files);
+    let most_files = counts.max().unwrap_or(0);
     let jobs = (most_files / conditions.settings.min_files.max(2) as u64).max(1);
     let overhead = jobs as f64 * prices::job_overhead_usd(conditions.function_memory.0);
     let usd = report.estimated_usd.unwrap_or_default() + overhead;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dredger_base::{Error, Failure, REPORT_LIST_ITEMS, Topic, Warning, WarningCode, Warns};
+use dredger_base::{Error, Failure, REPORT_LIST_ITEMS, Topic, Warning, WarningCode, Warns, total};
 use dredger_parquet::ChunkCounts;
 use dredger_table::FileReplacement;
 use serde::Serialize;
@@ -136,15 +136,8 @@ fn rows_purged(replacement: &FileReplacement) -> u64 {
     if !are_estimates {
         return said;
     }
-    let before = inputs
-        .iter()
-        .filter_map(|input| input.rows())
-        .fold(0, u64::saturating_add);
-    let after: u64 = replacement
-        .outputs
-        .iter()
-        .map(|output| output.contents.rows)
-        .sum();
+    let before = total(inputs.iter().filter_map(|input| input.rows()));
+    let after = total(replacement.outputs.iter().map(|it| it.contents.rows));
     before.saturating_sub(after)
 }
 

@@ -119,11 +119,7 @@ impl Rewriter<'_> {
 
     async fn rewrite(&self, position: usize, bin: &Bin, memory: Memory) -> Result<()> {
         let inputs = self.inputs_of(position, bin)?;
-        let files: Vec<_> = bin
-            .files
-            .iter()
-            .map(|planned| planned.file.clone())
-            .collect();
+        let files: Vec<_> = bin.files.iter().map(|it| it.file.clone()).collect();
         let destination = self.prepared.rewritable().output_folder(self.table, &files);
         let settings = &self.prepared.settings;
         let layout_tag = self.recipe.layout_tag.as_deref();

@@ -123,11 +123,8 @@ fn declared_sort(prepared: &Prepared) -> Option<Choice> {
 fn clustering_columns(prepared: &Prepared) -> Option<Vec<String>> {
     let definition = &prepared.definition;
     let paths = definition.clustering_columns.as_ref()?.iter();
-    Some(
-        paths
-            .map(|path| definition.schema.logical_path(path).join("."))
-            .collect(),
-    )
+    let names = paths.map(|path| definition.schema.logical_path(path).join("."));
+    Some(names.collect())
 }
 
 async fn rehearse_vacuum(table: &OpenTable, mut layers: Layers) -> Result<VacuumReport> {

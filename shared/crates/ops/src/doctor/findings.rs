@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use dredger_base::{DAY, Error, Result, Topic, duration, plural, size};
+use dredger_store::Folder;
 use dredger_table::{Finding, Prepared, Settings, Table, Workable};
 
 use super::diagnosis::Automatic;
@@ -94,11 +95,8 @@ impl Examination<'_> {
         self.snapshot.properties().iter().filter_map(|(name, _)| {
             let meant = self.table.profile.properties.meant_by(name)?;
             let message = format!("the table property {name} has no effect");
-            Some(Finding::new(
-                "misspelt-property",
-                message,
-                format!("did you mean {meant}?"),
-            ))
+            let remedy = format!("did you mean {meant}?");
+            Some(Finding::new("misspelt-property", message, remedy))
         })
     }
 
@@ -116,11 +114,7 @@ impl Examination<'_> {
     }
 
     fn small_files(&self) -> Option<Finding> {
-        let counts = self
-            .survey
-            .partitions
-            .values()
-            .map(|partition| partition.small_files);
+        let counts = self.survey.partitions.values().map(|it| it.small_files);
         let crowded: Vec<u64> = counts
             .filter(|count| *count >= self.settings.min_files.max(2) as u64)
             .collect();
@@ -142,21 +136,16 @@ impl Examination<'_> {
     }
 
     fn over_partitioned(&self) -> Option<Finding> {
-        let mut sizes: Vec<u64> = self
-            .survey
-            .partitions
-            .values()
-            .map(|partition| partition.bytes)
-            .collect();
+        let partitions = self.survey.partitions.values();
+        let mut sizes: Vec<u64> = partitions.map(|partition| partition.bytes).collect();
         sizes.sort_unstable();
         let median = *sizes.get(sizes.len() / 2)?;
         if sizes.len() < MANY_PARTITIONS || median >= self.settings.small_size / 8 {
             return None;
         }
+        let (count, median) = (sizes.len(), size(median));
         let message = format!(
-            "the median of its {} partitions is {}, which no compaction can grow",
-            sizes.len(),
-            size(median)
+            "the median of its {count} partitions is {median}, which no compaction can grow"
         );
         let columns = self.snapshot.partition_names().join(",");
         let remedy = format!(
@@ -169,22 +158,17 @@ impl Examination<'_> {
         let is_poor = |it: &&Skipping| {
             it.share_before > NOTABLE_SHARE && it.share_before > POOR_SKIPPING * it.share_after
         };
-        let worst = self
-            .skipping
-            .iter()
-            .filter(is_poor)
-            .max_by(|a, b| a.share_before.total_cmp(&b.share_before))?;
+        let poor = self.skipping.iter().filter(is_poor);
+        let worst = poor.max_by(|a, b| a.share_before.total_cmp(&b.share_before))?;
         let message = format!(
             "a point query on {} needs {:.0}% of the bytes, where {:.0}% would do",
             worst.column,
             100.0 * worst.share_before,
             100.0 * worst.share_after
         );
-        Some(Finding::new(
-            "poorly-clustered",
-            message,
-            "run dredger compact with the same order, or let the stack maintain this table",
-        ))
+        let remedy =
+            "run dredger compact with the same order, or let the stack maintain this table";
+        Some(Finding::new("poorly-clustered", message, remedy))
     }
 
     fn deleted_rows(&self) -> Option<Finding> {
@@ -200,11 +184,8 @@ impl Examination<'_> {
             "deletion vectors hide"
         };
         let message = format!("{hide} {deleted_rows} of its {rows} rows, which readers still scan");
-        Some(Finding::new(
-            "deleted-rows",
-            message,
-            "run dredger compact, which purges them",
-        ))
+        let remedy = "run dredger compact, which purges them";
+        Some(Finding::new("deleted-rows", message, remedy))
     }
 
     fn short_retention(&self) -> Option<Finding> {
@@ -239,11 +220,9 @@ impl Examination<'_> {
 
     fn awaiting_vacuum(&self) -> Option<Finding> {
         let report = self.vacuum.filter(|report| report.files_deleted > 0)?;
-        let message = format!(
-            "{} in {} is still paid for",
-            size(report.bytes_deleted),
-            plural(report.files_deleted, "expired file")
-        );
+        let files = plural(report.files_deleted, "expired file");
+        let bytes = size(report.bytes_deleted);
+        let message = format!("{bytes} in {files} is still paid for");
         let is_same_retention = self.automatic.retention_seconds == Some(report.retention_seconds);
         let remedy = if self.automatic.vacuums && is_same_retention {
             "run dredger vacuum, or deploy with Mode=compact-and-vacuum"
@@ -254,12 +233,8 @@ impl Examination<'_> {
     }
 
     async fn versioned_bucket(&self) -> Option<Finding> {
-        let keeps_deleted = self
-            .table
-            .store()
-            .keeps_deleted_objects(&self.table.root.prefix)
-            .await
-            .ok()?;
+        let Folder { store, prefix } = &self.table.root;
+        let keeps_deleted = store.keeps_deleted_objects(prefix).await.ok()?;
         let message =
             "the bucket is versioned and no rule expires old versions, so vacuum frees nothing";
         let remedy = "add a lifecycle rule that expires noncurrent versions";

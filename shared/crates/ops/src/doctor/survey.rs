@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use dredger_base::{KIB, Result};
+use dredger_base::{KIB, Result, total};
 use dredger_table::{
     DataFile, ScanScope, ScannedFile, Settings, Snapshot, Table, describe_partition,
 };
@@ -57,11 +57,8 @@ impl Survey {
         };
         let mut count = |scanned| {
             if let ScannedFile::Live(partition, file) = scanned {
-                survey.count(
-                    describe_partition(snapshot.partition_names(), &partition),
-                    &*file,
-                    settings,
-                );
+                let name = describe_partition(snapshot.partition_names(), &partition);
+                survey.count(name, &*file, settings);
             }
         };
         snapshot
@@ -96,10 +93,7 @@ impl Survey {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.buckets
-            .values()
-            .map(|bucket| bucket.bytes)
-            .fold(0, u64::saturating_add)
+        total(self.buckets.values().map(|bucket| bucket.bytes))
     }
 
     /// One small file alone in its partition is nothing to mend.
@@ -113,21 +107,15 @@ impl Survey {
     }
 
     pub fn worst_partitions(&self) -> Vec<Backlog> {
-        let mut partitions: Vec<_> = self
-            .partitions
-            .iter()
-            .filter(|(_, size)| size.small_files > 1)
-            .collect();
+        let mut partitions = Vec::from_iter(&self.partitions);
+        partitions.retain(|(_, size)| size.small_files > 1);
         partitions.sort_by_key(|(_, size)| Reverse(size.small_files));
         let backlog = |(name, size): (&String, &PartitionSize)| Backlog {
             partition: name.clone(),
             small_files: size.small_files,
             bytes: size.small_bytes,
         };
-        partitions
-            .into_iter()
-            .take(WORST_PARTITIONS)
-            .map(backlog)
-            .collect()
+        partitions.truncate(WORST_PARTITIONS);
+        partitions.into_iter().map(backlog).collect()
     }
 }

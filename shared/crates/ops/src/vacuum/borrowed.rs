@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use dredger_base::{Result, Warning, WarningCode, plural};
-use dredger_store::{Links, Meta, StoreId, normalize};
+use dredger_store::{Links, Meta, StoreId, file_name, normalize};
 use dredger_table::{
     Borrower, Cohabitants, ExpiredFile, FOLDERS_TO_LOOK_IN, NeedsQuery, OpenTable, Retention,
     Table, checksummed_key,
@@ -41,7 +41,7 @@ struct Needs {
 }
 
 fn hash_of_name(key: &str) -> u64 {
-    xxh3_64(key.rsplit('/').next().unwrap_or(key).as_bytes())
+    xxh3_64(file_name(key).as_bytes())
 }
 
 impl Needs {

@@ -181,11 +181,8 @@ impl<'a> Deleter<'a> {
             lines.push(b'\n');
         }
         let host = &self.table.host;
-        let name = format!(
-            "{}-{}.jsonl",
-            host.now().format("%Y%m%dT%H%M%SZ"),
-            host.new_id()
-        );
+        let time = host.now().format("%Y%m%dT%H%M%SZ");
+        let name = format!("{time}-{}.jsonl", host.new_id());
         journal
             .store
             .put(&journal.key(&name), lines.into(), PutMode::Overwrite)

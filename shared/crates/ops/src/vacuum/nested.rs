@@ -106,11 +106,9 @@ impl<'a> NestedTables<'a> {
     }
 
     fn unprobed_folders(&self, keys: &[String]) -> BTreeSet<String> {
-        keys.iter()
-            .flat_map(|key| self.table.folders_of(key))
-            .filter(|folder| !self.probed.contains(*folder))
-            .map(String::from)
-            .collect()
+        let folders = keys.iter().flat_map(|key| self.table.folders_of(key));
+        let unprobed = folders.filter(|folder| !self.probed.contains(*folder));
+        unprobed.map(String::from).collect()
     }
 
     fn has_listed_all_of(&self, prefix: &str) -> bool {

@@ -204,13 +204,7 @@ impl Vacuum {
             || key == end_of_metadata(table)
             || files.is_needed(&key)
             || files.expired_kind(&key).is_some()
-            || table
-                .store()
-                .look_up(std::slice::from_ref(&key))
-                .await?
-                .pop()
-                .flatten()
-                .is_some();
+            || table.store().describe(&key).await?.is_some();
         if is_known {
             return Ok(Some(key));
         }

@@ -138,11 +138,8 @@ impl ExpirySearch {
     /// The full search.
     pub async fn through_listing(&self, deleter: &mut Deleter<'_>) -> Result<Ending> {
         let table = deleter.table;
-        let list_after = |key: Option<String>| {
-            table
-                .store()
-                .list(Listing::everything(&table.root.prefix).after(key))
-        };
+        let everything = Listing::everything(&table.root.prefix);
+        let list_after = |key| table.store().list(everything.clone().after(key));
         let self_cleaned = table
             .profile
             .self_cleaned_folder

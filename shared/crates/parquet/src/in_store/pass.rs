@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dredger_base::{Error, Result, blocking, budget, limits};
+use dredger_base::{Error, Result, blocking, budget, limits, total};
 use dredger_store::{Extract, Joined, Joining};
 use futures::future::try_join_all;
 
@@ -70,9 +70,7 @@ fn candidates(inputs: &[Arc<Input>], rewrite: &Rewrite) -> Vec<Arc<Input>> {
 }
 
 fn total_size<'a>(inputs: impl Iterator<Item = &'a Arc<Input>>) -> u64 {
-    inputs
-        .map(|input| input.file.size)
-        .fold(0, u64::saturating_add)
+    total(inputs.map(|input| input.file.size))
 }
 
 /// Those of `batch` that qualify.
@@ -80,11 +78,8 @@ async fn open_sources(batch: &[Arc<Input>], rewrite: &Rewrite) -> Result<Vec<Sou
     let max_ending_bytes = rewrite.memory.joined_footers() / FOOTERS_AT_ONCE as u64;
     let mut requests = Vec::new();
     for input in batch {
-        requests.push(SourceFile::open(
-            input.clone(),
-            rewrite.schema.clone(),
-            max_ending_bytes,
-        ));
+        let schema = rewrite.schema.clone();
+        requests.push(SourceFile::open(input.clone(), schema, max_ending_bytes));
     }
     let opened = try_join_all(requests).await?;
     Ok(opened.into_iter().flatten().collect())

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use dredger_base::Result;
+use dredger_base::{Result, total};
 use parquet::basic::{ColumnOrder, PageType, Type as PhysicalType};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescPtr;
@@ -47,9 +47,7 @@ fn would_shrink_if_merged(row_group: &FetchedRowGroup) -> bool {
         u64::try_from(chunk.data_page_offset().saturating_sub(start)).ok()
     };
     let chunks = row_group.metadata().columns().iter();
-    let bytes = chunks
-        .filter_map(dictionary_bytes)
-        .fold(0, u64::saturating_add);
+    let bytes = total(chunks.filter_map(dictionary_bytes));
     row_group.rows() <= ROW_GROUP_ROWS / 2 && bytes > row_group.stored_bytes() / 5
 }
 

@@ -42,7 +42,7 @@ pub struct MergedLeaf {
     shape_after: Option<u32>,
 }
 
-/// Whether the leaves of one column agree on its lists and nulls. See `shape.rs`.
+/// Whether the leaves of one column agree on its lists and nulls. See `pages/shape.rs`.
 pub fn shapes_agree(leaves: &[MergedLeaf]) -> bool {
     leaves
         .windows(2)

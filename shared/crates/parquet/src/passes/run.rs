@@ -102,11 +102,8 @@ impl Rewrite {
                 // One warning is enough for them all.
                 let mut warning = Some(fault.error);
                 for input in inputs {
-                    emit(
-                        warning
-                            .take()
-                            .map_or(Event::Unchanged, |error| Event::Skipped(input, error)),
-                    );
+                    let skipped = warning.take().map(|error| Event::Skipped(input, error));
+                    emit(skipped.unwrap_or(Event::Unchanged));
                 }
             }
         }

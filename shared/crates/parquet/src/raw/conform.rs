@@ -50,12 +50,8 @@ pub fn conform(array: &ArrayRef, wanted: &Field, matching: Matching) -> Result<A
         (DataType::List(_), DataType::List(element)) => {
             let list = array.as_list::<i32>();
             let values = conform(list.values(), element, matching)?;
-            Arc::new(ListArray::try_new(
-                element.clone(),
-                list.offsets().clone(),
-                values,
-                list.nulls().cloned(),
-            )?)
+            let (offsets, nulls) = (list.offsets().clone(), list.nulls().cloned());
+            Arc::new(ListArray::try_new(element.clone(), offsets, values, nulls)?)
         }
         (DataType::Map(..), DataType::Map(entry, _)) => {
             let DataType::Struct(fields) = entry.data_type() else {
@@ -67,13 +63,9 @@ pub fn conform(array: &ArrayRef, wanted: &Field, matching: Matching) -> Result<A
                 .map(|(part, field)| conform(part, field, matching))
                 .collect::<Result<_>>()?;
             let entries = StructArray::try_new(fields.clone(), parts, None)?;
-            Arc::new(MapArray::try_new(
-                entry.clone(),
-                map.offsets().clone(),
-                entries,
-                map.nulls().cloned(),
-                false,
-            )?)
+            let (offsets, nulls) = (map.offsets().clone(), map.nulls().cloned());
+            let conformed = MapArray::try_new(entry.clone(), offsets, entries, nulls, false);
+            Arc::new(conformed?)
         }
         (from, to @ DataType::Decimal128(precision, _)) if keeps_values(from, to) => {
             let decimals = cast(array, to)?;
@@ -106,12 +98,9 @@ pub fn lacks(field: &Field) -> Error {
 }
 
 fn mismatch(array: &ArrayRef, wanted: &Field) -> Error {
-    Error::damaged(format!(
-        "it stores {} as {}, not {}",
-        wanted.name(),
-        array.data_type(),
-        wanted.data_type()
-    ))
+    let (name, stored) = (wanted.name(), array.data_type());
+    let cause = format!("it stores {name} as {stored}, not {}", wanted.data_type());
+    Error::damaged(cause)
 }
 
 /// Fails on a value that does not fit, where Arrow's default would make it null.
@@ -158,11 +147,8 @@ fn conform_struct(
         }
     };
     let children = fields.iter().map(child).collect::<Result<_>>()?;
-    Ok(StructArray::try_new(
-        fields.clone(),
-        children,
-        stored.nulls().cloned(),
-    )?)
+    let nulls = stored.nulls().cloned();
+    Ok(StructArray::try_new(fields.clone(), children, nulls)?)
 }
 
 /// Unshreds it, which gives the one layout that all files can share.

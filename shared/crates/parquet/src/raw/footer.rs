@@ -1,8 +1,9 @@
 //! A Parquet footer, checked against the limits before it is parsed.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use dredger_base::{Error, Result, limits};
@@ -71,12 +72,9 @@ fn check_depth(elements: Value) -> Option<()> {
     let mut children_to_come: Vec<usize> = Vec::new();
     elements.items(|element| {
         let mut children = 0;
-        element.fields(|id, value| {
-            if id == 5 {
-                value.size().map(|count| children = count)
-            } else {
-                value.skip()
-            }
+        element.fields(|id, value| match id {
+            5 => value.size().map(|count| children = count),
+            _ => value.skip(),
         })?;
         if let Some(siblings) = children_to_come.last_mut() {
             *siblings -= 1;
@@ -134,10 +132,8 @@ fn with_true_row_count(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
                 file.schema_descr_ptr(),
                 file.column_orders().cloned(),
             );
-            Ok(ParquetMetaData::new(
-                corrected,
-                metadata.row_groups().to_vec(),
-            ))
+            let row_groups = metadata.row_groups().to_vec();
+            Ok(ParquetMetaData::new(corrected, row_groups))
         }
         None => Err(Error::damaged(
             "the row counts in its footer are impossible",
@@ -146,11 +142,8 @@ fn with_true_row_count(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
 }
 
 pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
-    let start = u64::try_from(
-        chunk
-            .dictionary_page_offset()
-            .unwrap_or(chunk.data_page_offset()),
-    );
+    let first_page = chunk.dictionary_page_offset();
+    let start = u64::try_from(first_page.unwrap_or(chunk.data_page_offset()));
     match (start, u64::try_from(chunk.compressed_size())) {
         (Ok(start), Ok(length)) if chunk.file_path().is_none() => Ok(start..start + length),
         _ => Err(Error::damaged(format!(
@@ -174,7 +167,7 @@ impl Footer {
                 "its footer is corrupt, or over the limit of {depth} levels or {items} items in a list"
             ))
         })?;
-        let known = || cache.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || cache.parsed.lock();
         let mut options = ParquetMetaDataOptions::new()
             .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
@@ -183,12 +176,9 @@ impl Footer {
             options.set_schema(schema);
         }
         let decode = |bytes: &[u8]| {
-            contain_panics(|| {
-                Ok(ParquetMetaDataReader::decode_metadata_with_options(
-                    bytes,
-                    Some(&options),
-                )?)
-            })
+            let parse =
+                || ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options));
+            contain_panics(|| Ok(parse()?))
         };
         let metadata =
             decode(bytes).or_else(|error| decode(&without_private_fields(bytes).ok_or(error)?))?;
@@ -221,12 +211,9 @@ impl Footer {
     }
 
     fn arrow(&self) -> Result<&ArrowReaderMetadata> {
-        self.arrow
-            .get_or_init(|| {
-                contain_panics(|| arrow_metadata(&self.metadata, self.name_mapping.as_deref()))
-            })
-            .as_ref()
-            .map_err(Clone::clone)
+        let convert = || arrow_metadata(&self.metadata, self.name_mapping.as_deref());
+        let converted = self.arrow.get_or_init(|| contain_panics(convert));
+        converted.as_ref().map_err(Clone::clone)
     }
 
     /// Whether its columns get their field ids from their names.
@@ -275,12 +262,8 @@ fn arrow_metadata(
         return Ok(plain);
     }
     let mut leaves = leaves.iter();
-    let fields: Vec<_> = mapped
-        .as_ref()
-        .unwrap_or(stored)
-        .iter()
-        .map(|field| int96_as_micros(field, &mut leaves))
-        .collect();
+    let fields = mapped.as_ref().unwrap_or(stored).iter();
+    let fields: Vec<_> = fields.map(|it| int96_as_micros(it, &mut leaves)).collect();
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
     Ok(ArrowReaderMetadata::try_new(metadata.clone(), options)?)
 }

@@ -14,16 +14,10 @@ use super::thrift;
 pub fn full_metadata(footer: &Footer, ending: &Source) -> Result<ParquetMetaData> {
     for group in footer.metadata.row_groups() {
         for chunk in group.columns() {
-            check_index(
-                ending,
-                chunk.column_index_offset(),
-                chunk.column_index_length(),
-            )?;
-            check_index(
-                ending,
-                chunk.offset_index_offset(),
-                chunk.offset_index_length(),
-            )?;
+            let offset = chunk.column_index_offset();
+            check_index(ending, offset, chunk.column_index_length())?;
+            let offset = chunk.offset_index_offset();
+            check_index(ending, offset, chunk.offset_index_length())?;
         }
     }
     // A mask could not be written out again.

@@ -104,11 +104,8 @@ impl<'a> PageHeader<'a> {
     }
 
     pub fn check(&self) -> Result<()> {
-        limits::check(
-            "a page",
-            self.uncompressed_bytes.max(self.compressed_bytes) as u64,
-            limits::PAGE_BYTES,
-        )?;
+        let bytes = self.uncompressed_bytes.max(self.compressed_bytes) as u64;
+        limits::check("a page", bytes, limits::PAGE_BYTES)?;
         if self.definition_bytes + self.repetition_bytes
             > self.compressed_bytes.min(self.uncompressed_bytes)
         {

@@ -55,12 +55,7 @@ impl RemoteFile {
     /// The file at its real size, if that is smaller than it should be. Readers go by the real size then. They
     /// disagree on a file that is larger, since some never look beyond the size that they were told.
     pub async fn if_smaller(&self) -> Result<Option<Self>> {
-        let found = self
-            .store
-            .look_up(std::slice::from_ref(&self.key))
-            .await?
-            .pop()
-            .flatten();
+        let found = self.store.describe(&self.key).await?;
         let real_size = found.map(|file| file.size).filter(|size| *size < self.size);
         Ok(real_size.map(|size| Self {
             size,
@@ -135,11 +130,8 @@ impl RemoteFile {
             all.extend_from_slice(&piece);
             Ok(all)
         };
-        Ok(self
-            .pieces(range)
-            .try_fold(Vec::with_capacity(length as usize), join)
-            .await?
-            .into())
+        let buffer = Vec::with_capacity(length as usize);
+        Ok(self.pieces(range).try_fold(buffer, join).await?.into())
     }
 
     /// Fetches `range`, into a temporary file if it is longer than `memory_bytes`.
@@ -236,10 +228,8 @@ impl ChunkReader for Source {
     type T = BufReader<SourceReader>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::with_capacity(
-            256,
-            SourceReader(self.clone(), start),
-        ))
+        let reader = SourceReader(self.clone(), start);
+        Ok(BufReader::with_capacity(256, reader))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {

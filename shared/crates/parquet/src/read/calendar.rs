@@ -22,17 +22,9 @@ const FIRST_SAFE_DAY: i32 = -141_427;
 const FIRST_SAFE_MICROSECOND: i64 = -25_567 * 86_400_000_000;
 
 fn is_legacy(file: &FileMetaData) -> bool {
-    let entry = |key: &str| {
-        file.key_value_metadata()?
-            .iter()
-            .find(|entry| entry.key == key)
-    };
-    let has_int96 = || {
-        file.schema_descr()
-            .columns()
-            .iter()
-            .any(|leaf| leaf.physical_type() == PhysicalType::INT96)
-    };
+    let entry = |key: &str| file.key_value_metadata()?.iter().find(|it| it.key == key);
+    let mut leaves = file.schema_descr().columns().iter();
+    let mut has_int96 = || leaves.any(|leaf| leaf.physical_type() == PhysicalType::INT96);
     if entry("org.apache.spark.legacyDateTime")
         .or(entry("org.apache.spark.legacyINT96"))
         .is_some()
@@ -59,12 +51,8 @@ fn has_ancient_value(leaf: &dyn Array) -> bool {
         return dates.iter().flatten().any(|day| day < FIRST_SAFE_DAY);
     }
     let timestamps = leaf.as_primitive_opt::<TimestampMicrosecondType>();
-    timestamps.is_some_and(|timestamps| {
-        timestamps
-            .iter()
-            .flatten()
-            .any(|micros| micros < FIRST_SAFE_MICROSECOND)
-    })
+    let is_unsafe = |micros| micros < FIRST_SAFE_MICROSECOND;
+    timestamps.is_some_and(|all| all.iter().flatten().any(is_unsafe))
 }
 
 pub fn check_calendar(row_group: &Arc<FetchedRowGroup>, schema: &OutputSchema) -> Result<()> {

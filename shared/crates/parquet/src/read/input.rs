@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
 use async_trait::async_trait;
-use dredger_base::{Error, Result};
+use dredger_base::{Error, Result, total};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use roaring::RoaringTreemap;
 
@@ -172,12 +172,8 @@ impl OpenFile {
 
     /// pyarrow up to 2.0 marked compressed pages as raw. Their sizes betray that, except by coincidence.
     fn mislabels_pages(&self) -> bool {
-        let writer = self
-            .footer
-            .metadata
-            .file_metadata()
-            .created_by()
-            .unwrap_or_default();
+        let metadata = self.footer.metadata.file_metadata();
+        let writer = metadata.created_by().unwrap_or_default();
         writer.starts_with("parquet-cpp version 1.")
     }
 
@@ -238,12 +234,8 @@ impl FetchedRowGroup {
             }
             survey_chunk(&source, chunk)
         };
-        let chunks = part
-            .file
-            .footer
-            .metadata
-            .row_group(part.row_group)
-            .columns();
+        let metadata = &part.file.footer.metadata;
+        let chunks = metadata.row_group(part.row_group).columns();
         let surveys: Vec<ChunkSurvey> = chunks.iter().map(survey).collect::<Result<_>>()?;
         if part.file.mislabels_pages() && surveys.iter().any(|survey| survey.has_raw_pages) {
             return Err(Error::damaged(
@@ -320,10 +312,7 @@ impl FetchedRowGroup {
     }
 
     pub fn decoded_bytes(&self) -> u64 {
-        self.surveys
-            .iter()
-            .map(|survey| survey.decoded_bytes)
-            .fold(0, u64::saturating_add)
+        total(self.surveys.iter().map(|survey| survey.decoded_bytes))
     }
 
     /// About the size of a decoded row, where rows are largest.
@@ -331,7 +320,7 @@ impl FetchedRowGroup {
         let of_chunk =
             |(chunk, survey)| densest_row_bytes(&self.source, chunk, survey, self.rows());
         let chunks = self.metadata().columns().iter().zip(&self.surveys);
-        let measure = || chunks.map(of_chunk).fold(0, u64::saturating_add);
+        let measure = || total(chunks.map(of_chunk));
         *self.densest_row_bytes.get_or_init(measure)
     }
 

@@ -70,11 +70,8 @@ impl DecodedRows {
             .iter()
             .map(|&column| output.lenient.fields()[column].clone())
             .collect();
-        let root_of = |column: usize| {
-            row_group.file().mapping.columns[column]
-                .as_ref()
-                .map(|stored| stored.root)
-        };
+        let mapped = &row_group.file().mapping.columns;
+        let root_of = |column: usize| mapped[column].as_ref().map(|stored| stored.root);
         let columns: Vec<_> = columns
             .iter()
             .map(|&column| (output.roles[column], root_of(column)))
@@ -110,12 +107,8 @@ impl DecodedRows {
             );
             let row_bytes = row_group.densest_row_bytes().max(1);
             let batch_rows = (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS);
-            self.reader = Some(footer.reader(
-                row_group.source.clone(),
-                row_group.part.row_group,
-                mask,
-                batch_rows as usize,
-            )?);
+            let (source, index) = (row_group.source.clone(), row_group.part.row_group);
+            self.reader = Some(footer.reader(source, index, mask, batch_rows as usize)?);
         }
         let mut next = || self.reader.as_mut().and_then(Iterator::next).transpose();
         match next()? {
@@ -157,22 +150,11 @@ impl DecodedRows {
             let stored = root
                 .and_then(|root| self.roots.binary_search(&root).ok())
                 .map(|at| &stored[at]);
-            self.fill(
-                stored
-                    .map(|stored| conform(stored, field, self.matching))
-                    .transpose()?,
-                *role,
-                field,
-                rows,
-            )
+            let conformed = stored.map(|stored| conform(stored, field, self.matching));
+            self.fill(conformed.transpose()?, *role, field, rows)
         };
-        let mut columns = self
-            .schema
-            .fields()
-            .iter()
-            .zip(&self.columns)
-            .map(column)
-            .collect::<Result<Vec<_>>>()?;
+        let roles = self.schema.fields().iter().zip(&self.columns);
+        let mut columns = roles.map(column).collect::<Result<Vec<_>>>()?;
         let mut live_rows = rows;
         // A deleted row may hold a null that the table has since forbidden, so it goes before the batch is checked.
         if let Some(is_live) = self.live_among_next(rows) {
@@ -184,11 +166,8 @@ impl DecodedRows {
         }
         self.position += rows as u64;
         let options = RecordBatchOptions::new().with_row_count(Some(live_rows));
-        Ok(RecordBatch::try_new_with_options(
-            self.schema.clone(),
-            columns,
-            &options,
-        )?)
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?;
+        Ok(batch)
     }
 
     /// `None` if the file has no deleted rows.

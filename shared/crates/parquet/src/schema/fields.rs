@@ -30,10 +30,8 @@ pub fn is_needed(field: &Field) -> bool {
 }
 
 pub fn uuid_field(name: &str) -> Field {
-    marked(
-        Field::new(name, DataType::FixedSizeBinary(16), true),
-        UUID_MARK,
-    )
+    let field = Field::new(name, DataType::FixedSizeBinary(16), true);
+    marked(field, UUID_MARK)
 }
 
 pub fn is_uuid(field: &Field) -> bool {

@@ -20,20 +20,14 @@ pub fn parse_partition_values<'a>(
             safe: false,
             ..CastOptions::default()
         };
-        return Ok(cast_with_options(
-            &texts.collect::<StringArray>(),
-            data_type,
-            &strict,
-        )?);
+        let texts: StringArray = texts.collect();
+        return Ok(cast_with_options(&texts, data_type, &strict)?);
     };
     // Java spells small decimals like `0E-8`, which Arrow's cast does not read.
     let values = texts.map(|text| {
         text.map(|text| parse_decimal::<Decimal128Type>(text, precision, scale))
             .transpose()
     });
-    Ok(Arc::new(
-        values
-            .collect::<Result<Decimal128Array, _>>()?
-            .with_precision_and_scale(precision, scale)?,
-    ))
+    let values = values.collect::<Result<Decimal128Array, _>>()?;
+    Ok(Arc::new(values.with_precision_and_scale(precision, scale)?))
 }

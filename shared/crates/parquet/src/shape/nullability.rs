@@ -57,12 +57,8 @@ fn with_required_key(entry: &Field) -> FieldRef {
     };
     let key = parts[0].as_ref().clone().with_nullable(false);
     let parts = vec![Arc::new(key), parts[1].clone()];
-    Arc::new(
-        entry
-            .clone()
-            .with_data_type(DataType::Struct(parts.into()))
-            .with_nullable(false),
-    )
+    let entry = entry.clone().with_data_type(DataType::Struct(parts.into()));
+    Arc::new(entry.with_nullable(false))
 }
 
 /// Gives a leniently read column the type of `strict`, or blames the required field that holds a null.
@@ -96,33 +92,22 @@ fn tighten(
             let children = array.as_struct().columns().iter().zip(fields);
             let children =
                 children.map(|(child, field)| tighten(child, field, nulls.as_ref(), path));
-            Arc::new(StructArray::try_new(
-                fields.clone(),
-                children.collect::<Result<_, _>>()?,
-                nulls,
-            )?)
+            let children = children.collect::<Result<_, _>>()?;
+            Arc::new(StructArray::try_new(fields.clone(), children, nulls)?)
         }
         DataType::List(element) => {
             let list = array.as_list::<i32>();
             let values = tighten(list.values(), element, None, path)?;
-            Arc::new(ListArray::try_new(
-                element.clone(),
-                list.offsets().clone(),
-                values,
-                nulls,
-            )?)
+            let offsets = list.offsets().clone();
+            Arc::new(ListArray::try_new(element.clone(), offsets, values, nulls)?)
         }
         DataType::Map(entry, is_sorted) => {
             let map = array.as_map();
             let entries: ArrayRef = Arc::new(map.entries().clone());
             let entries = tighten(&entries, entry, None, path)?.as_struct().clone();
-            Arc::new(MapArray::try_new(
-                entry.clone(),
-                map.offsets().clone(),
-                entries,
-                nulls,
-                *is_sorted,
-            )?)
+            let offsets = map.offsets().clone();
+            let map = MapArray::try_new(entry.clone(), offsets, entries, nulls, *is_sorted);
+            Arc::new(map?)
         }
         _ => array.clone(),
     };

@@ -1,8 +1,9 @@
 //! What the output files look like, and where each of their columns is in an input.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow_array::{ArrayRef, new_empty_array};
 use arrow_schema::{Field, Fields, Schema, SchemaRef};
@@ -247,7 +248,7 @@ impl OutputSchema {
     }
 
     pub fn mapping(&self, footer: &Footer) -> Result<Arc<Mapping>> {
-        let mut known = self.mappings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.mappings.lock();
         known
             .entry(footer.schema_hash)
             .or_insert_with(|| contain_panics(|| self.map(footer)))

@@ -17,23 +17,17 @@ use crate::schema::{is_shredded, is_variant, unshredded_variant};
 /// `wanted`, with its variants shredded as they are among the fields of a file.
 pub fn shredded_like(wanted: &Field, stored: &Fields, matching: Matching) -> Field {
     let adopt = |own: &DataType, stored: &DataType| {
-        if is_shredded(stored) && can_write(stored) {
-            stored.clone()
-        } else {
-            own.clone()
-        }
+        let is_usable = is_shredded(stored) && can_write(stored);
+        if is_usable { stored } else { own }.clone()
     };
     with_variants(wanted, stored, matching, &adopt)
 }
 
 /// `wanted`, without any shredding that differs among the fields of a file.
 pub fn agreeing_with(wanted: &Field, stored: &Fields, matching: Matching) -> Field {
-    let agree = |own: &DataType, stored: &DataType| {
-        if own == stored {
-            own.clone()
-        } else {
-            unshredded_variant()
-        }
+    let agree = |own: &DataType, stored: &DataType| match own == stored {
+        true => own.clone(),
+        false => unshredded_variant(),
     };
     with_variants(wanted, stored, matching, &agree)
 }
@@ -99,10 +93,6 @@ pub fn with_variant_annotations(group: &Type, fields: &Fields) -> Result<Vec<Typ
             .with_fields(with_variant_annotations(stored, children)?);
         Ok(Arc::new(rebuilt.build()?))
     };
-    group
-        .get_fields()
-        .iter()
-        .zip(fields)
-        .map(annotate)
-        .collect()
+    let children = group.get_fields().iter().zip(fields);
+    children.map(annotate).collect()
 }

@@ -38,19 +38,11 @@ pub async fn rewrite_sorted_group(
         bytes = bytes.saturating_add(input.file.size);
         before < limit
     };
-    let group = &inputs[..inputs
-        .iter()
-        .take(rewrite.max_inputs)
-        .take_while(has_space)
-        .count()];
+    let allowed = inputs.iter().take(rewrite.max_inputs);
+    let group = &inputs[..allowed.take_while(has_space).count()];
 
-    let (keys, tuning) = choose(
-        layout,
-        group,
-        rewrite,
-        pace.share(budget::SORT_SAMPLING_SHARE),
-    )
-    .await?;
+    let sampling = pace.share(budget::SORT_SAMPLING_SHARE);
+    let (keys, tuning) = choose(layout, group, rewrite, sampling).await?;
     let stream = read_sorted(group, keys, tuning, writer, pace).await?;
     writer.append_rows(stream).await?;
     writer.finish().await

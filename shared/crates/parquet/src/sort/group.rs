@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dredger_base::{Deadline, Result, blocking, budget};
+use dredger_base::{Deadline, Result, blocking, budget, total};
 use rayon::prelude::*;
 use tokio::time::Instant;
 
@@ -37,14 +37,8 @@ pub async fn read_sorted(
     pace: &Pace,
 ) -> Result<RowStream, Fault> {
     let rewrite = writer.rewrite;
-    let mut sorter = Sorter::new(
-        keys,
-        rewrite.memory.decoded(),
-        inputs
-            .iter()
-            .map(|input| input.file.size)
-            .fold(0, u64::saturating_add),
-    );
+    let bytes = total(inputs.iter().map(|input| input.file.size));
+    let mut sorter = Sorter::new(keys, rewrite.memory.decoded(), bytes);
     let mut group = Group {
         fetcher: Fetcher::new(inputs, &rewrite.schema, rewrite.memory)
             .vetting(writer.progress.suspects_inputs),

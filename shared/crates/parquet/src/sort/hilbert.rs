@@ -39,11 +39,8 @@ pub fn positions(mut axes: Vec<Vec<u16>>) -> Vec<u64> {
                 .for_each(|(code, value)| *code = *code << 1 | u64::from(value >> bit & 1));
         }
     }
-    let from_gray_code = |code: u64| {
-        [1, 2, 4, 8, 16, 32]
-            .iter()
-            .fold(code, |code, shift| code ^ code >> shift)
-    };
+    let shifts = [1, 2, 4, 8, 16, 32];
+    let from_gray_code = |code: u64| shifts.iter().fold(code, |code, shift| code ^ code >> shift);
     positions.into_iter().map(from_gray_code).collect()
 }
 

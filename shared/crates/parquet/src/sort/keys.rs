@@ -24,12 +24,8 @@ pub fn column_at(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
         rest.iter()
             .try_fold(batch.column_by_name(first)?.clone(), step)
     });
-    found.ok_or_else(|| {
-        Error::refused(format!(
-            "the column {} is not stored in data files",
-            path.join(".")
-        ))
-    })
+    let name = path.join(".");
+    found.ok_or_else(|| Error::refused(format!("the column {name} is not stored in data files")))
 }
 
 pub fn comparable(columns: &[ArrayRef]) -> Result<Rows> {
@@ -159,11 +155,8 @@ impl Keys {
 
     /// Adds each row's key as a last column.
     pub fn attach(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let positions = self
-            .ranks
-            .as_ref()
-            .map(|ranks| ranks.positions(&batch))
-            .transpose()?;
+        let positions = self.ranks.as_ref().map(|ranks| ranks.positions(&batch));
+        let positions = positions.transpose()?;
         let columns = (0..self.columns.len())
             .map(|position| self.values(&batch, position))
             .collect::<Result<Vec<_>>>()?;
@@ -182,11 +175,8 @@ impl Keys {
             keys.append_value(&key);
         }
         let (schema, mut columns, _) = batch.into_parts();
-        let fields = schema.fields().iter().cloned().chain([Arc::new(Field::new(
-            "",
-            DataType::Binary,
-            false,
-        ))]);
+        let key_field = Arc::new(Field::new("", DataType::Binary, false));
+        let fields = schema.fields().iter().cloned().chain([key_field]);
         columns.push(Arc::new(keys.finish()));
         Ok(RecordBatch::try_new(
             Arc::new(Schema::new(fields.collect::<Vec<_>>())),

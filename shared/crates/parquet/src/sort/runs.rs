@@ -48,11 +48,8 @@ impl SortedRun {
         for batch in batches {
             writer.write(&batch).map_err(no_disk)?;
         }
-        writer
-            .into_inner()
-            .map_err(no_disk)?
-            .into_inner()
-            .map_err(|error| no_disk(error.into_error()))?;
+        let flushed = writer.into_inner().map_err(no_disk)?.into_inner();
+        flushed.map_err(|error| no_disk(error.into_error()))?;
         let bytes = file.stream_position().map_err(no_disk)?;
         file.rewind().map_err(no_disk)?;
         Ok(Some(Self { file, bytes }))

@@ -25,15 +25,11 @@ pub async fn spread(
 ) -> Result<KeySample, Fault> {
     let mut columns = rewrite.schema.all_columns();
     columns.retain(|&column| {
-        paths
-            .iter()
-            .any(|path| path.first() == Some(rewrite.schema.lenient.field(column).name()))
+        let name = rewrite.schema.lenient.field(column).name();
+        paths.iter().any(|path| path.first() == Some(name))
     });
-    let files: Vec<_> = group
-        .iter()
-        .step_by(group.len().div_ceil(SAMPLE_FILES))
-        .cloned()
-        .collect();
+    let step = group.len().div_ceil(SAMPLE_FILES);
+    let files: Vec<_> = group.iter().step_by(step).cloned().collect();
     let total_bytes = files
         .iter()
         .map(|input| input.file.size as f64)

@@ -56,12 +56,8 @@ impl Sorter {
     /// Whether the group should end with the current input.
     pub fn is_full(&self) -> bool {
         let pending = self.being_written.iter().map(|_| self.budget);
-        let runs: Vec<u64> = self
-            .runs
-            .iter()
-            .map(|run| run.bytes)
-            .chain(pending)
-            .collect();
+        let written = self.runs.iter().map(|run| run.bytes);
+        let runs: Vec<u64> = written.chain(pending).collect();
         let would_spill =
             self.buffered_bytes + self.feed_bytes() >= self.budget || !runs.is_empty();
         runs.len() >= MAX_RUNS
@@ -88,13 +84,9 @@ impl Sorter {
     }
 
     fn finish_writing(&mut self) -> Result<()> {
-        self.runs.extend(
-            self.being_written
-                .take()
-                .map(PendingRun::finish)
-                .transpose()?
-                .flatten(),
-        );
+        if let Some(pending) = self.being_written.take() {
+            self.runs.extend(pending.finish()?);
+        }
         Ok(())
     }
 
@@ -107,11 +99,8 @@ impl Sorter {
 
     pub fn finish(mut self) -> Result<Batches> {
         if self.being_written.is_none() {
-            return Ok(Box::new(
-                self.sort_buffered(self.budget / 16)?
-                    .into_iter()
-                    .map(|batch| Ok(detach(batch))),
-            ));
+            let sorted = self.sort_buffered(self.budget / 16)?.into_iter();
+            return Ok(Box::new(sorted.map(|batch| Ok(detach(batch)))));
         }
         self.spill()?;
         self.finish_writing()?;

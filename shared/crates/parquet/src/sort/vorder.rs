@@ -67,13 +67,8 @@ pub fn search(
                 columns: [&keys.columns[..], &[vec![name.clone()]]].concat(),
                 ..keys.clone()
             };
-            trials.push((
-                leaf_sizes(&ordered(&sample, &trial)?, schema, &tuning)?
-                    .iter()
-                    .sum::<u64>(),
-                name.clone(),
-                trial,
-            ));
+            let sizes = leaf_sizes(&ordered(&sample, &trial)?, schema, &tuning)?;
+            trials.push((sizes.iter().sum::<u64>(), name.clone(), trial));
         }
         let best = trials.into_iter().min_by_key(|(size, ..)| *size);
         let Some((_, name, better)) = best.filter(|(best, ..)| *best < size - size / ORDER_SAVING)
@@ -92,30 +87,18 @@ pub fn search(
 
 /// The flat columns whose values repeat, fewest distinct values first.
 fn candidates(sample: &RecordBatch) -> Vec<String> {
-    let flat = sample
-        .schema_ref()
-        .fields()
-        .iter()
-        .zip(sample.columns())
-        .filter(|(field, _)| !field.data_type().is_nested());
-    let counted = flat.map(|(field, column)| {
-        (
-            hash_rows(column).into_iter().collect::<HashSet<_>>().len(),
-            field.name().clone(),
-        )
-    });
+    let columns = sample.schema_ref().fields().iter().zip(sample.columns());
+    let flat = columns.filter(|(field, _)| !field.data_type().is_nested());
+    let distinct = |column| hash_rows(column).into_iter().collect::<HashSet<_>>().len();
+    let counted = flat.map(|(field, column)| (distinct(column), field.name().clone()));
     let mut counted: Vec<_> = counted
         .filter(|(distinct, _)| (2..=sample.num_rows() / MIN_REPEATS).contains(distinct))
         .collect();
     counted.sort_unstable();
     // Spread over the whole range: a column with many values often decides several others.
     let step = counted.len().div_ceil(MAX_CANDIDATES).max(1);
-    counted
-        .into_iter()
-        .rev()
-        .step_by(step)
-        .map(|(_, name)| name)
-        .collect()
+    let chosen = counted.into_iter().rev().step_by(step);
+    chosen.map(|(_, name)| name).collect()
 }
 
 fn ordered(sample: &RecordBatch, keys: &Keys) -> Result<RecordBatch> {

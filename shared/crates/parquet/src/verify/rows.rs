@@ -43,17 +43,10 @@ fn found(problem: &str) -> Error {
 
 /// Checks the output's statistics against its rows, and returns its fingerprint.
 async fn read_output(rewrite: &Rewrite, output: &Output) -> Result<u128, Error> {
-    let file = RemoteFile::new(
-        rewrite.folder.store.clone(),
-        rewrite.folder.key(&output.name),
-        output.size,
-    );
-    let reading = read(
-        rewrite,
-        &[Arc::new(Input::new(0, file))],
-        StatisticsCheck::of(&output.statistics),
-    )
-    .await;
+    let folder = &rewrite.folder;
+    let file = RemoteFile::new(folder.store.clone(), folder.key(&output.name), output.size);
+    let inputs = [Arc::new(Input::new(0, file))];
+    let reading = read(rewrite, &inputs, StatisticsCheck::of(&output.statistics)).await;
     let reading = reading.map_err(|fault| fault.error.about("verifying an output"))?;
     match reading.statistics.first_false_column() {
         Some(column) => Err(found(&format!(
@@ -159,18 +152,12 @@ pub fn hash_rows(array: &dyn Array) -> Vec<u64> {
         primitive => {
             let data = array.to_data();
             let width = primitive.primitive_width().unwrap_or(1);
-            data.buffers()[0]
-                .chunks_exact(width)
-                .skip(data.offset())
-                .take(data.len())
-                .map(xxh3_64)
-                .collect()
+            let values = data.buffers()[0].chunks_exact(width).skip(data.offset());
+            values.take(data.len()).map(xxh3_64).collect()
         }
     };
-    hashes
-        .iter_mut()
-        .enumerate()
-        .filter(|(row, _)| array.is_null(*row))
-        .for_each(|(_, hash)| *hash = NULL);
+    for row in (0..hashes.len()).filter(|row| array.is_null(*row)) {
+        hashes[row] = NULL;
+    }
     hashes
 }

@@ -96,11 +96,8 @@ fn as_bounds(array: &ArrayRef) -> Result<Vec<Bound>> {
             .map(Bound::Boolean)
             .collect(),
         DataType::Utf8 | DataType::Binary | DataType::FixedSizeBinary(_) => {
-            cast(array, &DataType::Binary)?
-                .as_binary::<i32>()
-                .iter()
-                .map(text)
-                .collect()
+            let bytes = cast(array, &DataType::Binary)?;
+            bytes.as_binary::<i32>().iter().map(text).collect()
         }
         DataType::Decimal128(..) => array
             .as_primitive::<Decimal128Type>()
@@ -111,22 +108,13 @@ fn as_bounds(array: &ArrayRef) -> Result<Vec<Bound>> {
             .collect(),
         DataType::Float32 | DataType::Float64 => {
             let floats = cast(array, &DataType::Float64)?;
-            floats
-                .as_primitive::<Float64Type>()
-                .values()
-                .iter()
-                .copied()
-                .map(Bound::Float)
-                .collect()
+            let values = floats.as_primitive::<Float64Type>().values();
+            values.iter().copied().map(Bound::Float).collect()
         }
         _ => {
             let integers = cast(array, &DataType::Int64)?;
-            integers
-                .as_primitive::<Int64Type>()
-                .values()
-                .iter()
-                .map(|value| Bound::Integer((*value).into()))
-                .collect()
+            let values = integers.as_primitive::<Int64Type>().values().iter();
+            values.map(|it| Bound::Integer((*it).into())).collect()
         }
     })
 }

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
-use dredger_base::Result;
+use dredger_base::{Result, total};
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Encoding, Type as PhysicalType};
 use parquet::file::properties::{WriterProperties, WriterVersion};
@@ -166,34 +166,22 @@ impl Encoder {
         };
         self.rows += batch.num_rows() as u64;
         if batch.num_rows() * batch.num_columns() < PARALLEL_VALUES {
-            return self
-                .columns
-                .iter_mut()
-                .enumerate()
-                .try_for_each(write_column);
+            let mut columns = self.columns.iter_mut().enumerate();
+            return columns.try_for_each(write_column);
         }
-        self.columns
-            .par_iter_mut()
-            .enumerate()
-            .with_max_len(1)
-            .try_for_each(write_column)
+        let columns = self.columns.par_iter_mut().enumerate();
+        columns.with_max_len(1).try_for_each(write_column)
     }
 
     pub fn memory_bytes(&self) -> u64 {
-        self.columns
-            .iter()
-            .flatten()
-            .map(|leaf| leaf.writer.memory_size() as u64)
-            .sum()
+        let leaves = self.columns.iter().flatten();
+        leaves.map(|leaf| leaf.writer.memory_size() as u64).sum()
     }
 
     /// An overestimate, as the open pages are not compressed yet.
     pub fn estimated_bytes(&self) -> u64 {
-        self.columns
-            .iter()
-            .flatten()
-            .map(|leaf| leaf.writer.get_estimated_total_bytes() as u64)
-            .sum()
+        let writers = self.columns.iter().flatten().map(|leaf| &leaf.writer);
+        total(writers.map(|it| it.get_estimated_total_bytes() as u64))
     }
 
     /// The chunks of each column.
@@ -220,12 +208,8 @@ impl LeafWriter {
                 PhysicalType::FLOAT => Statistics::float(None, None, None, nulls, false),
                 _ => Statistics::double(None, None, None, nulls, false),
             };
-            close.metadata = close
-                .metadata
-                .clone()
-                .into_builder()
-                .set_statistics(unbounded)
-                .build()?;
+            let builder = close.metadata.clone().into_builder();
+            close.metadata = builder.set_statistics(unbounded).build()?;
             close.column_index = None;
         }
         Ok(Chunk::Arrow(Box::new(chunk)))

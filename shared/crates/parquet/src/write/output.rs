@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dredger_base::{Result, Time};
-use dredger_store::{ObjectWriter, Parts, Protection, PutMode, thrifty_part_bytes};
+use dredger_store::{ObjectWriter, Parts, Protection, PutMode, file_name, thrifty_part_bytes};
 use parquet::file::metadata::{FileMetaData, KeyValue};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
@@ -31,16 +31,13 @@ fn name_ending(codec: Codec) -> String {
 
 pub fn new_output_name(rewrite: &Rewrite) -> String {
     let ending = name_ending(rewrite.schema.codec);
-    format!(
-        "{NAME_START}{}{}{ending}",
-        rewrite.name_mark,
-        rewrite.host.new_id()
-    )
+    let id = rewrite.host.new_id();
+    format!("{NAME_START}{}{id}{ending}", rewrite.name_mark)
 }
 
 /// Whether the file under `key` is named as our outputs in `codec` are.
 pub fn is_output_key(key: &str, codec: Codec) -> bool {
-    let name = key.rsplit('/').next().unwrap_or_default();
+    let name = file_name(key);
     let ending = name_ending(codec);
     name.strip_prefix(NAME_START)
         .and_then(|rest| rest.strip_suffix(ending.as_str()))
@@ -87,13 +84,8 @@ impl OutputFile {
         let writer =
             SerializedFileWriter::new(parts, rewrite.schema.parquet.root_schema_ptr(), properties)?;
         let key = rewrite.folder.key(&name);
-        let object = ObjectWriter::new(
-            store,
-            key,
-            PutMode::Overwrite,
-            protection,
-            rewrite.memory.uploads(),
-        );
+        let memory = rewrite.memory.uploads();
+        let object = ObjectWriter::new(store, key, PutMode::Overwrite, protection, memory);
         Ok(Self {
             name,
             started: rewrite.host.now(),

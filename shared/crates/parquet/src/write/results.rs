@@ -278,12 +278,7 @@ impl<'a> ResultWriter<'a> {
             return Ok(());
         }
         self.close_file().await?;
-        let written = self
-            .result
-            .outputs
-            .iter()
-            .map(|output| output.rows)
-            .sum::<u64>();
+        let written: u64 = self.result.outputs.iter().map(|it| it.rows).sum();
         let expected = self.rows_expected;
         if written != expected {
             let problem =

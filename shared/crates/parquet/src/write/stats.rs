@@ -16,11 +16,8 @@ enum Side {
 
 /// Of each of the wanted columns that the file stores.
 pub fn file_statistics(schema: &OutputSchema, footer: &ParquetMetaData) -> Vec<ColumnStatistics> {
-    schema
-        .stats_columns
-        .iter()
-        .filter_map(|column| column_statistics(column, schema, footer))
-        .collect()
+    let of_column = |column| column_statistics(column, schema, footer);
+    schema.stats_columns.iter().filter_map(of_column).collect()
 }
 
 /// Where each row group begins.
@@ -38,11 +35,8 @@ fn column_statistics(
     let first_leaf = leaves
         .iter()
         .position(|leaf| leaf.path().parts().starts_with(&column.path))?;
-    let chunks: Vec<_> = footer
-        .row_groups()
-        .iter()
-        .map(|group| group.column(first_leaf))
-        .collect();
+    let row_groups = footer.row_groups().iter();
+    let chunks: Vec<_> = row_groups.map(|group| group.column(first_leaf)).collect();
     let level = definition_level(schema, &column.path)?;
     let has_bounds = matches!(column.kind, StatsKind::Bounds(_));
     Some(ColumnStatistics {
@@ -121,12 +115,8 @@ fn chunk_bound(statistics: &Statistics, side: Side, leaf: &ColumnDescriptor) -> 
         Statistics::FixedLenByteArray(_) => {
             // A decimal: big-endian, with the sign in its first byte.
             let (first, rest) = bytes.split_first()?;
-            Bound::Integer(
-                rest.iter()
-                    .fold((*first as i8).into(), |value: i128, byte| {
-                        value << 8 | i128::from(*byte)
-                    }),
-            )
+            let append = |value: i128, byte: &u8| value << 8 | i128::from(*byte);
+            Bound::Integer(rest.iter().fold((*first as i8).into(), append))
         }
         Statistics::Int96(_) => return None,
     })

@@ -72,11 +72,8 @@ impl Tuning {
                 if chunk.bloom_filter_offset().is_some() {
                     self.bloom_filters.insert(column);
                 }
-                let pays = dictionary_pays_well(
-                    survey.dictionary_bytes as f64,
-                    chunk.num_values() as f64,
-                    survey.decoded_bytes as f64,
-                );
+                let (values, bytes) = (chunk.num_values() as f64, survey.decoded_bytes as f64);
+                let pays = dictionary_pays_well(survey.dictionary_bytes as f64, values, bytes);
                 if survey.is_all_indexed && pays {
                     self.large_dictionaries.insert(column);
                 }

@@ -122,11 +122,8 @@ impl Console {
         let mut invocations = 0;
         let mut pause = FIRST_PAUSE;
         loop {
-            let mut found = self
-                .pipeline
-                .state
-                .history_since(since, Some(&table))
-                .await?;
+            let state = &self.pipeline.state;
+            let mut found = state.history_since(since, Some(&table)).await?;
             found.entries.retain(|entry| entry.id == ticket.id);
             match JobRecord::all_in(&found.entries).pop() {
                 Some(job) if job.finished => return Ok(job),
@@ -161,11 +158,8 @@ impl Console {
             None => None,
         };
         let id = table.as_ref().map(|table| table.id());
-        let mut found = self
-            .pipeline
-            .state
-            .history_since(since, id.as_ref())
-            .await?;
+        let state = &self.pipeline.state;
+        let mut found = state.history_since(since, id.as_ref()).await?;
         if let Some(job) = &query.job {
             found
                 .entries

@@ -201,12 +201,9 @@ impl Console {
         let barren = pipeline
             .barren_folders(root, rules.unwrap_or(&Rules::default()))
             .await?;
-        let reach = |prefix: &str| {
-            if barren.contains(prefix) {
-                Reach::Surface
-            } else {
-                Reach::Whole
-            }
+        let reach = |prefix: &str| match barren.contains(prefix) {
+            true => Reach::Surface,
+            false => Reach::Whole,
         };
         let mut found = BTreeSet::new();
         let search = async {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use dredger_base::{Error, HOUR, Time, age, duration, label, plural};
+use dredger_base::{Error, HOUR, Time, age, duration, label, plural, total};
 use dredger_ops::{Classifier, Hindrance};
 use dredger_table::{Layers, Settings, Table};
 use serde::Serialize;
@@ -169,7 +169,7 @@ impl Evidence<'_> {
             return Verdict::new(TableState::Healthy, reason);
         };
         let files = needy.iter().map(|(_, record)| record.tally.files());
-        let files = plural(files.fold(0, u64::saturating_add), "small file");
+        let files = plural(total(files), "small file");
         let work = format!("{files} in {}", plural(needy.len(), "partition"));
         match first {
             _ if self.mode == Mode::Observe => {

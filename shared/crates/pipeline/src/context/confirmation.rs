@@ -75,12 +75,7 @@ impl Pipeline {
                 confirmed.roots.push(root.url());
             }
         }
-        if state
-            .store
-            .get_range(&state.key(LIST_KEY), 0..1)
-            .await?
-            .is_none()
-        {
+        if !state.store.has_object(&state.key(LIST_KEY)).await? {
             confirmed.catalog = None;
         }
         Ok(confirmed)

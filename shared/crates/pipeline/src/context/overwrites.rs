@@ -55,9 +55,7 @@ impl Pipeline {
         let error = Error::damaged(cause)
             .with_remedy("make every writer use conditional PUT")
             .about(table.url());
-        self.log_problem(task, Some(table), &error);
-        self.state
-            .record_refusal(table, task, &error, Scope::Incident)
+        self.report_refusal(table, task, &error, Scope::Incident)
             .await;
         Ok(())
     }

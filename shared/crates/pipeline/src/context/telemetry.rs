@@ -1,6 +1,6 @@
 //! Log lines and metrics.
 
-use dredger_base::{Error, ErrorKind, age, label};
+use dredger_base::{Error, ErrorKind, age, label, total};
 use dredger_ops::{CompactOutcome, CompactReport, VacuumReport};
 use dredger_table::Table;
 
@@ -8,6 +8,7 @@ use super::pipeline::Pipeline;
 use crate::history::first_problem;
 use crate::ledger::Ledger;
 use crate::messages::Job;
+use crate::state::Scope;
 
 /// A job's one line, which is an error if any part of the job failed.
 macro_rules! log_job {
@@ -45,16 +46,22 @@ impl Pipeline {
         }
     }
 
+    /// Raises the alarm, and leaves the cause for `status` to show.
+    pub(crate) async fn report_refusal(
+        &self,
+        table: &Table,
+        task: &str,
+        error: &Error,
+        scope: Scope,
+    ) {
+        self.log_problem(task, Some(table), error);
+        self.state.record_refusal(table, task, error, scope).await;
+    }
+
     pub(crate) fn report_backlog(&self, table: &Table, ledger: &Ledger, jobs: usize) {
-        let due = || {
-            ledger
-                .partitions
-                .values()
-                .filter_map(|record| Some((record.due_since?, record)))
-        };
-        let files = due()
-            .map(|(_, record)| record.tally.files())
-            .fold(0, u64::saturating_add);
+        let records = || ledger.partitions.values();
+        let due = || records().filter_map(|record| Some((record.due_since?, record)));
+        let files = total(due().map(|(_, record)| record.tally.files()));
         // Work that no job can do, as in observe mode, is not late.
         let oldest = due()
             .filter(|(_, record)| record.exhausted.is_none())
@@ -102,6 +109,7 @@ impl Pipeline {
         report: &CompactReport,
         is_requeued: bool,
     ) {
+        let failures = report.failures.len() as u64 + report.failures_omitted;
         log_job!(
             report,
             task = "compact",
@@ -119,7 +127,7 @@ impl Pipeline {
             bytes_added = report.bytes_added,
             files_remaining = report.files_remaining,
             conflicts = report.conflicts,
-            failures = report.failures.len() as u64 + report.failures_omitted,
+            failures,
             problem = first_problem(&report.failures, &report.warnings),
             checkpoint = report.checkpoint,
             estimated_usd = report.estimated_usd,
@@ -131,10 +139,7 @@ impl Pipeline {
             ("FilesRewritten", done(report.files_removed)),
             ("BytesRewritten", done(report.bytes_removed)),
             ("Conflicts", report.conflicts),
-            (
-                if is_held { "Refusals" } else { "Failures" },
-                report.failures.len() as u64 + report.failures_omitted,
-            ),
+            (if is_held { "Refusals" } else { "Failures" }, failures),
         ];
         self.emit_metrics(Some(table), &metrics);
     }
@@ -147,6 +152,7 @@ impl Pipeline {
         dry_run: bool,
         is_requeued: bool,
     ) {
+        let failures = report.failures.len() as u64 + report.failures_omitted;
         log_job!(
             report,
             task = "vacuum",
@@ -162,7 +168,7 @@ impl Pipeline {
             oldest_readable_version = report.oldest_readable_version,
             checkpoint = report.log.as_ref().and_then(|log| log.checkpoint),
             log_files_deleted = report.log.as_ref().map(|log| log.log_files_deleted),
-            failures = report.failures.len() as u64 + report.failures_omitted,
+            failures,
             problem = first_problem(&report.failures, &report.warnings),
             seconds = report.seconds
         );
@@ -170,10 +176,7 @@ impl Pipeline {
         let metrics = [
             ("FilesFreed", done(report.files_deleted)),
             ("BytesFreed", done(report.bytes_deleted)),
-            (
-                "Failures",
-                report.failures.len() as u64 + report.failures_omitted,
-            ),
+            ("Failures", failures),
         ];
         self.emit_metrics(Some(table), &metrics);
     }

@@ -93,10 +93,7 @@ impl Pipeline {
                 _ => (id, Ok(())),
             }
         };
-        Ok(stream::iter(distinct)
-            .map(count)
-            .buffered(TABLES_AT_ONCE)
-            .collect()
-            .await)
+        let counts = stream::iter(distinct).map(count).buffered(TABLES_AT_ONCE);
+        Ok(counts.collect().await)
     }
 }

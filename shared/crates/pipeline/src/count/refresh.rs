@@ -12,7 +12,7 @@ use crate::context::Pipeline;
 use crate::ledger::{CatchUp, Ledger, Occasion, Rebuilt, decide, earliest};
 use crate::messages::{Function, MAX_DELAY, MESSAGE_FORMAT_VERSION, Message};
 use crate::mode::Mode;
-use crate::state::Scope;
+use crate::state::{Record, Scope};
 
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 /// How long a writer may take from writing its metadata to committing it. The sweep finds a commit that takes longer.
@@ -47,17 +47,14 @@ impl Pipeline {
             return Ok(0);
         }
         let refresh = async {
-            let mode = self.mode_for(table).await?;
-            let layers = self.layers_for(table, rules);
-            Refresh {
+            let refresh = Refresh {
                 pipeline: self,
                 table,
-                layers,
-                mode,
+                layers: self.layers_for(table, rules),
+                mode: self.mode_for(table).await?,
                 occasion,
-            }
-            .run()
-            .await
+            };
+            refresh.run().await
         };
         let result = deadline
             .bound(refresh)
@@ -113,17 +110,9 @@ impl Refresh<'_> {
 
     /// A hash of all outside the table that the tallies depend on. Ledgers store it.
     fn basis(&self) -> u64 {
-        let Layers {
-            flags,
-            rule,
-            defaults,
-        } = &self.layers;
-        let mode = format!("{:?}", self.mode);
-        xxh3_64(
-            json!([ENGINE, mode, flags, rule, defaults])
-                .to_string()
-                .as_bytes(),
-        )
+        let (layers, mode) = (&self.layers, format!("{:?}", self.mode));
+        let basis = json!([ENGINE, mode, layers.flags, layers.rule, layers.defaults]);
+        xxh3_64(basis.to_string().as_bytes())
     }
 
     async fn bring_up_to_date(&self, stored: Option<&Ledger>) -> Result<Current> {
@@ -168,17 +157,16 @@ impl Refresh<'_> {
         let may_have_been_refused = earlier.as_ref().is_none_or(|it| it.classifier.is_none());
         let Rebuilt { ledger, refusal } =
             Ledger::rebuild(self.table, &self.layers, self.basis(), earlier).await?;
+        let (pipeline, table) = (self.pipeline, self.table);
         if let Some(error) = refusal {
-            self.pipeline
-                .log_problem(self.occasion.task(), Some(self.table), &error);
-            self.pipeline
-                .state
-                .record_refusal(self.table, self.occasion.task(), &error, Scope::Table)
+            pipeline
+                .report_refusal(table, self.occasion.task(), &error, Scope::Table)
                 .await;
         } else if may_have_been_refused {
-            let state = &self.pipeline.state;
-            state
-                .clear_refusal_if(self.table, |it| it.scope == Scope::Table)
+            let is_of_the_table = |it: &Record| it.scope == Scope::Table;
+            pipeline
+                .state
+                .clear_refusal_if(table, is_of_the_table)
                 .await;
         }
         Ok(Current {
@@ -207,10 +195,8 @@ impl Refresh<'_> {
         for planned in &decision.jobs {
             // Or else the queue could take a real job for a repeat of a dry run.
             let identity = format!("{}{}", planned.identity, ledger.jobs_are_dry_runs);
-            self.pipeline
-                .queues
-                .send(planned.job.to_message(&identity)?)
-                .await?;
+            let message = planned.job.to_message(&identity)?;
+            self.pipeline.queues.send(message).await?;
         }
         if let Some(time) = earliest(decision.wake_at, look_again_at) {
             self.wake_at(ledger, time, now).await?;

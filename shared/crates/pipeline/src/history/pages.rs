@@ -3,7 +3,7 @@
 //! One object for each entry would make a week of a busy table two thousand reads.
 
 use dredger_base::{Error, Result, Time};
-use dredger_store::{Document, Edit, Listing, Stored, Versioned};
+use dredger_store::{Document, Edit, Listing, Stored, Versioned, file_name};
 use dredger_table::{Table, TableId};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -82,10 +82,10 @@ impl State {
                 None => Listing::everything(&day),
             };
             let is_wanted = |key: &String| {
-                let name = key.rsplit('/').next().unwrap_or_default();
+                let name = file_name(key);
                 name.ends_with(".json") && (day > first_day || name >= first_hour.as_str())
             };
-            let objects = store.list_all(listing).await?.objects.into_iter();
+            let objects = store.files(listing).await?.into_iter();
             keys.extend(objects.map(|object| object.key).filter(is_wanted));
         }
 
@@ -118,7 +118,7 @@ impl State {
             .into_iter()
             .filter(|day| *day < first_kept)
         {
-            let objects = store.list_all(Listing::everything(day)).await?.objects;
+            let objects = store.files(Listing::everything(day)).await?;
             let keys: Vec<String> = objects.into_iter().map(|object| object.key).collect();
             store.discard(&keys).await;
         }

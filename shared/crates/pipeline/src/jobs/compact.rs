@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dredger_base::{Deadline, Error, Result, WarningCode, Warns, age, plural, size};
+use dredger_base::{Deadline, Error, Result, WarningCode, Warns, age, files_and_size};
 use dredger_ops::{CompactOutcome, CompactReport, Compaction, Selection, Trigger};
 use dredger_table::{OpenTable, Pass, Workable};
 use serde_json::Value;
@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::work::{Assignment, Hop, Origin};
 use crate::context::{Pipeline, WarmSnapshot};
 use crate::history::Entry;
+use crate::ledger::Ledger;
 use crate::messages::{Job, Reason, Task};
 use crate::state::Scope;
 
@@ -53,12 +54,8 @@ impl Pipeline {
         self.keep_warm(table, snapshot).await;
         if let Some(version) = report.version.filter(|_| report.state.may_be_overwritten) {
             // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
-            let _ = self
-                .state
-                .amend_ledger(&table.id(), |ledger| {
-                    ledger.own_commits.watch(version, None)
-                })
-                .await;
+            let watch = |ledger: &mut Ledger| ledger.own_commits.watch(version, None);
+            let _ = self.state.amend_ledger(&table.id(), watch).await;
         }
 
         let may_stall = origin != Origin::Direct && !compaction.dry_run;
@@ -176,12 +173,8 @@ impl Pipeline {
             self.report_stall(table, "compact").await;
         }
         if report.commits > 0 {
-            let detail = format!(
-                "{} ({}) became {}",
-                plural(report.files_removed, "file"),
-                size(report.bytes_removed),
-                report.files_added
-            );
+            let inputs = files_and_size(report.files_removed, report.bytes_removed);
+            let detail = format!("{inputs} became {}", report.files_added);
             self.state.record_success(table, "compact", detail).await;
         } else if sequel == Sequel::Finished
             && report.conflicts == 0

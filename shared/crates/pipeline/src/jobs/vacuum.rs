@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dredger_base::{Deadline, Result, plural, size};
+use dredger_base::{Deadline, Result, files_and_size};
 use dredger_estate::{SECOND_READER, Survey};
 use dredger_ops::{Vacuum, VacuumReport};
 use dredger_table::OpenTable;
@@ -94,11 +94,8 @@ impl Pipeline {
         } else if is_stuck {
             self.report_stall(&table, "vacuum").await;
         } else if !vacuum.dry_run && report.oldest_readable_version.is_some() {
-            let detail = format!(
-                "{} ({}) deleted",
-                plural(report.files_deleted, "file"),
-                size(report.bytes_deleted)
-            );
+            let files = files_and_size(report.files_deleted, report.bytes_deleted);
+            let detail = format!("{files} deleted");
             self.state.record_success(&table, "vacuum", detail).await;
         }
 
@@ -130,11 +127,8 @@ fn headway_of(
     if cursor.as_str() > vacuum.cursor.as_deref().unwrap_or_default() {
         return Headway::Advanced;
     }
-    let has_checkpointed = !vacuum.dry_run
-        && report
-            .log
-            .as_ref()
-            .is_some_and(|log| log.checkpoint.is_some());
+    let checkpoint = report.log.as_ref().and_then(|log| log.checkpoint);
+    let has_checkpointed = !vacuum.dry_run && checkpoint.is_some();
     let has_cached = table.cache.as_ref().is_some_and(|cache| cache.has_grown());
     if has_checkpointed || has_cached || survey.has_advanced() {
         Headway::Prepared

@@ -125,7 +125,7 @@ impl Pipeline {
         }
         let mut layers = self.layers_for(table, &rules);
         // Settings that a job carries win over all others.
-        layers.flags.overlay(&job.settings);
+        layers.flags.take_in(job.settings.clone());
         let mut assigned = table.clone();
         assigned.copied_commit = self.state.copied_commit(table).await?;
         let assignment = Assignment {
@@ -172,12 +172,8 @@ impl Pipeline {
             return prices::job_usd(memory, figures.seconds, 0, 0);
         }
         let parts = figures.bytes_added / thrifty_part_bytes(Memory(memory).uploads()) as u64;
-        prices::job_usd(
-            memory,
-            figures.seconds,
-            figures.files_removed,
-            figures.files_added + parts,
-        )
+        let writes = figures.files_added + parts;
+        prices::job_usd(memory, figures.seconds, figures.files_removed, writes)
     }
 
     fn accept(&self, body: Value, task: Task) -> Result<Job> {
@@ -218,9 +214,7 @@ impl Pipeline {
     /// Work is left and nothing will take it up, so it must raise the alarm.
     pub(crate) async fn report_stall(&self, table: &OpenTable, task: &str) {
         let error = Error::out_of_time().about(table.url());
-        self.log_problem(task, Some(table), &error);
-        self.state
-            .record_refusal(table, task, &error, Scope::Incident)
+        self.report_refusal(table, task, &error, Scope::Incident)
             .await;
     }
 

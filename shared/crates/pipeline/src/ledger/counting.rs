@@ -144,12 +144,8 @@ impl Ledger {
         };
         for (partition, files) in ordered {
             let tiles = clustering.tiles(&files);
-            let is_passed = |tolerance: &Tolerance| {
-                !clustering
-                    .geometry
-                    .overlapping_groups(&tiles, *tolerance)
-                    .is_empty()
-            };
+            let geometry = &clustering.geometry;
+            let is_passed = |it: &Tolerance| !geometry.overlapping_groups(&tiles, *it).is_empty();
             let overlap = [Tolerance::Steady, Tolerance::Final]
                 .into_iter()
                 .find(is_passed);

@@ -173,11 +173,8 @@ fn pack_into_jobs(
         open_jobs.insert((reason, lane, commit_by), position);
 
         let planned = &mut jobs[position];
-        planned
-            .job
-            .partitions
-            .get_or_insert_default()
-            .push(partition.clone());
+        let partitions = planned.job.partitions.get_or_insert_default();
+        partitions.push(partition.clone());
         planned
             .identity
             .push_str(&format!("{name}{:?}", record.last_job));

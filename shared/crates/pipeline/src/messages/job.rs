@@ -90,13 +90,8 @@ impl Job {
     /// The same in every hop. The history stores it, so what it is made from must not change.
     pub fn id(&self) -> String {
         let first_partition = self.partitions.as_ref().and_then(|it| it.first());
-        let identity = json!([
-            self.table,
-            self.task,
-            self.reason,
-            self.started,
-            first_partition
-        ]);
+        let (table, started) = (&self.table, self.started);
+        let identity = json!([table, self.task, self.reason, started, first_partition]);
         let hash = xxh3_64(identity.to_string().as_bytes());
         format!("{:012x}", hash >> 16)
     }

@@ -94,7 +94,7 @@ impl State {
         for kind in ["ledgers", "status"] {
             let folder = self.folder_of(kind, &whole_store).prefix;
             let listing = Listing::everything(&folder);
-            for file in self.folder.store.list_all(listing).await?.objects {
+            for file in self.folder.store.files(listing).await? {
                 let prefix = file.key[folder.len()..].trim_end_matches(|c| c != '/');
                 prefixes.insert(prefix.to_owned());
             }

@@ -4,7 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::Path;
 use std::sync::Arc;
 
-use dredger_base::{Error, Result};
+use dredger_base::{Error, ErrorKind, Result};
 use dredger_store::{Folder, LocalStore};
 
 const LOCK_NAME: &str = "watch.lock";
@@ -38,10 +38,8 @@ pub fn local_key(path: &Path) -> Result<String> {
 /// A lock that lasts while the file is open. `None` if another watch holds it.
 pub fn claim_state(folder: &Path) -> Result<Option<File>> {
     let failed = |error| {
-        Error::refused(&error)
-            .with_source(error)
-            .with_remedy("check --state")
-            .about(folder.display())
+        let error = Error::wrap(ErrorKind::Refused)(error);
+        error.with_remedy("check --state").about(folder.display())
     };
     fs::create_dir_all(folder).map_err(failed)?;
     let file = File::create(folder.join(LOCK_NAME)).map_err(failed)?;

@@ -50,11 +50,10 @@ impl Scope {
 
     /// For a failure of some part of `job`.
     pub fn of_part(job: &Job) -> Self {
-        job.partitions
-            .as_ref()
-            .map_or(Self::Incident, |partitions| {
-                Self::Partitions(partitions.iter().map(partition_hash).collect())
-            })
+        match &job.partitions {
+            Some(partitions) => Self::Partitions(partitions.iter().map(partition_hash).collect()),
+            None => Self::Incident,
+        }
     }
 
     /// Whether `job`, by ending without a failure, shows that the refusal no longer holds.

@@ -46,6 +46,12 @@ struct Hop {
     is_cut_short: bool,
 }
 
+impl Hop {
+    fn reply(&self, sweep: &Sweep, outcome: &str) -> Value {
+        json!({"task": sweep.task, "outcome": outcome, "tables": self.tables, "jobs": self.jobs, "failures": self.failures})
+    }
+}
+
 impl Pipeline {
     pub async fn sweep(&self, event: Value, deadline: Deadline) -> Result<Value> {
         let mut sweep: Sweep = decode_message(event)?;
@@ -53,59 +59,40 @@ impl Pipeline {
         if sweep.task == Task::Vacuum {
             sweep.started.get_or_insert(self.host.now());
         }
+        let reply = self.sweep_one_root(sweep, deadline).await;
+        reply.inspect_err(|error| self.log_problem("sweep", None, error))
+    }
+
+    async fn sweep_one_root(&self, sweep: Sweep, deadline: Deadline) -> Result<Value> {
         let log = |error: &Error| self.log_problem("sweep", None, error);
-        let rules = deadline.bound(self.rules()).await.inspect_err(log)?;
-        let root = self.root_to_sweep(&sweep).inspect_err(log)?;
-        deadline.bound(self.confirmed()).await.inspect_err(log)?;
+        let rules = deadline.bound(self.rules()).await?;
+        let root = self.root_to_sweep(&sweep)?;
+        deadline.bound(self.confirmed()).await?;
         let mut hop = Hop::default();
         if !rules.paused {
-            deadline
-                .bound(self.recall_catalog_tables())
-                .await
-                .inspect_err(log)?;
+            deadline.bound(self.recall_catalog_tables()).await?;
             let is_first_hop = sweep.root.is_none() && sweep.hops == 0;
             // Without an answer, the tables that were known before are swept.
             let listing = deadline
                 .leaving(budget::FOR_WHAT_IS_LISTED)
                 .bound(self.list_catalog_tables());
             let is_unlisted = is_first_hop && listing.await.inspect_err(log).is_err();
-            if sweep.hops == 0
-                && !self
-                    .survey_first(&sweep, &rules, deadline)
-                    .await
-                    .inspect_err(log)?
-            {
-                return Ok(
-                    json!({"task": sweep.task, "outcome": "out-of-time", "tables": 0, "jobs": 0, "failures": 0}),
-                );
+            if sweep.hops == 0 && !self.survey_first(&sweep, &rules, deadline).await? {
+                return Ok(hop.reply(&sweep, "out-of-time"));
             }
-            deadline
-                .bound(self.start_other_roots(&sweep))
-                .await
-                .inspect_err(log)?;
-            hop = self
-                .visit_tables(root, &sweep, &rules, deadline)
-                .await
-                .inspect_err(log)?;
+            deadline.bound(self.start_other_roots(&sweep)).await?;
+            hop = self.visit_tables(root, &sweep, &rules, deadline).await?;
             hop.failures += usize::from(is_unlisted);
         }
-        let is_requeued = hop.is_cut_short
-            && deadline
-                .bound(self.continue_sweep(&sweep, &hop))
-                .await
-                .inspect_err(log)?;
+        let is_requeued =
+            hop.is_cut_short && deadline.bound(self.continue_sweep(&sweep, &hop)).await?;
         if hop.is_cut_short && !is_requeued {
             hop.failures += 1;
             log(&Error::out_of_time().about("the sweep stopped before the last table"));
         }
-        if !rules.paused
-            && deadline
-                .bound(self.update_barren(root, &rules, &hop.visits))
-                .await
-                .inspect_err(log)
-                .is_err()
-        {
-            hop.failures += 1;
+        if !rules.paused {
+            let updating = deadline.bound(self.update_barren(root, &rules, &hop.visits));
+            hop.failures += usize::from(updating.await.inspect_err(log).is_err());
         }
         let outcome = if rules.paused {
             "paused"
@@ -114,25 +101,17 @@ impl Pipeline {
         } else {
             "done"
         };
-        let Hop {
-            tables,
-            jobs,
-            failures,
-            ..
-        } = hop;
         tracing::info!(
             task = label(sweep.task),
             root = root.url(),
             outcome,
-            tables,
-            jobs,
-            failures,
+            tables = hop.tables,
+            jobs = hop.jobs,
+            failures = hop.failures,
             requeued = is_requeued,
             "sweep"
         );
-        Ok(
-            json!({"task": sweep.task, "outcome": outcome, "tables": tables, "jobs": jobs, "failures": failures}),
-        )
+        Ok(hop.reply(&sweep, outcome))
     }
 
     /// No vacuum is enqueued until the whole estate has been surveyed.
@@ -148,21 +127,16 @@ impl Pipeline {
             .await
         {
             Err(error) if error.kind() == ErrorKind::OutOfTime && survey.has_advanced() => {
-                let next = Sweep {
-                    version: Some(MESSAGE_FORMAT_VERSION),
-                    ..sweep.clone()
-                };
-                return deadline.bound(self.send_sweep(&next)).await.map(|()| false);
+                return deadline
+                    .bound(self.send_sweep(sweep.clone()))
+                    .await
+                    .map(|()| false);
             }
             other => other?,
         };
         if sweep.root.is_none() {
-            for warning in self
-                .estate
-                .clone()
-                .with_rules(rules.clone())
-                .unmatched_rules(&tables)
-            {
+            let estate = self.estate.clone().with_rules(rules.clone());
+            for warning in estate.unmatched_rules(&tables) {
                 tracing::warn!(%warning, "rules");
             }
         }
@@ -190,21 +164,21 @@ impl Pipeline {
         }
         for root in self.roots().skip(1) {
             let other = Sweep {
-                version: Some(MESSAGE_FORMAT_VERSION),
                 task: sweep.task,
                 root: Some(root.url()),
                 started: sweep.started,
                 ..Sweep::default()
             };
-            self.send_sweep(&other).await?;
+            self.send_sweep(other).await?;
         }
         Ok(())
     }
 
-    async fn send_sweep(&self, sweep: &Sweep) -> Result<()> {
+    async fn send_sweep(&self, mut sweep: Sweep) -> Result<()> {
+        sweep.version = Some(MESSAGE_FORMAT_VERSION);
         let message = Message {
             to: Function::Sweep,
-            body: serde_json::to_string(sweep)?,
+            body: serde_json::to_string(&sweep)?,
             delay: Duration::ZERO,
             lane: None,
         };
@@ -224,15 +198,10 @@ impl Pipeline {
         };
         let reach = |prefix: &str| {
             let folder = root.at(prefix);
-            if rules
-                .all_under_excluded_by(&self.estate.readings(&folder, root).usual)
-                .is_some()
-            {
+            let place = self.estate.readings(&folder, root).usual;
+            if rules.all_under_excluded_by(&place).is_some() {
                 Reach::None
-            } else if barren
-                .as_ref()
-                .is_some_and(|barren| barren.contains(prefix))
-            {
+            } else if barren.as_ref().is_some_and(|it| it.contains(prefix)) {
                 Reach::Surface
             } else {
                 Reach::Whole
@@ -255,14 +224,8 @@ impl Pipeline {
             (visit, jobs)
         };
         let catalog = self.estate.tables_under(root);
-        let results: Vec<_> = catalog
-            .search(search)
-            .take_until(stop)
-            .map(visit)
-            .buffered(TABLES_AT_ONCE)
-            .boxed()
-            .collect()
-            .await;
+        let visits = catalog.search(search).take_until(stop).map(visit);
+        let results: Vec<_> = visits.buffered(TABLES_AT_ONCE).boxed().collect().await;
         for (visit, jobs) in results {
             hop.tables += usize::from(matches!(visit.found, Found::Table(_) | Found::Problem(..)));
             hop.failures += usize::from(jobs.is_err());
@@ -289,15 +252,12 @@ impl Pipeline {
                 Found::Nothing | Found::Barren(_) | Found::Traces { .. } => None,
             });
         let next = Sweep {
-            version: Some(MESSAGE_FORMAT_VERSION),
-            task: sweep.task,
-            root: sweep.root.clone(),
             after,
             last_found: last_found.or_else(|| sweep.last_found.clone()),
             hops: sweep.hops + 1,
-            started: sweep.started,
+            ..sweep.clone()
         };
-        self.send_sweep(&next).await?;
+        self.send_sweep(next).await?;
         Ok(true)
     }
 
@@ -329,9 +289,8 @@ impl Pipeline {
         };
         let table = table.inspect_err(log)?;
         if sweep.task == Task::Compact {
-            return self
-                .refresh_ledger(&table, rules, Occasion::Sweep, deadline)
-                .await;
+            let refreshing = self.refresh_ledger(&table, rules, Occasion::Sweep, deadline);
+            return refreshing.await;
         }
         if !self.includes(&table, rules) {
             return Ok(0);
@@ -339,10 +298,7 @@ impl Pipeline {
         let started = sweep.started.unwrap_or(self.host.now());
         let job = Job::new(table.url(), Task::Vacuum, Reason::Schedule, started);
         let message = job.to_message(&started.to_string())?;
-        deadline
-            .bound(self.queues.send(message))
-            .await
-            .inspect_err(log)?;
-        Ok(1)
+        let sent = deadline.bound(self.queues.send(message)).await;
+        sent.inspect_err(log).map(|()| 1)
     }
 }

@@ -16,11 +16,9 @@ impl Queues for Inbox {
     async fn send(&self, message: Message) -> Result<()> {
         let name = message.lane.map(|lane| lane.repeat_id).unwrap_or_default();
         let key = self.0.key(&format!("{INBOX}{name}.json"));
-        self.0
-            .store
-            .put(&key, message.body.into(), PutMode::Create)
-            .await
-            .map(drop)
+        let body = message.body.into();
+        self.0.store.put(&key, body, PutMode::Create).await?;
+        Ok(())
     }
 }
 
@@ -28,10 +26,7 @@ impl Inbox {
     /// The key and the text of the oldest job. It stays until it is removed, so a crash loses none.
     pub async fn oldest(&self) -> Result<Option<(String, String)>> {
         let store = &self.0.store;
-        let files = store
-            .list_all(Listing::children(self.0.key(INBOX)))
-            .await?
-            .objects;
+        let files = store.files(Listing::children(self.0.key(INBOX))).await?;
         let jobs = files.into_iter().filter(|file| file.key.ends_with(".json"));
         let Some(oldest) = jobs.min_by_key(|file| file.modified) else {
             return Ok(None);
@@ -42,10 +37,8 @@ impl Inbox {
             Err(error) if error.is_permanent() => Default::default(),
             Err(error) => return Err(error),
         };
-        Ok(Some((
-            oldest.key,
-            String::from_utf8_lossy(&body).into_owned(),
-        )))
+        let text = String::from_utf8_lossy(&body).into_owned();
+        Ok(Some((oldest.key, text)))
     }
 
     pub async fn remove(&self, key: String) -> Result<()> {

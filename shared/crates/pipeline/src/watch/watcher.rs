@@ -47,10 +47,8 @@ impl Queues for LocalQueues {
     async fn send(&self, message: Message) -> Result<()> {
         self.jobs_sent
             .fetch_add(message.lane.is_some().into(), Ordering::Relaxed);
-        self.waiting
-            .lock()
-            .await
-            .push((Instant::now() + message.delay, message));
+        let due = Instant::now() + message.delay;
+        self.waiting.lock().await.push((due, message));
         Ok(())
     }
 }
@@ -85,13 +83,8 @@ impl Watcher {
         let queues = Arc::new(LocalQueues::default());
         let data = open_folder(root).await?;
         let state = local_folder(&options.state)?;
-        let mut pipeline = Pipeline::new(
-            vec![data],
-            state,
-            queues.clone(),
-            Arc::new(SystemHost),
-            options.mode,
-        );
+        let host = Arc::new(SystemHost);
+        let mut pipeline = Pipeline::new(vec![data], state, queues.clone(), host, options.mode);
         if let Some(address) = &options.catalog {
             pipeline.use_catalog(address)?;
         }
@@ -240,11 +233,8 @@ impl Watcher {
                 }
             };
             // A wake-up is timed for a gap in the MERGEs, which would be over by the next sweep.
-            let wake_at = self
-                .queues
-                .next_due()
-                .await
-                .map_or(next_sweep, |due| due.min(next_sweep));
+            let next_due = self.queues.next_due().await;
+            let wake_at = next_due.map_or(next_sweep, |due| due.min(next_sweep));
             if !was_busy && tokio::time::timeout_at(wake_at, &mut stop).await.is_ok() {
                 return;
             }
@@ -282,14 +272,8 @@ impl Watcher {
         let rules = self.pipeline.rules().await?;
         let mut warnings = Vec::new();
         if rules.iter().next().is_some() {
-            warnings = self
-                .pipeline
-                .estate
-                .clone()
-                .with_rules(rules)
-                .match_rules()
-                .await?
-                .1;
+            let estate = self.pipeline.estate.clone().with_rules(rules);
+            (_, warnings) = estate.match_rules().await?;
         }
         // In the other modes, the nightly sweep logs them.
         for warning in warnings
@@ -341,13 +325,9 @@ impl Watcher {
 
     /// Delivers the oldest message that was due by `time`, and returns whether there was one.
     async fn deliver_one(&self, time: Instant) -> bool {
-        let message = self
-            .queues
-            .waiting
-            .lock()
-            .await
-            .extract_if(.., |(due, _)| *due <= time)
-            .next();
+        let mut waiting = self.queues.waiting.lock().await;
+        let message = waiting.extract_if(.., |(due, _)| *due <= time).next();
+        drop(waiting);
         let Some((_, message)) = message else {
             return false;
         };
@@ -379,9 +359,6 @@ impl Watcher {
 
     async fn wake(&self, body: &Value, deadline: Deadline) -> Result<Value> {
         let notices = Vec::from_iter(Notice::from_wake(body)?);
-        self.pipeline
-            .count(notices, deadline)
-            .await
-            .map(Value::from)
+        Ok(self.pipeline.count(notices, deadline).await?.into())
     }
 }

@@ -251,3 +251,14 @@ fn the_sweep_notices_overlap_where_no_file_is_small() {
         assert_eq!(cloud.world.lock().model.violations, [""; 0]);
     });
 }
+
+#[test]
+fn only_a_cooldown_that_is_not_the_default_overrides_the_gaps() {
+    run(async {
+        for (cooldown, keeps_to_the_gaps) in [("30s", true), ("30000ms", true), ("29s", false)] {
+            let cloud = cloud_with(json!({"dredger.minFiles": "3", "dredger.cooldown": cooldown}));
+            merge_often(&cloud, 100, SECOND).await;
+            assert_eq!(cloud.jobs().len() == 1, keeps_to_the_gaps, "{cooldown}");
+        }
+    });
+}

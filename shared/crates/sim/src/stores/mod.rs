@@ -1,4 +1,5 @@
 //! What every store must do.
 
+mod documents;
 mod store_contract;
 mod unruly;

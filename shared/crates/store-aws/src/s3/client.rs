@@ -134,11 +134,8 @@ impl S3Store {
             Some(_) => "try again",
             None => "check the credentials, the endpoint and the network",
         };
-        let cause = format!(
-            "cannot {verb} {}: {}",
-            self.url_of(key),
-            describe_aws_error(&error)
-        );
+        let url = self.url_of(key);
+        let cause = format!("cannot {verb} {url}: {}", describe_aws_error(&error));
         Error::transient(cause)
             .with_remedy(remedy)
             .with_topic_if(status(&error) == Some(403), Topic::Denied)

@@ -28,11 +28,8 @@ async fn wait_for_turn(keys: usize) {
 }
 
 fn failure(error: &KeyError) -> Failure {
-    let cause = format!(
-        "{} ({})",
-        error.code().unwrap_or_default(),
-        error.message().unwrap_or_default()
-    );
+    let code = error.code().unwrap_or_default();
+    let cause = format!("{code} ({})", error.message().unwrap_or_default());
     Failure::new(error.key().unwrap_or_default(), cause)
 }
 

@@ -76,8 +76,8 @@ impl S3Store {
                 .body(bytes.clone().into())
                 .checksum_algorithm(ChecksumAlgorithm::Crc32)
                 .set_tagging(protection.tags.clone())
-                .set_if_none_match(if_none_match(&mode))
-                .set_if_match(if_match(&mode))
+                .set_if_none_match(if_none_match(mode))
+                .set_if_match(if_match(mode))
                 .set_server_side_encryption(method_header(&encryption))
                 .set_ssekms_key_id(encryption.key)
                 .set_bucket_key_enabled(encryption.uses_bucket_key)
@@ -88,7 +88,7 @@ impl S3Store {
             .await
         {
             Ok(_) => Ok(Put::Written),
-            Err(error) if is_lost(&mode, &error) => Ok(Put::Lost),
+            Err(error) if is_lost(mode, &error) => Ok(Put::Lost),
             Err(error) => Err(self.failed("write", key, error)),
         }
     }

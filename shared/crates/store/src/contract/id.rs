@@ -171,6 +171,10 @@ pub fn normalize(key: &str) -> String {
     segments.join("/")
 }
 
+pub fn file_name(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or(key)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

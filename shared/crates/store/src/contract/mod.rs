@@ -10,7 +10,9 @@ mod store;
 #[cfg(test)]
 pub use self::extract::MAX_PART_BYTES;
 pub use self::extract::{Extract, MIN_EXTRACT_BYTES};
-pub use self::id::{AZURE_DOMAIN, AzureAccount, ONELAKE_DOMAIN, StoreId, normalize, split_s3_url};
+pub use self::id::{
+    AZURE_DOMAIN, AzureAccount, ONELAKE_DOMAIN, StoreId, file_name, normalize, split_s3_url,
+};
 pub use self::lock::{Claim, LOCK_SCHEMES, LOCK_SCHEMES_IN_WORDS, LockPlace, LockTable};
 pub use self::object::{
     DeletedObject, KEYS_PER_REQUEST, Listing, Meta, Object, Page, Put, PutMode, UnfinishedUpload,

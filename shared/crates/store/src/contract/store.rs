@@ -172,6 +172,24 @@ impl dyn Store {
         self.write(key, bytes, mode, &Protection::default()).await
     }
 
+    /// What a listing would say of one object. `None` means that it is absent.
+    pub async fn describe(&self, key: &str) -> Result<Option<Meta>> {
+        Ok(self.look_up(&[key.into()]).await?.pop().flatten())
+    }
+
+    /// It reads one byte, which is cheaper than a listing.
+    pub async fn has_object(&self, key: &str) -> Result<bool> {
+        Ok(self.get_range(key, 0..1).await?.is_some())
+    }
+
+    pub async fn first_page(&self, listing: Listing) -> Result<Page> {
+        Ok(self.list(listing).try_next().await?.unwrap_or_default())
+    }
+
+    pub async fn files(&self, listing: Listing) -> Result<Vec<Meta>> {
+        Ok(self.list_all(listing).await?.objects)
+    }
+
     pub async fn list_all(&self, listing: Listing) -> Result<Page> {
         let mut all = Page::default();
         let mut pages = self.list(listing);

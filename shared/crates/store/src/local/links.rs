@@ -41,11 +41,7 @@ impl Links {
             self.real_folders
                 .insert(folder.into(), folder.canonicalize().ok());
         }
-        Some(
-            self.real_folders
-                .get(folder)?
-                .as_ref()?
-                .join(path.file_name()?),
-        )
+        let real_folder = self.real_folders.get(folder)?.as_ref()?;
+        Some(real_folder.join(path.file_name()?))
     }
 }

@@ -31,13 +31,9 @@ fn parent(path: &Path) -> &Path {
 }
 
 fn etag(metadata: &Metadata) -> String {
-    format!(
-        "{:x}-{:x}.{:x}-{:x}",
-        metadata.ino(),
-        metadata.mtime(),
-        metadata.mtime_nsec(),
-        metadata.len()
-    )
+    let (seconds, nanos) = (metadata.mtime(), metadata.mtime_nsec());
+    let (inode, length) = (metadata.ino(), metadata.len());
+    format!("{inode:x}-{seconds:x}.{nanos:x}-{length:x}")
 }
 
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -270,9 +266,8 @@ impl Store for LocalStore {
     async fn delete(&self, keys: &[String]) -> Result<Vec<Failure>> {
         let keys = keys.to_vec();
         let failure = |key: String| {
-            unless_absent(fs::remove_file(path_of(&key)))
-                .err()
-                .map(|e| Failure::new(key, e))
+            let removed = unless_absent(fs::remove_file(path_of(&key)));
+            removed.err().map(|error| Failure::new(key, error))
         };
         blocking(move || keys.into_iter().filter_map(failure).collect()).await
     }

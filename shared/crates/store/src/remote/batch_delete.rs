@@ -15,7 +15,7 @@ pub trait Deletes: Send + Sync {
     async fn delete_one(&self, key: &str) -> Result<()>;
 }
 
-/// Serves [`Store::delete`](super::Store::delete). What a batch leaves is tried singly, which also gives each key its
+/// Serves [`Store::delete`](crate::Store::delete). What a batch leaves is tried singly, which also gives each key its
 /// own cause of failure.
 pub async fn delete(store: &dyn Deletes, keys: &[String]) -> Vec<Failure> {
     let left = store.delete_batch(keys).await;

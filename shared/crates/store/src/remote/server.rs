@@ -1,9 +1,10 @@
 //! What the requests so far have shown of a server: whether a commit is safe there, and what its clock says.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use chrono::DateTime;
 use dredger_base::{Error, Result, Time};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::contract::{Protection, Put, PutMode, Store};
@@ -36,34 +37,30 @@ impl Server {
         }
     }
 
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Variables and profiles can each move the endpoint, so only a real request shows where it is.
     pub fn note_request(&self, url: &str) {
         let authority = url.split('/').nth(2).unwrap_or_default();
         let host = authority.split(':').next().unwrap_or_default();
-        self.seen().is_the_clouds_own |= (self.is_own_host)(host);
+        self.seen.lock().is_the_clouds_own |= (self.is_own_host)(host);
     }
 
     pub fn note_reply(&self, status: u16, date_header: Option<&str>) {
-        self.seen().has_answered |= !matches!(status, 429 | 500..);
+        self.seen.lock().has_answered |= !matches!(status, 429 | 500..);
         if let Some(date) = date_header.and_then(|it| DateTime::parse_from_rfc2822(it).ok()) {
-            self.seen().date = Some((date.to_utc(), Instant::now()));
+            self.seen.lock().date = Some((date.to_utc(), Instant::now()));
         }
     }
 
     pub fn has_answered(&self) -> bool {
-        self.seen().has_answered
+        self.seen.lock().has_answered
     }
 
     pub fn is_the_clouds_own(&self) -> bool {
-        self.seen().is_the_clouds_own
+        self.seen.lock().is_the_clouds_own
     }
 
     pub fn time(&self) -> Option<Time> {
-        let (date, received) = self.seen().date?;
+        let (date, received) = self.seen.lock().date?;
         Some(date + received.elapsed())
     }
 
@@ -74,7 +71,7 @@ impl Server {
         key: &str,
         protection: &Protection,
     ) -> Result<()> {
-        let has_passed = self.seen().has_passed_the_probe;
+        let has_passed = self.seen.lock().has_passed_the_probe;
         if has_passed || self.is_the_clouds_own() {
             return Ok(());
         }
@@ -87,7 +84,7 @@ impl Server {
             return Err(Error::refused(cause)
                 .with_remedy("use a server, or a version of it, with conditional PUT"));
         }
-        self.seen().has_passed_the_probe = true;
+        self.seen.lock().has_passed_the_probe = true;
         Ok(())
     }
 }

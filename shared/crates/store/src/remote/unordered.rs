@@ -145,7 +145,7 @@ impl Walk<'_> {
     }
 }
 
-/// Serves [`Store::list`](super::Store::list).
+/// Serves [`Store::list`](crate::Store::list).
 pub fn list(reader: &dyn FolderReader, listing: Listing) -> BoxStream<'_, Result<Page>> {
     let walk = Walk {
         reader,
@@ -161,7 +161,7 @@ pub fn list(reader: &dyn FolderReader, listing: Listing) -> BoxStream<'_, Result
     pages.boxed()
 }
 
-/// Serves [`Store::look_up`](super::Store::look_up), by reading each folder that holds one of `keys` once.
+/// Serves [`Store::look_up`](crate::Store::look_up), by reading each folder that holds one of `keys` once.
 pub async fn look_up(reader: &dyn FolderReader, keys: &[String]) -> Result<Vec<Option<Meta>>> {
     let mut first_keys: BTreeMap<String, String> = BTreeMap::new();
     for key in keys {

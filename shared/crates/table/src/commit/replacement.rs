@@ -88,22 +88,17 @@ pub async fn missing_outputs(
     table: &Table,
     replacements: &[&FileReplacement],
 ) -> Result<HashSet<String>> {
-    let mut keys = Vec::new();
-    for replacement in replacements {
-        for output in &replacement.outputs {
-            keys.push(output.key.clone());
-        }
-    }
+    let outputs = replacements.iter().flat_map(|it| &it.outputs);
+    let keys: Vec<String> = outputs.map(|output| output.key.clone()).collect();
+    let store = table.store();
+    let if_missing = |key: String| async move {
+        Ok::<_, Error>((!store.has_object(&key).await?).then_some(key))
+    };
     let answers = stream::iter(keys)
-        .map(|key: String| key_if_missing(table, key))
-        .buffer_unordered(table.store().capabilities().concurrency);
+        .map(if_missing)
+        .buffer_unordered(store.capabilities().concurrency);
     let answers: Vec<Option<String>> = answers.try_collect().await?;
     Ok(answers.into_iter().flatten().collect())
-}
-
-async fn key_if_missing(table: &Table, key: String) -> Result<Option<String>> {
-    let first_byte = table.store().get_range(&key, 0..1).await?;
-    Ok(first_byte.is_none().then_some(key))
 }
 
 /// Stops a commit whose live files would not be those before it, less the inputs, plus the outputs.

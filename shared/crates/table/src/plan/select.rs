@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use dredger_base::total;
+
 use super::policy::{Candidate, Pass, Placement, Policy, smallest_worth_merging};
 use super::tally::{Tally, size_class};
 
@@ -15,11 +17,8 @@ pub fn plan(files: &[Candidate], policy: &Policy, pass: Pass) -> Vec<Vec<usize>>
         Pass::All => vec![select(&|file| pass.rewrites_alone(file, policy))],
         Pass::Manual => manual_bins(files, policy),
         Pass::Cold => {
-            let mut sizes: Vec<u64> = files
-                .iter()
-                .filter(|file| policy.is_waiting(file))
-                .map(|file| file.size)
-                .collect();
+            let waiting = files.iter().filter(|file| policy.is_waiting(file));
+            let mut sizes: Vec<u64> = waiting.map(|file| file.size).collect();
             sizes.sort_unstable();
             let largest = sizes[..smallest_worth_merging(&sizes)]
                 .last()
@@ -31,12 +30,8 @@ pub fn plan(files: &[Candidate], policy: &Policy, pass: Pass) -> Vec<Vec<usize>>
             })]
         }
     };
-    bins.retain(|bin| {
-        bin.len() > 1
-            || bin
-                .iter()
-                .any(|&at| pass.rewrites_alone(&files[at], policy))
-    });
+    let is_rewritten_alone = |&at: &usize| pass.rewrites_alone(&files[at], policy);
+    bins.retain(|bin| bin.len() > 1 || bin.iter().any(is_rewritten_alone));
     bins
 }
 
@@ -64,11 +59,8 @@ fn due_tiers(
         tally.add(&files[at], policy);
     }
     let members = |tier: std::ops::RangeInclusive<u8>| {
-        waiting
-            .iter()
-            .copied()
-            .filter(|&at| tier.contains(&size_class(files[at].size)))
-            .collect()
+        let is_member = |&at: &usize| tier.contains(&size_class(files[at].size));
+        waiting.iter().copied().filter(is_member).collect()
     };
     tally.due_tiers(policy).into_iter().map(members).collect()
 }
@@ -102,10 +94,7 @@ fn tiers_completed_by(
     files: &[Candidate],
     policy: &Policy,
 ) -> BTreeSet<usize> {
-    let size = bin
-        .iter()
-        .map(|&at| files[at].size)
-        .fold(0, u64::saturating_add);
+    let size = total(bin.iter().map(|&at| files[at].size));
     let output = Candidate {
         size,
         rows: None,

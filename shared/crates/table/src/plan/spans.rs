@@ -78,11 +78,8 @@ impl Key {
                 (2.0 * half - self.room().min(next.room())).max(0.0)
             }
             (Self::Text(low), Self::Text(high)) => {
-                let shared = low
-                    .bytes()
-                    .zip(high.bytes())
-                    .take_while(|(a, b)| a == b)
-                    .count();
+                let pairs = low.bytes().zip(high.bytes());
+                let shared = pairs.take_while(|(a, b)| a == b).count();
                 // Digits and letters use only a few of a byte's values.
                 0.1f64.powi(shared.min(200) as i32)
             }

@@ -108,11 +108,8 @@ impl Cohabitants {
                 .any(|file| ICEBERG_MARKER.is_name_of(&file.key) || file.key.ends_with(".avro"))
         {
             while let Some(page) = pages.try_next().await? {
-                files.extend(
-                    page.objects
-                        .into_iter()
-                        .filter(|file| ICEBERG_MARKER.is_name_of(&file.key)),
-                );
+                let listed = page.objects.into_iter();
+                files.extend(listed.filter(|file| ICEBERG_MARKER.is_name_of(&file.key)));
             }
         } else if has_more {
             // Most writers name their data files so, and folders may follow them.
@@ -121,15 +118,7 @@ impl Cohabitants {
                 .is_some_and(|file| file.key[folder.len()..].starts_with("part-"))
             {
                 let rest = Listing::children(folder).after(Some(format!("{folder}part-~")));
-                folders.extend(
-                    table
-                        .store()
-                        .list(rest)
-                        .try_next()
-                        .await?
-                        .unwrap_or_default()
-                        .folders,
-                );
+                folders.extend(table.store().first_page(rest).await?.folders);
             }
             folders.insert(format!("{folder}{}", ICEBERG_MARKER.folder));
         }

@@ -89,11 +89,8 @@ pub fn search_folders<'a>(
         open: vec![above_root],
         listings: 0,
     };
-    stream::unfold(
-        walk,
-        |mut walk| async move { Some((walk.next().await?, walk)) },
-    )
-    .boxed()
+    let step = |mut walk: Walk<'a>| async move { Some((walk.next().await?, walk)) };
+    stream::unfold(walk, step).boxed()
 }
 
 struct Child {
@@ -245,11 +242,8 @@ impl Walk<'_> {
 
     fn enter(&mut self, prefix: String) {
         let root = self.root;
-        let resume_after = self
-            .search
-            .after
-            .clone()
-            .filter(|after| after.len() > prefix.len());
+        let after = self.search.after.clone();
+        let resume_after = after.filter(|after| after.len() > prefix.len());
         let large = if prefix == root.prefix {
             LARGE_ROOT_LISTINGS
         } else {
@@ -287,11 +281,9 @@ impl Walk<'_> {
             Some(Err(error)) => return Some(self.problem(folder.prefix, error)),
             None => {
                 // The search is depth first, so if the folder holds any find, it holds the last.
-                let holds_a_find = self
-                    .search
-                    .last_found
-                    .as_ref()
-                    .is_some_and(|found| found.starts_with(&folder.prefix));
+                let last_found = self.search.last_found.as_ref();
+                let holds_a_find =
+                    last_found.is_some_and(|found| found.starts_with(&folder.prefix));
                 return (!holds_a_find && self.listings >= folder.large_from)
                     .then_some(Found::Barren(folder.prefix));
             }
@@ -307,11 +299,8 @@ impl Walk<'_> {
             links: page.linked_folders,
         });
         page.folders.sort_unstable();
-        folder.page_end = page
-            .objects
-            .pop()
-            .map(|object| object.key)
-            .max(page.folders.last().cloned());
+        let last_key = page.objects.pop().map(|object| object.key);
+        folder.page_end = last_key.max(page.folders.last().cloned());
         for child in page.folders {
             if Some(&child) > self.search.after.as_ref() {
                 folder.add_child(child, self.search.reach);

@@ -22,18 +22,19 @@ impl Overrides {
             .map_err(|error| error.about(name))
     }
 
-    /// Adds `stronger`, which wins where both have a setting.
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// Adds `later`, which wins where both have a setting. Its order replaces an earlier one of either kind.
     #[doc(hidden)]
-    pub fn overlay(&mut self, stronger: &Self) {
-        let is_order = |name: &String| ["sort", "zorder"].contains(&name.as_str());
-        if stronger
-            .0
-            .iter()
-            .any(|(name, value)| is_order(name) && !value.eq_ignore_ascii_case("none"))
-        {
-            self.0.retain(|name, _| !is_order(name));
+    pub fn take_in(&mut self, later: Self) {
+        let is_order = |name: &str| matches!(name, "sort" | "zorder");
+        if later.0.keys().any(|name| is_order(name)) {
+            self.0
+                .retain(|name, value| !is_order(name) || !names_columns(value));
         }
-        self.0.extend(stronger.0.clone());
+        self.0.extend(later.0);
     }
 
     /// The `DREDGER_*` variables of this process. An empty one counts as unset.
@@ -57,11 +58,7 @@ impl Overrides {
         (setting.apply)(&mut Settings::default(), value)
             .map_err(|expected| not_valid(value, expected))?;
         self.0.insert(setting.name.into(), value.trim().into());
-        let orders = |name| {
-            self.0
-                .get(name)
-                .is_some_and(|columns| !columns.eq_ignore_ascii_case("none"))
-        };
+        let orders = |name| self.get(name).is_some_and(names_columns);
         if orders("sort") && orders("zorder") {
             return Err(Error::usage("sort and zorder are both set").with_remedy("choose one"));
         }
@@ -85,11 +82,8 @@ impl TryFrom<BTreeMap<String, serde_json::Value>> for Overrides {
     type Error = Error;
 
     fn try_from(values: BTreeMap<String, serde_json::Value>) -> Result<Self> {
-        let plain = |value: &serde_json::Value| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), String::from)
-        };
+        let plain =
+            |value: &serde_json::Value| value.as_str().map_or(value.to_string(), String::from);
         let mut overrides = Self::default();
         for (name, value) in &values {
             match value.as_array() {
@@ -109,4 +103,8 @@ pub struct Layers {
     pub flags: Overrides,
     pub rule: Overrides,
     pub defaults: Overrides,
+}
+
+fn names_columns(order: &str) -> bool {
+    !order.eq_ignore_ascii_case("none")
 }

@@ -27,11 +27,8 @@ pub fn duration(text: &str) -> Parsed<Duration> {
     {
         return Err("min or months, because M could mean either");
     }
-    let text = text
-        .trim()
-        .to_lowercase()
-        .replace("millisecond", "msec")
-        .replace("microsecond", "usec");
+    let text = text.trim().to_lowercase().replace("millisecond", "msec");
+    let text = text.replace("microsecond", "usec");
     let text = text.replace("msecs", "msec").replace("usecs", "usec");
     let parsed = humantime::parse_duration(text.trim_start_matches("interval").trim()).ok();
     // The cap keeps date arithmetic from overflowing.
@@ -78,12 +75,8 @@ pub fn switch(text: &str) -> Parsed<bool> {
 
 pub fn count(text: &str) -> Parsed<usize> {
     let digits = text.trim().replace(['_', ','], "");
-    digits
-        .parse::<u32>()
-        .ok()
-        .filter(|count| *count > 0)
-        .map(|count| count as usize)
-        .ok_or("a whole number above zero")
+    let count = digits.parse::<u32>().ok().filter(|count| *count > 0);
+    Ok(count.ok_or("a whole number above zero")? as usize)
 }
 
 /// A share, in hundredths of a percent.

@@ -29,11 +29,7 @@ impl FormatProperties {
     /// Those of a table's properties that settings come from. The others may hold credentials, and are not to be stored.
     pub fn used(&self, properties: &Properties) -> Properties {
         let fallbacks = self.fallbacks.iter().map(|(_, property)| *property);
-        let others = self
-            .adaptive_target
-            .iter()
-            .copied()
-            .chain([self.auto_compact]);
+        let others = [self.adaptive_target, &[self.auto_compact]].concat();
         let read: Vec<&str> = fallbacks.chain(others).collect();
         let mut used = Properties::default();
         for (name, value) in properties.iter() {
@@ -96,11 +92,8 @@ impl Properties {
 
     pub fn get(&self, name: &str) -> Option<&str> {
         let exact = self.0.get(name).and_then(Option::as_deref);
-        exact.or_else(|| {
-            self.iter()
-                .find(|(key, _)| key.eq_ignore_ascii_case(name))
-                .map(|(_, value)| value)
-        })
+        let in_any_case = || self.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        exact.or_else(|| Some(in_any_case()?.1))
     }
 
     pub fn parse<T>(&self, name: &str, parser: impl Fn(&str) -> Parsed<T>) -> Result<Option<T>> {

@@ -140,12 +140,9 @@ impl Settings {
 
     pub fn is_peak(&self, now: Time) -> bool {
         let minute = now.hour() * 60 + now.minute();
-        let within = |&(from, to): &(u32, u32)| {
-            if from <= to {
-                (from..to).contains(&minute)
-            } else {
-                !(to..from).contains(&minute)
-            }
+        let within = |&(from, to): &(u32, u32)| match from <= to {
+            true => (from..to).contains(&minute),
+            false => !(to..from).contains(&minute),
         };
         self.peak_hours.iter().any(within)
     }
@@ -158,7 +155,7 @@ fn strongest(
     properties: &Properties,
     format: &FormatProperties,
 ) -> Option<Choice> {
-    let of = |overrides: &'_ Overrides| overrides.0.get(setting.name).cloned();
+    let of = |overrides| Overrides::get(overrides, setting.name);
     let fallback = format.fallback_of(setting.name).unwrap_or_default();
     let is_adaptive = |property: &&str| {
         // Fabric may store the size that it has chosen there, so anything but a "no" turns it on.
@@ -168,38 +165,24 @@ fn strongest(
                 .is_some_and(|value| switch(value) != Ok(false))
     };
     let adaptive = format.adaptive_target.iter().copied().find(is_adaptive);
-    let candidates = [
-        (Strength::Flag, "flag".into(), of(&layers.flags)),
-        (Strength::Rule, "rule".into(), of(&layers.rule)),
-        (Strength::DredgerProperty, setting.property(), of(own)),
-        (
-            Strength::FormatProperty,
-            fallback.into(),
-            properties.get(fallback).map(String::from),
-        ),
-        (
-            Strength::FormatProperty,
-            adaptive.unwrap_or_default().into(),
-            adaptive.map(|_| "auto".into()),
-        ),
-        (
-            Strength::StackDefault,
-            setting.variable(),
-            of(&layers.defaults),
-        ),
-        (
-            Strength::BuiltIn,
-            "default".into(),
-            setting.default.map(String::from),
-        ),
-    ];
-    candidates
-        .into_iter()
-        .find_map(|(strength, source, value)| {
-            Some(Choice {
-                value: value?,
-                source,
-                strength,
-            })
+    let choice = |strength, source: &str, value: Option<&str>| {
+        Some(Choice {
+            value: value?.into(),
+            source: source.into(),
+            strength,
         })
+    };
+    let from_the_format = |name, value| choice(Strength::FormatProperty, name, value);
+    let (property, variable) = (setting.property(), setting.variable());
+    choice(Strength::Flag, "flag", of(&layers.flags))
+        .or(choice(Strength::Rule, "rule", of(&layers.rule)))
+        .or(choice(Strength::DredgerProperty, &property, of(own)))
+        .or(from_the_format(fallback, properties.get(fallback)))
+        .or(adaptive.and_then(|name| from_the_format(name, Some("auto"))))
+        .or(choice(
+            Strength::StackDefault,
+            &variable,
+            of(&layers.defaults),
+        ))
+        .or(choice(Strength::BuiltIn, "default", setting.default))
 }

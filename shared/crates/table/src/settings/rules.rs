@@ -100,12 +100,9 @@ impl Rules {
 
     /// The same of the folder at `place` and all under it, which then need not be searched.
     pub fn all_under_excluded_by(&self, place: &Place) -> Option<&str> {
-        self.last_exclusion(|rule| {
-            if rule.exclude == Some(true) {
-                rule.pattern.covers(place)
-            } else {
-                rule.pattern.may_match_within(place)
-            }
+        self.last_exclusion(|rule| match rule.exclude {
+            Some(true) => rule.pattern.covers(place),
+            _ => rule.pattern.may_match_within(place),
         })
     }
 
@@ -121,11 +118,8 @@ impl Rules {
             .rules
             .iter()
             .filter_map(|rule| Some((rule.pattern.text(), rule.exclude?)));
-        xxh3_64(
-            serde_json::json!(exclusions.collect::<Vec<_>>())
-                .to_string()
-                .as_bytes(),
-        )
+        let text = serde_json::json!(exclusions.collect::<Vec<_>>()).to_string();
+        xxh3_64(text.as_bytes())
     }
 
     pub fn settings_for(&self, table: &Readings) -> Overrides {
@@ -143,7 +137,7 @@ impl Rules {
         {
             let mut settings = rule.settings.clone();
             settings.0.retain(|name, value| {
-                let usual = merged.0.get(name).map(String::as_str);
+                let usual = merged.get(name);
                 is_safer(name, value, usual)
                     .unwrap_or(usual.is_none() && rule.pattern.begins_with_a_name())
             });
@@ -168,18 +162,6 @@ fn is_safer(name: &str, value: &str, usual: Option<&str>) -> Option<bool> {
             .any(|it| value.eq_ignore_ascii_case(it)),
         _ => return None,
     })
-}
-
-impl Overrides {
-    /// A later order replaces an earlier one of either kind.
-    fn take_in(&mut self, later: Self) {
-        let is_order = |name: &str| matches!(name, "sort" | "zorder");
-        if later.0.keys().any(|name| is_order(name)) {
-            self.0
-                .retain(|name, value| !is_order(name) || value == "none");
-        }
-        self.0.extend(later.0);
-    }
 }
 
 /// The same rules file with `paused` set, and its comments and layout kept.

@@ -34,11 +34,8 @@ impl Finding {
     }
 
     pub fn from_error(code: &'static str, error: &Error) -> Self {
-        Self::new(
-            code,
-            error.problem(),
-            error.remedy().unwrap_or_else(|| "correct it".into()),
-        )
+        let remedy = error.remedy().unwrap_or_else(|| "correct it".into());
+        Self::new(code, error.problem(), remedy)
     }
 }
 

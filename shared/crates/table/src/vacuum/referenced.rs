@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use dredger_store::{Links, normalize};
+use dredger_store::{Links, file_name, normalize};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
@@ -36,10 +36,6 @@ pub struct ReferencedFiles {
 
 fn hash(key: &str) -> u128 {
     xxh3_128(key.as_bytes())
-}
-
-fn file_name(key: &str) -> &str {
-    key.rsplit('/').next().unwrap_or(key)
 }
 
 fn hash_of_name(key: &str) -> u64 {

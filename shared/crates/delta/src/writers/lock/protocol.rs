@@ -14,7 +14,7 @@
 //! To *recover* a claim is to take steps 3 and 4 for it, which any number of processes may do at
 //! once. A claim whose reply never came may be stored all the same, so its temporary file stays
 //! unless the lock is known to hold another. The next attempt first recovers the newest claim, and
-//! then reads the log, where `commit.rs` finds its own commit if that has landed.
+//! then reads the log, where `committer.rs` finds its own commit if that has landed.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,12 +1,12 @@
 //! The temporary files in which commits wait for their claims. Their paths are relative to the log.
 
 use dredger_base::{DAY, Result, Time, age};
-use dredger_store::{Listing, Meta};
+use dredger_store::{Listing, Meta, file_name};
 use dredger_table::Table;
 use futures::TryStreamExt;
 use uuid::Uuid;
 
-use crate::log::{commit_name, file_name, log_key, split_version};
+use crate::log::{commit_name, log_key, split_version};
 
 /// Spark's are `.tmp/VERSION.json.UUID`.
 const SPARK_FOLDER: &str = ".tmp/";
@@ -79,7 +79,7 @@ pub async fn expired_temp_files(
     now: Time,
 ) -> Result<Vec<String>> {
     let listing = Listing::children(log_key(table, SPARK_FOLDER));
-    let mut files = table.store().list_all(listing).await?.objects;
+    let mut files = table.store().files(listing).await?;
     let version_of = |file: &Meta| version_by_spark(file_name(&file.key));
     files.retain(|file| version_of(file).is_some());
     if let Some(newest) = files.iter().rposition(|file| !is_our_temp_file(&file.key)) {

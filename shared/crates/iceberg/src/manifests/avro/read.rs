@@ -60,11 +60,8 @@ impl Ids {
         let fields = record_in(schema)
             .into_iter()
             .flat_map(|record| &record.fields);
-        Self(
-            fields
-                .map(|field| (id_of(field), Self::of(&field.schema)))
-                .collect(),
-        )
+        let ids = fields.map(|field| (id_of(field), Self::of(&field.schema)));
+        Self(ids.collect())
     }
 
     fn has_gaps(&self) -> bool {
@@ -113,12 +110,8 @@ impl<'a> Datum<'a> {
 
     /// `None` if the field is absent or null.
     pub fn field(self, id: i32) -> Option<Self> {
-        self.nth(
-            self.ids
-                .0
-                .iter()
-                .position(|(it, _)| *it == Some(id.into()))?,
-        )
+        let mut ids = self.ids.0.iter();
+        self.nth(ids.position(|(it, _)| *it == Some(id.into()))?)
     }
 
     pub fn nth(self, position: usize) -> Option<Self> {

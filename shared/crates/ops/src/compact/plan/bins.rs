@@ -73,14 +73,8 @@ pub async fn make_plan(
         ScanScope::WithBounds(bounded)
     };
     let filter = Filter::new(&task.selection, table, prepared).await?;
-    let scan = FileScan::new(
-        prepared,
-        classifier,
-        clustering,
-        task,
-        filter,
-        round.first_partition.as_ref(),
-    );
+    let first = round.first_partition.as_ref();
+    let scan = FileScan::new(prepared, classifier, clustering, task, filter, first);
     let found = scan.run(table, prepared.snapshot(), scope).await?;
     unindexed.retain(|column| found.bounded_columns.contains(&column.path));
     let mut plan = Plan {
@@ -120,13 +114,8 @@ pub async fn make_plan(
         earlier.unwrap_or(task.trigger.pass(is_cold))
     };
     let plan_of = |partition: &Partition, held: &PartitionFiles| {
-        PartitionPlan::new(
-            partition,
-            &held.files,
-            &classifier.policy,
-            clustering,
-            pass_for(partition, held),
-        )
+        let pass = pass_for(partition, held);
+        PartitionPlan::new(partition, &held.files, &classifier.policy, clustering, pass)
     };
     if task.trigger.is_automatic() {
         // Finding a file's class takes a request, so it is done only where there is work.
@@ -205,12 +194,9 @@ async fn leave_other_storage_classes(
         return Ok(None);
     };
     for held in partitions.values_mut() {
-        held.files.retain(|held| {
-            !held
-                .file
-                .key(table)
-                .is_ok_and(|key| classes.contains_key(&key))
-        });
+        let is_of_a_class = |key: String| classes.contains_key(&key);
+        held.files
+            .retain(|held| !held.file.key(table).is_ok_and(is_of_a_class));
     }
     let count = classes.len();
     Ok(Some(format!(

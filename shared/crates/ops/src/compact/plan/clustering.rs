@@ -5,7 +5,7 @@ use dredger_parquet::{ColumnPath, Order, OrderKind, StatsColumn, group_bytes};
 use dredger_table::{DataFile, Geometry, KeyRange, Prepared, Tile, bytes_needed, spans};
 use serde::Serialize;
 
-/// Its value is a format version, and the width that was expected of the file. See `plan/overlap.rs`.
+/// Its value is a format version, and the width that was expected of the file. See `plan/overlap.rs` in `dredger-table`.
 pub const WIDTH_TAG: &str = "dredger.width";
 
 pub fn width_tag(width: f64) -> String {

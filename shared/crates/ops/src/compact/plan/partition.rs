@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use dredger_base::total;
 use dredger_table::{Candidate, DataFile, Partition, Pass, Placement, Policy, Tile, plan};
 
 use super::clustering::{Clustering, SkippingForecast};
@@ -26,10 +27,7 @@ pub struct Bin {
 
 impl Bin {
     pub fn bytes(&self) -> u64 {
-        self.files
-            .iter()
-            .map(|planned| planned.file.size())
-            .fold(0, u64::saturating_add)
+        total(self.files.iter().map(|planned| planned.file.size()))
     }
 }
 
@@ -88,10 +86,7 @@ impl PartitionPlan {
 
     /// Of the whole partition, if the table is ordered.
     pub fn bytes(&self) -> u64 {
-        self.tiles
-            .iter()
-            .map(|tile| tile.size)
-            .fold(0, u64::saturating_add)
+        total(self.tiles.iter().map(|tile| tile.size))
     }
 
     pub fn add_to(&self, forecast: &mut SkippingForecast, clustering: &Clustering) {

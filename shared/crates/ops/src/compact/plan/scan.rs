@@ -127,11 +127,8 @@ impl<'a> FileScan<'a> {
             is_selected: self.filter.admits(partition),
             ..PartitionFiles::default()
         };
-        let held = self
-            .found
-            .partitions
-            .entry(partition)
-            .or_insert_with_key(begin);
+        let entry = self.found.partitions.entry(partition);
+        let held = entry.or_insert_with_key(begin);
         if !held.is_selected {
             return;
         }

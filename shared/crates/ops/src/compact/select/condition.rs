@@ -92,11 +92,8 @@ pub fn parse_sql(text: &str) -> Result<Condition> {
             .map_err(Error::wrap(ErrorKind::Usage))?;
         translate(&expression)
     };
-    parse().map_err(|error| {
-        error
-            .about(format!("where \"{text}\" is not valid"))
-            .with_remedy(REMEDY)
-    })
+    let subject = format!("where \"{text}\" is not valid");
+    parse().map_err(|error| error.about(subject).with_remedy(REMEDY))
 }
 
 fn translate(expression: &Expr) -> Result<Condition> {
@@ -305,11 +302,8 @@ struct Source(Vec<Vec<char>>);
 
 impl Source {
     fn new(text: &str) -> Self {
-        Self(
-            text.split('\n')
-                .map(|line| line.chars().collect())
-                .collect(),
-        )
+        let lines = text.split('\n').map(|line| line.chars().collect());
+        Self(lines.collect())
     }
 
     fn between(&self, start: Location, end: Location) -> String {

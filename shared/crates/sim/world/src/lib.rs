@@ -2,6 +2,8 @@
 //!
 //! It links no table format and no Parquet engine of ours, so it is an independent judge, and any crate's tests can use it.
 
+#![expect(clippy::unwrap_used, reason = "it runs only in tests")]
+
 mod create;
 mod delta;
 mod iceberg;
