@@ -172,13 +172,13 @@ Parameters:
   DefaultZorder: {Type: String, Default: "", Description: "Cluster rows on all of these columns (none)."}
   DefaultVorder: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Search for the row order and encodings that store smallest (false)."}
   DefaultVerify: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Read outputs back, and check their rows and statistics before committing (false)."}
-  DefaultRetain: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: "How long vacuum keeps removed files; automatic runs never go below the table's own retention (7d)."}
+  DefaultRetain: {Type: String, Default: "", AllowedPattern: '(.*\d *[A-Za-z]+)?', Description: "How long vacuum keeps removed files; a stack or watch never goes below the table's own retention (7d)."}
   DefaultAllowShortRetention: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Consent to a retention below the table's own or, for automatic runs, below a day (false)."}
   DefaultLogUpkeep: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Write checkpoints and delete expired log files (true)."}
   DefaultWriters: {Type: String, Default: "", AllowedPattern: '(?i)(any|conditional)?|detect|(?-i:dynamodb)', Description: "detect, conditional if every writer uses conditional PUT, dynamodb to join their lock, or any to accept a race (detect)."}
   DefaultLockTable: {Type: String, Default: "", AllowedPattern: '([\w.-]{3,255})?', Description: "The writers' DynamoDB table (delta_log)."}
   DefaultLockRegion: {Type: String, Default: "", AllowedPattern: '([a-z]+(-[a-z0-9]+)+)?|default', Description: "The region of that table, if it is not the environment's (default)."}
-  DefaultLockScheme: {Type: String, Default: "", AllowedPattern: '(?i)(s3|s3a|s3n)?', Description: "s3, s3a or s3n, as the writers spell the table's URL in the lock (s3, except that Spark's is not guessed)."}
+  DefaultLockScheme: {Type: String, Default: "", AllowedPattern: '(?i)(s3|s3a|s3n)?', Description: "s3, s3a or s3n, as the writers spell the table's URL in the lock (s3, but state it if Spark writes the table)."}
   DefaultCrossCheck: {Type: String, Default: "", AllowedPattern: '(?i)(true|false)?', Description: "Have a second reader confirm what vacuum and log cleanup delete (true)."}
   # end of generated
 

@@ -390,7 +390,7 @@ impl SettingArgs {
 }
 
 fn flag(setting: &Setting) -> Arg {
-    let default = setting.describe_default();
+    let default = setting.default.unwrap_or(setting.default_varies);
     let flag = Arg::new(setting.name)
         .long(setting.name)
         .value_name(setting.form.placeholder);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use dredger_base::{label, printable};
 use dredger_ops::Options;
+use dredger_pipeline::Function;
 use dredger_pipeline::{Console, Ticket};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -25,6 +26,9 @@ pub async fn send(
     table: &str,
     options: &Options,
 ) -> Outcome<Jobs> {
+    if operation.functions().contains(&Function::Vacuum) {
+        console.check_retention_carries(table, options).await?;
+    }
     let mut tickets = Vec::new();
     for function in operation.functions() {
         tickets.push(console.enqueue(*function, table, options).await?);

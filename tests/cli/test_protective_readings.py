@@ -171,6 +171,20 @@ def test_deleted_rules_stop_work_until_rules_are_put(lake, watch, rules, seen_by
     assert len(log.live_files(held)) == 1
 
 
+def test_a_watch_that_is_upgraded_and_forgets_its_rules_does_no_work(lake, watch, rules):
+    _, file = rules("held")
+    held = with_work(lake / "held")
+    untouched = log.contents(held)
+    watch.once("--rules", file)
+    # The previous release did not write this.
+    (watch.state / "rules-seen.json").unlink()
+
+    watch.once("--mode", "compact-and-vacuum", status=1)
+
+    assert log.contents(held) == untouched
+    assert "rules put" in watch.report("status")["rules_error"]
+
+
 def test_a_running_watch_stops_work_when_its_rules_are_deleted(lake, watch):
     held, witness = (tables.small_files(lake / name) for name in ("held", "witness"))
     watch.put_rules('[[rule]]\npath = "held"\nexclude = true\n')

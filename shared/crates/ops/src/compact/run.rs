@@ -357,10 +357,13 @@ impl RunningCompaction<'_> {
             .summarise_if_overdue(self.table, &prepared.settings);
         match self.deadline.bound(writing).await {
             Ok(version) => self.report.checkpoint = version,
-            Err(error) => self.report.warn(
-                WarningCode::NoCheckpoint,
-                error.about("writing a checkpoint"),
-            ),
+            Err(error) => {
+                let code = match error.kind() {
+                    ErrorKind::OutOfTime => WarningCode::OutOfTime,
+                    _ => WarningCode::NoCheckpoint,
+                };
+                self.report.warn(code, error.about("writing a checkpoint"));
+            }
         }
     }
 }

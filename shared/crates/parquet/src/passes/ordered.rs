@@ -213,7 +213,7 @@ impl OrderedPass<'_, '_> {
 
 /// A generous guess at the row group's size in the output: as it is stored, but without compression.
 fn unpacked_bytes(row_group: &FetchedRowGroup) -> u64 {
-    let packed = row_group.metadata().total_byte_size().unsigned_abs();
-    let unpacked = packed.min(row_group.decoded_bytes());
+    let stated = row_group.metadata().total_byte_size().unsigned_abs();
+    let unpacked = stated.min(row_group.decoded_bytes());
     unpacked.max(row_group.stored_bytes())
 }

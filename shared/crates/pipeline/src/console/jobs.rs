@@ -5,6 +5,7 @@ use std::time::Duration;
 use dredger_base::{Deadline, Error, HOUR, Result, Time, Warning, WarningCode, duration, label};
 use dredger_ops::Options;
 use dredger_table::{OpenTable, Since};
+use dredger_table::{Overrides, Properties};
 use serde::Serialize;
 
 use super::connection::Console;
@@ -44,6 +45,32 @@ async fn why_not_found(table: &OpenTable) -> Error {
 }
 
 impl Console {
+    /// A job does not carry its sender's variables, so a vacuum would delete what `DREDGER_RETAIN` is meant to keep.
+    pub async fn check_retention_carries(&self, table: &str, options: &Options) -> Result<()> {
+        if options.defaults.is_empty() {
+            return Ok(());
+        }
+        let table = self.table_at(table).await?;
+        let retention_with = |variables: Overrides| {
+            let mut layers = self.pipeline.estate.layers.clone();
+            layers.flags.take_in(options.settings.clone());
+            layers.defaults.take_in(variables);
+            let settings = table.settings(&layers, &Properties::default());
+            settings.map(|settings| settings.retain)
+        };
+        let meant = retention_with(options.defaults.clone())?;
+        let of_job = retention_with(Overrides::default())?;
+        if meant <= of_job {
+            return Ok(());
+        }
+        let (meant, of_job) = (duration(meant), duration(of_job));
+        let message = format!(
+            "DREDGER_RETAIN is {meant}, but variables do not reach a job, whose default is {of_job}"
+        );
+        Err(Error::refused(message)
+            .with_remedy("give --retain, or unset the variable")
+            .about(table.url()))
+    }
     /// Hands manual work to the `compact` or the `vacuum` function.
     pub async fn enqueue(
         &self,
@@ -80,7 +107,9 @@ impl Console {
         };
         if !pipeline.mode.allows(task) && !options.dry_run {
             let mode = label(pipeline.mode);
-            let message = format!("it will be a dry run, because the mode is {mode}");
+            let message = format!(
+                "it will be a dry run, because the mode is {mode}, unless that is raised before it runs"
+            );
             warnings.push(Warning::new(WarningCode::OnlyObserved, message));
         } else if let Ok((confirmed, _)) = pipeline.read_confirmed().await
             && pipeline.mode_under(&confirmed, &table) != pipeline.mode

@@ -1,5 +1,7 @@
 //! Each table's latest success and latest refusal, which `dredger status` shows.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use dredger_base::{Error, Result, Time, label};
 use dredger_store::{Edit, Stored, Versioned};
 use dredger_table::{Table, TableId, partition_hash};
@@ -120,7 +122,12 @@ impl State {
 
     /// The functions may not delete, so a refusal is cleared by a record that holds none.
     pub async fn clear_refusal_if(&self, table: &Table, has_ended: impl Fn(&Record) -> bool) {
+        let has_tried = AtomicBool::new(false);
         let edit = async |stored| {
+            // A record that was written meanwhile is newer than what the caller knows, so it stays.
+            if has_tried.swap(true, Ordering::Relaxed) {
+                return Ok(Edit::Keep(()));
+            }
             let cleared = RecordFile(json!({"cleared": table.host.now()}));
             Ok(match record_in(stored) {
                 Some(record) if has_ended(&record) => Edit::Save(cleared, ()),

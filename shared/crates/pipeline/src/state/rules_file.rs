@@ -109,7 +109,7 @@ impl RulesFile {
     }
 
     /// If this fails, the next to read the rules tries again.
-    async fn note_as_seen(&self) {
+    pub(crate) async fn note_as_seen(&self) {
         let Some(state) = self
             .state
             .as_ref()

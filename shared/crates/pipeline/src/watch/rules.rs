@@ -17,6 +17,10 @@ impl Pipeline {
         let Ok(Some(last)) = WatchRecord::load(state).await else {
             return Ok(());
         };
+        if last.rules.is_some() {
+            // That record is about to be replaced, and may be the only sign that there were rules.
+            self.rules_file.note_as_seen().await;
+        }
         let old_key = last.rules.map_or_else(
             || state.key(RULES_NAME),
             |path| path.to_string_lossy().into(),

@@ -34,6 +34,7 @@ fn is_region(label: &str) -> bool {
     })
 }
 
+/// Notes where each request goes, and what kind of server answers.
 #[derive(Debug)]
 pub struct ServerWatch(pub Server);
 

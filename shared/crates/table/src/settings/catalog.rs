@@ -90,7 +90,7 @@ settings! {
     "verify" => verify: bool = "false", Form::SWITCH, parse::switch, Compaction,
         "Read outputs back, and check their rows and statistics before committing";
     "retain" => retain: Duration = "7d", Form::DURATION, parse::duration, Vacuum,
-        "How long vacuum keeps removed files; automatic runs never go below the table's own retention";
+        "How long vacuum keeps removed files; a stack or watch never goes below the table's own retention";
     "allow-short-retention" => allow_short_retention: bool = "false", Form::SWITCH, parse::switch, Vacuum,
         "Consent to a retention below the table's own or, for automatic runs, below a day";
     "log-upkeep" => log_upkeep: bool = "true", Form::SWITCH, parse::switch, Compaction,
@@ -103,7 +103,7 @@ settings! {
     "lock-region" => lock_region: Option<String> = "default",
         Form::new("REGION", "([a-z]+(-[a-z0-9]+)+)?|default"), lock_region, Both,
         "The region of that table, if it is not the environment's";
-    "lock-scheme" => lock_scheme: &'static str = "s3" ("except that Spark's is not guessed"),
+    "lock-scheme" => lock_scheme: &'static str = "s3" ("but state it if Spark writes the table"),
         Form::new("SCHEME", "(?i)(s3|s3a|s3n)?"), lock_scheme, Both,
         "s3, s3a or s3n, as the writers spell the table's URL in the lock";
     "cross-check" => cross_check: bool = "true", Form::SWITCH, parse::switch, Vacuum,

@@ -26,6 +26,11 @@ impl Overrides {
         self.0.get(name).map(String::as_str)
     }
 
+    /// Whether no setting is given.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Adds `later`, which wins where both have a setting. Its order replaces an earlier one of either kind.
     #[doc(hidden)]
     pub fn take_in(&mut self, later: Self) {
