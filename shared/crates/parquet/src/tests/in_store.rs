@@ -8,7 +8,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow_select::concat::concat_batches;
 use bytes::Bytes;
-use dredger_base::{Deadline, MIB, Memory};
+use dredger_base::{Deadline, MIB};
 use dredger_sim_world::World;
 use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector,
@@ -18,7 +18,7 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
 use uuid::Uuid;
 
-use super::{files, shape};
+use super::{files, plain_rewrite, shape};
 use crate::chunk::ChunkCounts;
 use crate::job::{Event, Rewrite};
 use crate::raw::RemoteFile;
@@ -124,19 +124,7 @@ fn merge(inputs: &[Bytes], adjust: impl FnOnce(&mut Rewrite, &World)) -> Merged 
             let file = RemoteFile::new(folder.store.clone(), key_of(id), bytes.len() as u64);
             opened.push(Arc::new(Input::new(id, file)));
         }
-        let mut rewrite = Rewrite {
-            name_mark: String::new(),
-            folder: folder.clone(),
-            host: Arc::new(world.clone()),
-            schema: Arc::new(output_schema()),
-            layout: None,
-            target_size: 1 << 30,
-            small_size: 1 << 29,
-            max_inputs: 1_000,
-            memory: Memory(1 << 30),
-            verify: false,
-            deadline: Deadline::default(),
-        };
+        let mut rewrite = plain_rewrite(&world, &folder, output_schema());
         adjust(&mut rewrite, &world);
         let merged = Mutex::new(Merged::default());
         let collect = |event: Event| {

@@ -16,6 +16,7 @@ use arrow_schema::Schema;
 use bytes::Bytes;
 use dredger_base::{Deadline, Error, Memory};
 use dredger_sim_world::World;
+use dredger_store::Folder;
 
 use crate::chunk::ChunkCounts;
 use crate::job::{Event, Rewrite};
@@ -50,6 +51,23 @@ struct Outcome {
     chunks: ChunkCounts,
 }
 
+/// With no layout, and room for any test's files in one output.
+fn plain_rewrite(world: &World, folder: &Folder, schema: OutputSchema) -> Rewrite {
+    Rewrite {
+        name_mark: String::new(),
+        folder: folder.clone(),
+        host: Arc::new(world.clone()),
+        schema: Arc::new(schema),
+        layout: None,
+        target_size: 1 << 30,
+        small_size: 1 << 29,
+        max_inputs: 1_000,
+        memory: Memory(1 << 30),
+        verify: false,
+        deadline: Deadline::default(),
+    }
+}
+
 fn rewrite(
     files: &[Bytes],
     shape: OutputSchema,
@@ -78,19 +96,7 @@ fn rewrite_with(
             Arc::new(input)
         };
         let inputs = files.iter().enumerate().map(input).collect();
-        let mut rewrite = Rewrite {
-            name_mark: String::new(),
-            folder: folder.clone(),
-            host: Arc::new(world.clone()),
-            schema: Arc::new(shape),
-            layout: None,
-            target_size: 1 << 30,
-            small_size: 1 << 29,
-            max_inputs: 1_000,
-            memory: Memory(1 << 30),
-            verify: false,
-            deadline: Deadline::default(),
-        };
+        let mut rewrite = plain_rewrite(&world, &folder, shape);
         adjust(&mut rewrite, &world);
         let outcome = Mutex::new(Outcome::default());
         let collect = |event| match (event, &mut *outcome.lock().unwrap()) {

@@ -75,14 +75,8 @@ fn values_under_an_unknown_partition_name_keep_their_files_apart() {
     run(async {
         let (cloud, _) = three_files();
         let add = |n: u8| json!({"add": {"path": n.to_string(), "size": 9, "partitionValues": {"renamed": (n % 2).to_string()}}});
-        let mut meta = cloud.world.lock().objects[&commit_key(0)].1.clone();
         let commit = (0..4).map(|n| format!("{}\n", add(n))).collect::<String>();
-        (meta.key, meta.size) = (commit_key(4), commit.len() as u64);
-        cloud
-            .world
-            .lock()
-            .objects
-            .insert(commit_key(4), (commit.into(), meta));
+        cloud.world.lock().plant(&commit_key(4), commit);
         let report = cloud
             .world
             .table()

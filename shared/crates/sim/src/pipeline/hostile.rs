@@ -135,14 +135,8 @@ fn a_table_too_large_to_plan_at_once_is_planned_in_rounds() {
                 json!({"add": {"path": n.to_string(), "partitionValues": {"day": (n % 50).to_string()}, "size": 9}})
             )
         };
-        let mut meta = cloud.world.lock().objects[&commit_key(0)].1.clone();
         let commit: String = (0..70_000).map(add).collect();
-        (meta.key, meta.size) = (commit_key(1), commit.len() as u64);
-        cloud
-            .world
-            .lock()
-            .objects
-            .insert(commit_key(1), (commit.into(), meta));
+        cloud.world.lock().plant(&commit_key(1), commit);
         let report = cloud
             .world
             .table()
