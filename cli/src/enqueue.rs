@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use dredger_base::{label, printable};
 use dredger_ops::Options;
-use dredger_pipeline::Function;
+
 use dredger_pipeline::{Console, Ticket};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -26,13 +26,8 @@ pub async fn send(
     table: &str,
     options: &Options,
 ) -> Outcome<Jobs> {
-    if operation.functions().contains(&Function::Vacuum) {
-        console.check_retention_carries(table, options).await?;
-    }
-    let mut tickets = Vec::new();
-    for function in operation.functions() {
-        tickets.push(console.enqueue(*function, table, options).await?);
-    }
+    let functions = operation.functions();
+    let tickets = console.enqueue(functions, table, options).await?;
     Ok(Jobs {
         table: table.into(),
         tickets,

@@ -143,15 +143,24 @@ impl<T: Contents> Document<T> {
         F: Future<Output = Result<Edit<T, R>>>,
     {
         for _ in 0..MAX_RACES {
-            let (stored, mode) = self.load_to_replace().await?;
-            let (value, outcome) = match edit(stored).await? {
-                Edit::Keep(outcome) => return Ok(Some(outcome)),
-                Edit::Save(value, outcome) => (value, outcome),
-            };
-            if self.store.put(&self.key, value.encode()?, mode).await? == Put::Written {
+            if let Some(outcome) = self.update_once(&edit).await? {
                 return Ok(Some(outcome));
             }
         }
         Ok(None)
+    }
+
+    /// One attempt of [`Self::update`]. `None` means that somebody else changed the document first.
+    pub async fn update_once<R, F>(&self, edit: impl Fn(Stored<T>) -> F) -> Result<Option<R>>
+    where
+        F: Future<Output = Result<Edit<T, R>>>,
+    {
+        let (stored, mode) = self.load_to_replace().await?;
+        let (value, outcome) = match edit(stored).await? {
+            Edit::Keep(outcome) => return Ok(Some(outcome)),
+            Edit::Save(value, outcome) => (value, outcome),
+        };
+        let put = self.store.put(&self.key, value.encode()?, mode).await?;
+        Ok((put == Put::Written).then_some(outcome))
     }
 }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use dredger_base::{Deadline, Error, HOUR, Result, Time, Warning, WarningCode, duration, label};
 use dredger_ops::Options;
-use dredger_table::{OpenTable, Since};
-use dredger_table::{Overrides, Properties};
+use dredger_table::{OpenTable, Overrides, Properties, Since};
 use serde::Serialize;
 
 use super::connection::Console;
@@ -45,12 +44,29 @@ async fn why_not_found(table: &OpenTable) -> Error {
 }
 
 impl Console {
+    /// Hands manual work to the `compact` function, the `vacuum` function or both.
+    pub async fn enqueue(
+        &self,
+        functions: &[Function],
+        table: &str,
+        options: &Options,
+    ) -> Result<Vec<Ticket>> {
+        let table = self.table_at(table).await?;
+        if functions.contains(&Function::Vacuum) {
+            self.check_retention_carries(&table, options)?;
+        }
+        let mut tickets = Vec::new();
+        for function in functions {
+            tickets.push(self.send_job(*function, &table, options).await?);
+        }
+        Ok(tickets)
+    }
+
     /// A job does not carry its sender's variables, so a vacuum would delete what `DREDGER_RETAIN` is meant to keep.
-    pub async fn check_retention_carries(&self, table: &str, options: &Options) -> Result<()> {
+    fn check_retention_carries(&self, table: &OpenTable, options: &Options) -> Result<()> {
         if options.defaults.is_empty() {
             return Ok(());
         }
-        let table = self.table_at(table).await?;
         let retention_with = |variables: Overrides| {
             let mut layers = self.pipeline.estate.layers.clone();
             layers.flags.take_in(options.settings.clone());
@@ -71,26 +87,24 @@ impl Console {
             .with_remedy("give --retain, or unset the variable")
             .about(table.url()))
     }
-    /// Hands manual work to the `compact` or the `vacuum` function.
-    pub async fn enqueue(
+    async fn send_job(
         &self,
         function: Function,
-        table: &str,
+        table: &OpenTable,
         options: &Options,
     ) -> Result<Ticket> {
         let pipeline = &self.pipeline;
-        let table = self.table_at(table).await?;
         let mut warnings = Vec::from_iter(self.warning_if_stopped());
         match table.exists().await {
             Ok(true) => {}
-            Ok(false) => return Err(why_not_found(&table).await),
+            Ok(false) => return Err(why_not_found(table).await),
             // Sending a job needs no right to read the data.
             Err(error) => warnings.push(Warning::new(
                 WarningCode::OutOfSight,
                 error.about("the table was not checked"),
             )),
         }
-        let place = pipeline.readings(&table);
+        let place = pipeline.readings(table);
         if pipeline
             .rules_file
             .load()
@@ -112,7 +126,7 @@ impl Console {
             );
             warnings.push(Warning::new(WarningCode::OnlyObserved, message));
         } else if let Ok((confirmed, _)) = pipeline.read_confirmed().await
-            && pipeline.mode_under(&confirmed, &table) != pipeline.mode
+            && pipeline.mode_under(&confirmed, table) != pipeline.mode
         {
             warnings.extend(pipeline.confirmation_warnings(&confirmed));
         }
@@ -132,7 +146,7 @@ impl Console {
         pipeline.queues.send(message).await?;
         // Without the right to write here, the job merely does not show until it has run.
         let entry = Entry::queued(&job);
-        let _ = pipeline.state.add_to_history(&table, entry).await;
+        let _ = pipeline.state.add_to_history(table, entry).await;
         Ok(Ticket {
             id: job.id(),
             table: job.table,

@@ -1,7 +1,5 @@
 //! Each table's latest success and latest refusal, which `dredger status` shows.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use dredger_base::{Error, Result, Time, label};
 use dredger_store::{Edit, Stored, Versioned};
 use dredger_table::{Table, TableId, partition_hash};
@@ -122,19 +120,16 @@ impl State {
 
     /// The functions may not delete, so a refusal is cleared by a record that holds none.
     pub async fn clear_refusal_if(&self, table: &Table, has_ended: impl Fn(&Record) -> bool) {
-        let has_tried = AtomicBool::new(false);
         let edit = async |stored| {
-            // A record that was written meanwhile is newer than what the caller knows, so it stays.
-            if has_tried.swap(true, Ordering::Relaxed) {
-                return Ok(Edit::Keep(()));
-            }
             let cleared = RecordFile(json!({"cleared": table.host.now()}));
             Ok(match record_in(stored) {
                 Some(record) if has_ended(&record) => Edit::Save(cleared, ()),
                 _ => Edit::Keep(()),
             })
         };
-        log_if_unrecorded(self.record(&table.id(), REFUSAL).update(edit).await);
+        // A record that is written meanwhile is newer than what the caller knows, so it stays.
+        let refusal = self.record(&table.id(), REFUSAL);
+        log_if_unrecorded(refusal.update_once(edit).await);
     }
 
     pub async fn last_record(&self, table: &TableId, name: &str) -> Result<Option<Record>> {
