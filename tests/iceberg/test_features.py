@@ -156,6 +156,7 @@ def test_files_with_an_equality_delete_on_a_field_of_a_struct_are_left(spark, st
     before = table.state()
     queries = {"all rows": rows_query(table), "ids": f"select string(id) row from {table}"}
     seen = ask(spark, queries)
+    assert len(seen["all rows"]) != len(seen["ids"])
     (delete,) = before.deletes
     left = {path for path, file in before.data.items() if partition_of(file) == partition_of(delete)}
 

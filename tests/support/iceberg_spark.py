@@ -88,6 +88,8 @@ def iceberg_settings() -> dict[str, str]:
 def start_iceberg_spark(catalogs: Mapping[str, Mapping[str, str]]) -> Iterator[IcebergSpark]:
     """Install Spark if need be, and yield a session. `catalogs` has the properties of each, by name."""
     configuration = {**iceberg_settings(), **QUICK}
+    # This cache keeps a delete file as the first scan projected it, so that one scan could change another's answer.
+    configuration["spark.sql.iceberg.executor-cache.enabled"] = "false"
     for catalog, properties in catalogs.items():
         configuration[f"spark.sql.catalog.{catalog}"] = "org.apache.iceberg.spark.SparkCatalog"
         # Every query must see what Dredger has just committed.
