@@ -20,6 +20,7 @@ from bench import (
     partition,
     remote,
     scale,
+    speed,
     stress,
     upserts,
     wheel,
@@ -32,7 +33,8 @@ from support.paths import ROOT
 
 PAGES = ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "development" / "benchmarks.md"
 SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
-    "speed": local.speed,
+    "speed": speed.speed,
+    "profile": speed.profile,
     "scans": local.scans,
     "estimates": local.estimates,
     "memory": local.memory,
@@ -53,7 +55,7 @@ SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "flink": flink.flink,
     "upserts": upserts.upserts,
 }
-MEASURED_ONCE = "merges", "flink", "stress", "clustering", "assembly", "partition"
+MEASURED_ONCE = "profile", "merges", "flink", "stress", "clustering", "assembly", "partition"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -66,8 +68,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         metavar="WORD,...",
-        help="in speed, estimates, stress, clustering, iceberg and upserts, run the cases whose names hold one of "
-        "these, and save no section; the parts of iceberg are delta, spark and million",
+        help="in speed, profile, estimates, stress, clustering, iceberg and upserts, run the cases whose names hold "
+        "one of these, and save no section; the parts of iceberg are delta, spark and million",
     )
     parser.add_argument("--function-mb", type=int, help="the function's memory in partition (default: the template's)")
     parser.add_argument("--reuse", action="store_true", help="take delta-rs's and Spark's runs from the saved results")

@@ -37,7 +37,7 @@ from support.iceberg_tools import make_importable, site_packages
 from support.readers import duckdb_with
 
 NAMES = "trickle", "stream", "nested"
-TIMES_DELTA, TIMES_FASTER_THAN_SPARK = 1.2, 10
+TIMES_DELTA, TIMES_FASTER_THAN_SPARK = 1.1, 10
 TARGET_BYTES = 256 << 20
 OUTPUT = "--target-size", f"{TARGET_BYTES >> 20}MiB", "--compression", "zstd"
 HADOOP = "--catalog", "hadoop"

@@ -117,6 +117,7 @@ def vorder(bench: Bench) -> list[Table]:
                 "Of delta-rs's bytes": at_most(tuned.bytes_added / theirs.bytes_added, ratio),
                 "Time, plain": seconds(plain.seconds),
                 "Time, `--vorder`": seconds(tuned.seconds),
+                "Times as long": at_most(tuned.seconds / plain.seconds, 2, "{:.1f}"),
                 "Query, small files": seconds(small),
                 "Query, plain": seconds(before),
                 "Query, `--vorder`": seconds(after),

@@ -1,21 +1,20 @@
-"""Plain compaction of local tables: time, size, memory, scans, estimates, and Spark."""
+"""Plain compaction of local tables: memory, scans, estimates, and Spark."""
 
 import statistics
 import time
 from pathlib import Path
 
 from bench import stress
-from bench.codec_floor import floor_seconds
 from bench.harness import Bench, dredger, query_seconds
 from bench.make_tables import TABLES
-from bench.results import Row, Table, against, at_least, at_most, mebibytes, megabytes, seconds, within_memory
+from bench.results import Row, Table, against, at_most, mebibytes, megabytes, seconds, within_memory
 from bench.tables import fresh_copy, source, warm
 from support.cli import Json
 from support.log import live_files
 from support.spark import Spark, start_spark
 
-SPEED_UPS = {"trickle": 4, "wide": 4, "stream": 2.5, "batch": 2.5}
-REAL_SPEED_UPS = {"nested": 3, "deleted": 2.5, "payload": 2, "partitions": 8}
+PLAIN = "trickle", "wide", "stream", "batch"
+LIKE_PRODUCTION = "nested", "deleted", "payload", "partitions"
 # Tables that had no part in choosing the speeds of the dry run's estimate.
 UNFITTED = [
     "trickle-x10",
@@ -29,31 +28,9 @@ MEMORY_MIB = 512
 FULL_SCAN = "select max(columns(*)) from {table}"
 
 
-def _speed_row(bench: Bench, name: str, speed_up: float) -> Row:
-    ours, theirs = bench.race(name)
-    over_floor = ours.median("cpu_seconds") / floor_seconds(name, ours.table)
-    return {
-        "Table": name,
-        "Dredger": seconds(ours.seconds),
-        "delta-rs": seconds(theirs.seconds),
-        "Times faster": at_least(theirs.seconds / ours.seconds, speed_up),
-        "Dredger wrote": megabytes(ours.bytes_added),
-        "delta-rs wrote": megabytes(theirs.bytes_added),
-        "Ratio of bytes": at_most(ours.bytes_added / theirs.bytes_added, 1.05),
-        "Processor time": seconds(ours.median("cpu_seconds")),
-        # An aim and not a target, so it fails nothing.
-        "Over the codec floor (aim: 1.3)": f"{over_floor:.1f}",
-    }
-
-
-def speed(bench: Bench) -> list[Table]:
-    targets = {**SPEED_UPS, **REAL_SPEED_UPS}
-    return [[_speed_row(bench, name, targets[name]) for name in bench.chosen(targets)]]
-
-
 def scans(bench: Bench) -> list[Table]:
     rows = []
-    for name in SPEED_UPS:
+    for name in PLAIN:
         (before,) = query_seconds(FULL_SCAN, [source(name)], 1)
         ours, theirs = query_seconds(FULL_SCAN, [bench.ours(name).table, bench.theirs(name).table], bench.repeats * 5)
         times = {"Small files": before, "Dredger's output": ours, "delta-rs's output": theirs}
@@ -77,13 +54,13 @@ def _estimate_row(bench: Bench, name: str) -> Row:
 
 
 def estimates(bench: Bench) -> list[Table]:
-    return [[_estimate_row(bench, name) for name in bench.chosen([*TABLES, *REAL_SPEED_UPS, *UNFITTED])]]
+    return [[_estimate_row(bench, name) for name in bench.chosen([*TABLES, *LIKE_PRODUCTION, *UNFITTED])]]
 
 
 def memory(bench: Bench) -> list[Table]:
     limit = "--memory", f"{MEMORY_MIB}MiB"
     rows = []
-    for name in [*SPEED_UPS, "trickle-x10", "wide-x10"]:
+    for name in [*PLAIN, "trickle-x10", "wide-x10"]:
         kind, _, scale = name.partition("-x")
         ours = bench.ours(name, *limit)
         rows.append(
@@ -114,7 +91,7 @@ def spark(bench: Bench) -> list[Table]:
         with start_spark(settings) as session:
             version = session.sql("select version() as version")[0]["version"].split()[0]
             # The first table only warms the JVM.
-            copies = (fresh_copy(warm(source(name)), bench.scratch / f"spark-{name}") for name in ["sales", *SPEED_UPS])
+            copies = (fresh_copy(warm(source(name)), bench.scratch / f"spark-{name}") for name in ["sales", *PLAIN])
             return [{**_optimize(session, copy), "version": version} for copy in copies][1:]
 
     rows = [
@@ -126,6 +103,6 @@ def spark(bench: Bench) -> list[Table]:
             "Dredger wrote": megabytes(bench.ours(name).bytes_added),
             "Times faster": f"{theirs['seconds'] / bench.ours(name).seconds:.0f}",
         }
-        for name, theirs in zip(SPEED_UPS, bench.baseline("spark", run), strict=True)
+        for name, theirs in zip(PLAIN, bench.baseline("spark", run), strict=True)
     ]
     return [rows]

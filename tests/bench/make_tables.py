@@ -19,6 +19,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -116,11 +117,38 @@ TABLES: dict[str, Callable[[int], Iterator[pa.Table]]] = {
 }
 
 
-def write(root: Path, parts: Iterator[pa.Table]) -> None:
+def embeddings(scale: int) -> Iterator[pa.Table]:
+    rng, rows, width = np.random.default_rng(5), 100, 768
+    for file in range(400 * scale):
+        numbers = pa.array(rng.normal(size=rows * width).astype("float32"))
+        vectors = pa.ListArray.from_arrays(np.arange(rows + 1, dtype="int32") * width, numbers)
+        yield pa.table({"id": np.arange(file * rows, (file + 1) * rows), "vector": vectors})
+
+
+def half_of_stream(scale: int) -> Iterator[pa.Table]:
+    return lineitem(scale, 6_000, 500)
+
+
+DELTA_ENCODINGS = {
+    **dict.fromkeys(["l_orderkey", "l_partkey", "l_suppkey", "l_extendedprice"], "DELTA_BINARY_PACKED"),
+    "l_comment": "DELTA_BYTE_ARRAY",
+}
+# Tables as other writers lay them out: their rows, and the options of pyarrow's writer.
+OTHER_WRITERS: dict[str, tuple[Callable[[int], Iterator[pa.Table]], dict[str, Any]]] = {
+    "zstd": (half_of_stream, {"compression": "zstd"}),
+    "gzip": (half_of_stream, {"compression": "gzip"}),
+    "v2-pages": (half_of_stream, {"compression": "zstd", "data_page_version": "2.0", "column_encoding": DELTA_ENCODINGS}),
+    "embeddings": (embeddings, {"compression": "zstd"}),
+}
+
+
+def write(root: Path, parts: Iterator[pa.Table], compression: str = "snappy", **options: Any) -> None:
     root.mkdir(parents=True)
     for number, part in enumerate(parts):
-        path = root / f"part-{number:06}.snappy.parquet"
-        pq.write_table(part, path, compression="snappy", store_decimal_as_integer=True, store_schema=False)
+        path = root / f"part-{number:06}.{compression}.parquet"
+        if encodings := options.get("column_encoding"):
+            options["use_dictionary"] = [name for name in part.column_names if name not in encodings]
+        pq.write_table(part, path, compression=compression, store_decimal_as_integer=True, store_schema=False, **options)
     convert_to_deltalake(root)
     DeltaTable(root).create_checkpoint()
     files = list(root.glob("*.parquet"))

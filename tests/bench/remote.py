@@ -7,7 +7,7 @@ from statistics import mean
 
 from bench.cost import LATENCY_SECONDS, cost_of, template_memory_mb
 from bench.harness import Bench, Runs, delta_rs, dredger
-from bench.local import REAL_SPEED_UPS, SPEED_UPS
+from bench.local import LIKE_PRODUCTION, PLAIN
 from bench.results import Row, Table, at_least, at_most, megabytes, seconds, within_memory
 from bench.tables import check_rows, fresh_copy, source
 from support.cli import Json
@@ -92,7 +92,7 @@ def sizes(bench: Bench) -> list[Table]:
 def s3(bench: Bench) -> list[Table]:
     memory_mb = template_memory_mb()
     with start_minio() as server:
-        names = [*SPEED_UPS, *REAL_SPEED_UPS]
+        names = [*PLAIN, *LIKE_PRODUCTION]
         runs = {name: _ours(bench, _upload(server, name), name, memory_mb) for name in names}
         samples = bench.baseline(f"delta-rs-{version('deltalake')}-trickle-s3", lambda: _theirs(bench, server))
     ours, theirs = runs["trickle"], Runs(samples, source("trickle"))

@@ -31,6 +31,9 @@ def cached(name: str, generate: Callable[[Path], object]) -> Path:
 def source(name: str) -> Path:
     """One of make_tables.py's or make_real_tables.py's, such as `wide`, or `wide-x10` for ten times the files."""
     kind, _, scale = name.partition("-x")
+    if kind in make_tables.OTHER_WRITERS:
+        rows, options = make_tables.OTHER_WRITERS[kind]
+        return cached(name, lambda folder: make_tables.write(folder, rows(int(scale or 1)), **options))
     maker = make_real_tables if kind in make_real_tables.TABLES else make_tables
     return cached(name, lambda folder: maker.write(folder, maker.TABLES[kind](int(scale or 1))))
 

@@ -126,6 +126,11 @@ impl Memory {
         (self.0 / 1_024) as usize
     }
 
+    /// Beyond this much, memory that has been freed is given back at once.
+    pub fn unwatched(self) -> u64 {
+        (self.0 / 4 * 3).saturating_sub(64 * MIB)
+    }
+
     /// The inputs that are being merged. As much again is being fetched.
     pub fn inputs(self) -> u64 {
         (self.0 / 8).min(96 * MIB)
@@ -134,6 +139,11 @@ impl Memory {
     /// Decoded rows, or the encoded row group that they become.
     pub fn decoded(self) -> u64 {
         self.0 / 6
+    }
+
+    /// The rows that are sorted together. More are spilled to temporary storage.
+    pub fn sorted(self) -> u64 {
+        self.0 / 3
     }
 
     /// The chunks of an output row group, which can turn out larger than expected.

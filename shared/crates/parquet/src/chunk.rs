@@ -1,7 +1,6 @@
 //! Column chunks and row groups that are ready to be written.
 
 use bytes::Bytes;
-use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use serde::Serialize;
@@ -39,18 +38,16 @@ impl std::ops::AddAssign for ChunkCounts {
 }
 
 /// One leaf column of one row group, encoded.
-pub enum Chunk {
-    Pages(Bytes, Box<ColumnCloseResult>),
-    Arrow(Box<ArrowColumnChunk>),
+pub struct Chunk {
+    /// Its bytes, in pieces of any size.
+    pub pages: Vec<Bytes>,
+    pub close: Box<ColumnCloseResult>,
 }
 
 impl Chunk {
     /// Its pages and its bloom filter.
     pub fn stored_bytes(&self) -> u64 {
-        let close = match self {
-            Self::Pages(_, close) => close,
-            Self::Arrow(chunk) => chunk.close(),
-        };
+        let close = &self.close;
         let blocks = close.bloom_filter.as_ref().map_or(0, Sbbf::num_blocks);
         close.metadata.compressed_size() as u64 + (blocks * BLOOM_FILTER_BLOCK_BYTES) as u64
     }
@@ -67,10 +64,4 @@ impl RowGroup {
     pub fn stored_bytes(&self) -> u64 {
         self.chunks.iter().map(Chunk::stored_bytes).sum()
     }
-}
-
-/// Folding makes a filter smaller, but it keeps its memory until it is copied.
-pub fn release_spare_memory(filter: &mut Option<Sbbf>) {
-    let copy = filter.clone();
-    *filter = copy;
 }

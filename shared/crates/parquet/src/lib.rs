@@ -1,22 +1,24 @@
 //! Parquet in, Parquet out, with typed statistics. It knows no table format.
 //!
 //! The row groups of the inputs are fetched ahead. Several of them become one row group of the output, a column at a
-//! time, each column by the fastest path that can take it: copied whole, merged page by page, or decoded through Arrow.
+//! time, each column by the fastest path that can take it: copied whole, merged page by page, or, rarely, read
+//! through Arrow. Rows that must be sorted or cut are held in memory in the form of their pages.
 //! Large outputs of our own are not fetched at all, where the store can join them.
 
 mod allowance;
 mod bounds;
 mod chunk;
 mod fault;
+mod held;
 mod in_store;
 mod job;
+mod longest_first;
 mod merge;
 mod pace;
 mod passes;
 mod raw;
 mod read;
 mod row_map;
-mod row_sizes;
 pub mod schema;
 mod shape;
 mod sort;

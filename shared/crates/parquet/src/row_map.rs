@@ -5,9 +5,6 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::types::UInt32Type;
 use dredger_base::Result;
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
@@ -29,15 +26,12 @@ struct InputRows {
 pub struct SortedArrivals(Arc<Mutex<Vec<(Stash, usize)>>>);
 
 impl SortedArrivals {
-    /// Takes the arrivals off the next sorted batch, whose last column they are.
-    pub fn take_from(&self, mut batch: RecordBatch) -> RecordBatch {
-        let arrivals = batch.remove_column(batch.num_columns() - 1);
-        let bytes = arrivals.as_primitive::<UInt32Type>().values().inner();
+    /// Notes the arrivals of the next sorted rows, each in four bytes with the lowest first.
+    pub fn extend(&self, arrivals: &[u8]) {
         // Without the disk the map is incomplete, which costs the rewrite only if a delete races it.
-        if let Ok(stash) = Stash::on_disk(bytes) {
-            self.0.lock().push((stash, batch.num_rows()));
+        if let Ok(stash) = Stash::on_disk(arrivals) {
+            self.0.lock().push((stash, arrivals.len() / ARRIVAL_BYTES));
         }
-        batch
     }
 
     /// The new positions of `arrivals`. `None` unless all of the `rows` were noted.
@@ -47,7 +41,7 @@ impl SortedArrivals {
         for (stash, length) in self.0.lock().iter() {
             let bytes = stash.read(0..length * ARRIVAL_BYTES)?;
             for arrival in bytes.as_chunks::<ARRIVAL_BYTES>().0 {
-                if arrivals.contains(u32::from_ne_bytes(*arrival).into()) {
+                if arrivals.contains(u32::from_le_bytes(*arrival).into()) {
                     positions.insert(position);
                 }
                 position += 1;

@@ -27,4 +27,4 @@ pub use self::local::{Links, LocalStore};
 pub use self::options::{StorageOptions, is_yes};
 pub use self::remote::{Deletes, FolderReader, Server, batch_delete, pauses, unordered};
 pub use self::typed_url::{URL_FORMS, split_typed_url};
-pub use self::writer::{ObjectWriter, Parts, thrifty_part_bytes};
+pub use self::writer::{LOCAL_PART_BYTES, ObjectWriter, Parts, thrifty_part_bytes};

@@ -14,6 +14,9 @@ const PART_BYTES: usize = 8 << 20;
 /// Larger parts would save little more, and a part that fails is sent again whole.
 const MAX_PART_BYTES: usize = 32 << 20;
 
+/// A disk takes any size, and memory that is soon reused is faster than fresh.
+pub const LOCAL_PART_BYTES: usize = 2 << 20;
+
 /// The size of part for an upload that may hold `memory_bytes` in flight, where each request has a price. In parts
 /// of 8 MiB, an output's requests cost more than the time to write it.
 pub fn thrifty_part_bytes(memory_bytes: u64) -> usize {

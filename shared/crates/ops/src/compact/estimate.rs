@@ -12,9 +12,9 @@ const FIXED_SECONDS: f64 = 0.02;
 const CORE_SECONDS_PER_FILE: f64 = 60e-6;
 const CORE_SECONDS_PER_COLUMN_CHUNK: f64 = 3e-6;
 const MERGE_MIB_PER_CORE_SECOND: f64 = 70.0;
-const SORT_MIB_PER_CORE_SECOND: f64 = 25.0;
-const VORDER_MIB_PER_CORE_SECOND: f64 = 15.0;
-/// Sorted runs are spilled decoded.
+const SORT_MIB_PER_CORE_SECOND: f64 = 50.0;
+const VORDER_MIB_PER_CORE_SECOND: f64 = 45.0;
+/// Sorted runs are spilled without compression.
 const SPILL_EXPANSION: u64 = 4;
 
 /// What the work's speed depends on, beside the files.
@@ -52,7 +52,7 @@ impl Conditions<'_> {
         let largest_bin = bins.iter().map(Bin::bytes).max().unwrap_or(0);
         let largest_group = largest_bin.min(GROUP_BYTES);
         let decoded = largest_group * SPILL_EXPANSION;
-        if self.layout.is_some() && decoded > self.memory.decoded() {
+        if self.layout.is_some() && decoded > self.memory.sorted() {
             decoded
         } else {
             0

@@ -2,6 +2,7 @@
 
 mod batcher;
 mod estimate;
+mod freed_memory;
 mod plan;
 mod report;
 mod rewriting;

@@ -55,6 +55,7 @@ impl Compaction {
         if self.working_memory().0 < budget::MIN_MEMORY {
             return Err(Error::usage("memory is below 64 MiB").with_remedy("allow at least that"));
         }
+        let _watch = super::freed_memory::watch(&*table.host, self.working_memory());
         let clock = Instant::now();
         let deadline = self.deadline.leaving(budget::FOR_THE_REPORT);
         let report = CompactReport {

@@ -1,9 +1,9 @@
 //! The page indexes and footer of a joined file: those of its sources, with every offset moved.
 
-use std::io::{self, Write};
+use std::io::{self, Read};
 
 use bytes::Bytes;
-use dredger_base::{Error, ErrorKind, MIB, Result};
+use dredger_base::{Error, ErrorKind, Result};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataBuilder, ParquetMetaDataWriter,
     RowGroupMetaData,
@@ -15,7 +15,7 @@ use super::source::{MAGIC_BYTES, SourceFile};
 use crate::raw::{Footer, chunk_range};
 use crate::schema::ColumnStatistics;
 use crate::shape::OutputSchema;
-use crate::write::{file_statistics, row_group_offsets};
+use crate::write::{SkippingWriter, file_statistics, row_group_offsets};
 
 /// What follows the sources' data in a joined file, and what it says of that file.
 pub struct Ending {
@@ -128,34 +128,9 @@ fn encode(metadata: &ParquetMetaData, data_end: u64) -> Result<Bytes> {
         to_skip: data_end,
         kept: Vec::new(),
     };
-    // The crate takes offsets from the count of the bytes that it has written, so zeros stand in for the data.
     let mut tracked = TrackedWrite::new(&mut sink);
-    let zeros = vec![0u8; MIB as usize];
-    for start in (0..data_end).step_by(zeros.len()) {
-        let length = (data_end - start).min(MIB) as usize;
-        tracked
-            .write_all(&zeros[..length])
-            .map_err(Error::wrap(ErrorKind::Damaged))?;
-    }
+    let mut zeros = io::repeat(0).take(data_end);
+    io::copy(&mut zeros, &mut tracked).map_err(Error::wrap(ErrorKind::Damaged))?;
     ParquetMetaDataWriter::new_with_tracked(tracked, metadata).finish()?;
     Ok(sink.kept.into())
-}
-
-/// Keeps only what is written after the first bytes.
-struct SkippingWriter {
-    to_skip: u64,
-    kept: Vec<u8>,
-}
-
-impl Write for SkippingWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let skipped = self.to_skip.min(bytes.len() as u64);
-        self.to_skip -= skipped;
-        self.kept.extend_from_slice(&bytes[skipped as usize..]);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

@@ -106,7 +106,7 @@ impl SourceFile {
 
 fn is_like_an_output(footer: &ParquetMetaData, schema: &OutputSchema) -> bool {
     // A footer does not record the level of compression.
-    let codec = discriminant(&schema.compression(1));
+    let codec = discriminant(&schema.compression());
     let mut chunks = footer.row_groups().iter().flat_map(|group| group.columns());
     has_our_marks(footer.file_metadata())
         && footer.file_metadata().schema() == schema.parquet.root_schema()

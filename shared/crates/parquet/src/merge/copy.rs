@@ -8,8 +8,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::index::{ChunkIndex, PageFacts, as_parquet_wants};
-use super::leaf::can_merge;
-use super::pages::{PageReader, PageValues, corrupt_page};
+use super::leaf_reader::can_read;
+use super::pages::{PageReader, PageValues, codec, corrupt_page};
 use super::values::{Bounds, BoundsScanner, MergedValues, scanner_for};
 use crate::chunk::{Chunk, ROW_GROUP_ROWS};
 use crate::fault::Fault;
@@ -63,9 +63,12 @@ pub fn can_copy(row_group: &FetchedRowGroup, column: usize, schema: &OutputSchem
     is_flat
         && is_stored_as_wanted(source)
         && !schema.roles[column].has_defaults()
-        && can_merge(row_group, column, schema)
+        && can_read(row_group, column, schema)
+        && row_group.surveys[source.leaf].is_simple
+        && !schema.uses_v2_pages
+        && !schema.has_options_for(column)
         && chunk.bloom_filter_offset().is_none()
-        && discriminant(&chunk.compression()) == discriminant(&schema.compression(1))
+        && discriminant(&chunk.compression()) == discriminant(&schema.compression())
         && matches!(
             file.column_order(source.leaf),
             ColumnOrder::TYPE_DEFINED_ORDER(_)
@@ -100,7 +103,8 @@ fn copy_chunk(
     let Some(mut scanner) = scanner_for(chunk.column_type()) else {
         return Ok(None);
     };
-    let corrupt = || corrupt_page(chunk);
+    let leaf = chunk.column_descr();
+    let corrupt = || corrupt_page(leaf);
     let conversion = match chunk.column_type() {
         PhysicalType::BOOLEAN => Conversion::UnpackBooleans,
         _ => Conversion::Same,
@@ -119,7 +123,11 @@ fn copy_chunk(
         let stored_bytes = header.header_bytes + body.len();
         let unpacked_bytes = header.header_bytes + header.uncompressed_bytes;
         // Each page is unpacked, so that a damaged one is not buried in a larger file.
-        let page = reader.read(chunk, &header, body)?;
+        let page = match reader.read(leaf, chunk.compression(), &header, body) {
+            Some(page) => page,
+            None if codec::has_rare_forms(chunk.compression()) => return Ok(None),
+            None => return Err(corrupt()),
+        };
         let present = page.present;
         let page_type = match header.kind {
             PageKind::Data => PageType::DATA_PAGE,
@@ -136,7 +144,7 @@ fn copy_chunk(
         let encoding = header.encoding.ok_or_else(corrupt)?;
         let mut bounds = None;
         if present > 0 {
-            let values = PageValues::decode(encoding, page.values, present, conversion);
+            let values = PageValues::decode(encoding, page.values, present, leaf, conversion);
             let found = values.and_then(|values| scanner.read_page(values, present));
             bounds = Some(found.ok_or_else(corrupt)?);
         }
@@ -160,7 +168,7 @@ fn copy_chunk(
         bounds: chunk_bounds,
         ..MergedValues::default()
     };
-    index.finish(bytes.clone(), values).map(Some)
+    index.finish(vec![bytes.clone()], values).map(Some)
 }
 
 /// Whether the statistics in a page's header, if it has any, hold for its values.

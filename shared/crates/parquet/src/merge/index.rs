@@ -158,7 +158,7 @@ impl ChunkIndex {
         }
     }
 
-    pub fn finish(self, bytes: Bytes, values: MergedValues) -> Result<Chunk> {
+    pub fn finish(self, pieces: Vec<Bytes>, values: MergedValues) -> Result<Chunk> {
         let histogram =
             |counts: &Vec<i64>| (!counts.is_empty()).then(|| LevelHistogram::from(counts.clone()));
         let has_dictionary = self.dictionary_bytes > 0;
@@ -206,7 +206,10 @@ impl ChunkIndex {
                 .transpose()?,
             offset_index: Some(self.offsets.build()),
         };
-        Ok(Chunk::Pages(bytes, Box::new(close)))
+        Ok(Chunk {
+            pages: pieces,
+            close: Box::new(close),
+        })
     }
 }
 

@@ -1,11 +1,18 @@
-//! The fast paths, which move pages and values without building arrays.
+//! Moves pages and values from the inputs' leaves to the output's, without building arrays.
 
+mod compress;
 mod copy;
 mod index;
-mod leaf;
-mod pages;
-mod values;
+mod leaf_reader;
+mod leaf_writer;
+pub mod pages;
+mod plan;
+mod transcode;
+pub mod values;
 mod write;
 
 pub use self::copy::{can_copy, copy_column, is_worth_copying};
-pub use self::leaf::{Leaf, MergedLeaf, can_merge, merge_leaf, shapes_agree};
+pub use self::leaf_reader::{Leaf, PageSink, Stop, can_read, read_leaf, read_own_chunk};
+pub use self::leaf_writer::{LeafWriter, WrittenLeaf, write_leaves};
+pub use self::plan::{DictionaryUse, LeafPlan};
+pub use self::transcode::transcode;

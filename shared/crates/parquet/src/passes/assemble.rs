@@ -1,6 +1,5 @@
 //! One output row group from row groups of the inputs, each column by the fastest path that can take it.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -10,13 +9,18 @@ use rayon::prelude::*;
 use crate::allowance::Allowance;
 use crate::chunk::{Chunk, ChunkCounts, RowGroup};
 use crate::fault::Fault;
-use crate::merge::{Leaf, MergedLeaf, can_copy, can_merge, copy_column, merge_leaf, shapes_agree};
+use crate::longest_first::longest_first;
+use crate::merge::pages::{Outline, PageReader, outlines_agree};
+use crate::merge::{
+    Leaf, LeafPlan, LeafWriter, WrittenLeaf, can_copy, can_read, copy_column, read_leaf, transcode,
+    write_leaves,
+};
 use crate::read::{DecodedRows, FetchedRowGroup};
 use crate::shape::OutputSchema;
-use crate::write::{Care, Encoder, Tuning};
+use crate::write::Tuning;
 
 /// Opening a reader costs something for every column of the file, so decoded columns share readers. Each also holds
-/// a compressor and an open page, which caps how many may.
+/// an open page, which caps how many may.
 const MAX_COLUMNS_PER_READER: usize = 32;
 
 /// The ways to make a column's chunks, fastest first. A column that one declines goes to the next.
@@ -30,8 +34,10 @@ pub enum Path {
 /// The making of one row group.
 pub struct Assembly<'a> {
     pub row_groups: &'a [Arc<FetchedRowGroup>],
+    /// Those that are live.
+    pub rows: u64,
     pub schema: &'a OutputSchema,
-    pub care: Care,
+    pub tuning: Tuning,
     pub allowance: &'a Allowance,
 }
 
@@ -45,7 +51,7 @@ struct Finished {
 impl Assembly<'_> {
     /// `None` if it does not fit in its allowance. Only a single row group can be copied.
     pub fn build(&self, fastest: Path) -> Result<Option<RowGroup>, Fault> {
-        let rows = self.rows();
+        let rows = self.rows;
         let mut finished = Finished::default();
         for path in [Path::Copy, Path::Merge, Path::Decode] {
             if path < fastest || rows == 0 {
@@ -69,10 +75,6 @@ impl Assembly<'_> {
         }))
     }
 
-    fn rows(&self) -> u64 {
-        self.row_groups.iter().map(|it| it.live_rows()).sum()
-    }
-
     fn copy(&self, mut columns: Vec<usize>, finished: &mut Finished) -> Result<(), Fault> {
         let row_group = &self.row_groups[0];
         columns.retain(|column| can_copy(row_group, *column, self.schema));
@@ -90,26 +92,48 @@ impl Assembly<'_> {
     fn merge(&self, mut columns: Vec<usize>, finished: &mut Finished) -> Result<(), Fault> {
         columns.retain(|column| {
             let mut row_groups = self.row_groups.iter();
-            row_groups.all(|row_group| can_merge(row_group, *column, self.schema))
+            row_groups.all(|row_group| can_read(row_group, *column, self.schema))
         });
-        let mut leaves = Vec::new();
-        for &column in &columns {
-            let positions = 0..self.schema.leaves[column].len();
-            leaves.extend(positions.map(|position| Leaf { column, position }));
-        }
-        let merge = |leaf: &Leaf| merge_leaf(self.row_groups, *leaf, self.schema, self.allowance);
-        let mut results = longest_first(&leaves, |leaf| self.leaf_bytes(*leaf), merge).into_iter();
+        let of_column = |column: &usize| Leaf::all_of(*column, self.schema);
+        let leaves: Vec<Leaf> = columns.iter().flat_map(of_column).collect();
+        let merge = |leaf: Leaf| self.merge_leaf(leaf);
+        let mut results = longest_first(leaves, |leaf| self.leaf_bytes(*leaf), merge).into_iter();
         for column in columns {
             let own = results.by_ref().take(self.schema.leaves[column].len());
-            let own: Vec<Option<MergedLeaf>> = own.collect::<Result<_, _>>()?;
-            let merged: Option<Vec<MergedLeaf>> = own.into_iter().collect();
-            if let Some(merged) = merged.filter(|leaves| shapes_agree(leaves)) {
+            let own: Vec<Option<WrittenLeaf>> = own.collect::<Result<_, _>>()?;
+            let Some(merged) = own.into_iter().collect::<Option<Vec<WrittenLeaf>>>() else {
+                continue;
+            };
+            let outlines: Vec<Outline> = merged.iter().map(|leaf| leaf.outline).collect();
+            if outlines_agree(&outlines) {
                 finished.counts.merged += merged.len() as u64;
                 let chunks = merged.into_iter().map(|leaf| leaf.chunk);
                 finished.chunks.insert(column, chunks.collect());
             }
         }
         Ok(())
+    }
+
+    fn plan(&self, leaf: Leaf) -> LeafPlan {
+        LeafPlan::new(
+            self.schema,
+            leaf.number(self.schema),
+            &self.tuning,
+            self.rows,
+        )
+    }
+
+    /// `None` if its column needs Arrow after all, or if the allowance is spent.
+    fn merge_leaf(&self, leaf: Leaf) -> Result<Option<WrittenLeaf>, Fault> {
+        let feed = |writers: &mut [LeafWriter]| {
+            let mut reader = PageReader::default();
+            for row_group in self.row_groups {
+                read_leaf(row_group, leaf, self.schema, &mut reader, &mut writers[0])?;
+            }
+            Ok(())
+        };
+        let written = write_leaves(vec![self.plan(leaf)], self.rows, self.allowance, feed)?;
+        Ok(written.and_then(|mut leaves| leaves.pop()))
     }
 
     /// How much work `leaf` is, judging by the last row group, which is likeliest to have it.
@@ -125,45 +149,35 @@ impl Assembly<'_> {
         let shares = columns.par_chunks(per_reader).with_max_len(1);
         let results: Vec<_> = shares.map(|share| self.decode_together(share)).collect();
         for (share, result) in columns.chunks(per_reader).zip(results) {
-            for (column, chunks) in share.iter().zip(result?) {
-                finished.counts.decoded += chunks.len() as u64;
-                finished.chunks.insert(*column, chunks);
+            let Some(written) = result? else {
+                // Nothing is wrong with Arrow's pages, so they were too large.
+                self.allowance.spend_all();
+                return Ok(());
+            };
+            finished.counts.decoded += written.len() as u64;
+            let mut chunks = written.into_iter().map(|leaf| leaf.chunk);
+            for &column in share {
+                let own = chunks.by_ref().take(self.schema.leaves[column].len());
+                finished.chunks.insert(column, own.collect());
             }
         }
         Ok(())
     }
 
-    /// The chunks of each of `columns`, or none once the allowance is spent.
-    fn decode_together(&self, columns: &[usize]) -> Result<Vec<Vec<Chunk>>, Fault> {
-        let tuning = Tuning::for_merging(self.row_groups, columns, self.schema, self.care);
-        let mut encoder = Encoder::new(self.schema, columns, &tuning, self.rows())?;
-        let mut claim = self.allowance.claim();
-        for row_group in self.row_groups {
-            for batch in DecodedRows::new(row_group.clone(), self.schema, columns) {
-                if self.allowance.is_spent() {
-                    return Ok(Vec::new());
+    /// The leaves of `columns`, or `None` once the allowance is spent.
+    fn decode_together(&self, columns: &[usize]) -> Result<Option<Vec<WrittenLeaf>>, Fault> {
+        let leaves = columns
+            .iter()
+            .flat_map(|column| Leaf::all_of(*column, self.schema));
+        let plans = leaves.map(|leaf| self.plan(leaf)).collect();
+        let feed = |writers: &mut [LeafWriter]| {
+            for row_group in self.row_groups {
+                for batch in DecodedRows::new(row_group.clone(), self.schema, columns) {
+                    transcode(&batch?, columns, self.schema, writers)?;
                 }
-                encoder.write(&batch?)?;
-                claim.set(encoder.estimated_bytes());
             }
-        }
-        let chunks = encoder.finish()?;
-        claim.set(chunks.iter().flatten().map(Chunk::stored_bytes).sum());
-        Ok(chunks)
+            Ok(())
+        };
+        write_leaves(plans, self.rows, self.allowance, feed)
     }
-}
-
-/// Does the work on all cores, and gives the results in the order of `items`. The longest go first,
-/// so that no core is left with one at the end.
-fn longest_first<T: Sync, R: Send>(
-    items: &[T],
-    length: impl Fn(&T) -> u64,
-    work: impl Fn(&T) -> R + Sync,
-) -> Vec<R> {
-    let mut order: Vec<usize> = (0..items.len()).collect();
-    order.sort_by_cached_key(|at| Reverse(length(&items[*at])));
-    let turns = order.into_iter().par_bridge();
-    let mut results: Vec<(usize, R)> = turns.map(|at| (at, work(&items[at]))).collect();
-    results.sort_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -10,8 +10,9 @@ use super::assemble::{Assembly, Path};
 use crate::allowance::Allowance;
 use crate::chunk::RowGroup;
 use crate::fault::Fault;
-use crate::read::{DecodedRows, FetchedRowGroup};
-use crate::write::{Care, ResultWriter, RowStream, Tuning};
+use crate::held::Unpacker;
+use crate::read::FetchedRowGroup;
+use crate::write::{ResultWriter, RowStream, Tuning};
 
 type RowGroups = Vec<Arc<FetchedRowGroup>>;
 
@@ -22,7 +23,7 @@ pub enum Handling {
     Merge,
     /// Stays a row group of its own.
     Copy,
-    /// Too large for the memory or for one file, so it is decoded and cut.
+    /// Too large for the memory or for one file, so it is read in stretches and cut.
     Stream,
 }
 
@@ -55,18 +56,15 @@ struct BatchWriter<'w, 'a> {
 
 impl BatchWriter<'_, '_> {
     async fn merge(&mut self, row_groups: RowGroups) -> Result<(), Fault> {
-        let fastest = match self.writer.progress.care {
-            Care::Usual => Path::Merge,
-            Care::Thorough => Path::Decode,
-        };
         // The next piece is last.
         let mut pieces = vec![row_groups];
         while let Some(mut piece) = pieces.pop() {
-            let mut built = self.build(vec![piece.clone()], fastest).await?;
-            if self.append_if_it_fits(built.pop().flatten()).await? {
-                continue;
-            }
-            if piece.len() == 1 {
+            let mut built = self.build(vec![piece.clone()], Path::Merge).await?;
+            if let Some(group) = self.make_room_for(built.pop().flatten()).await? {
+                // Freeing thousands of footers takes a while, and the other cores have nothing else to do.
+                rayon::spawn(move || drop(piece));
+                self.append(group).await?;
+            } else if piece.len() == 1 {
                 self.stream(piece).await?;
             } else {
                 pieces.push(piece.split_off(piece.len() / 2));
@@ -80,8 +78,9 @@ impl BatchWriter<'_, '_> {
         let pieces: Vec<RowGroups> = row_groups.into_iter().map(|it| vec![it]).collect();
         let built = self.build(pieces.clone(), Path::Copy).await?;
         for (piece, group) in pieces.into_iter().zip(built) {
-            if !self.append_if_it_fits(group).await? {
-                self.stream(piece).await?;
+            match self.make_room_for(group).await? {
+                Some(group) => self.append(group).await?,
+                None => self.stream(piece).await?,
             }
         }
         Ok(())
@@ -89,14 +88,14 @@ impl BatchWriter<'_, '_> {
 
     async fn stream(&mut self, row_groups: RowGroups) -> Result<(), Fault> {
         let schema = self.writer.rewrite.schema.clone();
-        let columns = schema.all_columns();
-        let tuning = Tuning::for_merging(&row_groups, &columns, &schema, self.writer.progress.care);
+        let tuning = Tuning::for_merging(&row_groups, &schema, self.writer.progress.care);
+        let unpacker = Arc::new(Unpacker::new(schema, self.writer.rewrite.memory.decoded()));
         self.written = None;
         for row_group in row_groups {
             let stream = RowStream {
                 rows: row_group.live_rows(),
                 stored_bytes: (row_group.stored_bytes() as f64 * self.ratio) as u64,
-                batches: Box::new(DecodedRows::new(row_group, &schema, &columns)),
+                blocks: Box::new(unpacker.blocks(row_group)),
                 tuning: tuning.clone(),
                 avoid_small_last_file: false,
             };
@@ -118,7 +117,8 @@ impl BatchWriter<'_, '_> {
             let assembly = Assembly {
                 row_groups,
                 schema: &schema,
-                care,
+                rows: row_groups.iter().map(|it| it.live_rows()).sum(),
+                tuning: Tuning::for_merging(row_groups, &schema, care),
                 allowance: &allowance,
             };
             assembly.build(fastest)
@@ -126,20 +126,16 @@ impl BatchWriter<'_, '_> {
         blocking(move || pieces.par_iter().map(build).collect()).await?
     }
 
-    /// Returns whether it did.
-    async fn append_if_it_fits(&mut self, group: Option<RowGroup>) -> Result<bool, Fault> {
-        let Some(group) = group else {
-            return Ok(false);
-        };
-        if self.writer.is_file_full() {
+    /// Gives it back if it fits in the file, or in a new one where that is full.
+    async fn make_room_for(&mut self, group: Option<RowGroup>) -> Result<Option<RowGroup>, Fault> {
+        if group.is_some() && self.writer.is_file_full() {
             self.writer.close_file().await?;
         }
-        let bytes = group.stored_bytes();
-        if bytes > self.writer.most_bytes() {
-            return Ok(false);
-        }
-        self.written = self.written.map(|written| written + bytes);
-        self.writer.append(group).await?;
-        Ok(true)
+        Ok(group.filter(|group| group.stored_bytes() <= self.writer.most_bytes()))
+    }
+
+    async fn append(&mut self, group: RowGroup) -> Result<(), Fault> {
+        self.written = self.written.map(|written| written + group.stored_bytes());
+        Ok(self.writer.append(group).await?)
     }
 }

@@ -10,15 +10,15 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::pages::split_sized;
 use super::panics::contain_panics;
-use super::rle;
 use super::source::Source;
 use super::survey::{ChunkSurvey, Density};
-use super::thrift::read_varint;
+use super::{delta, rle};
 
 /// A chunk that cannot decode to more than this needs no closer look.
 const HARMLESS_BYTES: u64 = 4 * MIB;
 /// The levels of a longer page are not unpacked just to count its rows.
 const MAX_COUNTED_ENTRIES: usize = 1 << 24;
+const MAX_COUNTED_PREFIXES: usize = 1 << 22;
 
 /// About the bytes of one decoded row, where the `rows` of `chunk` are largest.
 pub fn densest_row_bytes(
@@ -136,42 +136,13 @@ impl<'a> DataPage<'a> {
     }
 }
 
-fn read_signed(data: &mut &[u8]) -> Option<i32> {
-    let zigzag = read_varint(data)?;
-    Some(((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)) as i32)
-}
-
 /// The most bytes that a value of a `DELTA_BYTE_ARRAY` page shares with the one before it. The page
-/// begins with those lengths, as differences in blocks of packed miniblocks.
-/// <https://parquet.apache.org/docs/file-format/data-pages/encodings/#DELTAENC>
+/// begins with those lengths.
 fn longest_prefix(mut data: &[u8]) -> Option<u64> {
-    let mut read_size = || usize::try_from(read_varint(&mut data)?).ok();
-    let block_length = read_size()?;
-    let miniblocks = read_size()?;
-    let count = read_size().filter(|count| *count <= MAX_COUNTED_ENTRIES)?;
-    let miniblock_length = block_length.checked_div(miniblocks).filter(|it| *it > 0)?;
-
-    let mut length = read_signed(&mut data)?;
-    let mut longest = length;
-    let mut left = count.saturating_sub(1);
-    let mut differences = Vec::new();
-    while left > 0 {
-        let least_difference = read_signed(&mut data)?;
-        for width in data.split_off(..miniblocks)? {
-            if left == 0 {
-                break;
-            }
-            let width = Some(usize::from(*width)).filter(|width| *width <= 32)?;
-            let packed = data.split_off(..miniblock_length.checked_mul(width)? / 8)?;
-            differences.clear();
-            rle::unpack_numbers(packed, width, left.min(miniblock_length), &mut differences);
-            left -= differences.len();
-            for difference in &differences {
-                length = length.wrapping_add(least_difference);
-                length = length.wrapping_add_unsigned(*difference);
-                longest = longest.max(length);
-            }
-        }
-    }
-    u64::try_from(longest).ok()
+    let lengths = delta::decode(&mut data, MAX_COUNTED_PREFIXES)?.into_iter();
+    Some(
+        lengths
+            .map(|length| u64::from(length as u32))
+            .fold(0, u64::max),
+    )
 }

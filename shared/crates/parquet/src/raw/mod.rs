@@ -1,6 +1,7 @@
 //! Reading Parquet that nobody vouches for. Data files and checkpoints both come through here.
 
 mod conform;
+pub mod delta;
 mod density;
 mod footer;
 mod name_mapping;

@@ -5,9 +5,8 @@ use parquet::basic::Encoding;
 
 use super::thrift::{self, Value};
 
-// Parquet's numbers for two encodings.
+/// Parquet's number for this encoding.
 const RLE: i64 = 3;
-const DELTA_BYTE_ARRAY: i64 = 7;
 
 /// What a page holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,10 +28,8 @@ pub struct PageHeader<'a> {
     crc: Option<u32>,
     /// Nulls too.
     pub values: usize,
-    /// `None` for an encoding that only the general path reads.
+    /// `None` for one that we do not know.
     pub encoding: Option<Encoding>,
-    /// Whether its values share their first bytes with those before them.
-    pub has_prefixes: bool,
     pub has_bit_packed_definitions: bool,
     pub has_bit_packed_repetitions: bool,
     /// Of a V2 page, whose levels lie uncompressed before its values.
@@ -78,10 +75,9 @@ impl<'a> PageHeader<'a> {
         self.kind = kind;
         details.fields(|id, value| match (kind, id) {
             (_, 1) => value.size().map(|values| self.values = values),
-            (Data | Dictionary, 2) | (DataV2, 4) => value.integer().map(|code| {
-                self.encoding = simple_encoding(code);
-                self.has_prefixes = code == DELTA_BYTE_ARRAY;
-            }),
+            (Data | Dictionary, 2) | (DataV2, 4) => value
+                .integer()
+                .map(|code| self.encoding = encoding_of(code)),
             (Data, 3) => value
                 .integer()
                 .map(|code| self.has_bit_packed_definitions = code != RLE),
@@ -103,6 +99,10 @@ impl<'a> PageHeader<'a> {
         })
     }
 
+    pub fn is_plain_v1(&self) -> bool {
+        self.kind == PageKind::Data && self.encoding == Some(Encoding::PLAIN)
+    }
+
     pub fn check(&self) -> Result<()> {
         let bytes = self.uncompressed_bytes.max(self.compressed_bytes) as u64;
         limits::check("a page", bytes, limits::PAGE_BYTES)?;
@@ -120,11 +120,15 @@ impl<'a> PageHeader<'a> {
     }
 }
 
-fn simple_encoding(code: i64) -> Option<Encoding> {
+fn encoding_of(code: i64) -> Option<Encoding> {
     match code {
         0 => Some(Encoding::PLAIN),
         2 | 8 => Some(Encoding::RLE_DICTIONARY),
         RLE => Some(Encoding::RLE),
+        5 => Some(Encoding::DELTA_BINARY_PACKED),
+        6 => Some(Encoding::DELTA_LENGTH_BYTE_ARRAY),
+        7 => Some(Encoding::DELTA_BYTE_ARRAY),
+        9 => Some(Encoding::BYTE_STREAM_SPLIT),
         _ => None,
     }
 }

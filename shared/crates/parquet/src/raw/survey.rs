@@ -52,6 +52,8 @@ impl Density {
 pub struct ChunkSurvey {
     /// An estimate of its size once decoded.
     pub decoded_bytes: u64,
+    /// The same if its dictionary and its prefixes are not expanded.
+    pub unpacked_bytes: u64,
     /// It takes each entry for a row, since the headers of a list's pages do not count rows.
     pub density: Density,
     pub dictionary_bytes: u64,
@@ -59,6 +61,8 @@ pub struct ChunkSurvey {
     pub largest_prefixed_page: u64,
     /// Whether it holds nothing but plain, dictionary and run-length pages.
     pub is_simple: bool,
+    /// Whether it has an encoding that only Arrow reads.
+    pub needs_arrow: bool,
     /// Whether all its values are in its dictionary.
     pub is_all_indexed: bool,
     /// Whether a page says that it was left out of the chunk's compression.
@@ -87,7 +91,16 @@ impl Surveyor<'_> {
         let has_old_levels = (leaf.max_def_level() > 0 && header.has_bit_packed_definitions)
             || (leaf.max_rep_level() > 0 && header.has_bit_packed_repetitions);
         self.survey.has_raw_pages |= header.is_stored_raw && has_codec;
-        self.survey.is_simple &= header.encoding.is_some() && !has_old_levels;
+        self.survey.needs_arrow |= header.encoding.is_none() || has_old_levels;
+        self.survey.is_simple &= matches!(
+            header.encoding,
+            Some(Encoding::PLAIN | Encoding::RLE_DICTIONARY | Encoding::RLE)
+        );
+        let unpacked_bytes = header.uncompressed_bytes + header.values * LEAST_VALUE_BYTES;
+        self.survey.unpacked_bytes = self
+            .survey
+            .unpacked_bytes
+            .saturating_add(unpacked_bytes as u64);
         if header.kind == PageKind::Dictionary {
             self.dictionary_entry_bytes = header.uncompressed_bytes / header.values.max(1);
             self.survey.dictionary_bytes = header.uncompressed_bytes as u64;
@@ -104,7 +117,7 @@ impl Surveyor<'_> {
         if is_indexed {
             value_bytes = value_bytes.max(self.dictionary_entry_bytes);
         }
-        if header.has_prefixes {
+        if header.encoding == Some(Encoding::DELTA_BYTE_ARRAY) {
             let bytes = header.uncompressed_bytes as u64;
             survey.largest_prefixed_page = survey.largest_prefixed_page.max(bytes);
         }

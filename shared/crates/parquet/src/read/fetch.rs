@@ -18,7 +18,7 @@ use crate::shape::OutputSchema;
 const LOCAL_FILES_PER_TASK: usize = 32;
 const LOCAL_BYTES_PER_TASK: u64 = MIB;
 /// A disk has little latency to hide, and touching fresh memory costs more than reading into it does.
-const LOCAL_BYTES_AHEAD: u64 = 32 * MIB;
+const LOCAL_BYTES_AHEAD: u64 = 16 * MIB;
 
 /// What the fetcher hands on next.
 pub enum Item {

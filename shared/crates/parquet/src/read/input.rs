@@ -219,6 +219,8 @@ pub struct FetchedRowGroup {
     pub source: Source,
     /// For each leaf column of the file.
     pub surveys: Vec<ChunkSurvey>,
+    /// Whether it has only simple encodings, and no bloom filter.
+    pub is_ordinary: bool,
     densest_row_bytes: OnceLock<u64>,
 }
 
@@ -252,6 +254,8 @@ impl FetchedRowGroup {
             ));
         }
         Ok(Arc::new(Self {
+            is_ordinary: surveys.iter().all(|it| it.is_simple)
+                && chunks.iter().all(|it| it.bloom_filter_offset().is_none()),
             part,
             source,
             surveys,

@@ -10,5 +10,5 @@ mod whole;
 pub use self::calendar::SPARK_VERSION_KEY;
 pub use self::fetch::{Fetcher, Item};
 pub use self::input::{DeletedRows, FetchedRowGroup, Input, OpenFile, metadata_bytes};
-pub use self::rows::{DecodedRows, leaves_of};
+pub use self::rows::DecodedRows;
 pub use self::whole::FileRows;

@@ -1,4 +1,4 @@
-//! The general path's reader: a row group's live rows, in the output's types.
+//! A row group's live rows as Arrow arrays, in the output's types.
 
 use std::sync::Arc;
 

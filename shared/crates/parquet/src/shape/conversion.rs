@@ -1,12 +1,13 @@
 //! Turns plainly encoded values of an input's type into those of the output's.
 //!
-//! The result is in the *working form*, which is the PLAIN encoding with two exceptions: a boolean
-//! takes a byte, and a decimal of fixed length always takes sixteen.
+//! The result is in the *working form*, which is the PLAIN encoding with three exceptions: a boolean
+//! takes a byte, a decimal of fixed length always takes sixteen, and other bytes of fixed length
+//! follow their length.
 
 use std::borrow::Cow;
 
 use arrow_schema::{DataType, TimeUnit};
-use parquet::basic::Type as PhysicalType;
+use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::schema::types::ColumnDescriptor;
 
 use crate::raw::rle;
@@ -30,6 +31,8 @@ pub enum Number {
 pub enum Conversion {
     Same,
     UnpackBooleans,
+    /// To values of this many bytes.
+    AddLengths(usize),
     Int96ToMicros,
     IntToDouble,
     FloatToDouble,
@@ -63,8 +66,28 @@ impl LeafType<'_> {
     }
 }
 
+pub fn is_decimal(leaf: &ColumnDescriptor) -> bool {
+    leaf.converted_type() == ConvertedType::DECIMAL
+}
+
 impl Conversion {
-    /// `None` for a change of type that only the general path makes.
+    /// For values that are stored as the output's `leaf` stores them.
+    pub fn of_output(leaf: &ColumnDescriptor) -> Self {
+        let width = leaf.type_length() as usize;
+        match leaf.physical_type() {
+            PhysicalType::BOOLEAN => Self::UnpackBooleans,
+            PhysicalType::FIXED_LEN_BYTE_ARRAY if is_decimal(leaf) => Self::Scale {
+                from: Number::Fixed(width),
+                to: Number::Fixed(width),
+                factor: 1,
+                limit: u128::MAX,
+            },
+            PhysicalType::FIXED_LEN_BYTE_ARRAY => Self::AddLengths(width),
+            _ => Self::Same,
+        }
+    }
+
+    /// `None` for a change of type that only Arrow makes.
     pub fn between(stored: LeafType, wanted: LeafType) -> Option<Self> {
         use DataType::{Binary, Boolean, Date32, Decimal128, Float32, Float64, Timestamp, Utf8};
         use DataType::{Int8, Int16, Int32};
@@ -85,7 +108,9 @@ impl Conversion {
         };
         match (stored.logical, wanted.logical) {
             (Boolean, Boolean) => Some(Self::UnpackBooleans),
-            // Merging orders bytes of fixed length as decimals.
+            (DataType::FixedSizeBinary(1..), to) if stored.logical == to && is_stored_alike => {
+                Some(Self::of_output(wanted.column))
+            }
             (_, DataType::FixedSizeBinary(_)) => None,
             (Timestamp(TimeUnit::Nanosecond, _), Timestamp(TimeUnit::Nanosecond, _)) => {
                 Some(Self::Same)
@@ -129,6 +154,14 @@ impl Conversion {
         let converted = match self {
             Self::Same => return Some(Cow::Borrowed(data)),
             Self::UnpackBooleans => rle::unpack_bits(data, count)?,
+            Self::AddLengths(width) => {
+                let mut sized = Vec::with_capacity(data.len() + 4 * count);
+                for value in data.get(..count * width)?.chunks_exact(width.max(1)) {
+                    sized.extend_from_slice(&(width as u32).to_le_bytes());
+                    sized.extend_from_slice(value);
+                }
+                sized
+            }
             Self::Int96ToMicros => map(data, count, int96_to_micros)?,
             Self::IntToDouble => map(data, count, |bytes| {
                 f64::from(i32::from_le_bytes(bytes)).to_le_bytes()

@@ -52,7 +52,7 @@ pub struct Column<'a> {
     pub leaves: Range<usize>,
 }
 
-/// The source of each of the leaves of `wanted`. `None` if only the general path can read `stored`.
+/// The source of each of the leaves of `wanted`. `None` if only Arrow can read `stored`.
 pub fn leaf_sources(
     stored: &Column,
     wanted: &Column,
@@ -165,7 +165,7 @@ impl Walk<'_> {
     fn children(&mut self, stored: &Fields, wanted: &Fields, at: &Position) -> Option<()> {
         for child in wanted {
             let Some(position) = find_field(stored, child, at.matching) else {
-                // Only the general path fills in a default.
+                // Only Arrow fills in a default.
                 if has_default(child) {
                     return None;
                 }

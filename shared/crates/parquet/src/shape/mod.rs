@@ -10,7 +10,7 @@ mod output_schema;
 mod shredding;
 mod writer_options;
 
-pub use self::conversion::{Conversion, DECIMAL_BYTES};
+pub use self::conversion::{Conversion, DECIMAL_BYTES, is_decimal};
 pub use self::leaf_source::{FORBIDDEN, LeafSource, ValueSource};
 pub use self::nesting::{Depth, Nesting};
 pub use self::nullability::make_strict;

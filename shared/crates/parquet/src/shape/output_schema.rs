@@ -94,7 +94,7 @@ pub struct Mapping {
 pub struct StoredColumn {
     pub root: usize,
     pub leaves: Range<usize>,
-    /// For each of the output's leaves, unless only the general path can read the column.
+    /// For each of the output's leaves, unless only Arrow can read the column.
     pub sources: Option<Vec<LeafSource>>,
 }
 
@@ -222,17 +222,14 @@ impl OutputSchema {
         if self.codec != Codec::Zstd {
             return None;
         }
-        self.options.fit_zstd_level(self.leaf_count(), memory)
+        self.options.fit_zstd_level(memory)
     }
 
-    /// A level that the table asks for wins over `zstd_level`.
-    pub fn compression(&self, zstd_level: i32) -> Compression {
+    /// The level of zstd is chosen page by page, so it is not here.
+    pub fn compression(&self) -> Compression {
         let asked = self.options.compression_level;
         match self.codec {
-            Codec::Zstd => {
-                let level = ZstdLevel::try_new(asked.unwrap_or(zstd_level));
-                Compression::ZSTD(level.unwrap_or_default())
-            }
+            Codec::Zstd => Compression::ZSTD(ZstdLevel::default()),
             Codec::Snappy => Compression::SNAPPY,
             Codec::Gzip => {
                 let level = asked.and_then(|level| GzipLevel::try_new(level as u32).ok());

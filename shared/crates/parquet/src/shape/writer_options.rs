@@ -1,18 +1,13 @@
-//! What a table asks of its Parquet files, beyond their codec. Only the general path can give most of it.
+//! What a table asks of its Parquet files, beyond their codec.
 
 use std::collections::HashMap;
 
 use dredger_base::{KIB, MIB, Memory, Warning, WarningCode};
-use parquet::file::properties::{DEFAULT_WRITE_BATCH_SIZE, WriterPropertiesBuilder};
 use parquet::schema::types::ColumnPath;
-
-use crate::chunk::MAX_DICTIONARY_BYTES;
 
 /// In smaller row groups, the footer would outweigh the rows.
 const LEAST_ROW_GROUP_BYTES: u64 = 64 * KIB;
-/// Every column holds an open page.
-const MOST_PAGE_BYTES: u64 = 16 * MIB;
-/// Every column also holds a compressor. These are zstd levels, each with what one may take up to that level.
+/// Every core holds a compressor. These are zstd levels, each with what one may take up to that level.
 const COMPRESSOR_BYTES: [(i32, u64); 2] = [(22, 40 * MIB), (6, 4 * MIB)];
 /// This level costs little more than our usual one.
 const CHEAP_ZSTD_LEVEL: i32 = 3;
@@ -73,36 +68,17 @@ impl WriterOptions {
     }
 
     /// Lowers a zstd level whose compressors would not fit. Returns a warning if it did.
-    pub fn fit_zstd_level(&mut self, leaves: usize, memory: Memory) -> Option<Warning> {
-        let fits = |bytes: u64| bytes * leaves as u64 <= memory.encoded();
+    pub fn fit_zstd_level(&mut self, memory: Memory) -> Option<Warning> {
+        let fits = |bytes: u64| bytes * rayon::current_num_threads() as u64 <= memory.encoded();
         let affordable = COMPRESSOR_BYTES.iter().find(|(_, bytes)| fits(*bytes));
         let highest = affordable.map_or(CHEAP_ZSTD_LEVEL, |(level, _)| *level);
         let asked = self.compression_level.filter(|level| *level > highest)?;
         self.compression_level = Some(highest);
         let message = format!(
-            "the table asks for compression level {asked}, but the memory allows only {highest} for its {leaves} \
-             columns; give Dredger more memory"
+            "the table asks for compression level {asked}, but the memory allows only {highest}; give Dredger \
+             more memory"
         );
         Some(Warning::new(WarningCode::ShortOfMemory, message))
-    }
-
-    pub fn apply_sizes(&self, mut properties: WriterPropertiesBuilder) -> WriterPropertiesBuilder {
-        if let Some(bytes) = self.page_bytes {
-            properties =
-                properties.set_data_page_size_limit(bytes.clamp(1, MOST_PAGE_BYTES) as usize);
-        }
-        if let Some(rows) = self.page_rows {
-            let rows = rows.max(1) as usize;
-            // A page can end only between two batches.
-            properties = properties
-                .set_data_page_row_count_limit(rows)
-                .set_write_batch_size(rows.div_ceil(rows.div_ceil(DEFAULT_WRITE_BATCH_SIZE)));
-        }
-        if let Some(bytes) = self.dictionary_bytes {
-            properties = properties
-                .set_dictionary_page_size_limit(bytes.clamp(1, MAX_DICTIONARY_BYTES) as usize);
-        }
-        properties
     }
 }
 

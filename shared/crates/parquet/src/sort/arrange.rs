@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use dredger_base::{Deadline, GIB, Result, blocking, budget};
 
-use super::group::read_sorted;
-use super::keys::{Keys, Ranks};
-use super::{hilbert, sample, vorder};
+use super::group::{Recipe, read_sorted};
+use super::keys::{Key, Keys};
+use super::vorder::Trials;
+use super::{hilbert, sample};
 use crate::fault::Fault;
+use crate::held::Unpacker;
 use crate::job::{Layout, Rewrite};
 use crate::pace::Pace;
 use crate::read::Input;
-use crate::shape::{Order, OrderKind};
+use crate::shape::OrderKind;
 use crate::write::{ResultWriter, Tuning};
 
 pub const MAX_ZORDER_COLUMNS: usize = hilbert::MAX_DIMENSIONS;
@@ -42,8 +44,8 @@ pub async fn rewrite_sorted_group(
     let group = &inputs[..allowed.take_while(has_space).count()];
 
     let sampling = pace.share(budget::SORT_SAMPLING_SHARE);
-    let (keys, tuning) = choose(layout, group, rewrite, sampling).await?;
-    let stream = read_sorted(group, keys, tuning, writer, pace).await?;
+    let recipe = choose(layout, group, rewrite, sampling).await?;
+    let stream = read_sorted(group, recipe, writer, pace).await?;
     writer.append_rows(stream).await?;
     writer.finish().await
 }
@@ -53,32 +55,35 @@ async fn choose(
     group: &[Arc<Input>],
     rewrite: &Rewrite,
     deadline: Deadline,
-) -> Result<(Keys, Tuning), Fault> {
-    let keys = match &layout.order {
-        Some(Order {
-            kind: OrderKind::ZOrder,
-            columns,
-            ..
-        }) if columns.len() > 1 => {
-            let sample = sample::spread(group, columns, rewrite, deadline).await?;
-            Keys {
-                ranks: Some(Arc::new(Ranks::new(sample))),
-                ..Keys::default()
-            }
+) -> Result<Recipe, Fault> {
+    let mut unpacker = Unpacker::new(rewrite.schema.clone(), rewrite.memory.decoded());
+    let mut keys = Keys::default();
+    if let Some(order) = &layout.order {
+        let columns = Key::all_of(order, &mut unpacker)?;
+        if order.kind == OrderKind::ZOrder && columns.len() > 1 {
+            keys.curve = sample::spread(group, order, rewrite, deadline).await?;
+        } else {
+            keys.columns = columns;
         }
-        Some(order) => Keys {
-            ranks: None,
-            columns: order.columns.clone(),
-            directions: order.directions.clone(),
-            functions: order.functions.clone(),
-        },
-        None => Keys::default(),
-    };
-    if !layout.vorder {
-        return Ok((keys, Tuning::default()));
     }
-    let sample = sample::leading(group, rewrite).await?;
-    let schema = rewrite.schema.clone();
-    let memory = rewrite.memory;
-    blocking(move || vorder::search(keys, &sample, &schema, memory, deadline)).await?
+    let unpacker = Arc::new(unpacker);
+    let mut tuning = Tuning::default();
+    if layout.vorder {
+        let (block, rows) = sample::leading(group, &unpacker, rewrite).await?;
+        let schema = rewrite.schema.clone();
+        let search = move || {
+            Trials {
+                block: &block,
+                rows,
+                schema: &schema,
+            }
+            .search(keys, deadline)
+        };
+        (keys, tuning) = blocking(search).await??;
+    }
+    Ok(Recipe {
+        unpacker,
+        keys,
+        tuning,
+    })
 }

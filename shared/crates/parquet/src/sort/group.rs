@@ -3,20 +3,31 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dredger_base::{Deadline, Result, blocking, budget, total};
-use rayon::prelude::*;
+use dredger_base::{Deadline, MIB, Result, blocking, budget, total};
 use tokio::time::Instant;
 
 use super::keys::Keys;
 use super::sorter::Sorter;
 use crate::fault::Fault;
+use crate::held::{Block, OrderedRows, Unpacker};
 use crate::pace::Pace;
 use crate::read::{DecodedRows, FetchedRowGroup, Fetcher, Input, Item};
-use crate::shape::OutputSchema;
-use crate::write::{Encoder, ResultWriter, RowStream, Tuning};
+use crate::row_map::SortedArrivals;
+use crate::write::{ResultWriter, RowStream, Tuning};
+
+/// About this much is unpacked at a time, so that it is still in the processor's cache when it joins the block.
+const FEED_BYTES: u64 = 16 * MIB;
+
+/// How to sort and write one group.
+pub struct Recipe {
+    pub unpacker: Arc<Unpacker>,
+    pub keys: Keys,
+    pub tuning: Tuning,
+}
 
 struct Group {
     fetcher: Fetcher,
+    unpacker: Arc<Unpacker>,
     tuning: Tuning,
     reading_ends: Deadline,
     encoding_time: Option<Duration>,
@@ -28,23 +39,23 @@ struct Group {
     is_between_inputs: bool,
 }
 
-/// The rows of as many of `inputs` as fit, in the order of `keys`.
+/// The rows of as many of `inputs` as fit, in order.
 pub async fn read_sorted(
     inputs: &[Arc<Input>],
-    keys: Keys,
-    tuning: Tuning,
+    recipe: Recipe,
     writer: &mut ResultWriter<'_>,
     pace: &Pace,
 ) -> Result<RowStream, Fault> {
     let rewrite = writer.rewrite;
     let bytes = total(inputs.iter().map(|input| input.file.size));
-    let mut sorter = Sorter::new(keys, rewrite.memory.decoded(), bytes);
     let maps_rows = rewrite.layout.as_ref().is_some_and(|it| it.maps_rows);
-    sorter.next_arrival = maps_rows.then_some(0);
+    let budget = rewrite.memory.sorted();
+    let mut sorter = Sorter::new(recipe.keys, &recipe.unpacker, maps_rows, budget, bytes)?;
     let mut group = Group {
         fetcher: Fetcher::new(inputs, &rewrite.schema, rewrite.memory)
             .vetting(writer.progress.suspects_inputs),
-        tuning,
+        unpacker: recipe.unpacker,
+        tuning: recipe.tuning,
         reading_ends: pace.share(budget::SORT_READING_SHARE),
         encoding_time: pace.share(budget::SORT_ENCODING_SHARE).remaining(),
         max_rows: None,
@@ -55,30 +66,46 @@ pub async fn read_sorted(
     };
     loop {
         let row_groups = group.gather(writer, &sorter, pace).await?;
-        let schema = rewrite.schema.clone();
         if row_groups.is_empty() {
             break;
         }
-        let columns = schema.all_columns();
-        for row_group in &row_groups {
-            group.tuning.take_in(row_group, &columns);
-        }
-        sorter =
-            blocking(move || feed(&mut sorter, row_groups, &schema).map(|()| sorter)).await??;
+        let rows_per_byte = group.rows as f64 / group.stored_bytes as f64;
+        let rows_to_come = (bytes.saturating_sub(group.stored_bytes) as f64 * rows_per_byte) as u64;
+        let parcels = group.unpacker.parcels(row_groups);
+        let feed = move || {
+            for some in parcels {
+                sorter.push(some?, rows_to_come)?;
+            }
+            Ok::<_, Fault>(sorter)
+        };
+        sorter = blocking(feed).await??;
     }
     drop(group.fetcher);
-    let mut batches = blocking(|| sorter.finish()).await??;
+    let mut blocks = blocking(|| sorter.finish()).await??;
     let arrivals = writer.begin_sorted_rows();
     if maps_rows {
-        batches = Box::new(batches.map(move |batch| Ok(arrivals.take_from(batch?))));
+        let note = move |rows: &Result<OrderedRows, Fault>| {
+            rows.iter().for_each(|rows| note_arrivals(rows, &arrivals));
+        };
+        blocks = Box::new(blocks.inspect(note));
     }
     Ok(RowStream {
-        batches,
+        blocks,
         rows: group.rows,
         stored_bytes: group.stored_bytes,
         tuning: group.tuning,
         avoid_small_last_file: true,
     })
+}
+
+/// They are the block's last leaf.
+fn note_arrivals(rows: &OrderedRows, arrivals: &SortedArrivals) {
+    const ROWS_AT_ONCE: usize = 1 << 18;
+    for leaf in rows.block.leaves.last().iter() {
+        for some in rows.order.chunks(ROWS_AT_ONCE) {
+            arrivals.extend(&leaf.values.gather_plain(some));
+        }
+    }
 }
 
 impl Group {
@@ -89,7 +116,7 @@ impl Group {
         is_full && self.is_between_inputs && writer.has_progress()
     }
 
-    /// The next few row groups to decode together. Empty when the group is complete.
+    /// The next few row groups to unpack together. Empty when the group is complete.
     async fn gather(
         &mut self,
         writer: &mut ResultWriter<'_>,
@@ -105,8 +132,10 @@ impl Group {
                 Some(Item::Unusable(input, error)) => writer.skip(input, error),
                 Some(Item::RowGroup(row_group)) if !writer.admits(row_group.input()) => {}
                 Some(Item::RowGroup(row_group)) => {
-                    bytes = bytes.saturating_add(row_group.decoded_bytes());
-                    if bytes > sorter.feed_bytes() && !row_groups.is_empty() {
+                    bytes = bytes.saturating_add(self.unpacker.expected_bytes(&row_group));
+                    if bytes > FEED_BYTES.min(self.unpacker.most_bytes / 2)
+                        && !row_groups.is_empty()
+                    {
                         self.fetcher.put_back(Item::RowGroup(row_group));
                         break;
                     }
@@ -136,14 +165,15 @@ impl Group {
         {
             self.rows_timed = row_group.live_rows().max(1);
             let row_group = row_group.clone();
-            let schema = writer.rewrite.schema.clone();
+            let unpacker = self.unpacker.clone();
             let tuning = self.tuning.clone();
             let speed =
-                blocking(move || rows_encoded_per_second(row_group, &schema, &tuning)).await??;
+                blocking(move || rows_encoded_per_second(row_group, &unpacker, &tuning)).await??;
             self.max_rows = speed
                 .map(|speed| (speed * time.as_secs_f64()) as u64)
                 .or(self.max_rows);
         }
+        self.tuning.take_in(row_group, &self.unpacker.schema);
         self.rows += row_group.live_rows();
         self.stored_bytes += row_group.stored_bytes();
         self.is_between_inputs = row_group.is_last();
@@ -157,48 +187,16 @@ impl Group {
 /// Timed on one batch, because codecs and schemas differ in speed a hundredfold.
 fn rows_encoded_per_second(
     row_group: Arc<FetchedRowGroup>,
-    schema: &OutputSchema,
+    unpacker: &Unpacker,
     tuning: &Tuning,
 ) -> Result<Option<f64>, Fault> {
-    let columns = schema.all_columns();
-    let batch = DecodedRows::new(row_group, schema, &columns)
-        .next()
-        .transpose()?;
-    let Some(batch) = batch.filter(|batch| batch.num_rows() > 0) else {
+    let mut batches = DecodedRows::new(row_group.clone(), &unpacker.schema, &unpacker.columns);
+    let Some(batch) = batches.next().transpose()?.filter(|it| it.num_rows() > 0) else {
         return Ok(None);
     };
-    let mut encoder = Encoder::new(schema, &columns, tuning, 1)?;
+    let mut block = Block::new(&unpacker.descriptors());
+    block.append(vec![unpacker.parcel_of(&batch, &row_group)?])?;
     let clock = Instant::now();
-    encoder.write(&batch)?;
-    encoder.finish()?;
-    Ok(Some(
-        batch.num_rows() as f64 / clock.elapsed().as_secs_f64(),
-    ))
-}
-
-fn feed(
-    sorter: &mut Sorter,
-    row_groups: Vec<Arc<FetchedRowGroup>>,
-    schema: &OutputSchema,
-) -> Result<(), Fault> {
-    let keys = sorter.keys.clone();
-    let columns = schema.all_columns();
-    let keyed = |row_group| {
-        DecodedRows::new(row_group, schema, &columns).map(|batch| Ok(keys.attach(batch?)?))
-    };
-    let at_worst = row_groups.par_iter().map(|it| {
-        it.densest_row_bytes()
-            .saturating_mul(it.rows())
-            .max(it.decoded_bytes())
-    });
-    if at_worst.reduce(|| 0, u64::saturating_add) > 2 * sorter.feed_bytes() {
-        return row_groups
-            .into_iter()
-            .flat_map(keyed)
-            .try_for_each(|batch: Result<_, Fault>| Ok(sorter.push(batch?)?));
-    }
-    let batches: Vec<_> = row_groups.into_par_iter().flat_map_iter(keyed).collect();
-    batches
-        .into_iter()
-        .try_for_each(|batch| Ok(sorter.push(batch?)?))
+    block.write_row_group(&block.all_rows(), &unpacker.schema, tuning, u64::MAX)?;
+    Ok(Some(block.rows as f64 / clock.elapsed().as_secs_f64()))
 }

@@ -1,245 +1,149 @@
-//! Sort keys: bytes that compare as the rows should be ordered.
+//! What rows are ordered by, and the order that this gives a block.
 
 use std::sync::Arc;
 
-use arrow_array::builder::BinaryBuilder;
-use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
-use arrow_row::{RowConverter, Rows, SortField};
-use arrow_schema::{Field, Schema, SortOptions};
-use dredger_base::{Error, Result};
+use arrow_schema::SortOptions;
+use dredger_base::Result;
+use parquet::schema::types::ColumnDescPtr;
+use rayon::prelude::*;
 
+use super::computed::ComputedKey;
 use super::hilbert;
-use crate::bounds::leading_bytes;
-use crate::schema::ColumnPath;
-use crate::shape::KeyFunction;
+use super::radix::sort_by_codes;
+use crate::held::{Block, HeldLeaf, Unpacker};
+use crate::shape::Order;
 
-/// The column at `path`, null wherever a struct above it is.
-fn column_at(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
-    let step = |parent: ArrayRef, name: &String| {
-        let (fields, columns) = parent.as_struct_opt()?.flatten();
-        Some(columns[fields.find(name)?.0].clone())
-    };
-    let found = path.split_first().and_then(|(first, rest)| {
-        rest.iter()
-            .try_fold(batch.column_by_name(first)?.clone(), step)
-    });
-    let name = path.join(".");
-    found.ok_or_else(|| Error::refused(format!("the column {name} is not stored in data files")))
+/// So many rows' coordinates stay in the processor's cache while their positions on the curve are found.
+const ROWS_PER_STRETCH: usize = 4_096;
+
+/// One leaf of a block to sort by.
+#[derive(Clone, Copy)]
+pub struct Key {
+    pub leaf: usize,
+    pub direction: SortOptions,
 }
 
-pub fn comparable(columns: &[ArrayRef]) -> Result<Rows> {
-    comparable_in(columns, &[])
-}
-
-/// A column without a direction ascends, with nulls first.
-fn comparable_in(columns: &[ArrayRef], directions: &[SortOptions]) -> Result<Rows> {
-    let field = |(at, column): (usize, &ArrayRef)| {
-        let direction = directions.get(at).copied().unwrap_or_default();
-        SortField::new_with_options(column.data_type().clone(), direction)
-    };
-    let fields = columns.iter().enumerate().map(field).collect();
-    Ok(RowConverter::new(fields)?.convert_columns(columns)?)
-}
-
-/// The first bytes of a key as a number, which settles most comparisons.
-pub fn prefix(key: &[u8]) -> u128 {
-    let (high, low) = key.split_at(key.len().min(8));
-    u128::from(leading_bytes(high)) << 64 | u128::from(leading_bytes(low))
-}
-
-/// A column's quantiles. Clustering on rank, not on raw bits, gives a skewed column its fair share.
-struct Quantiles {
-    path: ColumnPath,
-    /// One fewer than a power of two.
-    prefixes: Vec<u128>,
-    keys: Vec<Vec<u8>>,
-}
-
-impl Quantiles {
-    /// How many quantiles lie below each key. The binary searches advance together, so none waits for memory.
-    fn ranks(&self, keys: &Rows) -> Vec<u16> {
-        let prefixes: Vec<u128> = keys.iter().map(|key| prefix(key.data())).collect();
-        let mut ranks = vec![0u16; prefixes.len()];
-        for bit in (0..(self.prefixes.len() + 1).ilog2()).rev() {
-            for (rank, prefix) in ranks.iter_mut().zip(&prefixes) {
-                *rank |=
-                    u16::from(self.prefixes[usize::from(*rank) + (1 << bit) - 1] < *prefix) << bit;
-            }
+impl Key {
+    /// A key for each column of `order`. Those that are no leaf of the output are added to what `unpacker` computes.
+    pub fn all_of(order: &Order, unpacker: &mut Unpacker) -> Result<Vec<Self>> {
+        let schema = unpacker.schema.clone();
+        let mut keys = Vec::new();
+        for (position, path) in order.columns.iter().enumerate() {
+            let function = order.functions.get(position).cloned().flatten();
+            let is_it =
+                |leaf: &ColumnDescPtr| leaf.path().parts() == path && leaf.max_rep_level() == 0;
+            let stored = schema.parquet.columns().iter().position(is_it);
+            let leaf = match stored {
+                Some(leaf) if function.is_none() => leaf,
+                _ => {
+                    unpacker
+                        .computed
+                        .push(Arc::new(ComputedKey::new(path, function, &schema)?));
+                    schema.leaf_count() + unpacker.computed.len() - 1
+                }
+            };
+            let direction = order.directions.get(position).copied().unwrap_or_default();
+            keys.push(Self { leaf, direction });
         }
-        for (rank, key) in ranks
-            .iter_mut()
-            .zip(keys)
-            .filter(|(_, key)| key.data().len() > size_of::<u128>())
-        {
-            *rank += self.keys[usize::from(*rank)..]
-                .partition_point(|other| other.as_slice() < key.data()) as u16;
+        Ok(keys)
+    }
+
+    fn sort(self, block: &Block, order: &mut Vec<u32>) {
+        let leaf = &block.leaves[self.leaf];
+        let mut codes = leaf.values.codes();
+        if self.direction.descending {
+            codes.iter_mut().for_each(|code| *code = !*code);
         }
-        ranks
+        let values = codes.len();
+        // Any code will do for the nulls, and one that is in use needs no more bits.
+        let of_null = codes.first().copied().unwrap_or(0);
+        sort_by_codes(order, leaf.spread(codes, of_null));
+        if leaf.has_nulls() {
+            let of_value = if self.direction.nulls_first { 1 } else { -1 };
+            sort_by_codes(order, leaf.spread(vec![of_value; values], 0));
+        }
     }
 }
 
-/// Sampled values of each column of a Z-order, as keys.
-pub struct KeySample {
-    columns: Vec<(ColumnPath, Vec<Vec<u8>>)>,
-    /// A key is cut to this length. What is left still sorts as the key does, or ties.
-    key_bytes: usize,
+/// One dimension of a Z-order. Clustering on rank, not on raw bits, gives a skewed column its fair share.
+pub struct Dimension {
+    leaf: usize,
+    /// How many of the quantiles are null. Those come first.
+    nulls: u16,
+    quantiles: Vec<Vec<u8>>,
 }
 
-impl KeySample {
-    pub fn new(paths: &[ColumnPath], key_bytes: usize) -> Self {
-        let columns = paths.iter().map(|path| (path.clone(), Vec::new()));
-        Self {
-            columns: columns.collect(),
-            key_bytes,
-        }
-    }
-
-    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        for (path, keys) in &mut self.columns {
-            for key in &comparable(&[column_at(batch, path)?])? {
-                let length = key.data().len().min(self.key_bytes);
-                keys.push(key.data()[..length].to_vec());
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The quantiles of each column of a Z-order.
-pub struct Ranks(Vec<Quantiles>);
-
-impl Ranks {
-    pub fn new(sample: KeySample) -> Self {
-        let steps = 1 << hilbert::bits_per_dimension(sample.columns.len());
-        let quantiles = |(path, mut values): (ColumnPath, Vec<Vec<u8>>)| {
-            values.sort_unstable();
-            let at_step = |step: usize| values.get(step * values.len() / steps).cloned();
-            let keys: Vec<Vec<u8>> = (1..steps).filter_map(at_step).collect();
-            Quantiles {
-                path,
-                prefixes: keys.iter().map(|key| prefix(key)).collect(),
-                keys,
-            }
+impl Dimension {
+    /// From a sample of the values of a leaf `like` the one that has this number.
+    pub fn new(
+        leaf: usize,
+        like: &HeldLeaf,
+        sample: Vec<Option<Vec<u8>>>,
+        dimensions: usize,
+    ) -> Self {
+        let size = sample.len();
+        let mut values: Vec<Vec<u8>> = sample.into_iter().flatten().collect();
+        like.values.sort(&mut values);
+        let steps = 1 << hilbert::bits_per_dimension(dimensions);
+        let at_step = |step: usize| {
+            let position = (step * size / steps).checked_sub(size - values.len())?;
+            values.get(position).cloned()
         };
-        Self(sample.columns.into_iter().map(quantiles).collect())
+        let quantiles: Vec<Vec<u8>> = (1..steps).filter_map(at_step).collect();
+        Self {
+            leaf,
+            nulls: (steps - 1 - quantiles.len()) as u16,
+            quantiles,
+        }
     }
 
-    fn positions(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
-        let ranks =
-            |column: &Quantiles| Ok(column.ranks(&comparable(&[column_at(batch, &column.path)?])?));
-        Ok(hilbert::positions(
-            self.0.iter().map(ranks).collect::<Result<_>>()?,
-        ))
+    /// How many quantiles lie below each row's value.
+    fn ranks(&self, block: &Block) -> Vec<u16> {
+        let leaf = &block.leaves[self.leaf];
+        let mut ranks = leaf.values.ranks(&self.quantiles);
+        ranks.iter_mut().for_each(|rank| *rank += self.nulls);
+        leaf.spread(ranks, 0)
     }
 }
 
 /// Rows are ordered along the curve, if there is one, then by the columns, and then as they arrived.
 #[derive(Clone, Default)]
 pub struct Keys {
-    pub ranks: Option<Arc<Ranks>>,
-    pub columns: Vec<ColumnPath>,
-    pub directions: Vec<SortOptions>,
-    pub functions: Vec<Option<Arc<dyn KeyFunction>>>,
+    pub curve: Arc<[Dimension]>,
+    pub columns: Vec<Key>,
 }
 
 impl Keys {
-    /// What the rows are compared by, for the column at this position in the order.
-    fn values(&self, batch: &RecordBatch, position: usize) -> Result<ArrayRef> {
-        let column = column_at(batch, &self.columns[position])?;
-        match self.functions.get(position) {
-            Some(Some(function)) => function.apply(&column),
-            _ => Ok(column),
-        }
+    pub fn has_leaf(&self, leaf: usize) -> bool {
+        self.curve.iter().any(|it| it.leaf == leaf) || self.columns.iter().any(|it| it.leaf == leaf)
     }
 
-    /// Adds each row's key as a last column.
-    pub fn attach(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let positions = self.ranks.as_ref().map(|ranks| ranks.positions(&batch));
-        let positions = positions.transpose()?;
-        let columns = (0..self.columns.len())
-            .map(|position| self.values(&batch, position))
-            .collect::<Result<Vec<_>>>()?;
-        let rows = (!columns.is_empty())
-            .then(|| comparable_in(&columns, &self.directions))
-            .transpose()?;
-        let mut keys = BinaryBuilder::with_capacity(batch.num_rows(), 8 * batch.num_rows());
-        let mut key = Vec::new();
-        for row in 0..batch.num_rows() {
-            key.clear();
-            positions
-                .iter()
-                .for_each(|positions| key.extend_from_slice(&positions[row].to_be_bytes()));
-            rows.iter()
-                .for_each(|rows| key.extend_from_slice(rows.row(row).data()));
-            keys.append_value(&key);
+    /// Sorts `order`, which holds each row of `block` once. Rows that tie keep their order.
+    pub fn sort(&self, block: &Block, mut order: Vec<u32>) -> Vec<u32> {
+        // Each sort is stable, so the key that counts most goes last.
+        for key in self.columns.iter().rev() {
+            key.sort(block, &mut order);
         }
-        let position = batch.num_columns();
-        with_column(batch, position, Arc::new(keys.finish()))
+        if !self.curve.is_empty() {
+            sort_by_codes(&mut order, self.positions_on_the_curve(block));
+        }
+        order
     }
-}
 
-/// Inserts a column of our own, which has no name and no nulls.
-pub fn with_column(batch: RecordBatch, position: usize, column: ArrayRef) -> Result<RecordBatch> {
-    let (schema, mut columns, _) = batch.into_parts();
-    let mut fields = schema.fields().to_vec();
-    let field = Field::new("", column.data_type().clone(), false);
-    fields.insert(position, Arc::new(field));
-    columns.insert(position, column);
-    Ok(RecordBatch::try_new(
-        Arc::new(Schema::new(fields)),
-        columns,
-    )?)
-}
-
-pub fn keys_of(batch: &RecordBatch) -> &BinaryArray {
-    batch.column(batch.num_columns() - 1).as_binary()
-}
-
-pub fn detach(mut batch: RecordBatch) -> RecordBatch {
-    batch.remove_column(batch.num_columns() - 1);
-    batch
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow_array::{Int64Array, StringArray};
-
-    use super::*;
-
-    #[test]
-    fn a_rank_counts_the_quantiles_below_the_value() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let numbers: Vec<_> = (0..600)
-            .map(|row| (row % 7 > 0).then(|| random.i64(-200..200)))
-            .collect();
-        let texts = numbers
-            .iter()
-            .map(|number| number.map(|it| format!("a prefix longer than a u128: {it}")));
-        let batch = RecordBatch::try_from_iter([
-            ("text", Arc::new(StringArray::from_iter(texts)) as ArrayRef),
-            ("number", Arc::new(Int64Array::from(numbers))),
-        ])
-        .unwrap();
-        let paths = [vec!["text".to_owned()], vec!["number".to_owned()]];
-
-        for sample in [vec![], vec![batch.slice(0, 1)], vec![batch.slice(0, 300)]] {
-            let mut keys = KeySample::new(&paths, 1_000);
-            for batch in &sample {
-                keys.add(batch).unwrap();
-            }
-            for (quantiles, column) in Ranks::new(keys).0.iter().zip(batch.columns()) {
-                let keys = comparable(std::slice::from_ref(column)).unwrap();
-                let below = |key: &[u8]| {
-                    quantiles
-                        .keys
-                        .partition_point(|other| other.as_slice() < key) as u16
-                };
-                assert_eq!(
-                    quantiles.ranks(&keys),
-                    keys.iter().map(|key| below(key.data())).collect::<Vec<_>>()
-                );
-            }
-        }
+    fn positions_on_the_curve(&self, block: &Block) -> Vec<i64> {
+        let axes: Vec<Vec<u16>> = self.curve.par_iter().map(|it| it.ranks(block)).collect();
+        let mut codes = vec![0; block.rows];
+        codes
+            .par_chunks_mut(ROWS_PER_STRETCH)
+            .enumerate()
+            .for_each(|(stretch, codes)| {
+                let own =
+                    |axis: &Vec<u16>| axis[stretch * ROWS_PER_STRETCH..][..codes.len()].to_vec();
+                let positions = hilbert::positions(axes.iter().map(own).collect());
+                for (code, position) in codes.iter_mut().zip(positions) {
+                    *code = i64::MIN.wrapping_add_unsigned(position);
+                }
+            });
+        codes
     }
 }

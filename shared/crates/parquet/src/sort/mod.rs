@@ -1,14 +1,16 @@
 //! Rewrites that choose the order of rows: sort, Z-order and V-Order.
 
 mod arrange;
-mod gather;
+mod computed;
 mod group;
-pub mod hilbert;
+mod hilbert;
 mod keys;
+mod pieces;
+mod radix;
 mod runs;
-pub mod sample;
+mod sample;
 mod sorter;
-pub mod vorder;
+mod vorder;
 
 pub use self::arrange::{GROUP_BYTES, MAX_ZORDER_COLUMNS, group_bytes, rewrite_sorted_group};
-pub use self::keys::comparable;
+pub use self::computed::comparable;

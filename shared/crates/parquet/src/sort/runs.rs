@@ -1,215 +1,215 @@
-//! Sorted runs on disk, and their merge. The files have no names, so even a killed process leaves none behind.
+//! Sorted runs in temporary storage, and their merge.
+//!
+//! A run is cut into *pieces*, whose first keys stay in memory. The merge reads pieces in the order of those keys until
+//! the memory is full, and sorts them together. Every row before the first of the piece that it read last is then in its
+//! final place. The pieces that have rows beyond that, at most one of each run, are read again with the next.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
-use std::fs::File;
-use std::io::{BufReader, Seek};
-use std::sync::mpsc::sync_channel;
-use std::thread::{self, JoinHandle};
+use std::collections::VecDeque;
 
-use arrow_array::RecordBatch;
-use arrow_ipc::CompressionType;
-use arrow_ipc::reader::StreamReader;
-use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
-use dredger_base::{Error, ErrorKind, Result, SourceError};
+use parquet::basic::Compression;
+use parquet::schema::types::ColumnDescPtr;
+use rayon::prelude::*;
 
-use super::gather::gather;
-use super::keys::{detach, keys_of, prefix};
-use crate::row_sizes::row_sizes;
+use super::keys::Keys;
+use super::pieces::{Piece, cut};
+use super::sorter::sorting_bytes;
+use crate::fault::Fault;
+use crate::held::{Block, HeldLeaf, LeafPages, OrderedRows, Parcel};
 
-/// What merging needs for each row, beside the row.
-const BYTES_PER_ENTRY: usize = 32;
+/// One piece of each run then takes half of the memory.
+const MAX_RUNS: usize = 32;
+const PIECES_PER_RUN: u64 = 64;
 
-fn no_disk(error: impl SourceError) -> Error {
-    Error::transient(format!("sorting in temporary storage: {error}"))
-        .with_remedy("give it more disk or more memory")
-        .with_source(error)
+/// The blocks that did not fit in memory, each sorted.
+pub struct Runs {
+    pub keys: Keys,
+    descriptors: Vec<ColumnDescPtr>,
+    budget: u64,
+    free_disk: u64,
+    codec: Compression,
+    count: usize,
+    /// Run after run, so that among rows that tie, those of an earlier piece arrived earlier.
+    pieces: Vec<Piece>,
+    /// A row for each piece, with the keys of its first.
+    heads: Block,
+    disk_bytes: u64,
 }
 
-/// Rows in order, in a temporary file.
-pub struct SortedRun {
-    file: File,
-    pub bytes: u64,
-}
-
-impl SortedRun {
-    /// `None` if there are no batches.
-    fn write(batches: Vec<RecordBatch>, compress: bool) -> Result<Option<Self>> {
-        let Some(schema) = batches.first().map(RecordBatch::schema) else {
-            return Ok(None);
+impl Runs {
+    pub fn new(
+        keys: Keys,
+        descriptors: Vec<ColumnDescPtr>,
+        budget: u64,
+        stored_bytes: u64,
+    ) -> Self {
+        let disk = rustix::fs::statvfs(std::env::temp_dir());
+        let free_disk = disk.map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        // Compression costs time, so it is used only when it lets a larger group fit.
+        let codec = if free_disk / 16 < stored_bytes {
+            Compression::LZ4_RAW
+        } else {
+            Compression::UNCOMPRESSED
         };
-        let mut file = tempfile::tempfile().map_err(no_disk)?;
-        let options = IpcWriteOptions::default()
-            .try_with_compression(compress.then_some(CompressionType::LZ4_FRAME))?;
-        let buffered = std::io::BufWriter::with_capacity(1 << 18, &file);
-        let mut writer =
-            StreamWriter::try_new_with_options(buffered, &schema, options).map_err(no_disk)?;
-        for batch in batches {
-            writer.write(&batch).map_err(no_disk)?;
+        Self {
+            keys,
+            heads: Block::new(&descriptors),
+            descriptors,
+            budget,
+            free_disk,
+            codec,
+            count: 0,
+            pieces: Vec::new(),
+            disk_bytes: 0,
         }
-        let flushed = writer.into_inner().map_err(no_disk)?.into_inner();
-        flushed.map_err(|error| no_disk(error.into_error()))?;
-        let bytes = file.stream_position().map_err(no_disk)?;
-        file.rewind().map_err(no_disk)?;
-        Ok(Some(Self { file, bytes }))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Whether there is room for little more than the run that is being read.
+    pub fn is_full(&self) -> bool {
+        self.count + 1 >= MAX_RUNS
+            || self.disk_bytes + 2 * self.budget > self.free_disk / 4 * 3
+            || self.heads.bytes() > self.budget / 4
+    }
+
+    pub fn add(&mut self, block: Block) -> Result<(), Fault> {
+        if block.rows == 0 {
+            return Ok(());
+        }
+        let order = self.keys.sort(&block, block.all_rows());
+        let stretches = cut(
+            &block,
+            &order,
+            sorting_bytes(&block),
+            self.budget / PIECES_PER_RUN,
+        );
+        let write = |rows: &&[u32]| Piece::write(&block, rows, self.codec);
+        let pieces: Vec<Piece> = stretches.par_iter().map(write).collect::<Result<_, _>>()?;
+        self.disk_bytes += pieces
+            .iter()
+            .map(|it| it.stored_bytes() as u64)
+            .sum::<u64>();
+        self.pieces.extend(pieces);
+        self.count += 1;
+
+        let first_rows: Vec<u32> = stretches.iter().map(|rows| rows[0]).collect();
+        let keys_of = |(number, leaf): (usize, &HeldLeaf)| match self.keys.has_leaf(number) {
+            true => leaf.copy(&first_rows),
+            false => LeafPages::default(),
+        };
+        self.heads.append(vec![Parcel {
+            rows: first_rows.len(),
+            leaves: block.leaves.iter().enumerate().map(keys_of).collect(),
+            input: None,
+        }])
+    }
+
+    pub fn merge(self) -> Merge {
+        let order = self.keys.sort(&self.heads, self.heads.all_rows());
+        let mut turns = vec![0; order.len()];
+        for (turn, number) in order.into_iter().enumerate() {
+            turns[number as usize] = turn;
+        }
+        let mut unread: Vec<(usize, Piece)> = self.pieces.into_iter().enumerate().collect();
+        unread.sort_by_key(|(number, _)| turns[*number]);
+        Merge {
+            keys: self.keys,
+            descriptors: self.descriptors,
+            budget: self.budget,
+            unread: unread.into(),
+            unfinished: Vec::new(),
+        }
     }
 }
 
-/// A run that is written, and its memory freed, while the next one is read.
-pub struct PendingRun(JoinHandle<Result<Option<SortedRun>>>);
-
-impl PendingRun {
-    pub fn start(batches: Vec<RecordBatch>, compress: bool) -> Result<Self> {
-        thread::Builder::new()
-            .spawn(move || SortedRun::write(batches, compress))
-            .map(Self)
-            .map_err(Error::wrap(ErrorKind::Transient))
-    }
-
-    pub fn finish(self) -> Result<Option<SortedRun>> {
-        self.0
-            .join()
-            .map_err(|_| Error::transient("writing a sorted run stopped unexpectedly"))?
-    }
-}
-
-struct Cursor {
-    reader: StreamReader<BufReader<File>>,
-    /// Its current batch, among the merge's.
-    batch: usize,
-    row_sizes: Vec<usize>,
-    row: usize,
-}
-
-/// A key in two parts, so that most comparisons need only a number. No key is the start of another.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Head {
-    prefix: u128,
-    rest: Vec<u8>,
-    /// Ties go to the earlier run, which keeps the sort stable.
-    run: usize,
-}
-
-impl Head {
-    fn set_key(&mut self, key: &[u8]) {
-        self.prefix = prefix(key);
-        key.get(size_of::<u128>()..)
-            .unwrap_or_default()
-            .clone_into(&mut self.rest);
-    }
-}
-
-struct Merge {
-    cursors: Vec<Cursor>,
-    batches: Vec<RecordBatch>,
-    /// Each unfinished run's next key.
-    heads: BinaryHeap<Reverse<Head>>,
-    batch_bytes: usize,
-}
-
-/// The rows in order and without their keys, merged a batch ahead of whoever takes them.
-pub fn merge_runs(
-    runs: Vec<SortedRun>,
-    batch_bytes: u64,
-) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
-    let mut merge = Merge::new(runs, batch_bytes as usize)?;
-    let (sender, merged) = sync_channel(1);
-    let send_all = move || merge.try_for_each(|batch| sender.send(batch)).is_ok();
-    thread::Builder::new()
-        .spawn(send_all)
-        .map_err(Error::wrap(ErrorKind::Transient))?;
-    Ok(merged.into_iter())
-}
-
-impl Iterator for Merge {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        // An error leaves a cursor past the end of its batch, so nothing may follow it.
-        (!self.heads.is_empty()).then(|| self.next_batch().inspect_err(|_| self.heads.clear()))
-    }
+/// Gives the rows of all the runs in order, a block at a time. Each piece comes with its number.
+pub struct Merge {
+    keys: Keys,
+    descriptors: Vec<ColumnDescPtr>,
+    budget: u64,
+    /// In the order of their first rows.
+    unread: VecDeque<(usize, Piece)>,
+    /// In that order too. The rows before the first of the last one have been given.
+    unfinished: Vec<(usize, Piece)>,
 }
 
 impl Merge {
-    fn new(runs: Vec<SortedRun>, batch_bytes: usize) -> Result<Self> {
-        let mut merge = Self {
-            cursors: Vec::new(),
-            batches: Vec::new(),
-            heads: BinaryHeap::new(),
-            batch_bytes,
-        };
-        for run in runs {
-            let mut reader = StreamReader::try_new_buffered(run.file, None).map_err(no_disk)?;
-            let Some(batch) = reader.next().transpose().map_err(no_disk)? else {
-                continue;
-            };
-            let mut head = Head {
-                run: merge.cursors.len(),
-                ..Head::default()
-            };
-            head.set_key(keys_of(&batch).value(0));
-            merge.heads.push(Reverse(head));
-            merge.cursors.push(Cursor {
-                reader,
-                batch: merge.batches.len(),
-                row_sizes: row_sizes(&batch),
-                row: 0,
-            });
-            merge.batches.push(batch);
+    fn read_into(&self, block: &mut Block, pieces: &[(usize, Piece)]) -> Result<(), Fault> {
+        for some in pieces.chunks(rayon::current_num_threads()) {
+            let parcels = some
+                .par_iter()
+                .map(|(_, piece)| piece.read(&self.descriptors));
+            block.append(parcels.collect::<Result<_, _>>()?)?;
         }
-        Ok(merge)
+        Ok(())
     }
 
-    fn next_batch(&mut self) -> Result<RecordBatch> {
-        let mut rows = Vec::new();
-        let mut bytes = 0;
-        while let Some(mut head) = self.heads.peek_mut().filter(|_| bytes <= self.batch_bytes) {
-            let cursor = &mut self.cursors[head.0.run];
-            rows.push((cursor.batch, cursor.row));
-            bytes += cursor.row_sizes[cursor.row] + BYTES_PER_ENTRY;
-            cursor.row += 1;
-            if cursor.row == self.batches[cursor.batch].num_rows() {
-                let Some(batch) = cursor.reader.next().transpose().map_err(no_disk)? else {
-                    PeekMut::pop(head);
-                    continue;
-                };
-                cursor.batch = self.batches.len();
-                cursor.row_sizes = row_sizes(&batch);
-                cursor.row = 0;
-                self.batches.push(batch);
+    /// Adds unread pieces to the `pieces` that `block` holds: some, and then as many as fit.
+    fn fill(&mut self, block: &mut Block, pieces: &mut Vec<(usize, Piece)>) -> Result<(), Fault> {
+        let mut next_forecast = 0;
+        loop {
+            let first_new = pieces.len();
+            let count = self.unread.len().min(rayon::current_num_threads());
+            pieces.extend(self.unread.drain(..count));
+            self.read_into(block, &pieces[first_new..])?;
+            let bytes = sorting_bytes(block);
+            if self.unread.is_empty() || bytes >= self.budget || !block.can_take_more() {
+                return Ok(());
+            } else if bytes > next_forecast {
+                block.reserve(self.budget as f64 / bytes as f64 - 1.0);
+                next_forecast = 2 * bytes;
             }
-            head.0
-                .set_key(keys_of(&self.batches[cursor.batch]).value(cursor.row));
         }
-        let merged = gather(self.batches.iter().cloned().map(detach).collect(), &rows)?;
-        let spent = std::mem::take(&mut self.batches);
-        for Reverse(head) in &self.heads {
-            let cursor = &mut self.cursors[head.run];
-            self.batches.push(spent[cursor.batch].clone());
-            cursor.batch = self.batches.len() - 1;
+    }
+
+    fn next_block(&mut self) -> Result<OrderedRows, Fault> {
+        let mut block = Block::new(&self.descriptors);
+        let mut pieces = std::mem::take(&mut self.unfinished);
+        let last_bound = pieces.len().checked_sub(1);
+        self.read_into(&mut block, &pieces)?;
+        self.fill(&mut block, &mut pieces)?;
+
+        // The first row of each piece in the block, and then the end of the last.
+        let mut starts = vec![0u32];
+        for (at, (_, piece)) in pieces.iter().enumerate() {
+            starts.push(starts[at] + piece.rows() as u32);
         }
-        Ok(merged)
+        let mut by_arrival: Vec<usize> = (0..pieces.len()).collect();
+        by_arrival.sort_unstable_by_key(|at| pieces[*at].0);
+        let rows = by_arrival
+            .into_iter()
+            .flat_map(|at| starts[at]..starts[at + 1]);
+        let mut order = self.keys.sort(&block, rows.collect());
+
+        let place_of = |piece: usize| {
+            order
+                .iter()
+                .take_while(|row| **row != starts[piece])
+                .count()
+        };
+        let start = last_bound.map_or(0, place_of);
+        if !self.unread.is_empty() {
+            let later_rows = order.split_off(place_of(pieces.len() - 1));
+            let mut is_unfinished = vec![false; pieces.len()];
+            for row in later_rows {
+                is_unfinished[starts.partition_point(|start| *start <= row) - 1] = true;
+            }
+            let mut is_unfinished = is_unfinished.into_iter();
+            pieces.retain(|_| is_unfinished.next() == Some(true));
+            self.unfinished = pieces;
+        }
+        order.drain(..start);
+        Ok(OrderedRows { block, order })
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
+impl Iterator for Merge {
+    type Item = Result<OrderedRows, Fault>;
 
-    use arrow_array::{ArrayRef, BinaryArray};
-
-    use super::*;
-
-    #[test]
-    fn a_run_that_cannot_be_read_ends_the_merge_with_one_error() {
-        let keys: ArrayRef = Arc::new(BinaryArray::from_iter_values([[7; 100]; 100]));
-        let batch = RecordBatch::try_from_iter([("value", keys.clone()), ("key", keys)]).unwrap();
-        let run = SortedRun::write(vec![batch; 2], false).unwrap().unwrap();
-        run.file.set_len(run.bytes / 4 * 3).unwrap();
-
-        let results: Vec<_> = Merge::new(vec![run], 1 << 20).unwrap().collect();
-
-        assert!(matches!(results[..], [Err(_)]));
+    fn next(&mut self) -> Option<Self::Item> {
+        // An error loses pieces, so nothing may follow it.
+        (!self.unread.is_empty()).then(|| self.next_block().inspect_err(|_| self.unread.clear()))
     }
 }

@@ -1,20 +1,19 @@
 //! An open V-Order: tries row orders and encodings on a sample, and keeps what measurably stores smaller.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
-use arrow_array::RecordBatch;
-use arrow_select::concat::concat_batches;
-use dredger_base::{Deadline, MIB, Memory, Result};
+use arrow_schema::SortOptions;
+use dredger_base::Deadline;
 use parquet::basic::{Encoding, Type as PhysicalType};
+use rayon::prelude::*;
 
-use super::gather::gather;
-use super::keys::Keys;
-use super::sorter::sorted_rows;
-use crate::chunk::Chunk;
+use super::keys::{Key, Keys};
+use crate::allowance::Allowance;
 use crate::fault::Fault;
+use crate::held::Block;
+use crate::merge::LeafPlan;
 use crate::shape::OutputSchema;
-use crate::verify::hash_rows;
-use crate::write::{Encoder, Tuning};
+use crate::write::Tuning;
 
 const MAX_CANDIDATES: usize = 10;
 const MAX_SORT_COLUMNS: usize = 3;
@@ -25,10 +24,9 @@ const ORDER_SAVING: u64 = 20;
 /// An encoding must save one byte in this many over a dictionary, which readers filter fastest.
 const ENCODING_SAVING: u64 = 50;
 
-const TRIAL_LEVEL: i32 = 3;
-const FINAL_LEVEL: i32 = 6;
-/// What each column's compressor takes at the final level.
-const COMPRESSOR_BYTES: u64 = 4 * MIB;
+const TRIAL_LEVEL: i32 = 1;
+/// Tried last, since it does worse on some numbers. Higher levels take several times as long, and save little more.
+const HIGHER_LEVEL: i32 = 3;
 
 /// Only encodings that every engine that we test with reads.
 fn alternatives(physical: PhysicalType) -> &'static [Encoding] {
@@ -46,103 +44,144 @@ fn alternatives(physical: PhysicalType) -> &'static [Encoding] {
     }
 }
 
-/// Extends `keys`, which decide the order first, with the columns that help.
-pub fn search(
-    mut keys: Keys,
-    sample: &[RecordBatch],
-    schema: &OutputSchema,
-    memory: Memory,
-    deadline: Deadline,
-) -> Result<(Keys, Tuning), Fault> {
-    let sample = concat_batches(&schema.lenient, sample)?;
-    if sample.num_rows() == 0 {
-        return Ok((keys, Tuning::default()));
-    }
-    let (mut tuning, mut size) = best_encodings(&ordered(&sample, &keys)?, schema)?;
-    let mut candidates = candidates(&sample);
-    for _ in 0..MAX_SORT_COLUMNS {
-        let mut trials = Vec::new();
-        for name in candidates.iter().take_while(|_| !deadline.has_passed()) {
-            let trial = Keys {
-                columns: [&keys.columns[..], &[vec![name.clone()]]].concat(),
-                ..keys.clone()
+/// The first rows of a block, on which choices are tried.
+pub struct Trials<'a> {
+    pub block: &'a Block,
+    pub rows: usize,
+    pub schema: &'a OutputSchema,
+}
+
+impl Trials<'_> {
+    /// Extends `keys`, which decide the order first, with the columns that help.
+    pub fn search(&self, mut keys: Keys, deadline: Deadline) -> Result<(Keys, Tuning), Fault> {
+        if self.rows == 0 {
+            return Ok((keys, Tuning::default()));
+        }
+        let (mut encodings, mut size) = self.best_encodings(&self.ordered(&keys))?;
+        let mut candidates = self.candidates();
+        for _ in 0..MAX_SORT_COLUMNS {
+            let try_with = |leaf: &usize| {
+                let mut trial = keys.clone();
+                trial.columns.push(Key {
+                    leaf: *leaf,
+                    direction: SortOptions::default(),
+                });
+                Ok((
+                    self.total_size(&self.ordered(&trial), &encodings)?,
+                    *leaf,
+                    trial,
+                ))
             };
-            let sizes = leaf_sizes(&ordered(&sample, &trial)?, schema, &tuning)?;
-            trials.push((sizes.iter().sum::<u64>(), name.clone(), trial));
+            let in_time = candidates.par_iter().filter(|_| !deadline.has_passed());
+            let trials: Vec<(u64, usize, Keys)> =
+                in_time.map(try_with).collect::<Result<_, Fault>>()?;
+            let best = trials.into_iter().min_by_key(|(size, ..)| *size);
+            let Some((_, leaf, better)) =
+                best.filter(|(best, ..)| *best < size - size / ORDER_SAVING)
+            else {
+                break;
+            };
+            candidates.retain(|candidate| *candidate != leaf);
+            keys = better;
+            (encodings, size) = self.best_encodings(&self.ordered(&keys))?;
         }
-        let best = trials.into_iter().min_by_key(|(size, ..)| *size);
-        let Some((_, name, better)) = best.filter(|(best, ..)| *best < size - size / ORDER_SAVING)
-        else {
-            break;
-        };
-        candidates.retain(|candidate| *candidate != name);
-        keys = better;
-        (tuning, size) = best_encodings(&ordered(&sample, &keys)?, schema)?;
-    }
-    if schema.parquet.num_columns() as u64 * COMPRESSOR_BYTES <= memory.decoded() {
-        tuning.zstd_level = FINAL_LEVEL;
-    }
-    Ok((keys, tuning))
-}
-
-/// The flat columns whose values repeat, fewest distinct values first.
-fn candidates(sample: &RecordBatch) -> Vec<String> {
-    let columns = sample.schema_ref().fields().iter().zip(sample.columns());
-    let flat = columns.filter(|(field, _)| !field.data_type().is_nested());
-    let distinct = |column| hash_rows(column).into_iter().collect::<HashSet<_>>().len();
-    let counted = flat.map(|(field, column)| (distinct(column), field.name().clone()));
-    let mut counted: Vec<_> = counted
-        .filter(|(distinct, _)| (2..=sample.num_rows() / MIN_REPEATS).contains(distinct))
-        .collect();
-    counted.sort_unstable();
-    // Spread over the whole range: a column with many values often decides several others.
-    let step = counted.len().div_ceil(MAX_CANDIDATES).max(1);
-    let chosen = counted.into_iter().rev().step_by(step);
-    chosen.map(|(_, name)| name).collect()
-}
-
-fn ordered(sample: &RecordBatch, keys: &Keys) -> Result<RecordBatch> {
-    let keyed = [keys.attach(sample.clone())?];
-    gather(vec![sample.clone()], &sorted_rows(&keyed))
-}
-
-fn leaf_sizes(
-    sample: &RecordBatch,
-    schema: &OutputSchema,
-    tuning: &Tuning,
-) -> Result<Vec<u64>, Fault> {
-    let mut sizes = Vec::new();
-    // A few columns at a time, as each holds a compressor.
-    for columns in schema.all_columns().chunks(16) {
-        let mut encoder = Encoder::new(schema, columns, tuning, sample.num_rows() as u64)?;
-        encoder.write(&sample.project(columns)?)?;
-        sizes.extend(encoder.finish()?.iter().flatten().map(Chunk::stored_bytes));
-    }
-    Ok(sizes)
-}
-
-fn best_encodings(sample: &RecordBatch, schema: &OutputSchema) -> Result<(Tuning, u64), Fault> {
-    let leaves = schema.parquet.columns();
-    let mut best = Tuning {
-        zstd_level: TRIAL_LEVEL,
-        encodings: vec![None; leaves.len()],
-        ..Tuning::default()
-    };
-    let mut sizes = leaf_sizes(sample, schema, &best)?;
-    for round in 0..alternatives(PhysicalType::BYTE_ARRAY).len() {
-        let encodings = leaves
-            .iter()
-            .map(|leaf| alternatives(leaf.physical_type()).get(round).copied())
-            .collect();
-        let trial = Tuning {
+        let tuning = Tuning {
+            zstd_levels: self.best_levels(&self.ordered(&keys), &encodings)?,
             encodings,
-            ..best.clone()
+            ..Tuning::default()
         };
-        for (leaf, size) in leaf_sizes(sample, schema, &trial)?.into_iter().enumerate() {
-            if size + size / ENCODING_SAVING < sizes[leaf] {
-                (best.encodings[leaf], sizes[leaf]) = (trial.encodings[leaf], size);
-            }
-        }
+        Ok((keys, tuning))
     }
-    Ok((best, sizes.iter().sum()))
+
+    /// The flat columns whose values repeat, most distinct values first.
+    fn candidates(&self) -> Vec<usize> {
+        let is_flat = |leaf: &usize| self.block.leaves[*leaf].descriptor.path().parts().len() == 1;
+        let count = |leaf: usize| {
+            let held = &self.block.leaves[leaf];
+            let (_, entries) = held.values.dictionary()?;
+            Some((entries + usize::from(held.has_nulls()), leaf))
+        };
+        let mut counted: Vec<(usize, usize)> = (0..self.schema.leaf_count())
+            .filter(is_flat)
+            .filter_map(count)
+            .collect();
+        counted.retain(|(distinct, _)| (2..=self.block.rows / MIN_REPEATS).contains(distinct));
+        counted.sort_unstable();
+        // Spread over the whole range: a column with many values often decides several others.
+        let step = counted.len().div_ceil(MAX_CANDIDATES).max(1);
+        let chosen = counted.into_iter().rev().step_by(step);
+        chosen.map(|(_, leaf)| leaf).collect()
+    }
+
+    fn ordered(&self, keys: &Keys) -> Vec<u32> {
+        let mut order = keys.sort(self.block, self.block.all_rows());
+        order.retain(|row| (*row as usize) < self.rows);
+        order
+    }
+
+    fn leaf_size(
+        &self,
+        leaf: usize,
+        order: &[u32],
+        encoding: Option<Encoding>,
+        level: i32,
+    ) -> Result<u64, Fault> {
+        let tuning = Tuning {
+            zstd_levels: [(leaf, level)].into(),
+            encodings: encoding.map(|it| (leaf, it)).into_iter().collect(),
+            ..Tuning::default()
+        };
+        let plan = LeafPlan::new(self.schema, leaf, &tuning, order.len() as u64);
+        // Without a dictionary, a few values can stand for any number of bytes.
+        let allowance = Allowance::new(self.block.leaves[leaf].bytes() * 2 + (1 << 20));
+        let chunk = self.block.write_leaf(leaf, order, plan, &allowance)?;
+        Ok(chunk.map_or(u32::MAX.into(), |chunk| chunk.stored_bytes()))
+    }
+
+    fn total_size(
+        &self,
+        order: &[u32],
+        encodings: &BTreeMap<usize, Encoding>,
+    ) -> Result<u64, Fault> {
+        let size =
+            |leaf: usize| self.leaf_size(leaf, order, encodings.get(&leaf).copied(), TRIAL_LEVEL);
+        (0..self.schema.leaf_count()).map(size).sum()
+    }
+
+    fn best_levels(
+        &self,
+        order: &[u32],
+        encodings: &BTreeMap<usize, Encoding>,
+    ) -> Result<BTreeMap<usize, i32>, Fault> {
+        let best_for = |leaf: usize| {
+            let size = |level| self.leaf_size(leaf, order, encodings.get(&leaf).copied(), level);
+            let gains = size(HIGHER_LEVEL)? < size(TRIAL_LEVEL)?;
+            Ok((leaf, if gains { HIGHER_LEVEL } else { TRIAL_LEVEL }))
+        };
+        (0..self.schema.leaf_count())
+            .into_par_iter()
+            .map(best_for)
+            .collect()
+    }
+
+    /// With the size that they give.
+    fn best_encodings(&self, order: &[u32]) -> Result<(BTreeMap<usize, Encoding>, u64), Fault> {
+        let best_for = |leaf: usize| {
+            let mut best = (None, self.leaf_size(leaf, order, None, TRIAL_LEVEL)?);
+            for encoding in alternatives(self.block.leaves[leaf].descriptor.physical_type()) {
+                let size = self.leaf_size(leaf, order, Some(*encoding), TRIAL_LEVEL)?;
+                if size + size / ENCODING_SAVING < best.1 {
+                    best = (Some((leaf, *encoding)), size);
+                }
+            }
+            Ok(best)
+        };
+        let leaves = (0..self.schema.leaf_count())
+            .into_par_iter()
+            .with_max_len(1);
+        let best: Vec<(Option<(usize, Encoding)>, u64)> =
+            leaves.map(best_for).collect::<Result<_, Fault>>()?;
+        let encodings = best.iter().filter_map(|(choice, _)| *choice).collect();
+        Ok((encodings, best.iter().map(|(_, size)| size).sum()))
+    }
 }

@@ -6,7 +6,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::{files, rewrite, shape};
-use crate::raw::{Footer, SchemaCache, Source, chunk_range, full_metadata, rle};
+use crate::raw::{Footer, SchemaCache, Source, chunk_range, delta, full_metadata, rle};
 
 pub fn cases(default: u64) -> u64 {
     std::env::var("DREDGER_FUZZ_CASES").map_or(default, |cases| cases.parse().unwrap())
@@ -214,4 +214,27 @@ fn damaged_page_indexes_are_refused_or_read() {
         }
     }
     assert!(refused > cases(2_000) / 10);
+}
+
+#[test]
+fn differences_round_trip_and_noise_is_refused_or_complete() {
+    for seed in 0..cases(3_000) {
+        let mut random = Rng::with_seed(seed);
+        let bits = random.choice([32, 64]).unwrap();
+        let shift = random.u32(64 - bits..64);
+        let numbers: Vec<i64> = (0..random.usize(..300))
+            .map(|_| random.i64(..) >> shift)
+            .collect();
+        let mut encoded = Vec::new();
+        delta::encode(&numbers, bits, &mut encoded);
+        let mut rest = &encoded[..];
+
+        let decoded = delta::decode(&mut rest, numbers.len()).unwrap();
+
+        let low_bits = |number: i64| number << (64 - bits) >> (64 - bits);
+        assert_eq!(Vec::from_iter(decoded.into_iter().map(low_bits)), numbers);
+        assert!(rest.is_empty());
+        let noise = mutate(&mut random, &encoded);
+        assert!(delta::decode(&mut &noise[..], 300).is_none_or(|numbers| numbers.len() <= 300));
+    }
 }

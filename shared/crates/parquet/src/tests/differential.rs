@@ -11,14 +11,14 @@ use fastrand::Rng;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Compression;
-use parquet::file::metadata::PageIndexPolicy;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::serialized_reader::ReadOptionsBuilder;
 
-use super::{files, rewrite, shape};
+use super::{files, oracle, rewrite, shape};
 use crate::chunk::ChunkCounts;
 use crate::job::Layout;
-use crate::shape::{Codec, Order, OrderKind};
+use crate::shape::{BloomFilter, Codec, LeafOptions, Order, OrderKind, OutputSchema};
 
 /// Every page's entry in the indexes must be true of its rows.
 fn check_page_indexes(file: &Bytes, rows: &RecordBatch) {
@@ -103,6 +103,63 @@ fn check_page_types(file: &Bytes) {
     }
 }
 
+/// In rows.
+fn longest_page(file: &Bytes) -> u64 {
+    let reader = ParquetMetaDataReader::new().with_offset_index_policy(PageIndexPolicy::Required);
+    let footer = reader.parse_and_finish(file).unwrap();
+    let mut longest = 0;
+    for (group, chunks) in footer
+        .row_groups()
+        .iter()
+        .zip(footer.offset_index().unwrap())
+    {
+        for chunk in chunks {
+            let starts = chunk
+                .page_locations()
+                .iter()
+                .map(|page| page.first_row_index);
+            let starts: Vec<i64> = starts.chain([group.num_rows()]).collect();
+            longest = starts
+                .windows(2)
+                .map(|pair| pair[1] - pair[0])
+                .fold(longest, i64::max);
+        }
+    }
+    longest as u64
+}
+
+/// Whatever a table can ask of its files.
+fn choose_options(random: &mut Rng, output: &mut OutputSchema) {
+    use Codec::{Brotli, Gzip, Lz4, Snappy, Uncompressed, Zstd};
+    output.codec = random
+        .choice([Zstd, Zstd, Snappy, Uncompressed, Gzip, Lz4, Brotli])
+        .unwrap();
+    output.uses_v2_pages = random.u8(..3) == 0;
+    let mut now_and_then = |most: u64| (random.u8(..5) == 0).then(|| random.u64(1..most));
+    output.options.page_rows = now_and_then(3_000);
+    output.options.page_bytes = now_and_then(20_000);
+    output.options.dictionary_bytes = now_and_then(2_000);
+    output.options.compression_level = now_and_then(5).map(|level| level as i32);
+    for leaf in output
+        .parquet
+        .columns()
+        .iter()
+        .filter(|_| now_and_then(2).is_some())
+    {
+        let bloom_filter = BloomFilter::On {
+            false_positives: 0.01,
+            most_bytes: 4_096,
+        };
+        output.options.leaves.insert(
+            leaf.path().clone(),
+            LeafOptions {
+                bloom_filter,
+                forbids_dictionary: true,
+            },
+        );
+    }
+}
+
 fn compare_paths(seed: u64, sizes: &[usize], same_codec: bool) -> ChunkCounts {
     let mut random = Rng::with_seed(seed);
     let schema = files::schema(&mut random);
@@ -120,22 +177,14 @@ fn compare_paths(seed: u64, sizes: &[usize], same_codec: bool) -> ChunkCounts {
         properties => files::write(batch, properties),
     };
     let inputs: Vec<Bytes> = batches.iter().map(&mut write).collect();
-    let [mut fast, mut general] = [(); 2].map(|()| shape(&schema));
-    fast.codec = if same_codec {
-        Codec::Snappy
-    } else {
-        random
-            .choice([Codec::Zstd, Codec::Snappy, Codec::Uncompressed])
-            .unwrap()
-    };
-    // Only the general path writes this codec.
-    general.codec = Codec::Lz4;
-    let [fast, general] = [fast, general].map(|shape| rewrite(&inputs, shape, |_, _| {}).unwrap());
-    assert!(
-        fast.skipped.is_empty() && general.chunks.merged + general.chunks.copied == 0,
-        "seed {seed}: {:?}",
-        fast.skipped
-    );
+    let mut output = shape(&schema);
+    output.codec = Codec::Snappy;
+    if !same_codec {
+        choose_options(&mut random, &mut output);
+    }
+    let page_rows = output.options.page_rows;
+    let fast = rewrite(&inputs, output, |_, _| {}).unwrap();
+    assert!(fast.skipped.is_empty(), "seed {seed}: {:?}", fast.skipped);
 
     let expected = concat_batches(&schema, &batches).unwrap();
     assert_eq!(
@@ -143,13 +192,17 @@ fn compare_paths(seed: u64, sizes: &[usize], same_codec: bool) -> ChunkCounts {
         usize::from(expected.num_rows() > 0),
         "seed {seed}"
     );
-    for ((fast, fast_stats), (general, general_stats)) in fast.outputs.iter().zip(&general.outputs)
+    for ((fast, stats), (_, true_stats)) in fast
+        .outputs
+        .iter()
+        .zip(oracle::output(&expected, &shape(&schema)))
     {
+        assert!(files::read(fast, &schema) == expected, "seed {seed}");
+        assert_eq!(*stats, true_stats, "seed {seed}");
         assert!(
-            files::read(fast, &schema) == expected && files::read(general, &schema) == expected,
+            page_rows.is_none_or(|most| longest_page(fast) <= most),
             "seed {seed}"
         );
-        assert_eq!(fast_stats, general_stats, "seed {seed}");
         check_page_indexes(fast, &expected);
         check_page_types(fast);
     }
@@ -170,15 +223,12 @@ fn merged_pages_equal_decoded_rows() {
             false,
         );
     }
-    assert!(
-        total.merged > total.decoded && total.decoded > 50,
-        "{total:?}"
-    );
+    assert!(total.merged > 500 && total.decoded == 0, "{total:?}");
 }
 
 #[test]
 fn copied_row_groups_equal_decoded_rows() {
-    let copied: u64 = (0..6)
+    let copied: u64 = (0..12)
         .map(|seed| compare_paths(seed, &[100_000, 100_001, 50], true).copied)
         .sum();
     assert!(copied > 10, "{copied}");

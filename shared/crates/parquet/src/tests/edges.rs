@@ -188,3 +188,38 @@ fn small_files_are_not_rewritten_into_as_many_small_files() {
     assert!(outputs(true) >= 2);
     assert_eq!(outputs(false), 0);
 }
+
+#[test]
+fn a_large_plain_page_is_carried_over_unless_it_holds_a_deleted_row() {
+    let mut random = Rng::with_seed(1);
+    let batch = batch_of(Arc::new(Int64Array::from_iter_values(
+        (0..60_000).map(|_| random.i64(0..1 << 40)),
+    )));
+    // Dredger would not compress at this level.
+    let codec = Compression::ZSTD(parquet::basic::ZstdLevel::try_new(9).unwrap());
+    let properties = WriterProperties::builder()
+        .set_compression(codec)
+        .set_dictionary_enabled(false);
+    let file = files::write(&batch, properties.set_data_page_row_count_limit(60_000));
+    let (start, length) = footer_of(&file).row_group(0).column(0).byte_range();
+    let body = &file[start as usize + 100..(start + length) as usize];
+    let copies = |deleted: Option<u64>| {
+        let delete = |input: &mut Input| {
+            input.deleted_rows = deleted.map(|row| Arc::new(RoaringTreemap::from([row])) as _)
+        };
+        let outcome = rewrite_with(
+            &vec![file.clone(); 3],
+            shape(&batch.schema()),
+            delete,
+            |_, _| {},
+        );
+        let written = outcome.unwrap().outputs.remove(0).0;
+        let rows = files::read(&written, &batch.schema());
+        assert!(rows.slice(rows.num_rows() - 59_999, 59_999) == batch.slice(1, 59_999));
+        written.windows(body.len()).filter(|it| *it == body).count()
+    };
+
+    // The first is the trial of a dictionary.
+    assert_eq!(copies(None), 2);
+    assert_eq!(copies(Some(0)), 0);
+}

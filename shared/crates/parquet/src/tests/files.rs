@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array, Int64Array,
-    ListArray, RecordBatch, StringArray,
+    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray, Float32Array,
+    Float64Array, Int64Array, ListArray, RecordBatch, StringArray,
 };
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::concat::concat_batches;
@@ -38,6 +38,7 @@ pub fn schema(random: &mut Rng) -> SchemaRef {
         instant,
         Decimal128(15, 2),
         Decimal128(30, 3),
+        DataType::FixedSizeBinary(5),
         list,
     ];
     let count = random.usize(1..6);
@@ -110,6 +111,10 @@ pub fn column(random: &mut Rng, field: &Field, rows: usize) -> ArrayRef {
                 .map(|n| n.map(|n| n.to_be_bytes().repeat(n.rem_euclid(23) as usize / 11 * 11)))
                 .collect::<BinaryArray>(),
         ),
+        DataType::FixedSizeBinary(width) => {
+            let cells = values.map(|n| n.map(|n| n.to_be_bytes()[..*width as usize].to_vec()));
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(cells, *width).unwrap())
+        }
         DataType::Decimal128(..) => Arc::new(
             values
                 .map(|n| n.map(|n| i128::from(n >> 16)))
@@ -135,13 +140,31 @@ pub fn batch(random: &mut Rng, schema: &SchemaRef, rows: usize) -> RecordBatch {
     .unwrap()
 }
 
-/// Mostly what the fast paths take, and now and then what they must hand over.
+/// Those that need no dictionary.
+fn encodings_for(data_type: &DataType) -> &'static [Encoding] {
+    use Encoding::{
+        BYTE_STREAM_SPLIT, DELTA_BINARY_PACKED, DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, PLAIN,
+    };
+    match data_type {
+        DataType::Boolean | DataType::List(_) => &[],
+        DataType::Float32 | DataType::Float64 => &[PLAIN, BYTE_STREAM_SPLIT],
+        DataType::Utf8 | DataType::Binary => &[PLAIN, DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY],
+        DataType::FixedSizeBinary(_) | DataType::Decimal128(19.., _) => {
+            &[PLAIN, DELTA_BYTE_ARRAY, BYTE_STREAM_SPLIT]
+        }
+        _ => &[PLAIN, PLAIN, DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT],
+    }
+}
+
 pub fn properties(random: &mut Rng, schema: &Schema) -> WriterPropertiesBuilder {
     let is_odd = |random: &mut Rng| random.u8(..25) == 0;
     let codecs = [
         Compression::SNAPPY,
         Compression::ZSTD(Default::default()),
         Compression::UNCOMPRESSED,
+        Compression::GZIP(Default::default()),
+        Compression::LZ4,
+        Compression::LZ4_RAW,
     ];
     let mut properties = WriterProperties::builder()
         .set_writer_version(if random.bool() {
@@ -150,7 +173,7 @@ pub fn properties(random: &mut Rng, schema: &Schema) -> WriterPropertiesBuilder 
             WriterVersion::PARQUET_2_0
         })
         .set_compression(if is_odd(random) {
-            Compression::GZIP(Default::default())
+            Compression::BROTLI(Default::default())
         } else {
             random.choice(codecs).unwrap()
         })
@@ -165,12 +188,10 @@ pub fn properties(random: &mut Rng, schema: &Schema) -> WriterPropertiesBuilder 
         } else {
             EnabledStatistics::Page
         });
-    for field in schema
-        .fields()
-        .iter()
-        .filter(|field| *field.data_type() != DataType::Boolean && !is_odd(random))
-    {
-        properties = properties.set_column_encoding(field.name().as_str().into(), Encoding::PLAIN);
+    for field in schema.fields() {
+        if let Some(encoding) = random.choice(encodings_for(field.data_type())) {
+            properties = properties.set_column_encoding(field.name().as_str().into(), *encoding);
+        }
     }
     properties
 }
@@ -180,6 +201,11 @@ pub fn write(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Bytes 
         ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(batch).unwrap();
     writer.into_inner().unwrap().into()
+}
+
+pub fn row_count(file: &Bytes) -> usize {
+    let footer = parquet::file::metadata::ParquetMetaDataReader::new().parse_and_finish(file);
+    footer.unwrap().file_metadata().num_rows() as usize
 }
 
 pub fn read(file: &Bytes, schema: &SchemaRef) -> RecordBatch {

@@ -1,4 +1,4 @@
-//! Page merging against the general path on what real tables hold: nesting, older schemas, deleted
+//! Page merging against Arrow on what real tables hold: nesting, older schemas, deleted
 //! rows, row ids, bloom filters and INT96. Then the same under damage.
 
 use std::sync::Arc;
@@ -26,11 +26,11 @@ use parquet::schema::parser::parse_message_type;
 use roaring::RoaringTreemap;
 
 use super::damage::{cases, mutate};
-use super::{Outcome, files, handmade, nested, rewrite, rewrite_with, shape};
+use super::{Outcome, files, handmade, nested, oracle, rewrite, rewrite_with, shape};
 use crate::chunk::ChunkCounts;
 use crate::raw::Matching;
 use crate::read::{DeletedRows, Input};
-use crate::shape::{Codec, OutputSchema, Role};
+use crate::shape::{OutputSchema, Role};
 
 #[async_trait]
 impl DeletedRows for RoaringTreemap {
@@ -44,7 +44,7 @@ impl DeletedRows for RoaringTreemap {
 }
 
 /// None, a few, most or all, one by one or in stretches.
-fn deleted_rows(random: &mut Rng, rows: usize) -> RoaringTreemap {
+pub fn deleted_rows(random: &mut Rng, rows: usize) -> RoaringTreemap {
     let share = random.choice([0.0, 0.0, 0.05, 0.5, 1.0]).unwrap();
     let stretch = random.choice([1, 40]).unwrap();
     let starts = (0..rows as u64).step_by(stretch);
@@ -65,7 +65,7 @@ fn properties(random: &mut Rng) -> WriterPropertiesBuilder {
 }
 
 /// Reads the given rows through the page indexes, which must therefore say where each row is.
-fn read_rows(file: &Bytes, rows: std::ops::Range<usize>) -> RecordBatch {
+pub fn read_rows(file: &Bytes, rows: std::ops::Range<usize>) -> RecordBatch {
     let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
     let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(file.clone(), options);
     let selection = vec![
@@ -75,7 +75,8 @@ fn read_rows(file: &Bytes, rows: std::ops::Range<usize>) -> RecordBatch {
     let reader = reader
         .unwrap()
         .with_row_selection(RowSelection::from(selection));
-    let schema = reader.schema().clone();
+    // Without the keys of the footer.
+    let schema = Arc::new(Schema::new(reader.schema().fields().clone()));
     let batches: Vec<_> = reader.build().unwrap().map(Result::unwrap).collect();
     concat_batches(&schema, &batches).unwrap()
 }
@@ -117,25 +118,19 @@ fn check_bloom_filters(file: &Bytes) -> Vec<bool> {
     (0..group.num_columns()).map(has_true_filter).collect()
 }
 
-/// Returns the fast path's outcome, which must equal the general path's.
+/// Returns the outcome, which must equal Arrow's.
 fn compare(
     inputs: &[Bytes],
     output: impl Fn() -> OutputSchema,
     adjust: impl Fn(&mut Input),
     seed: u64,
 ) -> Outcome {
-    // Only the general path writes LZ4.
-    let [fast, general] = [Codec::Snappy, Codec::Lz4].map(|codec| {
-        let mut schema = output();
-        schema.codec = codec;
-        rewrite_with(inputs, schema, &adjust, |_, _| {}).unwrap()
-    });
+    let fast = rewrite_with(inputs, output(), &adjust, |_, _| {}).unwrap();
+    let general = oracle::output(&oracle::rows(inputs, &output(), &adjust), &output());
     assert!(fast.skipped.is_empty(), "seed {seed}: {:?}", fast.skipped);
-    assert_eq!((general.chunks.merged, general.skipped.len()), (0, 0));
-    assert_eq!(fast.outputs.len(), general.outputs.len(), "seed {seed}");
-    for (fast, general) in fast.outputs.iter().zip(&general.outputs) {
-        let rows = SerializedFileReader::new(general.0.clone()).unwrap();
-        let rows = rows.metadata().file_metadata().num_rows() as usize;
+    assert_eq!(fast.outputs.len(), general.iter().len(), "seed {seed}");
+    for (fast, general) in fast.outputs.iter().zip(&general) {
+        let rows = files::row_count(&general.0);
         for range in [0..rows, rows / 4 * 3..rows] {
             let is_same = read_rows(&fast.0, range.clone()) == read_rows(&general.0, range);
             assert!(is_same, "seed {seed}");
@@ -174,7 +169,7 @@ fn nested_and_older_files_with_deleted_rows_merge_as_they_decode() {
             bloom_filters += check_bloom_filters(file).iter().filter(|it| **it).count();
         }
     }
-    assert!(total.merged > 5 * total.decoded, "{total:?}");
+    assert!(total.merged > 20 * total.decoded, "{total:?}");
     assert!(bloom_filters > 100, "{bloom_filters}");
 }
 
@@ -274,7 +269,7 @@ fn int96_becomes_the_microseconds_that_arrow_reads() {
     }
 }
 
-fn lists_of_pairs() -> SchemaRef {
+pub fn lists_of_pairs() -> SchemaRef {
     let pair = ["a", "b"].map(|name| Field::new(name, DataType::Int32, false));
     let element = Field::new_struct("element", pair.to_vec(), false);
     Arc::new(Schema::new(vec![Field::new_list("pairs", element, false)]))

@@ -1,4 +1,4 @@
-//! The fast paths against the general one, and all of them against damage.
+//! Each path against Arrow's reader and writer, and against damage.
 
 mod damage;
 mod differential;
@@ -8,7 +8,9 @@ mod handmade;
 mod in_store;
 mod leaves;
 mod nested;
+mod oracle;
 mod row_density;
+mod sorting;
 
 use std::sync::{Arc, Mutex};
 
@@ -49,6 +51,7 @@ struct Outcome {
     outputs: Vec<(Bytes, String)>,
     skipped: Vec<(usize, Error)>,
     chunks: ChunkCounts,
+    row_maps: Vec<crate::RowMap>,
 }
 
 /// With no layout, and room for any test's files in one output.
@@ -102,6 +105,7 @@ fn rewrite_with(
         let collect = |event| match (event, &mut *outcome.lock().unwrap()) {
             (Event::Finished(result), outcome) => {
                 outcome.chunks += result.chunks;
+                outcome.row_maps.push(result.row_map);
                 let read = |output: super::Output| {
                     (
                         world.lock().objects[&folder.key(&output.name)].0.clone(),

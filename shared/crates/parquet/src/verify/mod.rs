@@ -3,4 +3,4 @@
 mod rows;
 mod statistics;
 
-pub use self::rows::{hash_rows, verify_result};
+pub use self::rows::verify_result;

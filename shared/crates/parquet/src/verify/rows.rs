@@ -125,7 +125,7 @@ fn hash_lists(offsets: &[i32], items: &dyn Array) -> Vec<u64> {
         .collect()
 }
 
-pub fn hash_rows(array: &dyn Array) -> Vec<u64> {
+fn hash_rows(array: &dyn Array) -> Vec<u64> {
     let mut hashes: Vec<u64> = match array.data_type() {
         DataType::Struct(_) => hash_columns(array.as_struct().columns(), array.len()),
         DataType::List(_) => hash_lists(

@@ -22,7 +22,7 @@ fn strength(codec: Compression) -> u8 {
 
 /// If so, growth is what the table's owner chose.
 pub fn has_stronger_codec(file: &OpenFile, output: &OutputSchema) -> bool {
-    let ours = strength(output.compression(1));
+    let ours = strength(output.compression());
     let first_group = file.footer.metadata.row_groups().first();
     let mut chunks = first_group.into_iter().flat_map(|group| group.columns());
     chunks.any(|chunk| strength(chunk.compression()) > ours)

@@ -1,17 +1,17 @@
 //! Encodes rows, and turns row groups into files.
 
 mod cutter;
-mod encode;
 mod file_limits;
 mod growth;
 mod output;
 mod results;
+mod stand_in;
 mod stats;
 mod tuning;
 
-pub use self::cutter::Batches;
-pub use self::encode::Encoder;
+pub use self::cutter::Blocks;
 pub use self::output::{has_our_marks, is_output_key, new_output_name};
 pub use self::results::{PassProgress, ResultWriter, RowStream};
+pub use self::stand_in::SkippingWriter;
 pub use self::stats::{file_statistics, row_group_offsets};
 pub use self::tuning::{Care, Tuning};

@@ -1,16 +1,20 @@
 //! One output file, uploaded in parts while it is still being written.
 
+use std::io::Write;
 use std::sync::Arc;
 
-use dredger_base::{Result, Time};
-use dredger_store::{ObjectWriter, Parts, Protection, PutMode, file_name, thrifty_part_bytes};
+use dredger_base::{Error, ErrorKind, Result, Time};
+use dredger_store::{
+    LOCAL_PART_BYTES, ObjectWriter, Parts, Protection, PutMode, file_name, thrifty_part_bytes,
+};
 use parquet::file::metadata::{FileMetaData, KeyValue};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use uuid::Uuid;
 
+use super::stand_in::{SkippingWriter, Zeros};
 use super::stats::{file_statistics, row_group_offsets};
-use crate::chunk::{Chunk, RowGroup};
+use crate::chunk::RowGroup;
 use crate::job::{Output, Rewrite};
 use crate::read::SPARK_VERSION_KEY;
 use crate::shape::{Codec, OutputSchema};
@@ -63,7 +67,9 @@ pub fn has_our_marks(footer: &FileMetaData) -> bool {
 pub struct OutputFile {
     name: String,
     started: Time,
-    writer: SerializedFileWriter<Parts>,
+    /// Writes everything but the pages.
+    writer: SerializedFileWriter<SkippingWriter>,
+    parts: Parts,
     object: ObjectWriter,
 }
 
@@ -79,10 +85,13 @@ impl OutputFile {
         let parts = if store.capabilities().is_remote {
             Parts::of(thrifty_part_bytes(rewrite.memory.uploads()))
         } else {
-            Parts::default()
+            Parts::of(LOCAL_PART_BYTES)
         };
-        let writer =
-            SerializedFileWriter::new(parts, rewrite.schema.parquet.root_schema_ptr(), properties)?;
+        let writer = SerializedFileWriter::new(
+            SkippingWriter::default(),
+            rewrite.schema.parquet.root_schema_ptr(),
+            properties,
+        )?;
         let key = rewrite.folder.key(&name);
         let memory = rewrite.memory.uploads();
         let object = ObjectWriter::new(store, key, PutMode::Overwrite, protection, memory);
@@ -90,6 +99,7 @@ impl OutputFile {
             name,
             started: rewrite.host.now(),
             writer,
+            parts,
             object,
         })
     }
@@ -102,23 +112,55 @@ impl OutputFile {
         self.writer.flushed_row_groups().len() as u64
     }
 
+    /// Each part is sent as soon as it is full, so that its memory serves for a later one.
+    async fn send(&mut self, bytes: &[u8]) -> Result<()> {
+        for some in bytes.chunks(LOCAL_PART_BYTES) {
+            self.parts
+                .write_all(some)
+                .map_err(Error::wrap(ErrorKind::Transient))?;
+            self.object.send(self.parts.take_full()).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends what the writer has made since the last pages.
+    async fn send_metadata(&mut self) -> Result<()> {
+        self.writer
+            .flush()
+            .map_err(Error::wrap(ErrorKind::Transient))?;
+        let written = std::mem::take(self.writer.inner_mut());
+        if written.to_skip > 0 {
+            let error =
+                Error::damaged("pages were longer than their footer says, so were not committed");
+            return Err(error.with_remedy("please report this as a bug"));
+        }
+        self.send(&written.kept).await
+    }
+
     pub async fn append(&mut self, group: RowGroup) -> Result<()> {
-        let mut columns = self.writer.next_row_group()?;
+        self.send_metadata().await?;
+        let mut stand_ins = Vec::new();
         for chunk in group.chunks {
-            match chunk {
-                Chunk::Pages(bytes, close) => columns.append_column(&bytes, *close)?,
-                Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut columns)?,
+            let mut length = 0;
+            for page in chunk.pages {
+                length += page.len() as u64;
+                self.send(&page).await?;
             }
+            self.writer.inner_mut().to_skip += length;
+            stand_ins.push((Zeros(length), chunk.close));
+        }
+        let mut columns = self.writer.next_row_group()?;
+        for (zeros, close) in stand_ins {
+            columns.append_column(&zeros, *close)?;
         }
         columns.close()?;
-        self.object.send(self.writer.inner_mut().take_full()).await
+        Ok(())
     }
 
     pub async fn finish(&mut self, schema: &OutputSchema) -> Result<Output> {
         let footer = self.writer.finish()?;
-        self.object
-            .finish(std::mem::take(self.writer.inner_mut()))
-            .await?;
+        self.send_metadata().await?;
+        self.object.finish(std::mem::take(&mut self.parts)).await?;
         Ok(Output {
             name: self.name.clone(),
             size: self.size(),

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use dredger_base::{Error, Result, blocking};
 use dredger_store::Protection;
 
-use super::cutter::{Batches, Cutter, GroupLimits};
+use super::cutter::{Blocks, Cut, Cutter, GroupLimits};
 use super::file_limits::FileLimits;
 use super::growth::{check_growth, has_stronger_codec};
 use super::output::OutputFile;
 use super::tuning::{Care, Tuning};
-use crate::chunk::{ChunkCounts, ROW_GROUP_ROWS, RowGroup};
+use crate::chunk::{ChunkCounts, RowGroup};
 use crate::fault::Fault;
 use crate::job::{Emit, Event, Output, Rewrite, RewriteResult};
 use crate::pace::Pace;
@@ -19,9 +19,9 @@ use crate::read::{Input, OpenFile};
 use crate::row_map::SortedArrivals;
 use crate::verify::verify_result;
 
-/// Decoded rows on their way to the encoder.
+/// Held rows on their way into files.
 pub struct RowStream {
-    pub batches: Batches,
+    pub blocks: Blocks,
     pub rows: u64,
     /// A first guess at how many bytes they will take.
     pub stored_bytes: u64,
@@ -204,7 +204,7 @@ impl<'a> ResultWriter<'a> {
     pub async fn append_rows(&mut self, stream: RowStream) -> Result<(), Fault> {
         let mut bytes_per_row = stream.stored_bytes.max(1) as f64 / stream.rows.max(1) as f64;
         let mut rows_left = stream.rows;
-        let mut cutter = Cutter::new(stream.batches, stream.tuning);
+        let mut cutter = Cutter::new(stream.blocks, stream.tuning);
         let least_last_file = if stream.avoid_small_last_file {
             self.rewrite.small_size
         } else {
@@ -222,26 +222,26 @@ impl<'a> ResultWriter<'a> {
             wanted_bytes = wanted_bytes.min(self.rewrite.schema.options.most_row_group_bytes());
             let wanted_rows = (wanted_bytes as f64 / bytes_per_row).ceil() as u64;
             let limits = GroupLimits {
-                rows: wanted_rows.clamp(1, ROW_GROUP_ROWS).min(rows_left),
+                rows: wanted_rows.clamp(1, rows_left),
                 wanted_bytes,
                 most_bytes: self.most_bytes(),
                 starts_a_file: self.file.is_none(),
                 memory_bytes: self.rewrite.memory.decoded(),
             };
             let schema = self.rewrite.schema.clone();
-            let group;
-            (group, cutter) =
-                blocking(move || (cutter.next_group(&schema, limits), cutter)).await?;
-            let group = group?;
-            if group.rows == 0 && cutter.has_leftover() {
-                self.close_file().await?;
-                continue;
-            } else if group.rows == 0 {
-                break;
-            }
+            let cut;
+            (cut, cutter) = blocking(move || (cutter.next_group(&schema, limits), cutter)).await?;
+            let group = match cut? {
+                Cut::Group(group) => group,
+                Cut::NoRoom => {
+                    self.close_file().await?;
+                    continue;
+                }
+                Cut::NoRows => break,
+            };
             bytes_per_row = group.stored_bytes() as f64 / group.rows as f64;
             let share_of_the_rest = group.rows as f64 / rows_left as f64;
-            rows_left -= group.rows;
+            rows_left = rows_left.saturating_sub(group.rows);
             self.append(group).await?;
             self.report_written(share_of_the_rest);
         }

@@ -1,13 +1,13 @@
-//! The general path's choices that change a file's size and speed, but never its rows.
+//! The choices that change a file's size and speed, but never its rows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parquet::basic::{Encoding, Type as PhysicalType};
 
-use crate::chunk::dictionary_pays_well;
+use crate::merge::Leaf;
 use crate::read::FetchedRowGroup;
-use crate::shape::{OutputSchema, Role};
+use crate::shape::{OutputSchema, Role, ValueSource};
 
 /// The default of most other writers.
 const THOROUGH_ZSTD_LEVEL: i32 = 3;
@@ -17,96 +17,94 @@ const THOROUGH_ZSTD_LEVEL: i32 = 3;
 pub enum Care {
     #[default]
     Usual,
-    /// Decodes every column, and encodes it as the inputs did. It is for data that grew otherwise.
+    /// Encodes every column as the inputs did, and compresses harder. It is for data that grew otherwise.
     Thorough,
 }
 
-/// How to encode and compress.
-#[derive(Clone, Debug)]
+/// How to encode and compress. Leaves go by their numbers, and whatever is unsaid is left to the writer.
+#[derive(Clone, Debug, Default)]
 pub struct Tuning {
-    pub zstd_level: i32,
-    /// By leaf; a dictionary where there is none.
-    pub encodings: Vec<Option<Encoding>>,
-    /// The columns that get bloom filters.
+    pub zstd_levels: BTreeMap<usize, i32>,
+    pub encodings: BTreeMap<usize, Encoding>,
     pub bloom_filters: BTreeSet<usize>,
-    /// The columns whose dictionaries may grow past the usual size.
-    pub large_dictionaries: BTreeSet<usize>,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            zstd_level: 1,
-            encodings: Vec::new(),
-            bloom_filters: BTreeSet::new(),
-            large_dictionaries: BTreeSet::new(),
-        }
-    }
+    /// The numbers that an input stores as differences, so that its readers must know that encoding.
+    pub differences: BTreeSet<usize>,
 }
 
 impl Tuning {
-    /// For writing some `columns` of `row_groups` in the order in which they are.
+    /// For writing `row_groups` in the order in which they are.
     pub fn for_merging(
         row_groups: &[Arc<FetchedRowGroup>],
-        columns: &[usize],
         schema: &OutputSchema,
         care: Care,
     ) -> Self {
         let mut tuning = Self::default();
         for row_group in row_groups {
-            tuning.take_in(row_group, columns);
+            tuning.take_in(row_group, schema);
             if care == Care::Thorough {
-                tuning.zstd_level = THOROUGH_ZSTD_LEVEL;
-                tuning.follow_encodings(row_group, columns, schema);
+                tuning.follow_encodings(row_group, schema);
             }
         }
         tuning
     }
 
-    /// Keeps the bloom filters that an input has, and the dictionaries that serve it well.
-    pub fn take_in(&mut self, row_group: &FetchedRowGroup, columns: &[usize]) {
-        for &column in columns {
-            for leaf in row_group.leaves(column) {
-                let chunk = row_group.metadata().column(leaf);
-                let survey = &row_group.surveys[leaf];
+    /// Keeps the bloom filters that an input has, and its differences, which are quicker to write than plain numbers.
+    pub fn take_in(&mut self, row_group: &FetchedRowGroup, schema: &OutputSchema) {
+        if row_group.is_ordinary {
+            return;
+        }
+        for leaf in Leaf::all(schema) {
+            for chunk in stored_leaves(row_group, leaf).map(|it| row_group.metadata().column(it)) {
                 if chunk.bloom_filter_offset().is_some() {
-                    self.bloom_filters.insert(column);
+                    self.bloom_filters.insert(leaf.number(schema));
                 }
-                let (values, bytes) = (chunk.num_values() as f64, survey.decoded_bytes as f64);
-                let pays = dictionary_pays_well(survey.dictionary_bytes as f64, values, bytes);
-                if survey.is_all_indexed && pays {
-                    self.large_dictionaries.insert(column);
+                if chunk
+                    .encodings()
+                    .any(|it| it == Encoding::DELTA_BINARY_PACKED)
+                {
+                    self.differences.insert(leaf.number(schema));
                 }
             }
         }
     }
 
-    fn follow_encodings(
-        &mut self,
-        row_group: &FetchedRowGroup,
-        columns: &[usize],
-        schema: &OutputSchema,
-    ) {
-        self.encodings.resize(schema.leaf_count(), None);
-        for &column in columns {
-            let mut leaves = row_group.leaves(column);
-            if leaves.any(|leaf| row_group.surveys[leaf].is_all_indexed) {
-                self.large_dictionaries.insert(column);
+    fn follow_encodings(&mut self, row_group: &FetchedRowGroup, schema: &OutputSchema) {
+        for leaf in Leaf::all(schema) {
+            let number = leaf.number(schema);
+            self.zstd_levels.insert(number, THOROUGH_ZSTD_LEVEL);
+            let mut stored = stored_leaves(row_group, leaf);
+            if stored
+                .clone()
+                .any(|it| row_group.surveys[it].is_all_indexed)
+            {
+                self.encodings
+                    .entry(number)
+                    .or_insert(Encoding::RLE_DICTIONARY);
             }
-            for (position, leaf) in schema.leaves[column].clone().enumerate() {
-                let by_difference = match schema.parquet.column(leaf).physical_type() {
-                    PhysicalType::INT32 | PhysicalType::INT64 => Encoding::DELTA_BINARY_PACKED,
-                    PhysicalType::BYTE_ARRAY => Encoding::DELTA_BYTE_ARRAY,
-                    _ => continue,
-                };
-                let source = row_group.source_of(column, position);
-                let chunk = source.map(|source| row_group.metadata().column(source.leaf));
-                let was_used = chunk.is_some_and(|it| it.encodings().any(|it| it == by_difference));
-                // Row ids count up, and an input stores none of those.
-                if was_used || schema.roles[column] == Role::RowId {
-                    self.encodings[leaf] = Some(by_difference);
-                }
+            let by_difference = match schema.parquet.column(number).physical_type() {
+                PhysicalType::INT32 | PhysicalType::INT64 => Encoding::DELTA_BINARY_PACKED,
+                PhysicalType::BYTE_ARRAY => Encoding::DELTA_BYTE_ARRAY,
+                _ => continue,
+            };
+            let uses_it = |stored: usize| {
+                let mut encodings = row_group.metadata().column(stored).encodings();
+                encodings.any(|it| it == by_difference)
+            };
+            // Row ids count up, and an input stores none of those.
+            if stored.any(uses_it) || schema.roles[leaf.column] == Role::RowId {
+                self.encodings.insert(number, by_difference);
             }
         }
+    }
+}
+
+/// The stored leaf that holds the values of `leaf`, or all those of its column where only Arrow can tell.
+fn stored_leaves(row_group: &FetchedRowGroup, leaf: Leaf) -> std::ops::Range<usize> {
+    match row_group.source_of(leaf.column, leaf.position) {
+        Some(source) if matches!(source.values, ValueSource::Stored(_)) => {
+            source.leaf..source.leaf + 1
+        }
+        Some(_) => 0..0,
+        None => row_group.leaves(leaf.column),
     }
 }

@@ -5,16 +5,7 @@ use std::ops::Range;
 use roaring::RoaringTreemap;
 
 use super::levels::{Levels, count_of};
-use super::page::Page;
-
-/// What it takes to find a leaf's values in a page.
-#[derive(Clone, Copy)]
-pub struct ValueLayout {
-    /// The definition level of an entry that has a value.
-    pub level: u8,
-    /// The bytes of a value, or zero where each follows its length.
-    pub width: usize,
-}
+use super::page::{Page, ValueLayout};
 
 /// `rows` are the positions in the file of the rows that start in `page`.
 pub fn drop_deleted_rows(
@@ -44,7 +35,7 @@ fn kept_entries(
     rows: Range<u64>,
     deleted: &RoaringTreemap,
 ) -> Option<Vec<Range<usize>>> {
-    let row_starts = row_starts(&levels.repetitions);
+    let row_starts = levels.row_starts();
     let start_of = |row: u64| {
         let row = (row - rows.start) as usize;
         if levels.repetitions.is_empty() {
@@ -68,11 +59,6 @@ fn kept_entries(
     }
     kept.push(next_entry..levels.len());
     Some(kept)
-}
-
-fn row_starts(repetitions: &[u8]) -> Vec<usize> {
-    let entries = 0..repetitions.len();
-    entries.filter(|entry| repetitions[*entry] == 0).collect()
 }
 
 /// The values that belong to each range of `entries`.

@@ -58,6 +58,25 @@ impl Levels {
         count_of(0, &self.repetitions)
     }
 
+    /// The entries at which rows start, if the leaf is in a list.
+    pub fn row_starts(&self) -> Vec<usize> {
+        let entries = 0..self.repetitions.len();
+        entries
+            .filter(|entry| self.repetitions[*entry] == 0)
+            .collect()
+    }
+
+    pub fn slice(&self, entries: Range<usize>) -> Self {
+        Self {
+            repetitions: self
+                .repetitions
+                .get(entries.clone())
+                .unwrap_or_default()
+                .to_vec(),
+            definitions: self.definitions[entries].to_vec(),
+        }
+    }
+
     /// Some writers end a page in the middle of a row.
     pub fn starts_a_row(&self) -> bool {
         self.repetitions.first().is_none_or(|level| *level == 0)
@@ -119,19 +138,25 @@ impl Levels {
         self.starts_a_row() && !lists.iter().any(has_a_false_entry)
     }
 
-    /// Appends them as a V1 page has them: each kind behind its length, if the leaf has that kind.
-    pub fn write(&self, depth: Depth, page: &mut Vec<u8>) {
+    /// Appends each kind that the leaf has. In a V1 page it follows its length. Those of a V2 page
+    /// belong in its header, so they are returned.
+    pub fn write(&self, depth: Depth, is_v2: bool, page: &mut Vec<u8>) -> Option<[usize; 2]> {
         let kinds = [
             (&self.repetitions, depth.repetition),
             (&self.definitions, depth.definition),
         ];
-        for (levels, highest) in kinds {
-            if highest > 0 {
-                let mut encoded = Vec::new();
-                rle::encode_levels(levels, highest, &mut encoded);
-                page.extend_from_slice(&(encoded.len() as u32).to_le_bytes());
-                page.extend_from_slice(&encoded);
+        let lengths = kinds.map(|(levels, highest)| {
+            if highest == 0 {
+                return 0;
             }
-        }
+            let mut encoded = Vec::new();
+            rle::encode_levels(levels, highest, &mut encoded);
+            if !is_v2 {
+                page.extend_from_slice(&(encoded.len() as u32).to_le_bytes());
+            }
+            page.extend_from_slice(&encoded);
+            encoded.len()
+        });
+        is_v2.then_some(lengths)
     }
 }

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding, Type as PhysicalType};
+use parquet::schema::types::ColumnDescriptor;
 
-use super::levels::{Levels, keep_ranges};
+use super::encodings::to_plain;
+use super::levels::{Levels, count_of, depth_of, keep_ranges};
 use crate::raw::{rle, split_sized};
-use crate::shape::Conversion;
+use crate::shape::{Conversion, DECIMAL_BYTES, is_decimal};
 
 /// The entries of a page.
 pub struct Page<'a> {
@@ -15,6 +17,40 @@ pub struct Page<'a> {
     pub values: PageValues<'a>,
     /// How many entries have a value.
     pub present: usize,
+    /// Only if those bytes would be a page of the output's leaf with exactly these entries.
+    pub original: Option<Original<'a>>,
+}
+
+/// A page as an input stores it, without its header.
+#[derive(Clone, Copy)]
+pub struct Original<'a> {
+    pub body: &'a [u8],
+    pub unpacked_bytes: usize,
+    pub codec: Compression,
+}
+
+/// What it takes to find a leaf's values in a page.
+#[derive(Clone, Copy)]
+pub struct ValueLayout {
+    /// The definition level of an entry that has a value.
+    pub level: u8,
+    /// The bytes of a value in the working form, or zero where each follows its length.
+    pub width: usize,
+}
+
+impl ValueLayout {
+    /// For a leaf of the output.
+    pub fn of(leaf: &ColumnDescriptor) -> Self {
+        let width = match leaf.physical_type() {
+            PhysicalType::BOOLEAN => 1,
+            PhysicalType::INT32 | PhysicalType::FLOAT => 4,
+            PhysicalType::INT64 | PhysicalType::DOUBLE => 8,
+            PhysicalType::FIXED_LEN_BYTE_ARRAY if is_decimal(leaf) => DECIMAL_BYTES,
+            _ => 0,
+        };
+        let level = depth_of(leaf).definition;
+        Self { level, width }
+    }
 }
 
 /// The values of those entries that have one.
@@ -31,7 +67,46 @@ impl Page<'_> {
             levels,
             values: PageValues::Plain(Cow::Borrowed(&[])),
             present: 0,
+            original: None,
         }
+    }
+
+    /// The same entries, in pages in which at most `rows` start. `None` if values are missing.
+    pub fn slices(&self, rows: usize, layout: ValueLayout) -> Option<Vec<Page<'_>>> {
+        let mut ends: Vec<usize> = if self.levels.repetitions.is_empty() {
+            (0..self.levels.len()).step_by(rows).collect()
+        } else {
+            self.levels.row_starts().into_iter().step_by(rows).collect()
+        };
+        ends.retain(|end| *end > 0);
+        ends.push(self.levels.len());
+        let mut slices = Vec::new();
+        let mut entries_passed = 0;
+        // Bytes, or indices.
+        let mut passed = 0;
+        for end in ends {
+            let levels = self.levels.slice(entries_passed..end);
+            let present = count_of(layout.level, &levels.definitions);
+            let start = passed;
+            let values = match &self.values {
+                PageValues::Indexed(indices) => {
+                    passed += present;
+                    PageValues::Indexed(indices.get(start..passed)?.to_vec())
+                }
+                PageValues::Plain(data) => {
+                    passed += plain_length(data.get(start..)?, present, layout.width)?;
+                    PageValues::Plain(data[start..passed].into())
+                }
+            };
+            slices.push(Page {
+                levels,
+                values,
+                present,
+                original: None,
+            });
+            entries_passed = end;
+        }
+        Some(slices)
     }
 }
 
@@ -41,6 +116,7 @@ impl<'a> PageValues<'a> {
         encoding: Encoding,
         data: &'a [u8],
         count: usize,
+        stored: &ColumnDescriptor,
         conversion: Conversion,
     ) -> Option<Self> {
         match encoding {
@@ -54,7 +130,29 @@ impl<'a> PageValues<'a> {
                 let booleans = rle::decode_levels(split_sized(data)?.0, 1, count)?;
                 Some(Self::Plain(booleans.into()))
             }
-            _ => None,
+            _ => {
+                let plain = to_plain(encoding, data, count, stored)?;
+                let converted = match conversion.apply(&plain, count)? {
+                    Cow::Owned(converted) => converted,
+                    Cow::Borrowed(_) => plain,
+                };
+                Some(Self::Plain(converted.into()))
+            }
+        }
+    }
+
+    pub fn into_owned(self) -> PageValues<'static> {
+        match self {
+            Self::Plain(data) => PageValues::Plain(data.into_owned().into()),
+            Self::Indexed(indices) => PageValues::Indexed(indices),
+        }
+    }
+
+    /// The memory that they take.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Plain(data) => data.len(),
+            Self::Indexed(indices) => size_of_val(&indices[..]),
         }
     }
 
@@ -71,16 +169,23 @@ impl<'a> PageValues<'a> {
     }
 }
 
+/// The bytes that the first `count` values of `data` take, if it has them.
+fn plain_length(data: &[u8], count: usize, width: usize) -> Option<usize> {
+    if width > 0 {
+        return Some(count * width).filter(|length| *length <= data.len());
+    }
+    let rest = (0..count).try_fold(data, |rest, _| Some(split_sized(rest)?.1))?;
+    Some(data.len() - rest.len())
+}
+
 /// Where the `ranges` of values lie in `data`, in which each value follows its length.
 fn byte_ranges(data: &[u8], ranges: &[Range<usize>]) -> Option<Vec<Range<usize>>> {
-    let mut rest = data;
+    let mut offset = 0;
     let mut values_passed = 0;
     let mut offset_of = |value: usize| {
-        for _ in values_passed..value {
-            rest = split_sized(rest)?.1;
-        }
+        offset += plain_length(&data[offset..], value - values_passed, 0)?;
         values_passed = value;
-        Some(data.len() - rest.len())
+        Some(offset)
     };
     ranges
         .iter()

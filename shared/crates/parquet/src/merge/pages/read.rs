@@ -1,12 +1,14 @@
 //! Unpacks a page into its levels and its still encoded values.
 
-use dredger_base::{Error, Result};
+use dredger_base::Error;
 use parquet::basic::Compression;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescriptor;
 
 use super::codec;
 use super::levels::{Levels, count_of, depth_of};
+use super::page::{Page, PageValues};
 use crate::raw::{PageHeader, PageKind, rle, split_sized};
+use crate::shape::Conversion;
 
 /// A page as its input stores it. A dictionary page has no levels.
 pub struct StoredPage<'a> {
@@ -16,8 +18,34 @@ pub struct StoredPage<'a> {
     pub present: usize,
 }
 
-pub fn corrupt_page(chunk: &ColumnChunkMetaData) -> Error {
-    let column = chunk.column_path();
+impl<'a> StoredPage<'a> {
+    /// `None` if its values are malformed, or if one does not fit the output's type.
+    pub fn decode(
+        self,
+        header: &PageHeader,
+        leaf: &ColumnDescriptor,
+        conversion: Conversion,
+    ) -> Option<Page<'a>> {
+        if self.present == 0 {
+            return Some(Page::without_values(self.levels));
+        }
+        Some(Page {
+            values: PageValues::decode(
+                header.encoding?,
+                self.values,
+                self.present,
+                leaf,
+                conversion,
+            )?,
+            levels: self.levels,
+            present: self.present,
+            original: None,
+        })
+    }
+}
+
+pub fn corrupt_page(leaf: &ColumnDescriptor) -> Error {
+    let column = leaf.path();
     Error::damaged(format!("a page of column {column} is corrupt"))
 }
 
@@ -28,19 +56,11 @@ pub struct PageReader {
 }
 
 impl PageReader {
+    /// `None` if the page is malformed.
     pub fn read<'a>(
         &'a mut self,
-        chunk: &ColumnChunkMetaData,
-        header: &PageHeader,
-        body: &'a [u8],
-    ) -> Result<StoredPage<'a>> {
-        self.unpack(chunk, header, body)
-            .ok_or_else(|| corrupt_page(chunk))
-    }
-
-    fn unpack<'a>(
-        &'a mut self,
-        chunk: &ColumnChunkMetaData,
+        leaf: &ColumnDescriptor,
+        codec: Compression,
         header: &PageHeader,
         body: &'a [u8],
     ) -> Option<StoredPage<'a>> {
@@ -50,7 +70,7 @@ impl PageReader {
         let codec = if header.is_stored_raw {
             Compression::UNCOMPRESSED
         } else {
-            chunk.compression()
+            codec
         };
         let length = header.uncompressed_bytes - (body.len() - packed.len());
         let mut data = codec::decompress(codec, packed, length, &mut self.buffer)?;
@@ -69,7 +89,7 @@ impl PageReader {
             }
             rle::decode_levels(encoded, highest, header.values)
         };
-        let depth = depth_of(chunk.column_descr());
+        let depth = depth_of(leaf);
         let repetitions = match depth.repetition {
             0 => Vec::new(),
             highest => read_levels(raw_repetitions, highest)?,

@@ -7,16 +7,64 @@
 use crc32fast::Hasher;
 
 use super::levels::Levels;
-use crate::shape::Depth;
+use crate::shape::{Depth, Nesting};
+
+/// Checksums of what a leaf says of the fields that it shares with the leaves on either side.
+#[derive(Clone, Copy)]
+pub struct Outline {
+    before: Option<u32>,
+    after: Option<u32>,
+}
+
+/// Whether the leaves of one column agree on its lists and nulls.
+pub fn outlines_agree(outlines: &[Outline]) -> bool {
+    outlines
+        .windows(2)
+        .all(|pair| pair[0].after == pair[1].before)
+}
+
+/// Goes through the levels of one leaf.
+pub struct ShapeCheck<'a> {
+    lists: &'a [Depth],
+    depth: Depth,
+    before: Option<Shape>,
+    after: Option<Shape>,
+}
+
+impl<'a> ShapeCheck<'a> {
+    pub fn new(nesting: &'a Nesting, depth: Depth) -> Self {
+        Self {
+            lists: &nesting.lists,
+            depth,
+            before: nesting.shared_with_previous.map(Shape::of),
+            after: nesting.shared_with_next.map(Shape::of),
+        }
+    }
+
+    /// Takes the levels of whole rows. `None` if they continue a list that is not there.
+    pub fn take_in(&mut self, levels: &Levels) -> Option<()> {
+        for shape in self.before.iter_mut().chain(&mut self.after) {
+            shape.take_in(levels, self.depth);
+        }
+        levels.continue_real_lists(self.lists).then_some(())
+    }
+
+    pub fn finish(self) -> Outline {
+        Outline {
+            before: self.before.map(Shape::finish),
+            after: self.after.map(Shape::finish),
+        }
+    }
+}
 
 /// A checksum of what a leaf's levels say of one field above it.
-pub struct Shape {
+struct Shape {
     field: Depth,
     checksum: Hasher,
 }
 
 impl Shape {
-    pub fn of(field: Depth) -> Self {
+    fn of(field: Depth) -> Self {
         Self {
             field,
             checksum: Hasher::new(),
@@ -24,7 +72,7 @@ impl Shape {
     }
 
     /// `levels` are those of a leaf of depth `leaf`.
-    pub fn take_in(&mut self, levels: &Levels, leaf: Depth) {
+    fn take_in(&mut self, levels: &Levels, leaf: Depth) {
         let field = self.field;
         let code = |(definition, repetition): (&u8, &u8)| {
             let list = repetition.wrapping_mul(field.definition + 1);
@@ -43,7 +91,7 @@ impl Shape {
         self.checksum.update(&codes);
     }
 
-    pub fn finish(self) -> u32 {
+    fn finish(self) -> u32 {
         self.checksum.finalize()
     }
 }

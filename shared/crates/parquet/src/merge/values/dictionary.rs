@@ -3,20 +3,16 @@
 //! A short trial decides. It cannot see values that repeat only in later files, so plain values are
 //! sampled, and if a dictionary turns out to pay after all, the leaf is merged again with one.
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use parquet::basic::{Encoding, Type as PhysicalType};
 use parquet::bloom_filter::Sbbf;
-use parquet::file::properties::DEFAULT_BLOOM_FILTER_FPP;
-use parquet::schema::types::ColumnDescriptor;
 
 use super::distinct::DistinctSample;
+use super::interner::Interner;
 use super::merger::{Bounds, Dictionary, Entries, MergedValues, ValueMerger};
-use super::types::{
-    Boolean, ByteArray, Decimal, Double, Float, Int32, Int64, List, Physical, bounds,
-};
-use crate::chunk::{MAX_DICTIONARY_BYTES, dictionary_pays_well, release_spare_memory};
-use crate::merge::pages::PageValues;
+use super::types::{List, Physical, bounds, with_physical_type};
+use crate::chunk::{MAX_DICTIONARY_BYTES, dictionary_pays_well};
+use crate::merge::pages::{PageValues, encodings};
+use crate::merge::plan::{DictionaryUse, LeafPlan};
 use crate::raw::rle;
 
 /// A larger dictionary is kept only while it pays well.
@@ -27,39 +23,12 @@ const TRIAL_VALUES: usize = 8_192;
 const MANY_USES: f64 = 8.0;
 /// Stands for an entry of an input's dictionary that is not in ours yet.
 const UNSEEN: u32 = u32::MAX;
-/// A filter for more would take over 8 MiB. With more distinct values than this, it lets more false matches through.
-const MAX_FILTERED_VALUES: u64 = 1 << 22;
 
-/// What is known of a leaf's values before they are read.
-#[derive(Clone, Copy)]
-pub struct Expected {
-    /// How many there are at most, if they need a bloom filter.
-    pub filtered_values: Option<u64>,
-    /// The size of the dictionary that an earlier attempt missed.
-    pub entries: Option<usize>,
-}
-
-pub fn merger_for(leaf: &ColumnDescriptor, expected: Expected) -> Box<dyn ValueMerger> {
-    match leaf.physical_type() {
-        PhysicalType::BOOLEAN => Box::new(Values::<Boolean> {
-            mode: Mode::Plain,
-            ..Values::default()
-        }),
-        PhysicalType::INT32 => Values::<Int32>::boxed(0, expected),
-        PhysicalType::INT64 => Values::<Int64>::boxed(0, expected),
-        PhysicalType::FLOAT => Values::<Float>::boxed(0, expected),
-        PhysicalType::DOUBLE => Values::<Double>::boxed(0, expected),
-        PhysicalType::FIXED_LEN_BYTE_ARRAY => {
-            let padding = Decimal::WIDTH - leaf.type_length() as usize;
-            Values::<Decimal>::boxed(padding, expected)
-        }
-        _ => Values::<ByteArray>::boxed(0, expected),
+pub fn merger_for(plan: &LeafPlan) -> Box<dyn ValueMerger> {
+    fn boxed<P: Physical>(plan: &LeafPlan) -> Box<dyn ValueMerger> {
+        Box::new(Values::<P>::new(plan))
     }
-}
-
-fn bloom_filter_for(values: u64) -> Option<Sbbf> {
-    let values = values.clamp(1, MAX_FILTERED_VALUES);
-    Sbbf::new_with_ndv_fpp(values, DEFAULT_BLOOM_FILTER_FPP).ok()
+    with_physical_type!(&plan.descriptor, boxed(plan))
 }
 
 /// Whether a dictionary that exists is worth keeping.
@@ -83,51 +52,19 @@ fn is_worth_a_second_attempt(entries: f64, entry_bytes: f64, values: f64) -> boo
     has_room && (is_much_used || saves_much)
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
     /// Interning, but no value written yet.
-    #[default]
     Trial,
     Dictionary,
     Plain,
 }
 
-#[derive(Default)]
-struct Interner<P> {
-    entries: List<P>,
-    positions: HashTable<u32>,
-    hasher: RandomState,
-}
-
-impl<P: Physical> Interner<P> {
-    /// The position of `value`, which is added if it is new.
-    #[inline(always)]
-    fn intern(&mut self, value: &[u8]) -> u32 {
-        let hash = P::hash(&self.hasher, value);
-        let is_same = |known: &u32| P::is_same(self.entries.get(*known as usize), value);
-        if let Some(known) = self.positions.find(hash, is_same) {
-            return *known;
-        }
-        let new = self.entries.len() as u32;
-        self.entries.push(value);
-        let rehash = |at: &u32| P::hash(&self.hasher, self.entries.get(*at as usize));
-        self.positions.insert_unique(hash, new, rehash);
-        new
-    }
-
-    fn intern_all(&mut self, values: &List<P>, positions: &mut Vec<u32>) {
-        positions.extend((0..values.len()).map(|at| self.intern(values.get(at))));
-    }
-
-    fn mean_entry_bytes(&self) -> f64 {
-        self.entries.bytes.len() as f64 / self.entries.len().max(1) as f64
-    }
-}
-
 /// The values of a leaf, as they are merged.
-#[derive(Default)]
 struct Values<P> {
     mode: Mode,
+    /// Of the pages that use no dictionary.
+    encoding: Encoding,
     /// The share of the rows that came before those of the trial, or of the sample.
     share_passed: f64,
     /// The leading bytes of each value that the output does not store.
@@ -137,6 +74,8 @@ struct Values<P> {
     dictionary_uses: Option<usize>,
     /// Up to this size it is kept, though the values that will pay for it are still to come.
     trusted_entries: usize,
+    /// The table's limit on it.
+    most_dictionary_bytes: usize,
     /// Of the plain values, for as long as a dictionary might still pay.
     sample: Option<DistinctSample>,
     missed_dictionary: Option<usize>,
@@ -149,29 +88,59 @@ struct Values<P> {
     bounds: Option<Bounds>,
     has_nan: bool,
     bloom_filter: Option<Sbbf>,
+    false_positives: f64,
 }
 
 impl<P: Physical> Values<P> {
-    fn boxed(padding: usize, expected: Expected) -> Box<dyn ValueMerger> {
-        let is_first_attempt = expected.entries.is_none();
-        Box::new(Self {
-            mode: if is_first_attempt {
-                Mode::Trial
-            } else {
-                Mode::Dictionary
+    fn new(plan: &LeafPlan) -> Self {
+        let leaf = &plan.descriptor;
+        let (mode, trusted_entries) = match plan.dictionary {
+            _ if leaf.physical_type() == PhysicalType::BOOLEAN => (Mode::Plain, 0),
+            DictionaryUse::IfItPays => (Mode::Trial, 0),
+            DictionaryUse::Trusted(entries) => (Mode::Dictionary, entries),
+            DictionaryUse::Never => (Mode::Plain, 0),
+        };
+        let may_start_again = mode == Mode::Trial && plan.dictionary_bytes.is_none();
+        let filter = plan.bloom_filter;
+        Self {
+            mode,
+            encoding: plan.encoding,
+            share_passed: 0.0,
+            padding: match leaf.physical_type() {
+                PhysicalType::FIXED_LEN_BYTE_ARRAY => {
+                    P::WIDTH.saturating_sub(leaf.type_length() as usize)
+                }
+                _ => 0,
             },
-            trusted_entries: 2 * expected.entries.unwrap_or(0),
-            sample: is_first_attempt.then(DistinctSample::default),
-            padding,
-            bloom_filter: expected.filtered_values.and_then(bloom_filter_for),
-            ..Self::default()
-        })
+            dictionary: Interner::default(),
+            dictionary_uses: None,
+            trusted_entries,
+            most_dictionary_bytes: plan
+                .dictionary_bytes
+                .map_or(usize::MAX, |it| it.max(1) as usize),
+            sample: may_start_again.then(DistinctSample::default),
+            missed_dictionary: None,
+            input_dictionary: List::default(),
+            remap: Vec::new(),
+            indices: Vec::new(),
+            plain: List::default(),
+            bounds: None,
+            has_nan: false,
+            bloom_filter: filter
+                .and_then(|it| Sbbf::new_with_ndv_fpp(it.values, it.false_positives).ok()),
+            false_positives: filter.map_or(0.0, |it| it.false_positives),
+        }
     }
 
     /// Projects the final number of entries from how fast new values are drying up. If each stretch
     /// as long as half the trial brings `second / first` times the new values of the one before,
     /// the rest sum to `second * second / (first - second)`.
     fn dictionary_will_pay(&self, share: f64) -> bool {
+        // Numbers that repeat only briefly, as a sorted key does, compress far better than their indices would.
+        let uses = self.indices.len() as f64 / self.dictionary.entries.len() as f64;
+        if P::WIDTH > 0 && uses < MANY_USES && self.indices.is_sorted() {
+            return false;
+        }
         let mut is_seen = vec![false; self.dictionary.entries.len()];
         let mut new_in = |half: &[u32]| {
             half.iter()
@@ -259,7 +228,7 @@ impl<P: Physical> Values<P> {
         let entry_bytes = self.dictionary.mean_entry_bytes();
         let is_kept = entries.len() <= self.trusted_entries
             || is_affordable(entries.len() as f64, entry_bytes, *uses as f64);
-        if !is_kept {
+        if !is_kept || self.is_dictionary_full() {
             self.mode = Mode::Plain;
             self.share_passed = share;
         }
@@ -267,7 +236,10 @@ impl<P: Physical> Values<P> {
     }
 
     fn write_plain(&mut self, page: &mut Vec<u8>) -> Option<Bounds> {
-        P::store(&self.plain.bytes, self.padding, page);
+        match self.encoding {
+            Encoding::PLAIN => P::store(&self.plain.bytes, self.padding, page),
+            other => encodings::from_plain(other, &self.plain.bytes, P::WIDTH, page),
+        }
         add_to_filter(&mut self.bloom_filter, &self.plain, self.padding);
         let bounds = self.plain.bounds();
         self.plain.clear();
@@ -296,17 +268,9 @@ fn without_padding((mut min, mut max): Bounds, padding: usize) -> Bounds {
 }
 
 impl<P: Physical> ValueMerger for Values<P> {
-    fn width(&self) -> usize {
-        P::WIDTH
-    }
-
-    fn forget_dictionary(&mut self) {
+    fn read_dictionary(&mut self, data: &[u8], count: usize, entries: Entries) -> Option<()> {
         self.input_dictionary.clear();
         self.remap.clear();
-    }
-
-    fn read_dictionary(&mut self, data: &[u8], count: usize, entries: Entries) -> Option<()> {
-        self.forget_dictionary();
         self.input_dictionary.extend_plain(data, count)?;
         match (self.mode, entries) {
             (Mode::Plain, _) => {}
@@ -347,6 +311,14 @@ impl<P: Physical> ValueMerger for Values<P> {
         self.dictionary.entries.bytes.len()
     }
 
+    fn is_dictionary_full(&self) -> bool {
+        self.mode != Mode::Plain && self.dictionary_bytes() >= self.most_dictionary_bytes
+    }
+
+    fn is_plain(&self) -> bool {
+        self.mode == Mode::Plain
+    }
+
     fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>) {
         if self.mode == Mode::Trial && self.indices.is_empty() {
             // Nulls say nothing of the values to come.
@@ -359,7 +331,7 @@ impl<P: Physical> ValueMerger for Values<P> {
             self.look_for_repeats(share);
         }
         let (encoding, bounds) = if self.mode == Mode::Plain {
-            (Encoding::PLAIN, self.write_plain(page))
+            (self.encoding, self.write_plain(page))
         } else {
             (Encoding::RLE_DICTIONARY, self.write_indices(page, share))
         };
@@ -387,14 +359,14 @@ impl<P: Physical> ValueMerger for Values<P> {
             });
         }
         if let Some(filter) = &mut self.bloom_filter {
-            filter.fold_to_target_fpp(DEFAULT_BLOOM_FILTER_FPP);
+            filter.fold_to_target_fpp(self.false_positives);
         }
-        release_spare_memory(&mut self.bloom_filter);
         let bounds = self.bounds.filter(|_| !self.has_nan);
         MergedValues {
             dictionary,
             bounds: bounds.map(|bounds| without_padding(bounds, self.padding)),
-            bloom_filter: self.bloom_filter,
+            // Folding makes a filter smaller, but it keeps its memory until it is copied.
+            bloom_filter: self.bloom_filter.clone(),
         }
     }
 }

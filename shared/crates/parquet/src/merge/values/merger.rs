@@ -35,15 +35,15 @@ pub struct MergedValues {
 /// of the output's chunk has been seen, and `None` means that the data is malformed or expands too
 /// far.
 pub trait ValueMerger {
-    /// The bytes of a value in the working form, or zero where each follows its length.
-    fn width(&self) -> usize;
-    /// Starts an input chunk that has no dictionary so far.
-    fn forget_dictionary(&mut self);
     fn read_dictionary(&mut self, data: &[u8], count: usize, entries: Entries) -> Option<()>;
     fn read_page(&mut self, values: PageValues, count: usize, share: f64) -> Option<()>;
     /// About what the values read since the last page was written will take in the next.
     fn pending_bytes(&self) -> usize;
     fn dictionary_bytes(&self) -> usize;
+    /// Whether the dictionary is in use, and has reached the table's limit.
+    fn is_dictionary_full(&self) -> bool;
+    /// Whether the values to come will be written without a dictionary.
+    fn is_plain(&self) -> bool;
     /// Appends those values to `page`. There are no bounds without values, or with a NaN.
     fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>);
     /// The number of entries of a dictionary that would have paid, if the values are being written without one.

@@ -2,10 +2,14 @@
 
 mod dictionary;
 mod distinct;
+mod interner;
 mod merger;
 mod scan;
-mod types;
+pub mod types;
 
-pub use self::dictionary::{Expected, merger_for};
+pub use self::dictionary::merger_for;
+pub use self::interner::Interner;
 pub use self::merger::{Bounds, Entries, MergedValues, ValueMerger};
 pub use self::scan::{BoundsScanner, scanner_for};
+pub(crate) use self::types::with_physical_type;
+pub use self::types::{List, Physical};

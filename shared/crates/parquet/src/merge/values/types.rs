@@ -12,15 +12,21 @@ use crate::shape::DECIMAL_BYTES;
 const MAX_EXPANDED_BYTES: usize = 8 << 20;
 
 /// One of Parquet's physical types, and the order of its values.
-pub trait Physical: Default + 'static {
+pub trait Physical: Default + Send + Sync + 'static {
     /// Ordered as the column is, and equal only for the same bits.
-    type Key<'a>: Copy + Ord + std::hash::Hash;
+    type Key<'a>: Copy + Ord + Send + Sync + std::hash::Hash;
     /// Zero where each value follows its own length.
     const WIDTH: usize;
 
     fn key(value: &[u8]) -> Self::Key<'_>;
     /// The value again, unless it is a NaN.
     fn bound(key: Self::Key<'_>) -> Option<Vec<u8>>;
+
+    /// For a type of up to eight bytes, a number that is ordered as the column is.
+    #[inline(always)]
+    fn number(_value: &[u8]) -> i64 {
+        0
+    }
 
     #[inline(always)]
     fn hash(hasher: &impl BuildHasher, value: &[u8]) -> u64 {
@@ -55,6 +61,11 @@ macro_rules! fixed_width {
             #[inline(always)]
             fn key(value: &[u8]) -> $bits {
                 $reorder(<$bits>::from_le_bytes(value.try_into().unwrap_or_default()))
+            }
+
+            #[inline(always)]
+            fn number(value: &[u8]) -> i64 {
+                Self::key(value).into()
             }
 
             fn bound(key: $bits) -> Option<Vec<u8>> {
@@ -94,6 +105,11 @@ impl Physical for Boolean {
         value[0]
     }
 
+    #[inline(always)]
+    fn number(value: &[u8]) -> i64 {
+        value[0].into()
+    }
+
     fn bound(key: u8) -> Option<Vec<u8>> {
         Some(vec![key])
     }
@@ -121,11 +137,13 @@ impl Physical for Decimal {
     }
 }
 
-/// Strings and binaries, which are ordered as unsigned bytes.
+/// Strings and binaries, which are ordered as unsigned bytes. Those of fixed length are stored without it.
 #[derive(Default)]
-pub struct ByteArray;
+pub struct Bytes<const IS_FIXED: bool>;
 
-impl Physical for ByteArray {
+pub type ByteArray = Bytes<false>;
+
+impl<const IS_FIXED: bool> Physical for Bytes<IS_FIXED> {
     type Key<'a> = (u64, &'a [u8]);
     const WIDTH: usize = 0;
 
@@ -147,7 +165,39 @@ impl Physical for ByteArray {
     fn is_same(a: &[u8], b: &[u8]) -> bool {
         a == b
     }
+
+    fn store(mut values: &[u8], _padding: usize, page: &mut Vec<u8>) {
+        if !IS_FIXED {
+            return page.extend_from_slice(values);
+        }
+        while let Some((value, rest)) = split_sized(values) {
+            page.extend_from_slice(value);
+            values = rest;
+        }
+    }
 }
+
+/// Calls a generic function with the type that suits a leaf of the output.
+macro_rules! with_physical_type {
+    ($leaf:expr, $function:ident $arguments:tt) => {{
+        use parquet::basic::Type;
+        use $crate::merge::values::types;
+        let leaf: &parquet::schema::types::ColumnDescriptor = $leaf;
+        match leaf.physical_type() {
+            Type::BOOLEAN => $function::<types::Boolean> $arguments,
+            Type::INT32 => $function::<types::Int32> $arguments,
+            Type::INT64 => $function::<types::Int64> $arguments,
+            Type::FLOAT => $function::<types::Float> $arguments,
+            Type::DOUBLE => $function::<types::Double> $arguments,
+            Type::FIXED_LEN_BYTE_ARRAY if $crate::shape::is_decimal(leaf) => {
+                $function::<types::Decimal> $arguments
+            }
+            Type::FIXED_LEN_BYTE_ARRAY => $function::<types::Bytes<true>> $arguments,
+            _ => $function::<types::ByteArray> $arguments,
+        }
+    }};
+}
+pub(crate) use with_physical_type;
 
 /// Values of one physical type, end to end.
 #[derive(Default)]
@@ -211,24 +261,58 @@ impl<P: Physical> List<P> {
 
     /// Appends the entries of `dictionary` at `indices`, if it has them and they fit in a page.
     pub fn extend_indexed(&mut self, dictionary: &Self, indices: &[u32]) -> Option<()> {
-        if indices.iter().fold(0, |highest, at| highest.max(*at)) as usize >= dictionary.len()
-            && !indices.is_empty()
-        {
-            return None;
-        } else if P::WIDTH == 0 {
-            let fits = |at: &u32| {
-                self.push(dictionary.get(*at as usize));
-                self.bytes.len() <= MAX_EXPANDED_BYTES
-            };
-            return indices.iter().all(fits).then_some(());
+        if P::WIDTH > 0 {
+            return dictionary.copy_fixed(indices, &mut self.bytes);
         }
-        let start = self.bytes.len();
-        self.bytes.resize(start + indices.len() * P::WIDTH, 0);
-        let slots = self.bytes[start..].chunks_exact_mut(P::WIDTH);
-        slots
-            .zip(indices)
-            .for_each(|(slot, at)| slot.copy_from_slice(dictionary.get(*at as usize)));
+        let most_bytes = self.bytes.len() + MAX_EXPANDED_BYTES;
+        self.spans.reserve(indices.len());
+        // The entries of a dictionary that seldom repeat are used in their order, so many are copied at once.
+        for run in indices.chunk_by(|a, b| a.wrapping_add(1) == *b) {
+            let spans = dictionary.spans.get(run[0] as usize..)?.get(..run.len())?;
+            let start = spans[0].0 - 4;
+            let shift = (self.bytes.len() as u32).wrapping_sub(start);
+            let moved =
+                |span: &(u32, u32)| (span.0.wrapping_add(shift), span.1.wrapping_add(shift));
+            self.spans.extend(spans.iter().map(moved));
+            self.bytes.extend_from_slice(
+                &dictionary.bytes[start as usize..spans[run.len() - 1].1 as usize],
+            );
+            if self.bytes.len() > most_bytes {
+                return None;
+            }
+        }
         Some(())
+    }
+
+    /// Appends the values at `indices` to `out`, if it has them. They must be of fixed width.
+    pub fn copy_fixed(&self, indices: &[u32], out: &mut Vec<u8>) -> Option<()> {
+        const STEP: usize = 16;
+        out.reserve(indices.len() * P::WIDTH);
+        let one_by_one = |indices: &[u32], out: &mut Vec<u8>| {
+            let start = out.len();
+            out.resize(start + indices.len() * P::WIDTH, 0);
+            for (slot, at) in out[start..].chunks_exact_mut(P::WIDTH).zip(indices) {
+                let start = *at as usize * P::WIDTH;
+                slot.copy_from_slice(self.bytes.get(start..start + P::WIDTH)?);
+            }
+            Some(())
+        };
+        if self.len() < indices.len() / 8 * 7 {
+            return one_by_one(indices, out);
+        }
+        // The entries seldom repeat, so they are mostly used in their order.
+        let (steps, rest) = indices.as_chunks::<STEP>();
+        for step in steps {
+            let strays = (0..).zip(step).fold(0, |strays, (offset, at)| {
+                strays | at.wrapping_sub(offset) ^ step[0]
+            });
+            let start = step[0] as usize * P::WIDTH;
+            match strays {
+                0 => out.extend_from_slice(self.bytes.get(start..start + STEP * P::WIDTH)?),
+                _ => one_by_one(step, out)?,
+            }
+        }
+        one_by_one(rest, out)
     }
 
     /// The bounds of the values that `is_used` marks.
@@ -246,6 +330,15 @@ impl<P: Physical> List<P> {
     pub fn bounds(&self) -> Option<Bounds> {
         match P::WIDTH {
             0 => bounds::<P>((0..self.len()).map(|at| self.get(at))),
+            // Without a branch, the processor takes several of these at a time.
+            4 => {
+                let keys = self.bytes.chunks_exact(4).map(P::key);
+                let first = keys.clone().next()?;
+                let (min, max) = keys.fold((first, first), |(min, max), key| {
+                    (min.min(key), max.max(key))
+                });
+                P::bound(min).zip(P::bound(max))
+            }
             width => bounds::<P>(self.bytes.chunks_exact(width)),
         }
     }

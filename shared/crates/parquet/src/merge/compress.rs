@@ -1,0 +1,154 @@
+//! Compresses a chunk's pages. Each waits a little, so that an idle core can help with a heavy column.
+//!
+//! What is written does not depend on which core does the work.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use dredger_base::Result;
+use parking_lot::Mutex;
+use parquet::basic::Compression;
+
+use super::pages::Original;
+use super::pages::codec::{Effort, compress};
+
+/// How many pages may wait, for each core.
+const WAITING_PER_THREAD: usize = 2;
+/// A smaller page is compressed sooner than another core could be woken for it.
+const SHARED_PAGE_BYTES: usize = 64 << 10;
+/// One page in this many gets more than a token effort, in case the data has changed.
+const PAGES_PER_PROBE: usize = 8;
+
+/// The bytes of a data page.
+#[derive(Default)]
+pub struct Body {
+    pub bytes: Vec<u8>,
+    pub unpacked_bytes: usize,
+    /// The bytes of a V2 page's repetition and definition levels, which come first and are not compressed.
+    pub v2_levels: Option<[usize; 2]>,
+    is_packed: bool,
+}
+
+impl Body {
+    pub fn unpacked(bytes: Vec<u8>, v2_levels: Option<[usize; 2]>) -> Self {
+        Self {
+            unpacked_bytes: bytes.len(),
+            bytes,
+            v2_levels,
+            is_packed: false,
+        }
+    }
+
+    pub fn carried(original: Original) -> Self {
+        Self {
+            bytes: original.body.to_vec(),
+            unpacked_bytes: original.unpacked_bytes,
+            v2_levels: None,
+            is_packed: true,
+        }
+    }
+}
+
+struct Job {
+    body: Body,
+    codec: Compression,
+    effort: Effort,
+}
+
+impl Job {
+    /// Does nothing if it has been done.
+    fn run(&mut self) -> Result<()> {
+        let body = &mut self.body;
+        if body.is_packed || self.codec == Compression::UNCOMPRESSED {
+            return Ok(());
+        }
+        let level_bytes = body.v2_levels.iter().flatten().sum();
+        let (levels, values) = body.bytes.split_at(level_bytes);
+        let mut packed = compress(self.codec, self.effort, values)?;
+        packed.splice(..0, levels.iter().copied());
+        body.bytes = packed;
+        body.is_packed = true;
+        Ok(())
+    }
+}
+
+/// Takes the pages of one chunk, and gives them back compressed, in order.
+pub struct Compressor {
+    codec: Compression,
+    effort: Effort,
+    waiting: VecDeque<Arc<Mutex<Job>>>,
+    packed: Vec<Body>,
+    pub packed_bytes: u64,
+}
+
+impl Compressor {
+    pub fn new(codec: Compression, zstd_level: Option<i32>) -> Self {
+        Self {
+            codec,
+            effort: zstd_level.map_or(Effort::Ordinary, Effort::Level),
+            waiting: VecDeque::new(),
+            packed: Vec::new(),
+            packed_bytes: 0,
+        }
+    }
+
+    pub fn compress_dictionary(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+        let effort = match self.effort {
+            Effort::Level(_) => self.effort,
+            _ => Effort::Ordinary,
+        };
+        compress(self.codec, effort, bytes)
+    }
+
+    pub fn add(&mut self, body: Body) -> Result<()> {
+        let is_probe = (self.packed.len() + self.waiting.len()).is_multiple_of(PAGES_PER_PROBE);
+        let is_shared = body.bytes.len() >= SHARED_PAGE_BYTES;
+        let job = Arc::new(Mutex::new(Job {
+            body,
+            codec: self.codec,
+            effort: match self.effort {
+                Effort::Token if is_probe => Effort::Ordinary,
+                effort => effort,
+            },
+        }));
+        let mut most_waiting = 0;
+        if is_shared {
+            most_waiting = WAITING_PER_THREAD * rayon::current_num_threads();
+            let job = job.clone();
+            rayon::spawn(move || help_with(&job));
+        }
+        self.waiting.push_back(job);
+        self.settle_all_but(most_waiting)
+    }
+
+    fn settle_all_but(&mut self, newest: usize) -> Result<()> {
+        while self.waiting.len() > newest
+            && let Some(oldest) = self.waiting.pop_front()
+        {
+            // While another core has it, this one can take those after it.
+            let others = self.waiting.iter().take_while(|_| oldest.is_locked());
+            others.for_each(|job| help_with(job));
+            let mut job = oldest.lock();
+            job.run()?;
+            let bytes = std::mem::take(&mut job.body.bytes);
+            if matches!(job.effort, Effort::Ordinary | Effort::Extra) {
+                self.effort = Effort::suited_to(job.body.unpacked_bytes, bytes.len());
+            }
+            self.packed_bytes += bytes.len() as u64;
+            self.packed.push(Body { bytes, ..job.body });
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Body>> {
+        self.settle_all_but(0)?;
+        Ok(self.packed)
+    }
+}
+
+fn help_with(job: &Mutex<Job>) {
+    if let Some(mut job) = job.try_lock() {
+        // A job that fails stays undone, so its owner meets the error too.
+        job.run().ok();
+    }
+}
