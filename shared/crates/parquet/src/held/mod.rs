@@ -6,6 +6,7 @@ mod block;
 mod indices;
 mod leaf;
 mod parcel;
+mod parcels;
 mod pool;
 mod presence;
 mod unpack;
@@ -14,6 +15,7 @@ mod values;
 pub use self::block::{Block, OrderedRows};
 pub use self::leaf::HeldLeaf;
 pub use self::parcel::{LeafPages, Parcel};
+pub use self::parcels::Parcels;
 pub use self::unpack::{ComputedLeaf, Unpacker};
 
 /// Makes room for so many `times` more than `list` holds, and a little to spare. A list that grew by doubling would be

@@ -1,5 +1,6 @@
-//! Unpacks row groups into parcels, no more at a time than the memory allows.
+//! Unpacks row groups into parcels.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -7,16 +8,16 @@ use dredger_base::{Error, MIB, Result, total};
 use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
-use super::block::{Block, OrderedRows};
 use super::parcel::{Counted, LeafPages, Parcel};
 use crate::allowance::Allowance;
 use crate::fault::Fault;
 use crate::merge::pages::{Page, PageReader, ShapeCheck, depth_of, outlines_agree};
-use crate::merge::{Leaf, PageSink, Stop, can_read, read_leaf, transcode};
+use crate::merge::{Bookmark, Leaf, PageSink, Stop, Stretch, can_read, read_leaf, transcode};
 use crate::read::{DecodedRows, FetchedRowGroup};
 use crate::shape::OutputSchema;
 
-type RowGroups = Vec<Arc<FetchedRowGroup>>;
+/// By the number of the leaf.
+pub type Bookmarks = HashMap<usize, Bookmark>;
 
 /// No more is unpacked at once, whatever the memory, so that entries can be numbered in 32 bits.
 const MOST_BYTES: u64 = 1_024 * MIB;
@@ -69,47 +70,45 @@ impl Unpacker {
         total(leaves.map(|leaf| row_group.surveys[leaf].unpacked_bytes))
     }
 
-    /// The live rows of `row_groups` in their order, some parcels at a time.
-    pub fn parcels(self: &Arc<Self>, row_groups: RowGroups) -> Parcels {
-        Parcels {
-            unpacker: self.clone(),
-            waiting: vec![row_groups],
-            decoding: None,
-        }
-    }
-
-    /// The same for one row group, in blocks that each take about the bytes that parcels may.
-    pub fn blocks(
-        self: &Arc<Self>,
-        row_group: Arc<FetchedRowGroup>,
-    ) -> impl Iterator<Item = Result<OrderedRows, Fault>> + use<> {
-        let mut parcels = self.parcels(vec![row_group]);
-        let mut block = Block::new(&self.descriptors());
-        let most_bytes = self.most_bytes;
-        let mut next_block = move || {
-            while block.bytes() <= most_bytes
-                && let Some(some) = parcels.next()
-            {
-                block.append(some?)?;
-            }
-            Ok((block.rows > 0).then(|| OrderedRows::as_they_came(block.take())))
-        };
-        std::iter::from_fn(move || next_block().transpose())
-    }
-
     /// `None` if they take too much memory.
-    fn unpack_all(
+    pub fn unpack_all(
         &self,
         row_groups: &[Arc<FetchedRowGroup>],
     ) -> Result<Option<Vec<Parcel>>, Fault> {
         let allowance = Allowance::new(self.most_bytes);
         let unpack = |row_group| self.unpack(row_group, &allowance);
         let parcels: Vec<_> = row_groups.par_iter().with_max_len(1).map(unpack).collect();
-        match parcels.into_iter().collect() {
-            Ok(parcels) => Ok(Some(parcels)),
-            Err(Stop::Failed(fault)) => Err(fault),
-            Err(_) => Ok(None),
+        unless_declined(parcels.into_iter().collect())
+    }
+
+    /// `None` if it takes too much memory, or needs Arrow. Otherwise `bookmarks` become those for the next stretch.
+    pub fn unpack_stretch(
+        &self,
+        stretch: &Stretch,
+        bookmarks: &mut Bookmarks,
+    ) -> Result<Option<Parcel>, Fault> {
+        let row_group = stretch.row_group;
+        row_group.file().check_clock(stretch.rows.start)?;
+        let is_readable = |column: &usize| can_read(row_group, *column, &self.schema);
+        if !self.computed.is_empty() || !self.columns.iter().all(is_readable) {
+            return Ok(None);
         }
+        let allowance = Allowance::new(self.most_bytes);
+        let read = |column: &usize| self.read_column(stretch, *column, bookmarks, &allowance);
+        let columns: Vec<_> = self.columns.par_iter().with_max_len(1).map(read).collect();
+        let Some(columns): Option<Vec<_>> = unless_declined(columns.into_iter().collect())? else {
+            return Ok(None);
+        };
+        let mut leaves = Vec::new();
+        for (own_leaves, own_bookmarks) in columns {
+            leaves.extend(own_leaves);
+            bookmarks.extend(own_bookmarks);
+        }
+        Ok(Some(self.parcel(
+            leaves,
+            stretch.live_rows() as usize,
+            row_group,
+        )))
     }
 
     fn unpack(
@@ -121,12 +120,15 @@ impl Unpacker {
         if allowance.is_spent() || self.expected_bytes(row_group) > self.most_bytes {
             return Err(Stop::Declined);
         }
-        let unpack_column = |column: &usize| match self.read_column(row_group, *column, allowance) {
-            Err(Stop::Declined) if !allowance.is_spent() => {
-                self.decode_column(row_group, *column, allowance)
-            }
-            result => result,
-        };
+        let rows = Stretch::whole(row_group);
+        let none = Bookmarks::new();
+        let unpack_column =
+            |column: &usize| match self.read_column(&rows, *column, &none, allowance) {
+                Err(Stop::Declined) if !allowance.is_spent() => {
+                    self.decode_column(row_group, *column, allowance)
+                }
+                result => result.map(|(leaves, _)| leaves),
+            };
         let columns: Vec<_> = self.columns.par_iter().map(unpack_column).collect();
         let mut leaves = Vec::new();
         for column in columns {
@@ -161,28 +163,28 @@ impl Unpacker {
         }
     }
 
+    /// With the bookmarks for the next stretch.
     fn read_column(
         &self,
-        row_group: &FetchedRowGroup,
+        stretch: &Stretch,
         column: usize,
+        bookmarks: &Bookmarks,
         allowance: &Allowance,
-    ) -> Result<Vec<LeafPages>, Stop> {
+    ) -> Result<(Vec<LeafPages>, Bookmarks), Stop> {
         let schema = &*self.schema;
-        if !can_read(row_group, column, schema) {
+        if !can_read(stretch.row_group, column, schema) {
             return Err(Stop::Declined);
         }
         let mut leaves = Vec::new();
+        let mut next_bookmarks = Bookmarks::new();
         let mut outlines = Vec::new();
+        let mut reader = PageReader::default();
         for leaf in Leaf::all_of(column, schema) {
-            let mut sink = counted(allowance);
-            read_leaf(
-                row_group,
-                leaf,
-                schema,
-                &mut PageReader::default(),
-                &mut sink,
-            )?;
             let number = leaf.number(schema);
+            let mut sink = counted(allowance);
+            let bookmark = bookmarks.get(&number).copied();
+            let next = read_leaf(stretch, leaf, schema, &mut reader, bookmark, &mut sink)?;
+            next_bookmarks.extend(next.map(|next| (number, next)));
             let depth = depth_of(&schema.parquet.columns()[number]);
             let mut shape = ShapeCheck::new(&schema.nestings[number], depth);
             shape.take_in(&sink.pages.levels).ok_or(Stop::Declined)?;
@@ -190,7 +192,7 @@ impl Unpacker {
             leaves.push(sink.pages);
         }
         outlines_agree(&outlines)
-            .then_some(leaves)
+            .then_some((leaves, next_bookmarks))
             .ok_or(Stop::Declined)
     }
 
@@ -253,38 +255,10 @@ fn counted(allowance: &Allowance) -> Counted<'_> {
     }
 }
 
-/// Row groups that take too much memory together are unpacked in halves. A single one is then read through Arrow, a
-/// batch at a time.
-pub struct Parcels {
-    unpacker: Arc<Unpacker>,
-    /// The next are last.
-    waiting: Vec<RowGroups>,
-    decoding: Option<(Arc<FetchedRowGroup>, DecodedRows)>,
-}
-
-impl Iterator for Parcels {
-    type Item = Result<Vec<Parcel>, Fault>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let unpacker = &self.unpacker;
-        loop {
-            if let Some((row_group, batches)) = &mut self.decoding
-                && let Some(batch) = batches.next()
-            {
-                return Some(batch.and_then(|it| Ok(vec![unpacker.parcel_of(&it, row_group)?])));
-            }
-            self.decoding = None;
-            let mut row_groups = self.waiting.pop()?;
-            if let Some(parcels) = unpacker.unpack_all(&row_groups).transpose() {
-                return Some(parcels);
-            } else if let [only] = &row_groups[..] {
-                let batches = DecodedRows::new(only.clone(), &unpacker.schema, &unpacker.columns);
-                self.decoding = Some((only.clone(), batches));
-            } else {
-                self.waiting
-                    .push(row_groups.split_off(row_groups.len() / 2));
-                self.waiting.push(row_groups);
-            }
-        }
+fn unless_declined<T>(result: Result<T, Stop>) -> Result<Option<T>, Fault> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Stop::Failed(fault)) => Err(fault),
+        Err(_) => Ok(None),
     }
 }

@@ -10,10 +10,11 @@ use super::pages::{
     Levels, Original, Page, PageReader, StoredPage, ValueLayout, codec, corrupt_page, depth_of,
     drop_deleted_rows, fill_with_defaults,
 };
+use super::stretch::{Bookmark, Stretch};
 use super::values::Entries;
 use crate::chunk::MAX_DICTIONARY_BYTES;
 use crate::fault::Fault;
-use crate::raw::{PageHeader, PageKind, Pages, chunk_range};
+use crate::raw::{PageHeader, PageKind, Pages, chunk_range, first_page};
 use crate::read::FetchedRowGroup;
 use crate::shape::{Conversion, LeafSource, OutputSchema, Role, ValueSource};
 
@@ -85,16 +86,19 @@ pub fn can_read(row_group: &FetchedRowGroup, column: usize, schema: &OutputSchem
     sources.is_some_and(|sources| sources.iter().all(is_readable))
 }
 
-/// Hands the live rows of `leaf` to `sink`.
+/// Hands the live rows of `leaf` to `sink`. It takes the `bookmark` of the stretch before, and returns that for the next.
 pub fn read_leaf(
-    row_group: &FetchedRowGroup,
+    stretch: &Stretch,
     leaf: Leaf,
     schema: &OutputSchema,
     reader: &mut PageReader,
+    bookmark: Option<Bookmark>,
     sink: &mut impl PageSink,
-) -> Result<(), Stop> {
+) -> Result<Option<Bookmark>, Stop> {
+    let row_group = stretch.row_group;
     let mut cursor = Cursor {
         row_group,
+        stretch,
         role: schema.roles[leaf.column],
         wanted: &schema.parquet.columns()[leaf.number(schema)],
         next_row: row_group.part.rows.start,
@@ -106,8 +110,8 @@ pub fn read_leaf(
         .sink
         .take_dictionary(Cow::default(), 0, Entries::All)?;
     match row_group.source_of(leaf.column, leaf.position) {
-        Some(source) => cursor.read_stored(source, reader),
-        None => cursor.read_nulls(),
+        Some(source) => cursor.read_stored(source, reader, bookmark),
+        None => cursor.read_nulls().map(|()| None),
     }
 }
 
@@ -139,6 +143,7 @@ pub fn read_own_chunk(
 /// How far the reading of one row group's leaf has come.
 struct Cursor<'a, S> {
     row_group: &'a FetchedRowGroup,
+    stretch: &'a Stretch<'a>,
     role: Role,
     wanted: &'a ColumnDescriptor,
     /// The position in the file of the next row to start.
@@ -149,16 +154,33 @@ struct Cursor<'a, S> {
 }
 
 impl<S: PageSink> Cursor<'_, S> {
-    fn read_stored(&mut self, source: &LeafSource, reader: &mut PageReader) -> Result<(), Stop> {
+    fn read_stored(
+        &mut self,
+        source: &LeafSource,
+        reader: &mut PageReader,
+        mut bookmark: Option<Bookmark>,
+    ) -> Result<Option<Bookmark>, Stop> {
         let row_group = self.row_group;
         let blame = |error: Error| row_group.input().blame(error);
         let chunk = row_group.metadata().column(source.leaf);
         let codec = chunk.compression();
         let corrupt = || Stop::from(blame(corrupt_page(chunk.column_descr())));
         let range = chunk_range(chunk).map_err(blame)?;
-        let bytes = row_group.source.read(range).map_err(blame)?;
-        for (position, page) in Pages(&bytes).enumerate() {
-            let (header, body) = page.map_err(blame)?;
+        let mut offset = range.start;
+        while offset < range.end {
+            let bytes = first_page(&row_group.source, offset..range.end).map_err(blame)?;
+            let (header, body) = Pages(&bytes).read().map_err(blame)?;
+            let here = Bookmark {
+                offset,
+                row: self.next_row,
+            };
+            offset += (header.header_bytes + body.len()) as u64;
+            if header.kind != PageKind::Dictionary
+                && let Some(bookmark) = bookmark.take()
+            {
+                (offset, self.next_row) = (bookmark.offset, bookmark.row);
+                continue;
+            }
             if is_too_large(&header) {
                 return Err(Stop::Declined);
             }
@@ -175,24 +197,27 @@ impl<S: PageSink> Cursor<'_, S> {
                     codec,
                 });
                 self.hand_on(page)?;
-            } else if position == 0 {
+            } else if here.offset == range.start {
                 self.read_dictionary(&stored, source)?;
             } else {
                 return Err(corrupt());
             }
             if self.next_row > row_group.part.rows.end {
                 break;
+            } else if self.next_row > self.stretch.rows.end {
+                return Ok(Some(here));
             }
         }
         if self.next_row != row_group.part.rows.end {
             return Err(corrupt());
         }
-        Ok(())
+        Ok(None)
     }
 
     /// For an input that lacks the whole column.
     fn read_nulls(&mut self) -> Result<(), Stop> {
-        let end = self.row_group.part.rows.end;
+        self.next_row = self.stretch.rows.start;
+        let end = self.stretch.rows.end;
         while self.next_row < end {
             let rows = NULLS_PER_PAGE.min(end - self.next_row);
             let mut levels = Levels {
@@ -231,7 +256,7 @@ impl<S: PageSink> Cursor<'_, S> {
             && depth_of(stored) == depth_of(self.wanted)
             && stored.type_length() == self.wanted.type_length()
             && !self.role.has_defaults()
-            && self.row_group.file().deleted_rows.is_none()
+            && self.stretch.unwanted.is_none()
     }
 
     /// Gives a data page the levels and the type of the output's leaf.
@@ -281,9 +306,9 @@ impl<S: PageSink> Cursor<'_, S> {
             )
             .ok_or(Stop::Declined)?;
         }
-        if let Some(deleted) = &file.deleted_rows {
+        if let Some(unwanted) = &self.stretch.unwanted {
             let layout = ValueLayout::of(self.wanted);
-            drop_deleted_rows(&mut page, rows, deleted, layout).ok_or(Stop::Declined)?;
+            drop_deleted_rows(&mut page, rows, unwanted, layout).ok_or(Stop::Declined)?;
         }
         if page.levels.is_empty() {
             return Ok(());

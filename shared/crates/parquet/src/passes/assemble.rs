@@ -12,8 +12,8 @@ use crate::fault::Fault;
 use crate::longest_first::longest_first;
 use crate::merge::pages::{Outline, PageReader, outlines_agree};
 use crate::merge::{
-    Leaf, LeafPlan, LeafWriter, WrittenLeaf, can_copy, can_read, copy_column, read_leaf, transcode,
-    write_leaves,
+    Leaf, LeafPlan, LeafWriter, Stretch, WrittenLeaf, can_copy, can_read, copy_column, read_leaf,
+    transcode, write_leaves,
 };
 use crate::read::{DecodedRows, FetchedRowGroup};
 use crate::shape::OutputSchema;
@@ -128,7 +128,8 @@ impl Assembly<'_> {
         let feed = |writers: &mut [LeafWriter]| {
             let mut reader = PageReader::default();
             for row_group in self.row_groups {
-                read_leaf(row_group, leaf, self.schema, &mut reader, &mut writers[0])?;
+                let rows = Stretch::whole(row_group);
+                read_leaf(&rows, leaf, self.schema, &mut reader, None, &mut writers[0])?;
             }
             Ok(())
         };

@@ -10,7 +10,7 @@ use super::assemble::{Assembly, Path};
 use crate::allowance::Allowance;
 use crate::chunk::RowGroup;
 use crate::fault::Fault;
-use crate::held::Unpacker;
+use crate::held::{Parcels, Unpacker};
 use crate::read::FetchedRowGroup;
 use crate::write::{ResultWriter, RowStream, Tuning};
 
@@ -95,7 +95,7 @@ impl BatchWriter<'_, '_> {
             let stream = RowStream {
                 rows: row_group.live_rows(),
                 stored_bytes: (row_group.stored_bytes() as f64 * self.ratio) as u64,
-                blocks: Box::new(unpacker.blocks(row_group)),
+                blocks: Box::new(Parcels::new(&unpacker, vec![row_group]).into_blocks()),
                 tuning: tuning.clone(),
                 avoid_small_last_file: false,
             };

@@ -23,4 +23,4 @@ pub use self::page_index::full_metadata;
 pub use self::pages::{PageHeader, PageKind, Pages, split_sized};
 pub use self::panics::{contain_panics, keep_quiet_about_contained_panics};
 pub use self::source::{RemoteFile, Source};
-pub use self::survey::{ChunkSurvey, survey_chunk};
+pub use self::survey::{ChunkSurvey, first_page, survey_chunk};

@@ -137,7 +137,7 @@ fn encoding_of(code: i64) -> Option<Encoding> {
 pub struct Pages<'a>(pub &'a [u8]);
 
 impl<'a> Pages<'a> {
-    fn read(&mut self) -> Result<(PageHeader<'a>, &'a [u8])> {
+    pub fn read(&mut self) -> Result<(PageHeader<'a>, &'a [u8])> {
         let bytes = std::mem::take(&mut self.0);
         let header =
             PageHeader::parse(bytes).ok_or_else(|| corrupt("its header cannot be read"))?;

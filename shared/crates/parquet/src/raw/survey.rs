@@ -1,5 +1,8 @@
 //! The checks that a column chunk passes before anything decodes it, and what they find out.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use dredger_base::{MIB, Result};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -129,6 +132,30 @@ impl Surveyor<'_> {
     }
 }
 
+/// Shows `visit` the header at the start of `range`, and returns the length of its page.
+fn with_header(
+    source: &Source,
+    range: Range<u64>,
+    visit: impl FnOnce(&PageHeader) -> Result<()>,
+) -> Result<u64> {
+    for length in HEADER_BYTES {
+        let bytes = source.read(range.start..range.end.min(range.start + length))?;
+        if let Some(header) = PageHeader::parse(&bytes) {
+            visit(&header)?;
+            return Ok((header.header_bytes + header.compressed_bytes) as u64);
+        }
+    }
+    Err(corrupt("its header cannot be read"))
+}
+
+/// Bytes that begin with the first page of `range`. No more than that page is read from a disk.
+pub fn first_page(source: &Source, mut range: Range<u64>) -> Result<Cow<'_, [u8]>> {
+    if !source.is_in_memory() {
+        range.end = range.start + with_header(source, range.clone(), |header| header.check())?;
+    }
+    source.read(range)
+}
+
 pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<ChunkSurvey> {
     let range = chunk_range(chunk)?;
     let mut surveyor = Surveyor {
@@ -142,16 +169,8 @@ pub fn survey_chunk(source: &Source, chunk: &ColumnChunkMetaData) -> Result<Chun
         dictionary_entry_bytes: 0,
     };
     let mut offset = range.start;
-    'pages: while offset < range.end {
-        for length in HEADER_BYTES {
-            let bytes = source.read(offset..range.end.min(offset + length))?;
-            if let Some(header) = PageHeader::parse(&bytes) {
-                surveyor.take(&header)?;
-                offset += (header.header_bytes + header.compressed_bytes) as u64;
-                continue 'pages;
-            }
-        }
-        return Err(corrupt("its header cannot be read"));
+    while offset < range.end {
+        offset += with_header(source, offset..range.end, |header| surveyor.take(header))?;
     }
     if offset != range.end || surveyor.entries != chunk.num_values() {
         return Err(corrupt("the pages do not add up to what the footer says"));

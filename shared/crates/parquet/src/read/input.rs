@@ -183,6 +183,14 @@ impl OpenFile {
         self.rows() - deleted
     }
 
+    pub fn live_rows_among(&self, rows: Range<u64>) -> u64 {
+        let up_to = |deleted: &RoaringTreemap, end: u64| {
+            end.checked_sub(1).map_or(0, |last| deleted.rank(last))
+        };
+        let within = |deleted| up_to(deleted, rows.end) - up_to(deleted, rows.start);
+        rows.end - rows.start - self.deleted_rows.as_ref().map_or(0, within)
+    }
+
     /// The row groups that have rows.
     pub fn parts(self: &Arc<Self>) -> Result<Vec<RowGroupRef>> {
         let mut parts = Vec::new();
@@ -280,16 +288,11 @@ impl FetchedRowGroup {
     }
 
     pub fn deleted_rows(&self) -> u64 {
-        let up_to = |deleted: &RoaringTreemap, end: u64| {
-            end.checked_sub(1).map_or(0, |last| deleted.rank(last))
-        };
-        let within =
-            |deleted| up_to(deleted, self.part.rows.end) - up_to(deleted, self.part.rows.start);
-        self.file().deleted_rows.as_ref().map_or(0, within)
+        self.rows() - self.live_rows()
     }
 
     pub fn live_rows(&self) -> u64 {
-        self.rows() - self.deleted_rows()
+        self.file().live_rows_among(self.part.rows.clone())
     }
 
     pub fn is_first(&self) -> bool {

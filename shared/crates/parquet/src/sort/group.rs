@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::keys::Keys;
 use super::sorter::Sorter;
 use crate::fault::Fault;
-use crate::held::{Block, OrderedRows, Unpacker};
+use crate::held::{Block, OrderedRows, Parcels, Unpacker};
 use crate::pace::Pace;
 use crate::read::{DecodedRows, FetchedRowGroup, Fetcher, Input, Item};
 use crate::row_map::SortedArrivals;
@@ -71,7 +71,7 @@ pub async fn read_sorted(
         }
         let rows_per_byte = group.rows as f64 / group.stored_bytes as f64;
         let rows_to_come = (bytes.saturating_sub(group.stored_bytes) as f64 * rows_per_byte) as u64;
-        let parcels = group.unpacker.parcels(row_groups);
+        let parcels = Parcels::new(&group.unpacker, row_groups);
         let feed = move || {
             for some in parcels {
                 sorter.push(some?, rows_to_come)?;

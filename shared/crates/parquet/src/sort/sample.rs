@@ -7,7 +7,7 @@ use dredger_base::{Deadline, blocking};
 use super::computed::root_of;
 use super::keys::{Dimension, Key};
 use crate::fault::Fault;
-use crate::held::{Block, Unpacker};
+use crate::held::{Block, Parcels, Unpacker};
 use crate::job::Rewrite;
 use crate::read::{Fetcher, Input, Item};
 use crate::shape::Order;
@@ -83,7 +83,8 @@ pub async fn spread(
         let mut random = fastrand::Rng::with_seed(row_groups_seen);
         row_groups_seen += 1;
         let add_some = move || {
-            for mut rows in sample.unpacker.blocks(row_group).map_while(Result::ok) {
+            let blocks = Parcels::new(&sample.unpacker, vec![row_group]).into_blocks();
+            for mut rows in blocks.map_while(Result::ok) {
                 rows.order.retain(|_| random.f64() < share);
                 sample.add(&rows.block, &rows.order);
             }
@@ -111,7 +112,7 @@ pub async fn leading(
         let Item::RowGroup(row_group) = item else {
             continue;
         };
-        let mut parcels = unpacker.parcels(vec![row_group]);
+        let mut parcels = Parcels::new(unpacker, vec![row_group]);
         let add = move || {
             while !is_enough(&block)
                 && let Some(Ok(some)) = parcels.next()

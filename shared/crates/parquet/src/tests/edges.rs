@@ -223,3 +223,31 @@ fn a_large_plain_page_is_carried_over_unless_it_holds_a_deleted_row() {
     assert_eq!(copies(None), 2);
     assert_eq!(copies(Some(0)), 0);
 }
+
+#[test]
+fn arrow_takes_over_from_stretches_where_rows_become_too_large_for_them() {
+    let mut random = Rng::with_seed(1);
+    let cells = (0..20_000).map(|row| {
+        noise(
+            &mut random,
+            if (15_000..15_400).contains(&row) {
+                10_000
+            } else {
+                8
+            },
+        )
+    });
+    let batch = batch_of(Arc::new(BinaryArray::from_iter_values(cells)));
+    let properties = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_write_batch_size(10);
+    let file = files::write(&batch, properties.set_data_page_size_limit(20_000));
+    let delete =
+        |input: &mut Input| input.deleted_rows = Some(Arc::new(RoaringTreemap::from([0, 1])));
+
+    let outcome = rewrite_with(&[file], shape(&batch.schema()), delete, |it, _| {
+        it.memory = Memory(3 << 20)
+    });
+
+    assert!(files::read(&outcome.unwrap().outputs[0].0, &batch.schema()) == batch.slice(2, 19_998));
+}

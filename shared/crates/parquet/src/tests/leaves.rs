@@ -217,6 +217,14 @@ fn row_ids_are_stored_or_follow_from_the_position() {
         let rows = read_rows(&outcome.outputs[0].0, 0..expected.len());
         assert_eq!(rows.column(1).as_ref(), &Int64Array::from(expected));
         assert_eq!(outcome.chunks.decoded, 0);
+
+        let in_stretches = rewrite_with(&inputs, output(), describe, |it, _| {
+            it.memory = dredger_base::Memory(100_000)
+        });
+        assert!(
+            read_rows(&in_stretches.unwrap().outputs[0].0, 0..rows.num_rows()) == rows,
+            "seed {seed}"
+        );
     }
 }
 
@@ -306,6 +314,17 @@ fn pages_that_end_in_the_middle_of_a_row_lose_only_deleted_rows() {
         let last = live.len() - 1;
         assert!(read_rows(written, last..last + 1).column(0) == &expected.slice(last, 1));
         assert_eq!(outcome.chunks.decoded, 0);
+
+        // The same in stretches, which end anywhere in a page.
+        let memory = dredger_base::Memory(random.u64(60..200) * rows as u64);
+        let inputs = std::slice::from_ref(&file);
+        let outcome =
+            rewrite_with(inputs, shape(&schema), delete, |it, _| it.memory = memory).unwrap();
+        assert!(outcome.chunks.decoded > 0, "seed {seed}");
+        assert!(
+            read_rows(&outcome.outputs[0].0, 0..live.len()).column(0) == &expected,
+            "seed {seed}"
+        );
     }
 }
 

@@ -142,7 +142,7 @@ fn any_rows_by_any_keys_are_in_arrows_order_and_can_be_found_again() {
         let sorted = take_record_batch(&rows, &UInt32Array::from(numbers.clone())).unwrap();
         let expected = oracle::output(&sorted, &shape(&schema)).unwrap();
 
-        // The smaller makes several runs, and leaves the larger inputs to Arrow.
+        // The smaller makes several runs, and reads the larger inputs in stretches.
         for memory in [1 << 30, rows.get_array_memory_size() as u64] {
             let outcome = rewrite_with(&inputs, shape(&schema), delete, |it, _| {
                 lay_out(it, &order, memory)
