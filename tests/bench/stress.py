@@ -18,8 +18,6 @@ from support.log import data_path, our_files
 from support.paths import binary
 
 MEMORY_MIB = 256
-# `--memory`, and 100 MiB for the program itself and the allocator's slack.
-PEAK_MIB = 356
 MOST_GROWTH = 1.5
 # A table may grow by this much, however small it is.
 HARMLESS_GROWTH_BYTES = MIB
@@ -119,7 +117,7 @@ def _measure(case: Case, table: Path) -> list[str]:
         raise RuntimeError(f"{table} has {row_count(table)} rows, not {row_count(original)}")
     largest = max((file["size"] for file in our_files(table)), default=0)
     return [
-        within_memory(report["peak_bytes"], PEAK_MIB),
+        within_memory(report["peak_bytes"], MEMORY_MIB),
         _growth(report),
         at_most(largest / (case.target_mib * MIB), 2),
         seconds(report["seconds"]),

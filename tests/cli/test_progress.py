@@ -22,8 +22,8 @@ def copies_of(table, file, count):
 
 
 def test_an_input_too_slow_for_the_time_limit_does_not_block_the_others(table):
-    # A few kilobytes that decode to 100 GB. In gzip they cannot be merged by pages, and must be decoded.
-    text = pa.DictionaryArray.from_arrays(np.zeros(1_000_000, "int32"), ["x" * 100_000])
+    # A few kilobytes that decode to 100 GB. Only Arrow turns binaries into text, so they must be decoded.
+    text = pa.DictionaryArray.from_arrays(np.zeros(1_000_000, "int32"), [b"x" * 100_000])
     tables.create(table, pa.schema({"s": pa.string()}), features=["deletionVectors"])
     (slow,) = tables.append(table, [pa.table({"s": text})], compression="gzip", row_group_size=10_000)
     slow = tables.delete_rows(table, slow, [0], "i")
