@@ -120,6 +120,9 @@ pub const KEPT_DELETES_BYTES: u64 = 32 * MIB;
 #[derive(Clone, Copy, Debug)]
 pub struct Memory(pub u64);
 
+/// The program itself, its threads and their compressors.
+const PROGRAM_BYTES: u64 = 64 * MIB;
+
 impl Memory {
     /// How many files a plan may hold. Each takes less than half of the KiB that it is given.
     pub fn planned_files(self) -> usize {
@@ -128,7 +131,7 @@ impl Memory {
 
     /// Beyond this much, memory that has been freed is given back at once.
     pub fn unwatched(self) -> u64 {
-        (self.0 / 4 * 3).saturating_sub(64 * MIB)
+        (self.0 / 4 * 3).saturating_sub(PROGRAM_BYTES)
     }
 
     /// The inputs that are being merged. As much again is being fetched.
@@ -143,7 +146,7 @@ impl Memory {
 
     /// The rows that are sorted together. More are spilled to temporary storage.
     pub fn sorted(self) -> u64 {
-        self.0 / 3
+        (self.0.saturating_sub(PROGRAM_BYTES) / 3).max(self.0 / 8)
     }
 
     /// The chunks of an output row group, which can turn out larger than expected.

@@ -9,6 +9,8 @@ use serde::Serialize;
 pub const ROW_GROUP_ROWS: u64 = 1 << 20;
 /// The largest dictionary that we write. Readers hold one whole for each column.
 pub const MAX_DICTIONARY_BYTES: u64 = 32 << 20;
+/// A page that is this large once compressed would do little better together with its neighbours.
+pub const CARRIED_PAGE_BYTES: usize = 32 << 10;
 const BLOOM_FILTER_BLOCK_BYTES: usize = 32;
 
 /// Whether plain values would take several times the space of a dictionary and its indices. Only

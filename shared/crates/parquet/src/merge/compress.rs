@@ -16,8 +16,8 @@ use super::pages::codec::{Effort, compress};
 const WAITING_PER_THREAD: usize = 2;
 /// A smaller page is compressed sooner than another core could be woken for it.
 const SHARED_PAGE_BYTES: usize = 64 << 10;
-/// One page in this many gets more than a token effort, in case the data has changed.
-const PAGES_PER_PROBE: usize = 8;
+/// After this much with a token effort, a page gets more, in case the data has changed.
+const BYTES_PER_PROBE: usize = 1 << 20;
 
 /// The bytes of a data page.
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Body {
         Self {
             bytes: original.body.to_vec(),
             unpacked_bytes: original.unpacked_bytes,
-            v2_levels: None,
+            v2_levels: original.v2_levels,
             is_packed: true,
         }
     }
@@ -76,6 +76,7 @@ impl Job {
 pub struct Compressor {
     codec: Compression,
     effort: Effort,
+    bytes_since_probe: usize,
     waiting: VecDeque<Arc<Mutex<Job>>>,
     packed: Vec<Body>,
     pub packed_bytes: u64,
@@ -86,6 +87,7 @@ impl Compressor {
         Self {
             codec,
             effort: zstd_level.map_or(Effort::Ordinary, Effort::Level),
+            bytes_since_probe: 0,
             waiting: VecDeque::new(),
             packed: Vec::new(),
             packed_bytes: 0,
@@ -93,16 +95,23 @@ impl Compressor {
     }
 
     pub fn compress_dictionary(&self, bytes: &[u8]) -> Result<Vec<u8>> {
-        let effort = match self.effort {
-            Effort::Level(_) => self.effort,
-            _ => Effort::Ordinary,
-        };
-        compress(self.codec, effort, bytes)
+        compress(self.codec, self.effort.unless_measured(), bytes)
+    }
+
+    /// Says that the pages to come are nothing like those so far.
+    pub fn start_afresh(&mut self) -> Result<()> {
+        self.settle_all_but(0)?;
+        self.effort = self.effort.unless_measured();
+        Ok(())
     }
 
     pub fn add(&mut self, body: Body) -> Result<()> {
-        let is_probe = (self.packed.len() + self.waiting.len()).is_multiple_of(PAGES_PER_PROBE);
-        let is_shared = body.bytes.len() >= SHARED_PAGE_BYTES;
+        self.bytes_since_probe += body.unpacked_bytes;
+        let is_probe = self.bytes_since_probe >= BYTES_PER_PROBE;
+        if is_probe {
+            self.bytes_since_probe = 0;
+        }
+        let is_shared = !body.is_packed && body.bytes.len() >= SHARED_PAGE_BYTES;
         let job = Arc::new(Mutex::new(Job {
             body,
             codec: self.codec,

@@ -191,11 +191,9 @@ impl<S: PageSink> Cursor<'_, S> {
             };
             if header.kind != PageKind::Dictionary {
                 let mut page = self.translate(stored, &header, source)?;
-                page.original = self.is_unchanged(&header, source).then_some(Original {
-                    body,
-                    unpacked_bytes: header.uncompressed_bytes,
-                    codec,
-                });
+                if self.is_unchanged(source) {
+                    page.original = Original::of(&header, body, codec);
+                }
                 self.hand_on(page)?;
             } else if here.offset == range.start {
                 self.read_dictionary(&stored, source)?;
@@ -247,11 +245,10 @@ impl<S: PageSink> Cursor<'_, S> {
         self.sink.take_dictionary(data, page.present, entries)
     }
 
-    /// Whether the stored page is a plain V1 page of the output's leaf, with exactly the rows that it should have.
-    fn is_unchanged(&self, header: &PageHeader, source: &LeafSource) -> bool {
+    /// Whether the stored page is a page of the output's leaf, with exactly the rows that it should have.
+    fn is_unchanged(&self, source: &LeafSource) -> bool {
         let stored = self.row_group.metadata().column(source.leaf).column_descr();
-        header.is_plain_v1()
-            && source.values == ValueSource::Stored(Conversion::Same)
+        source.values == ValueSource::Stored(Conversion::Same)
             && source.keeps_levels()
             && depth_of(stored) == depth_of(self.wanted)
             && stored.type_length() == self.wanted.type_length()

@@ -13,7 +13,7 @@ use super::plan::{DictionaryUse, LeafPlan};
 use super::values::{Entries, ValueMerger, merger_for};
 use super::write::ChunkWriter;
 use crate::allowance::{Allowance, Claim};
-use crate::chunk::{Chunk, MAX_DICTIONARY_BYTES};
+use crate::chunk::{CARRIED_PAGE_BYTES, Chunk, MAX_DICTIONARY_BYTES};
 use crate::fault::Fault;
 
 /// Unless the table says otherwise, an output page ends with the first input page that takes it past either of these.
@@ -25,8 +25,6 @@ const MOST_PAGE_BYTES: u64 = 16 << 20;
 const MAX_CONTINUED_BYTES: usize = 32 << 20;
 /// Where the table limits a size, it is checked at least this often.
 const ROWS_BETWEEN_CHECKS: usize = 1_024;
-/// A plain page that is this large once compressed would do little better together with its neighbours.
-const CARRIED_PAGE_BYTES: usize = 48 << 10;
 
 /// A leaf's chunk, and what it says of the fields that it shares with its neighbours.
 pub struct WrittenLeaf {
@@ -135,6 +133,8 @@ impl<'a> LeafWriter<'a> {
         self.plan.may_carry_pages
             && original.body.len() >= CARRIED_PAGE_BYTES
             && discriminant(&original.codec) == discriminant(&self.plan.codec)
+            && original.encoding == self.plan.encoding
+            && original.v2_levels.is_some() == self.plan.has_v2_pages
             && self.values.is_plain()
     }
 
@@ -187,16 +187,22 @@ impl<'a> LeafWriter<'a> {
             return Ok(());
         }
         self.shape.take_in(&self.levels).ok_or(Stop::Declined)?;
-        let mut bytes = Vec::with_capacity(self.pending_bytes() + 64);
-        let depth = depth_of(&self.plan.descriptor);
-        let v2_levels = self.levels.write(depth, self.plan.has_v2_pages, &mut bytes);
         let share = self.share();
-        let (encoding, bounds) = self.values.write_page(&mut bytes, share);
+        let (body, (encoding, bounds)) = match self.carried.take() {
+            Some(body) => (body, self.values.write_page(None, share)),
+            None => {
+                let mut bytes = Vec::with_capacity(self.pending_bytes() + 64);
+                let depth = depth_of(&self.plan.descriptor);
+                let v2_levels = self.levels.write(depth, self.plan.has_v2_pages, &mut bytes);
+                let written = self.values.write_page(Some(&mut bytes), share);
+                (Body::unpacked(bytes, v2_levels), written)
+            }
+        };
         if self.values.missed_dictionary().is_some() {
             return Err(Stop::MissedDictionary);
         }
         let facts = PageFacts {
-            page_type: match v2_levels {
+            page_type: match body.v2_levels {
                 Some(_) => PageType::DATA_PAGE_V2,
                 None => PageType::DATA_PAGE,
             },
@@ -206,8 +212,6 @@ impl<'a> LeafWriter<'a> {
             encoding,
             bounds,
         };
-        let body = self.carried.take();
-        let body = body.unwrap_or_else(|| Body::unpacked(bytes, v2_levels));
         self.writer.add_page(body, facts, &self.levels)?;
         self.levels.clear();
         Ok(())

@@ -82,16 +82,14 @@ impl LeafPlan {
             nesting: schema.nestings[number].clone(),
             codec: schema.compression(),
             zstd_level,
-            has_v2_pages: schema.uses_v2_pages,
+            has_v2_pages: schema.uses_v2_pages || tuning.v2_pages.contains_key(&number),
             page_rows: options.page_rows,
             page_bytes: options.page_bytes,
             dictionary,
             dictionary_bytes: options.dictionary_bytes,
             encoding,
             bloom_filter: choose_filter(schema, number, tuning, rows),
-            may_carry_pages: zstd_level.is_none()
-                && !schema.uses_v2_pages
-                && encoding == Encoding::PLAIN,
+            may_carry_pages: zstd_level.is_none(),
             descriptor,
         }
     }
@@ -115,6 +113,7 @@ fn choose_encoding(
         PhysicalType::BYTE_ARRAY if schema.uses_v2_pages => Encoding::DELTA_BYTE_ARRAY,
         _ => Encoding::PLAIN,
     };
+    let usual = tuning.v2_pages.get(&number).copied().unwrap_or(usual);
     match tuning.encodings.get(&number) {
         Some(Encoding::RLE_DICTIONARY) => (DictionaryUse::Trusted(usize::MAX), usual),
         Some(&chosen) if schema.may_choose_encodings || chosen == Encoding::PLAIN => {

@@ -68,6 +68,13 @@ impl ChunkWriter {
         facts.bounds = facts
             .bounds
             .map(|bounds| as_parquet_wants(bounds, self.physical));
+        if self
+            .facts
+            .last()
+            .is_some_and(|last| last.encoding != facts.encoding)
+        {
+            self.compressor.start_afresh()?;
+        }
         self.facts.push(facts);
         self.compressor.add(body)
     }

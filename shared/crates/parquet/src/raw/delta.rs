@@ -98,6 +98,13 @@ pub fn encode(numbers: &[i64], bits: u32, out: &mut Vec<u8>) {
 }
 
 fn pack(values: &[u64; MINIBLOCK_LENGTH], width: u32, out: &mut Vec<u8>) {
+    if width <= u32::BITS {
+        return rle::pack_numbers(
+            values.map(|it| it as u32).as_chunks().0,
+            width as usize,
+            out,
+        );
+    }
     let mut waiting = 0u128;
     let mut waiting_bits = 0;
     for value in values {

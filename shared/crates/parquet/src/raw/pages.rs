@@ -99,10 +99,6 @@ impl<'a> PageHeader<'a> {
         })
     }
 
-    pub fn is_plain_v1(&self) -> bool {
-        self.kind == PageKind::Data && self.encoding == Some(Encoding::PLAIN)
-    }
-
     pub fn check(&self) -> Result<()> {
         let bytes = self.uncompressed_bytes.max(self.compressed_bytes) as u64;
         limits::check("a page", bytes, limits::PAGE_BYTES)?;

@@ -139,6 +139,11 @@ pub fn unpack_numbers(data: &[u8], width: usize, count: usize, out: &mut Vec<u32
     out.truncate(start + count);
 }
 
+/// The reverse, for whole groups.
+pub fn pack_numbers(groups: &[[u32; GROUP]], width: usize, out: &mut Vec<u8>) {
+    with_width!(width, pack(groups, out));
+}
+
 /// The bits that a level up to `highest` takes.
 fn level_width(highest: u8) -> usize {
     (u8::BITS - highest.leading_zeros()) as usize
@@ -260,7 +265,7 @@ pub fn encode_indices(indices: &[u32], width: usize, out: &mut Vec<u8>) {
     let write_packed = |groups: &[[u32; GROUP]], out: &mut Vec<u8>| {
         for groups in groups.chunks(MAX_PACKED_GROUPS) {
             write_packed_header(groups.len(), out);
-            with_width!(width, pack(groups, out));
+            pack_numbers(groups, width, out);
         }
     };
     out.push(width as u8);

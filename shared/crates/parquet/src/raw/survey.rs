@@ -10,6 +10,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::footer::chunk_range;
 use super::pages::{PageHeader, PageKind, corrupt};
 use super::source::Source;
+use crate::chunk::CARRIED_PAGE_BYTES;
 
 /// How much to read for a page header. Old writers put whole values in a header's statistics.
 const HEADER_BYTES: [u64; 2] = [MIB / 64, 16 * MIB];
@@ -64,6 +65,8 @@ pub struct ChunkSurvey {
     pub largest_prefixed_page: u64,
     /// Whether it holds nothing but plain, dictionary and run-length pages.
     pub is_simple: bool,
+    /// The encoding of its last V2 page that needs no dictionary and is large enough to be carried over.
+    pub large_v2_pages: Option<Encoding>,
     /// Whether it has an encoding that only Arrow reads.
     pub needs_arrow: bool,
     /// Whether all its values are in its dictionary.
@@ -125,6 +128,12 @@ impl Surveyor<'_> {
             survey.largest_prefixed_page = survey.largest_prefixed_page.max(bytes);
         }
         let decoded_bytes = header.uncompressed_bytes.max(header.values * value_bytes) as u64;
+        if header.kind == PageKind::DataV2
+            && !is_indexed
+            && header.compressed_bytes >= CARRIED_PAGE_BYTES
+        {
+            survey.large_v2_pages = header.encoding;
+        }
         survey.is_all_indexed &= is_indexed;
         survey.decoded_bytes = survey.decoded_bytes.saturating_add(decoded_bytes);
         survey.density.add(decoded_bytes, header.values as u64);

@@ -17,6 +17,7 @@ const STRUCT: u8 = 12;
 const UUID: u8 = 13;
 const MAX_NESTING: usize = 16;
 
+#[inline(always)]
 pub fn read_varint(data: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
@@ -184,7 +185,7 @@ impl<'a> Value<'a, '_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn skip(self) -> Option<()> {
         match self.kind {
             TRUE | FALSE => Some(()),
@@ -197,6 +198,7 @@ impl<'a> Value<'a, '_> {
         }
     }
 
+    #[inline(never)]
     fn skip_nested(self) -> Option<()> {
         match self.kind {
             STRUCT => self.fields(|_, value| value.skip()),

@@ -227,7 +227,7 @@ pub struct FetchedRowGroup {
     pub source: Source,
     /// For each leaf column of the file.
     pub surveys: Vec<ChunkSurvey>,
-    /// Whether it has only simple encodings, and no bloom filter.
+    /// Whether it has only simple encodings, no large V2 pages and no bloom filter.
     pub is_ordinary: bool,
     densest_row_bytes: OnceLock<u64>,
 }
@@ -262,7 +262,9 @@ impl FetchedRowGroup {
             ));
         }
         Ok(Arc::new(Self {
-            is_ordinary: surveys.iter().all(|it| it.is_simple)
+            is_ordinary: surveys
+                .iter()
+                .all(|it| it.is_simple && it.large_v2_pages.is_none())
                 && chunks.iter().all(|it| it.bloom_filter_offset().is_none()),
             part,
             source,

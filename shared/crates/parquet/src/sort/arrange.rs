@@ -56,7 +56,7 @@ async fn choose(
     rewrite: &Rewrite,
     deadline: Deadline,
 ) -> Result<Recipe, Fault> {
-    let mut unpacker = Unpacker::new(rewrite.schema.clone(), rewrite.memory.decoded());
+    let mut unpacker = Unpacker::new(rewrite.schema.clone(), rewrite.memory.sorted() / 2);
     let mut keys = Keys::default();
     if let Some(order) = &layout.order {
         let columns = Key::all_of(order, &mut unpacker)?;

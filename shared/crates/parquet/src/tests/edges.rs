@@ -8,16 +8,16 @@ use bytes::Bytes;
 use dredger_base::Memory;
 use fastrand::Rng;
 use parquet::arrow::arrow_writer::ArrowWriter;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::data_type::Int64Type;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use roaring::RoaringTreemap;
 
 use super::handmade::{self, NumberPage};
-use super::{files, rewrite, rewrite_with, shape};
+use super::{files, oracle, rewrite, rewrite_with, shape};
 use crate::read::Input;
 use crate::shape::Codec;
 
@@ -190,38 +190,74 @@ fn small_files_are_not_rewritten_into_as_many_small_files() {
 }
 
 #[test]
-fn a_large_plain_page_is_carried_over_unless_it_holds_a_deleted_row() {
-    let mut random = Rng::with_seed(1);
-    let batch = batch_of(Arc::new(Int64Array::from_iter_values(
-        (0..60_000).map(|_| random.i64(0..1 << 40)),
-    )));
-    // Dredger would not compress at this level.
-    let codec = Compression::ZSTD(parquet::basic::ZstdLevel::try_new(9).unwrap());
-    let properties = WriterProperties::builder()
-        .set_compression(codec)
-        .set_dictionary_enabled(false);
-    let file = files::write(&batch, properties.set_data_page_row_count_limit(60_000));
-    let (start, length) = footer_of(&file).row_group(0).column(0).byte_range();
-    let body = &file[start as usize + 100..(start + length) as usize];
-    let copies = |deleted: Option<u64>| {
-        let delete = |input: &mut Input| {
-            input.deleted_rows = deleted.map(|row| Arc::new(RoaringTreemap::from([row])) as _)
+fn a_large_page_is_carried_over_unless_it_holds_a_deleted_row() {
+    use Encoding::{BYTE_STREAM_SPLIT, DELTA_BINARY_PACKED, DELTA_BYTE_ARRAY, PLAIN};
+    use WriterVersion::{PARQUET_1_0, PARQUET_2_0};
+    for (data_type, version, encoding) in [
+        (DataType::Int64, PARQUET_1_0, PLAIN),
+        (DataType::Int64, PARQUET_2_0, PLAIN),
+        (DataType::Int64, PARQUET_2_0, DELTA_BINARY_PACKED),
+        (DataType::Float64, PARQUET_2_0, BYTE_STREAM_SPLIT),
+        (DataType::Utf8, PARQUET_2_0, DELTA_BYTE_ARRAY),
+    ] {
+        let mut random = Rng::with_seed(1);
+        let numbers =
+            (0..60_000).map(|row| (row % 9 > 0).then(|| random.i64(0..1 << 30) << random.u8(..12)));
+        let batch =
+            batch_of(arrow_cast::cast(&Int64Array::from_iter(numbers), &data_type).unwrap());
+        // Dredger would not compress at this level.
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(9).unwrap()))
+            .set_writer_version(version)
+            .set_dictionary_enabled(false)
+            .set_encoding(encoding)
+            .set_data_page_row_count_limit(60_000);
+        let file = files::write(&batch, properties);
+        let (start, length) = footer_of(&file).row_group(0).column(0).byte_range();
+        let body = &file[start as usize + 100..(start + length) as usize];
+        let copies = |deleted: Option<u64>| {
+            let rows = deleted.map(|row| Arc::new(RoaringTreemap::from([row])));
+            let delete = |input: &mut Input| input.deleted_rows = rows.clone().map(|it| it as _);
+            let (inputs, output) = (vec![file.clone(); 2], shape(&batch.schema()));
+            let expected = oracle::rows(&inputs, &output, delete);
+            let (_, statistics) = oracle::output(&expected, &output).unwrap();
+            let (written, stated) = rewrite_with(&inputs, output, delete, |_, _| {})
+                .unwrap()
+                .outputs
+                .remove(0);
+            assert!(
+                files::read(&written, &batch.schema()) == expected && stated == statistics,
+                "{encoding}"
+            );
+            written.windows(body.len()).filter(|it| *it == body).count()
         };
-        let outcome = rewrite_with(
-            &vec![file.clone(); 3],
-            shape(&batch.schema()),
-            delete,
-            |_, _| {},
-        );
-        let written = outcome.unwrap().outputs.remove(0).0;
-        let rows = files::read(&written, &batch.schema());
-        assert!(rows.slice(rows.num_rows() - 59_999, 59_999) == batch.slice(1, 59_999));
-        written.windows(body.len()).filter(|it| *it == body).count()
-    };
 
-    // The first is the trial of a dictionary.
-    assert_eq!(copies(None), 2);
-    assert_eq!(copies(Some(0)), 0);
+        // The first is the trial of a dictionary.
+        assert_eq!((copies(None), copies(Some(1))), (1, 0), "{encoding}");
+    }
+}
+
+#[test]
+fn pages_that_compress_well_are_not_taken_for_the_indices_before_them() {
+    let mut random = Rng::with_seed(1);
+    // A dictionary serves the first rows, and is given up for the rest.
+    let short = (0..40_000).map(|_| vec![random.u8(..)]);
+    let long = (0..2_000u32).map(|row| [&row.to_le_bytes()[..], &[0; 2_000]].concat());
+    let batch = batch_of(Arc::new(BinaryArray::from_iter_values(short.chain(long))));
+    let file = files::write(
+        &batch,
+        WriterProperties::builder()
+            .set_dictionary_enabled(false)
+            .set_write_batch_size(100),
+    );
+
+    let outcome = rewrite(&[file], shape(&batch.schema()), |_, _| {}).unwrap();
+
+    assert!(
+        outcome.outputs[0].0.len() < 70_000,
+        "{}",
+        outcome.outputs[0].0.len()
+    );
 }
 
 #[test]

@@ -1,13 +1,15 @@
 //! The choices that change a file's size and speed, but never its rows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use parquet::basic::{Encoding, Type as PhysicalType};
 
 use crate::merge::Leaf;
+use crate::merge::pages::encodings::can_write;
 use crate::read::FetchedRowGroup;
-use crate::shape::{OutputSchema, Role, ValueSource};
+use crate::shape::{Conversion, OutputSchema, Role, ValueSource};
 
 /// The default of most other writers.
 const THOROUGH_ZSTD_LEVEL: i32 = 3;
@@ -29,6 +31,8 @@ pub struct Tuning {
     pub bloom_filters: BTreeSet<usize>,
     /// The numbers that an input stores as differences, so that its readers must know that encoding.
     pub differences: BTreeSet<usize>,
+    /// The leaves that are written as V2 pages of some encoding, so that an input's large ones can be carried over.
+    pub v2_pages: BTreeMap<usize, Encoding>,
 }
 
 impl Tuning {
@@ -41,6 +45,7 @@ impl Tuning {
         let mut tuning = Self::default();
         for row_group in row_groups {
             tuning.take_in(row_group, schema);
+            tuning.follow_v2_pages(row_group, schema);
             if care == Care::Thorough {
                 tuning.follow_encodings(row_group, schema);
             }
@@ -64,6 +69,30 @@ impl Tuning {
                 {
                     self.differences.insert(leaf.number(schema));
                 }
+            }
+        }
+    }
+
+    fn follow_v2_pages(&mut self, row_group: &FetchedRowGroup, schema: &OutputSchema) {
+        if row_group.is_ordinary
+            || !schema.may_choose_encodings
+            || row_group.file().deleted_rows.is_some()
+        {
+            return;
+        }
+        for leaf in Leaf::all(schema) {
+            let source = row_group.source_of(leaf.column, leaf.position);
+            let Some(source) =
+                source.filter(|it| it.values == ValueSource::Stored(Conversion::Same))
+            else {
+                continue;
+            };
+            let chunk = row_group.metadata().column(source.leaf);
+            if let Some(encoding) = row_group.surveys[source.leaf].large_v2_pages
+                && can_write(encoding, chunk.column_type())
+                && discriminant(&chunk.compression()) == discriminant(&schema.compression())
+            {
+                self.v2_pages.insert(leaf.number(schema), encoding);
             }
         }
     }

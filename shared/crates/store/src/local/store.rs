@@ -323,7 +323,8 @@ impl Walk {
 
 struct LocalUpload {
     key: String,
-    file: Arc<File>,
+    /// A filesystem takes one write to a file at a time, and a second would spin while it waited.
+    file: Mutex<Arc<File>>,
     mode: PutMode,
     /// `None` where the file is written in place.
     staged: Mutex<Option<NamedTempFile>>,
@@ -340,7 +341,7 @@ impl LocalUpload {
             protection.give_to(&file)?;
             return Ok(Self {
                 key,
-                file,
+                file: Mutex::new(file),
                 mode,
                 staged: Mutex::new(None),
             });
@@ -349,7 +350,7 @@ impl LocalUpload {
         let file = Arc::new(staged.as_file().try_clone()?);
         Ok(Self {
             key,
-            file,
+            file: Mutex::new(file),
             mode,
             staged: Mutex::new(Some(staged)),
         })
@@ -359,7 +360,8 @@ impl LocalUpload {
 #[async_trait]
 impl Upload for LocalUpload {
     async fn put_part(&self, _index: usize, offset: u64, bytes: Bytes) -> Result<()> {
-        let file = self.file.clone();
+        let turn = self.file.lock().await;
+        let file = turn.clone();
         let write = move |_: &Path| {
             file.write_all_at(&bytes, offset)?;
             // Linux answers this by starting to write the part out, so the disk works while the next is being made.
@@ -380,7 +382,7 @@ impl Upload for LocalUpload {
             let mode = self.mode.clone();
             return on_disk(&self.key, move |path| publish(staged, path, &mode)).await;
         }
-        let file = self.file.clone();
+        let file = self.file.lock().await.clone();
         let make_durable = move |path: &Path| {
             file.sync_data()?;
             File::open(parent(path))?.sync_all()?;

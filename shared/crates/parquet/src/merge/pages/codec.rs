@@ -47,6 +47,14 @@ impl Effort {
         }
     }
 
+    /// What suits a page of which nothing is known.
+    pub fn unless_measured(self) -> Self {
+        match self {
+            Self::Level(_) => self,
+            _ => Self::Ordinary,
+        }
+    }
+
     fn zstd_level(self) -> i32 {
         match self {
             Self::Token => -1_000,

@@ -8,7 +8,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::encodings::to_plain;
 use super::levels::{Levels, count_of, depth_of, keep_ranges};
-use crate::raw::{rle, split_sized};
+use crate::raw::{PageHeader, PageKind, rle, split_sized};
 use crate::shape::{Conversion, DECIMAL_BYTES, is_decimal};
 
 /// The entries of a page.
@@ -27,6 +27,23 @@ pub struct Original<'a> {
     pub body: &'a [u8],
     pub unpacked_bytes: usize,
     pub codec: Compression,
+    pub encoding: Encoding,
+    /// The bytes of a V2 page's repetition and definition levels.
+    pub v2_levels: Option<[usize; 2]>,
+}
+
+impl<'a> Original<'a> {
+    /// `None` for a page that was left out of its chunk's compression.
+    pub fn of(header: &PageHeader, body: &'a [u8], codec: Compression) -> Option<Self> {
+        let level_bytes = [header.repetition_bytes, header.definition_bytes];
+        (!header.is_stored_raw).then_some(Self {
+            body,
+            unpacked_bytes: header.uncompressed_bytes,
+            codec,
+            encoding: header.encoding?,
+            v2_levels: (header.kind == PageKind::DataV2).then_some(level_bytes),
+        })
+    }
 }
 
 /// What it takes to find a leaf's values in a page.

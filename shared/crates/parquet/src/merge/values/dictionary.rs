@@ -235,10 +235,11 @@ impl<P: Physical> Values<P> {
         entries.bounds_of_used(&is_used)
     }
 
-    fn write_plain(&mut self, page: &mut Vec<u8>) -> Option<Bounds> {
-        match self.encoding {
-            Encoding::PLAIN => P::store(&self.plain.bytes, self.padding, page),
-            other => encodings::from_plain(other, &self.plain.bytes, P::WIDTH, page),
+    fn write_plain(&mut self, page: Option<&mut Vec<u8>>) -> Option<Bounds> {
+        match (page, self.encoding) {
+            (None, _) => {}
+            (Some(page), Encoding::PLAIN) => P::store(&self.plain.bytes, self.padding, page),
+            (Some(page), other) => encodings::from_plain(other, &self.plain.bytes, P::WIDTH, page),
         }
         add_to_filter(&mut self.bloom_filter, &self.plain, self.padding);
         let bounds = self.plain.bounds();
@@ -319,7 +320,7 @@ impl<P: Physical> ValueMerger for Values<P> {
         self.mode == Mode::Plain
     }
 
-    fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>) {
+    fn write_page(&mut self, page: Option<&mut Vec<u8>>, share: f64) -> (Encoding, Option<Bounds>) {
         if self.mode == Mode::Trial && self.indices.is_empty() {
             // Nulls say nothing of the values to come.
             self.share_passed = share;
@@ -330,10 +331,11 @@ impl<P: Physical> ValueMerger for Values<P> {
         if self.mode == Mode::Plain && has_values {
             self.look_for_repeats(share);
         }
-        let (encoding, bounds) = if self.mode == Mode::Plain {
-            (self.encoding, self.write_plain(page))
-        } else {
-            (Encoding::RLE_DICTIONARY, self.write_indices(page, share))
+        let (encoding, bounds) = match page {
+            Some(page) if self.mode != Mode::Plain => {
+                (Encoding::RLE_DICTIONARY, self.write_indices(page, share))
+            }
+            page => (self.encoding, self.write_plain(page)),
         };
         if has_values {
             self.widen_bounds(bounds.as_ref());

@@ -44,8 +44,9 @@ pub trait ValueMerger {
     fn is_dictionary_full(&self) -> bool;
     /// Whether the values to come will be written without a dictionary.
     fn is_plain(&self) -> bool;
-    /// Appends those values to `page`. There are no bounds without values, or with a NaN.
-    fn write_page(&mut self, page: &mut Vec<u8>, share: f64) -> (Encoding, Option<Bounds>);
+    /// Appends those values to `page`, of which there is none where an input's page is carried over. There are no bounds
+    /// without values, or with a NaN.
+    fn write_page(&mut self, page: Option<&mut Vec<u8>>, share: f64) -> (Encoding, Option<Bounds>);
     /// The number of entries of a dictionary that would have paid, if the values are being written without one.
     fn missed_dictionary(&self) -> Option<usize>;
     fn finish(self: Box<Self>) -> MergedValues;
