@@ -137,7 +137,10 @@ DELTA_ENCODINGS = {
 OTHER_WRITERS: dict[str, tuple[Callable[[int], Iterator[pa.Table]], dict[str, Any]]] = {
     "zstd": (half_of_stream, {"compression": "zstd"}),
     "gzip": (half_of_stream, {"compression": "gzip"}),
-    "v2-pages": (half_of_stream, {"compression": "zstd", "data_page_version": "2.0", "column_encoding": DELTA_ENCODINGS}),
+    "v2-pages": (
+        half_of_stream,
+        {"compression": "zstd", "data_page_version": "2.0", "column_encoding": DELTA_ENCODINGS},
+    ),
     "embeddings": (embeddings, {"compression": "zstd"}),
 }
 
@@ -148,7 +151,9 @@ def write(root: Path, parts: Iterator[pa.Table], compression: str = "snappy", **
         path = root / f"part-{number:06}.{compression}.parquet"
         if encodings := options.get("column_encoding"):
             options["use_dictionary"] = [name for name in part.column_names if name not in encodings]
-        pq.write_table(part, path, compression=compression, store_decimal_as_integer=True, store_schema=False, **options)
+        pq.write_table(
+            part, path, compression=compression, store_decimal_as_integer=True, store_schema=False, **options
+        )
     convert_to_deltalake(root)
     DeltaTable(root).create_checkpoint()
     files = list(root.glob("*.parquet"))

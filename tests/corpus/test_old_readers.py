@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from support import cli
+from support import cli, encoded_tables
 from support.corpus import (
     INDEX,
     MAINTAINED,
@@ -17,7 +17,7 @@ from support.corpus import (
 )
 from support.old_readers import RELEASES, ReaderError
 from support.paths import PUBLIC_TABLES
-from support.readers import assert_same_rows
+from support.readers import assert_same_rows, comparable
 
 READERS = {f"{release} {way}": getattr(release, way) for release in RELEASES for way in ("query", "scan")}
 # Its INT96 timestamps of the year 9999 overflow in these readers, which return other dates and no error.
@@ -115,3 +115,14 @@ def test_our_checkpoint_of_our_files(name, layout, tmp_path):
 
     keep_only_the_checkpoint(table)
     assert_still_readable(table)
+
+
+@pytest.mark.parametrize("flags", [[], ["--sort", "kind"], ["--vorder"]], ids=" ".join)
+def test_pages_that_were_carried_over_among_new_ones(tmp_path, flags):
+    table = tmp_path / "table"
+    rows = comparable(encoded_tables.write_mixed(table))
+
+    assert cli.report("compact", table, *flags)["files_added"] == 1
+
+    for read in READERS.values():
+        assert_same_rows(read(table), rows)

@@ -86,8 +86,9 @@ def test_a_codecs_word_for_its_default_level_is_no_level(lake, codec, level):
 
 
 def test_a_level_that_the_memory_does_not_allow_is_lowered_with_a_warning(lake):
-    _, _, report = compacted(lake, {"compression-level": 19}, "--memory", "256MiB")
-    assert ["level 19" in warning and "only 6" in warning for warning in report["warnings"]] == [True]
+    _, _, report = compacted(lake, {"compression-level": 19}, "--memory", "128MiB")
+    # How far it is lowered depends on the number of cores.
+    assert ["level 19" in warning and "allows only" in warning for warning in report["warnings"]] == [True]
 
 
 def test_bloom_filters_go_to_the_columns_that_ask(lake):

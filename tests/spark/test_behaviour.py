@@ -8,7 +8,7 @@ import pytest
 
 from spark.cases import CALENDAR, CASES, DATES, Case, Insert, build, name_of
 from spark.queries import observe
-from support import cli, log
+from support import cli, encoded_tables, log
 from support.readers import assert_same_rows
 
 
@@ -193,3 +193,16 @@ def test_vacuum_keeps_the_files_of_manifests_that_spark_generated(spark, tmp_pat
     spark.sql(f"generate symlink_format_manifest for table {name}")
     done = cli.report("vacuum", table, *cli.NO_RETENTION)
     assert (len(list(table.rglob("*.parquet"))), done["warnings"]) == (2, [])
+
+
+@pytest.mark.parametrize("flags", [[], ["--compression", "gzip"], ["--compression", "lz4"]], ids=" ".join)
+def test_pages_that_were_carried_over_among_new_ones(spark, tmp_path, flags):
+    table = tmp_path / "table"
+    encoded_tables.write_mixed(table)
+    query = f"select count(*) total, bit_xor(xxhash64(id, n, text, x, kind)) hashes from {name_of(table)}"
+    before = spark.sql(query)
+
+    assert cli.report("compact", table, *flags)["files_added"] == 1
+
+    spark.forget()
+    assert spark.sql(query) == before
