@@ -139,7 +139,7 @@ impl Memory {
         (self.0 / 8).min(96 * MIB)
     }
 
-    /// Decoded rows, or the encoded row group that they become.
+    /// Unpacked rows, or the encoded row group that they become.
     pub fn decoded(self) -> u64 {
         self.0 / 6
     }

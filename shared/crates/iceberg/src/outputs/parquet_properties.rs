@@ -17,7 +17,7 @@ pub fn writer_options(
     columns: &SchemaDescriptor,
     codec: Codec,
 ) -> Result<WriterOptions> {
-    // Our own choices are near Iceberg's defaults, so spelling one out need not cost the fast paths.
+    // Our own choices are near Iceberg's defaults, so spelling one out need not stop chunks from being copied.
     let unless_default = |name: &str, default: u64| -> Result<Option<u64>> {
         let number = metadata
             .properties

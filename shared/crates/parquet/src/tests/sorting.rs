@@ -86,6 +86,7 @@ impl KeyFunction for IsNull {
 
 #[test]
 fn any_rows_by_any_keys_are_in_arrows_order_and_can_be_found_again() {
+    let mut merges_of_runs = 0;
     for seed in 0..cases(150) {
         let mut random = Rng::with_seed(seed);
         let keys = files::schema(&mut random);
@@ -143,7 +144,7 @@ fn any_rows_by_any_keys_are_in_arrows_order_and_can_be_found_again() {
         let expected = oracle::output(&sorted, &shape(&schema)).unwrap();
 
         // The smaller makes several runs, and reads the larger inputs in stretches.
-        for memory in [1 << 30, rows.get_array_memory_size() as u64] {
+        for memory in [1 << 30, 2 * rows.get_array_memory_size() as u64] {
             let outcome = rewrite_with(&inputs, shape(&schema), delete, |it, _| {
                 lay_out(it, &order, memory)
             })
@@ -174,9 +175,12 @@ fn any_rows_by_any_keys_are_in_arrows_order_and_can_be_found_again() {
             );
             if memory == 1 << 30 {
                 assert_eq!(outcome.outputs[0].1, expected.1, "seed {seed}");
+            } else {
+                merges_of_runs += 1;
             }
         }
     }
+    assert!(merges_of_runs > cases(150) / 2, "{merges_of_runs}");
 }
 
 #[test]
