@@ -7,8 +7,8 @@ batch       48 files of 125,000 TPC-H lineitem rows (hourly loads)
 skewed      40 files of 100,000 rows with a skewed key a and a uniform key b
 sales       20 files of 50,000 denormalised rows in arrival order
 
---scale multiplies the number of files. All data is seeded, Snappy-compressed
-and unpartitioned. Needs pyarrow, numpy, deltalake and tpchgen-cli.
+OTHER_WRITERS has more, in other codecs and encodings. --scale multiplies the
+number of files. All data is seeded and unpartitioned. Needs pyarrow, numpy, deltalake and tpchgen-cli.
 """
 
 import argparse

@@ -62,10 +62,13 @@ def test_smaller_pages_are_more_pages(lake, limit):
 
 
 def test_a_dictionary_keeps_to_its_size_or_is_left_out(lake):
-    _, footer, _ = compacted(lake, {"dict-size-bytes": 16 * KIB, "dict-encoding-enabled.column.word": "false"})
-    ids, words = chunks(footer)["id"], chunks(footer)["word"]
-    assert 0 < ids.data_page_offset - ids.dictionary_page_offset < 16 * KIB
-    assert not words.has_dictionary_page
+    def words(name, properties):
+        return chunks(compacted(lake, properties, name=name)[1])["word"]
+
+    whole, limited = words("whole", {}), words("limited", {"dict-size-bytes": KIB, "page-size-bytes": KIB})
+    assert 0 < limited.data_page_offset - limited.dictionary_page_offset < 2 * KIB
+    assert whole.data_page_offset - whole.dictionary_page_offset > 4 * KIB
+    assert not words("none", {"dict-encoding-enabled.column.word": "false"}).has_dictionary_page
 
 
 @pytest.mark.parametrize(("codec", "low", "high"), [("zstd", 1, 19), ("gzip", 1, 9)])

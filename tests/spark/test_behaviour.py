@@ -8,7 +8,7 @@ import pytest
 
 from spark.cases import CALENDAR, CASES, DATES, Case, Insert, build, name_of
 from spark.queries import observe
-from support import cli, encoded_tables, log
+from support import cli, encoded_tables, log, tables
 from support.readers import assert_same_rows
 
 
@@ -197,12 +197,12 @@ def test_vacuum_keeps_the_files_of_manifests_that_spark_generated(spark, tmp_pat
 
 @pytest.mark.parametrize("flags", [[], ["--compression", "gzip"], ["--compression", "lz4"]], ids=" ".join)
 def test_pages_that_were_carried_over_among_new_ones(spark, tmp_path, flags):
-    table = tmp_path / "table"
-    encoded_tables.write_mixed(table)
-    query = f"select count(*) total, bit_xor(xxhash64(id, n, text, x, kind)) hashes from {name_of(table)}"
-    before = spark.sql(query)
+    """Spark cannot read the inputs that are split into byte streams, so that encoding must not spread."""
+    table, plain = tmp_path / "table", tmp_path / "plain"
+    rows = encoded_tables.write_mixed(table)
+    tables.append(tables.create(plain, rows.schema), [rows])
+    query = "select count(*) total, bit_xor(xxhash64(id, n, text, x, kind)) hashes from {}"
 
     assert cli.report("compact", table, *flags)["files_added"] == 1
 
-    spark.forget()
-    assert spark.sql(query) == before
+    assert spark.sql(query.format(name_of(table))) == spark.sql(query.format(name_of(plain)))

@@ -16,7 +16,7 @@ use super::pages::codec::{Effort, compress};
 const WAITING_PER_THREAD: usize = 2;
 /// A smaller page is compressed sooner than another core could be woken for it.
 const SHARED_PAGE_BYTES: usize = 64 << 10;
-/// After this much with a token effort, a page gets more, in case the data has changed.
+/// While pages do not shrink, one in so many bytes is a probe, which is compressed in earnest.
 const BYTES_PER_PROBE: usize = 1 << 20;
 
 /// The bytes of a data page.
@@ -76,7 +76,8 @@ impl Job {
 pub struct Compressor {
     codec: Compression,
     effort: Effort,
-    bytes_since_probe: usize,
+    /// They would get a token effort, but the data may have changed, so the next probe decides.
+    deferred: Vec<Body>,
     waiting: VecDeque<Arc<Mutex<Job>>>,
     packed: Vec<Body>,
     pub packed_bytes: u64,
@@ -87,7 +88,7 @@ impl Compressor {
         Self {
             codec,
             effort: zstd_level.map_or(Effort::Ordinary, Effort::Level),
-            bytes_since_probe: 0,
+            deferred: Vec::new(),
             waiting: VecDeque::new(),
             packed: Vec::new(),
             packed_bytes: 0,
@@ -100,25 +101,49 @@ impl Compressor {
 
     /// Says that the pages to come are nothing like those so far.
     pub fn start_afresh(&mut self) -> Result<()> {
+        self.probe()?;
         self.settle_all_but(0)?;
         self.effort = self.effort.unless_measured();
         Ok(())
     }
 
     pub fn add(&mut self, body: Body) -> Result<()> {
-        self.bytes_since_probe += body.unpacked_bytes;
-        let is_probe = self.bytes_since_probe >= BYTES_PER_PROBE;
-        if is_probe {
-            self.bytes_since_probe = 0;
+        if self.effort != Effort::Token {
+            return self.enqueue(body, self.effort);
         }
-        let is_shared = !body.is_packed && body.bytes.len() >= SHARED_PAGE_BYTES;
-        let job = Arc::new(Mutex::new(Job {
+        self.deferred.push(body);
+        let bytes: usize = self.deferred.iter().map(|it| it.unpacked_bytes).sum();
+        if bytes >= BYTES_PER_PROBE {
+            self.probe()?;
+        }
+        Ok(())
+    }
+
+    /// What the last of the deferred pages gains decides the effort for the others.
+    fn probe(&mut self) -> Result<()> {
+        let Some(body) = self.deferred.pop() else {
+            return Ok(());
+        };
+        let mut last = Job {
             body,
             codec: self.codec,
-            effort: match self.effort {
-                Effort::Token if is_probe => Effort::Ordinary,
-                effort => effort,
-            },
+            effort: Effort::Ordinary,
+        };
+        last.run()?;
+        let effort = Effort::suited_to(last.body.unpacked_bytes, last.body.bytes.len());
+        for body in std::mem::take(&mut self.deferred) {
+            self.enqueue(body, effort)?;
+        }
+        self.enqueue(last.body, last.effort)
+    }
+
+    fn enqueue(&mut self, body: Body, effort: Effort) -> Result<()> {
+        let is_shared = !body.is_packed && body.bytes.len() >= SHARED_PAGE_BYTES;
+        let codec = self.codec;
+        let job = Arc::new(Mutex::new(Job {
+            body,
+            codec,
+            effort,
         }));
         let mut most_waiting = 0;
         if is_shared {
@@ -150,6 +175,7 @@ impl Compressor {
     }
 
     pub fn finish(mut self) -> Result<Vec<Body>> {
+        self.probe()?;
         self.settle_all_but(0)?;
         Ok(self.packed)
     }

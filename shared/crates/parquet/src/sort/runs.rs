@@ -16,9 +16,13 @@ use super::sorter::sorting_bytes;
 use crate::fault::Fault;
 use crate::held::{Block, HeldLeaf, LeafPages, OrderedRows, Parcel};
 
-/// One piece of each run then takes half of the memory.
-const MAX_RUNS: usize = 32;
-const PIECES_PER_RUN: u64 = 64;
+/// One piece of each run then takes under two thirds of the memory.
+const MAX_RUNS: usize = 64;
+
+/// Each piece costs something for every leaf, so they are smaller only once there are many runs.
+fn pieces_of_run(number: usize) -> u64 {
+    if number < MAX_RUNS / 4 { 64 } else { 128 }
+}
 
 /// The blocks that did not fit in memory, each sorted.
 pub struct Runs {
@@ -83,7 +87,7 @@ impl Runs {
             &block,
             &order,
             sorting_bytes(&block),
-            self.budget / PIECES_PER_RUN,
+            self.budget / pieces_of_run(self.count),
         );
         let write = |rows: &&[u32]| Piece::write(&block, rows, self.codec);
         let pieces: Vec<Piece> = stretches.par_iter().map(write).collect::<Result<_, _>>()?;

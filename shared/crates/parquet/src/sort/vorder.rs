@@ -39,7 +39,9 @@ fn alternatives(physical: PhysicalType) -> &'static [Encoding] {
             Encoding::DELTA_LENGTH_BYTE_ARRAY,
             Encoding::DELTA_BYTE_ARRAY,
         ],
-        PhysicalType::FLOAT | PhysicalType::DOUBLE => &[Encoding::PLAIN],
+        PhysicalType::FLOAT | PhysicalType::DOUBLE | PhysicalType::FIXED_LEN_BYTE_ARRAY => {
+            &[Encoding::PLAIN]
+        }
         _ => &[],
     }
 }

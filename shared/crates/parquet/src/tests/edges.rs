@@ -191,13 +191,13 @@ fn small_files_are_not_rewritten_into_as_many_small_files() {
 
 #[test]
 fn a_large_page_is_carried_over_unless_it_holds_a_deleted_row() {
-    use Encoding::{BYTE_STREAM_SPLIT, DELTA_BINARY_PACKED, DELTA_BYTE_ARRAY, PLAIN};
+    use Encoding::{DELTA_BINARY_PACKED, DELTA_BYTE_ARRAY, PLAIN};
     use WriterVersion::{PARQUET_1_0, PARQUET_2_0};
     for (data_type, version, encoding) in [
         (DataType::Int64, PARQUET_1_0, PLAIN),
         (DataType::Int64, PARQUET_2_0, PLAIN),
         (DataType::Int64, PARQUET_2_0, DELTA_BINARY_PACKED),
-        (DataType::Float64, PARQUET_2_0, BYTE_STREAM_SPLIT),
+        (DataType::Float64, PARQUET_2_0, PLAIN),
         (DataType::Utf8, PARQUET_2_0, DELTA_BYTE_ARRAY),
     ] {
         let mut random = Rng::with_seed(1);
@@ -286,4 +286,25 @@ fn arrow_takes_over_from_stretches_where_rows_become_too_large_for_them() {
     });
 
     assert!(files::read(&outcome.unwrap().outputs[0].0, &batch.schema()) == batch.slice(2, 19_998));
+}
+
+#[test]
+fn pages_that_begin_to_compress_well_halfway_through_a_chunk_are_compressed() {
+    let mut random = Rng::with_seed(1);
+    let noise = (0..40_000).map(|_| random.i64(0..250));
+    let batch = batch_of(Arc::new(Int64Array::from_iter_values(
+        noise.chain((0..800_000).map(|row| row % 250)),
+    )));
+    let file = files::write(
+        &batch,
+        WriterProperties::builder().set_max_row_group_row_count(Some(20_000)),
+    );
+
+    let outcome = rewrite(&[file], shape(&batch.schema()), |_, _| {}).unwrap();
+
+    assert!(
+        outcome.outputs[0].0.len() < 80_000,
+        "{}",
+        outcome.outputs[0].0.len()
+    );
 }

@@ -106,8 +106,9 @@ fn join_streams(data: &[u8], count: usize, width: usize) -> Option<Vec<u8>> {
     Some(plain)
 }
 
+/// `BYTE_STREAM_SPLIT` is left out, since Spark cannot read it.
 pub fn can_write(encoding: Encoding, physical: PhysicalType) -> bool {
-    use PhysicalType::{BYTE_ARRAY, DOUBLE, FLOAT, INT32, INT64};
+    use PhysicalType::{BYTE_ARRAY, INT32, INT64};
     matches!(
         (encoding, physical),
         (Encoding::PLAIN, _)
@@ -116,16 +117,12 @@ pub fn can_write(encoding: Encoding, physical: PhysicalType) -> bool {
                 Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY,
                 BYTE_ARRAY
             )
-            | (Encoding::BYTE_STREAM_SPLIT, FLOAT | DOUBLE)
     )
 }
 
-/// Appends well-formed `plain` values in one of those encodings. Numbers take `width` bytes each.
+/// Appends well-formed `plain` values in one of the delta encodings. Numbers take `width` bytes each.
 pub fn from_plain(encoding: Encoding, plain: &[u8], width: usize, page: &mut Vec<u8>) {
-    if encoding == Encoding::BYTE_STREAM_SPLIT {
-        let stream = |position: usize| plain.iter().skip(position).step_by(width);
-        return page.extend((0..width).flat_map(stream));
-    } else if encoding != Encoding::DELTA_BINARY_PACKED {
+    if encoding != Encoding::DELTA_BINARY_PACKED {
         return split_bytes(plain, encoding == Encoding::DELTA_BYTE_ARRAY, page);
     }
     let numbers: Vec<i64> = if width == 4 {

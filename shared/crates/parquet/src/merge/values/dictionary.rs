@@ -3,7 +3,7 @@
 //! A short trial decides. It cannot see values that repeat only in later files, so plain values are
 //! sampled, and if a dictionary turns out to pay after all, the leaf is merged again with one.
 
-use parquet::basic::{Encoding, Type as PhysicalType};
+use parquet::basic::{Compression, Encoding, Type as PhysicalType};
 use parquet::bloom_filter::Sbbf;
 
 use super::distinct::DistinctSample;
@@ -65,6 +65,7 @@ struct Values<P> {
     mode: Mode,
     /// Of the pages that use no dictionary.
     encoding: Encoding,
+    is_compressed: bool,
     /// The share of the rows that came before those of the trial, or of the sample.
     share_passed: f64,
     /// The leading bytes of each value that the output does not store.
@@ -105,6 +106,7 @@ impl<P: Physical> Values<P> {
         Self {
             mode,
             encoding: plan.encoding,
+            is_compressed: plan.codec != Compression::UNCOMPRESSED,
             share_passed: 0.0,
             padding: match leaf.physical_type() {
                 PhysicalType::FIXED_LEN_BYTE_ARRAY => {
@@ -138,7 +140,7 @@ impl<P: Physical> Values<P> {
     fn dictionary_will_pay(&self, share: f64) -> bool {
         // Numbers that repeat only briefly, as a sorted key does, compress far better than their indices would.
         let uses = self.indices.len() as f64 / self.dictionary.entries.len() as f64;
-        if P::WIDTH > 0 && uses < MANY_USES && self.indices.is_sorted() {
+        if self.is_compressed && P::WIDTH > 0 && uses < MANY_USES && self.indices.is_sorted() {
             return false;
         }
         let mut is_seen = vec![false; self.dictionary.entries.len()];
