@@ -12,8 +12,8 @@ const FIXED_SECONDS: f64 = 0.02;
 const CORE_SECONDS_PER_FILE: f64 = 60e-6;
 const CORE_SECONDS_PER_COLUMN_CHUNK: f64 = 3e-6;
 const MERGE_MIB_PER_CORE_SECOND: f64 = 70.0;
-const SORT_MIB_PER_CORE_SECOND: f64 = 50.0;
-const VORDER_MIB_PER_CORE_SECOND: f64 = 45.0;
+const SORT_MIB_PER_CORE_SECOND: f64 = 40.0;
+const VORDER_MIB_PER_CORE_SECOND: f64 = 35.0;
 /// Sorted runs are spilled without compression.
 const SPILL_EXPANSION: u64 = 4;
 
