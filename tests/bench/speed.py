@@ -15,7 +15,9 @@ from support.tools import tool_venv
 PEERS = "Polars", "DuckDB", "delta-rs"
 # A peer that writes more than this many times Dredger's bytes has not done the same work.
 MOST_BYTES = 1.25
-CODEC_SYMBOLS = re.compile(r"ZSTD_|HUF_|FSE_|HIST_|BIT_|^0x|snap::|deflate_|^decompress_fastloop|^build_decode_table|^crc32_|lz4_flex")
+CODEC_SYMBOLS = re.compile(
+    r"ZSTD_|HUF_|FSE_|HIST_|BIT_|^0x|snap::|deflate_|^decompress_fastloop|^build_decode_table|^crc32_|lz4_flex"
+)
 
 
 class Case(NamedTuple):
