@@ -155,15 +155,23 @@ fn any_rows_by_any_keys_are_in_arrows_order_and_can_be_found_again() {
                 "seed {seed}: {:?}",
                 outcome.skipped
             );
+            let lengths = outcome
+                .outputs
+                .iter()
+                .map(|(file, _)| files::row_count(file));
+            assert_eq!(lengths.sum::<usize>(), rows.num_rows(), "seed {seed}");
             let [map] = &outcome.row_maps[..] else {
                 // The group ended early, with as many runs as it may have.
-                assert_eq!(rows_of(&outcome).num_rows(), rows.num_rows());
                 continue;
             };
-            assert!(
-                rows_of(&outcome) == read_rows(&expected.0, 0..rows.num_rows()),
-                "seed {seed}"
-            );
+            // File by file, since Arrow cannot join what it reads of some required structs.
+            let mut start = 0;
+            for (file, _) in &outcome.outputs {
+                let length = files::row_count(file);
+                let wanted = read_rows(&expected.0, start..start + length);
+                assert!(read_rows(file, 0..length) == wanted, "seed {seed}");
+                start += length;
+            }
             let position = random.usize(..numbers.len());
             let placed = map.place(
                 RoaringTreemap::from([numbers[position].into()]),
