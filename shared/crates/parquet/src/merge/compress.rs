@@ -20,7 +20,6 @@ const SHARED_PAGE_BYTES: usize = 64 << 10;
 const BYTES_PER_PROBE: usize = 1 << 20;
 
 /// The bytes of a data page.
-#[derive(Default)]
 pub struct Body {
     pub bytes: Vec<u8>,
     pub unpacked_bytes: usize,

@@ -11,9 +11,8 @@ use crate::write::Tuning;
 const MAX_FILTERED_VALUES: u64 = 1 << 22;
 
 /// When a leaf's values go into a dictionary.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DictionaryUse {
-    #[default]
     IfItPays,
     /// From the start. Up to this many entries it is kept, though the values that will pay for it are still to come.
     Trusted(usize),
@@ -104,8 +103,8 @@ fn choose_encoding(
     if schema.options.of_leaf(leaf.path()).forbids_dictionary {
         return (DictionaryUse::Never, Encoding::PLAIN);
     }
-    // A table of V2 pages has readers that know the delta encodings.
     let has_differences = schema.may_choose_encodings && tuning.differences.contains(&number);
+    // A table of V2 pages has readers that know the delta encodings.
     let usual = match leaf.physical_type() {
         PhysicalType::INT32 | PhysicalType::INT64 if schema.uses_v2_pages || has_differences => {
             Encoding::DELTA_BINARY_PACKED

@@ -2,19 +2,14 @@
 //! <https://parquet.apache.org/docs/file-format/data-pages/encodings/#DELTAENC>
 
 use super::rle;
-use super::thrift::{read_varint, write_varint};
+use super::thrift::{read_varint, read_zigzag, write_varint};
 
 /// The layout that we write, which is also that of Parquet's Java library.
 const BLOCK_LENGTH: usize = 128;
 const MINIBLOCKS: usize = 4;
 const MINIBLOCK_LENGTH: usize = BLOCK_LENGTH / MINIBLOCKS;
 
-fn read_signed(data: &mut &[u8]) -> Option<i64> {
-    let zigzag = read_varint(data)?;
-    Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
-}
-
-fn write_signed(number: i64, out: &mut Vec<u8>) {
+fn write_zigzag(number: i64, out: &mut Vec<u8>) {
     write_varint((number << 1 ^ number >> 63) as u64, out);
 }
 
@@ -39,12 +34,12 @@ pub fn decode(data: &mut &[u8], most: usize) -> Option<Vec<i64>> {
         return None;
     }
 
-    let mut number = read_signed(data)?;
+    let mut number = read_zigzag(data)?;
     let mut numbers = Vec::with_capacity(count);
     numbers.extend((count > 0).then_some(number));
     let mut narrow = Vec::new();
     while numbers.len() < count {
-        let least = read_signed(data)?;
+        let least = read_zigzag(data)?;
         let mut next = |difference: u64| {
             number = number.wrapping_add(least).wrapping_add_unsigned(difference);
             number
@@ -77,14 +72,14 @@ pub fn encode(numbers: &[i64], bits: u32, out: &mut Vec<u8>) {
     for size in [BLOCK_LENGTH, MINIBLOCKS, numbers.len()] {
         write_varint(size as u64, out);
     }
-    write_signed(numbers.first().copied().unwrap_or(0), out);
+    write_zigzag(numbers.first().copied().unwrap_or(0), out);
     // Readers of a 32-bit column take no wider difference, so it must wrap as theirs does.
     let unused_bits = i64::BITS - bits;
     let difference = |pair: &[i64]| pair[1].wrapping_sub(pair[0]) << unused_bits >> unused_bits;
     let differences: Vec<i64> = numbers.windows(2).map(difference).collect();
     for block in differences.chunks(BLOCK_LENGTH) {
         let least = block.iter().copied().fold(i64::MAX, i64::min);
-        write_signed(least, out);
+        write_zigzag(least, out);
         let widths_start = out.len();
         out.extend_from_slice(&[0; MINIBLOCKS]);
         for (position, miniblock) in block.chunks(MINIBLOCK_LENGTH).enumerate() {

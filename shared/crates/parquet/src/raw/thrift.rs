@@ -84,7 +84,7 @@ fn item_kind(declared: u8) -> u8 {
     }
 }
 
-fn read_zigzag(data: &mut &[u8]) -> Option<i64> {
+pub fn read_zigzag(data: &mut &[u8]) -> Option<i64> {
     read_varint(data).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
 }
 
