@@ -46,6 +46,12 @@ class Runs:
     def peak_bytes(self) -> float:
         return float(max(sample["peak_bytes"] for sample in self.samples))
 
+    def check_compacted(self, name: str) -> None:
+        """For Dredger's runs on copies of the table `name`."""
+        if any(sample["outcome"] != "committed" or sample["files_remaining"] for sample in self.samples):
+            raise RuntimeError(f"{self.table.name} was not compacted: {self.samples}")
+        check_rows(self.table, name)
+
 
 def measure(command: Sequence[object], env: Env = None) -> tuple[Json, float]:
     """The JSON object that a command prints, with `peak_bytes` and `cpu_seconds` added; and the process's seconds."""
@@ -132,10 +138,9 @@ class Bench:
             samples, copy = self._samples[key], self.scratch / key
             while len(samples) < self.repeats:
                 self._sample_ours(name, *flags)
-            if any(sample["outcome"] != "committed" or sample["files_remaining"] for sample in samples):
-                raise RuntimeError(f"{key} was not compacted: {samples}")
-            check_rows(copy, name)
-            self._ours[key] = Runs(samples, copy)
+            runs = Runs(samples, copy)
+            runs.check_compacted(name)
+            self._ours[key] = runs
         return self._ours[key]
 
     def race(self, name: str, *flags: str, **options: Any) -> tuple[Runs, Runs]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bench.harness import HERE, Bench, Runs, delta_rs, dredger, measure
 from bench.results import Row, Table, at_least, at_most, megabytes, seconds
-from bench.tables import check_rows, fresh_copy, source, warm
+from bench.tables import fresh_copy, source, warm
 from support.cli import Json, environment
 from support.paths import binary
 from support.tools import tool_venv
@@ -77,9 +77,7 @@ def _speed_row(bench: Bench, name: str) -> Row:
     turns = [{who: _run(bench, who, case) for who in racers} for _ in range(bench.repeats)]
     runs = {who: Runs([turn[who] for turn in turns], bench.scratch / f"race-{who}") for who in racers}
     ours = runs.pop("Dredger")
-    if any(sample["outcome"] != "committed" or sample["files_remaining"] for sample in ours.samples):
-        raise RuntimeError(f"{name} was not compacted: {ours.samples}")
-    check_rows(ours.table, case.table)
+    ours.check_compacted(case.table)
     alike = [theirs for theirs in runs.values() if theirs.bytes_added <= MOST_BYTES * ours.bytes_added]
     best = min(alike or runs.values(), key=lambda theirs: theirs.seconds)
     return {
@@ -88,7 +86,7 @@ def _speed_row(bench: Bench, name: str) -> Row:
         **{who: seconds(runs[who].seconds) if who in runs else "" for who in PEERS},
         "Lead": at_least(best.seconds / ours.seconds, case.floor),
         "Dredger wrote": megabytes(ours.bytes_added),
-        "Of the best peer's bytes": at_most(ours.bytes_added / best.bytes_added, 1.15),
+        "Of the best peer's bytes": at_most(ours.bytes_added / best.bytes_added, 1.05),
     }
 
 
