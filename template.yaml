@@ -131,7 +131,7 @@ Parameters:
   MaxConcurrency:
     Type: Number
     Default: 10
-    Description: Most compaction jobs at once over all tables, and most vacuum jobs.
+    Description: Most compaction jobs and workers at once over all tables, and most vacuum jobs.
     MinValue: 2
     MaxValue: 1000
 
@@ -278,6 +278,8 @@ Globals:
         DREDGER_CATALOG_HEADERS: !Ref CatalogHeaders
         DREDGER_CATALOG_SIGV4: !Ref CatalogSigv4
         DREDGER_CATALOG_SIGV4_REGION: !Ref CatalogSigv4Region
+        DREDGER_MAX_CONCURRENCY: !Ref MaxConcurrency
+        DREDGER_COMPACT_MEMORY_MB: !Ref CompactMemoryMB
         DREDGER_COUNT_QUEUE_URL: !Ref CountQueue
         DREDGER_SWEEP_QUEUE_URL: !Ref SweepQueue
         DREDGER_COMPACT_QUEUE_URL: !Ref CompactQueue
@@ -549,6 +551,12 @@ Resources:
             Prefix: log-cache/
             ExpirationInDays: 30
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: expire-records-of-running-jobs
+            Status: Enabled
+            Prefix: jobs/
+            ExpirationInDays: 3
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - {Id: expire-old-spending, Status: Enabled, Prefix: budget/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: expire-old-ledgers, Status: Enabled, Prefix: ledgers/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: expire-old-status, Status: Enabled, Prefix: status/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
           - {Id: expire-old-sweep-notes, Status: Enabled, Prefix: sweep/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
@@ -840,6 +848,7 @@ Resources:
                 Action: s3:PutObject
                 Resource:
                   - !Sub ${StateBucket.Arn}/sweep/*
+                  - !Sub ${StateBucket.Arn}/budget/*
                   - !Sub ${StateBucket.Arn}/references/*
                   - !Sub ${StateBucket.Arn}/log-cache/*
 
@@ -872,7 +881,11 @@ Resources:
                 Resource: !Sub arn:${AWS::Partition}:iam::*:role/dredger/compact/*
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: !Sub ${StateBucket.Arn}/history/*
+                Resource: [!Sub "${StateBucket.Arn}/history/*", !Sub "${StateBucket.Arn}/budget/*"]
+              # What a job's workers and its committer store for each other.
+              - Effect: Allow
+                Action: [s3:PutObject, s3:DeleteObject]
+                Resource: !Sub ${StateBucket.Arn}/jobs/*
               # In every mode, since a dry run too keeps apart the files whose tags differ.
               - Effect: Allow
                 Action: s3:GetObjectTagging
@@ -934,7 +947,7 @@ Resources:
                 Resource: !Sub arn:${AWS::Partition}:iam::*:role/dredger/vacuum/*
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: [!Sub "${StateBucket.Arn}/history/*", !Sub "${StateBucket.Arn}/references/*"]
+                Resource: [!Sub "${StateBucket.Arn}/history/*", !Sub "${StateBucket.Arn}/references/*", !Sub "${StateBucket.Arn}/budget/*"]
               # Versioning and lifecycle, to warn when deleting frees nothing.
               - Effect: Allow
                 Action: [s3:ListBucketMultipartUploads, s3:GetBucketVersioning, s3:GetLifecycleConfiguration]

@@ -18,6 +18,8 @@ locals {
     DREDGER_CATALOG_HEADERS       = join(",", var.catalog_headers)
     DREDGER_CATALOG_SIGV4         = var.catalog_sigv4
     DREDGER_CATALOG_SIGV4_REGION  = var.catalog_sigv4_region
+    DREDGER_MAX_CONCURRENCY       = var.max_concurrency
+    DREDGER_COMPACT_MEMORY_MB     = var.compact_memory_mb
     DREDGER_COUNT_QUEUE_URL       = aws_sqs_queue.count_queue.url
     DREDGER_SWEEP_QUEUE_URL       = aws_sqs_queue.sweep_queue.url
     DREDGER_COMPACT_QUEUE_URL     = aws_sqs_queue.compact_queue.url

@@ -379,6 +379,7 @@ resource "aws_iam_role_policy" "sweep_role_sweep" {
         Action = "s3:PutObject"
         Resource = [
           "${aws_s3_bucket.state_bucket.arn}/sweep/*",
+          "${aws_s3_bucket.state_bucket.arn}/budget/*",
           "${aws_s3_bucket.state_bucket.arn}/references/*",
           "${aws_s3_bucket.state_bucket.arn}/log-cache/*",
         ]
@@ -467,9 +468,17 @@ resource "aws_iam_role_policy" "compact_role_compact" {
         Resource = "arn:${data.aws_partition.this.partition}:iam::*:role/dredger/compact/*"
       },
       {
+        Effect = "Allow"
+        Action = "s3:PutObject"
+        Resource = [
+          "${aws_s3_bucket.state_bucket.arn}/history/*",
+          "${aws_s3_bucket.state_bucket.arn}/budget/*",
+        ]
+      },
+      {
         Effect   = "Allow"
-        Action   = "s3:PutObject"
-        Resource = "${aws_s3_bucket.state_bucket.arn}/history/*"
+        Action   = ["s3:PutObject", "s3:DeleteObject"]
+        Resource = "${aws_s3_bucket.state_bucket.arn}/jobs/*"
       },
       {
         Effect   = "Allow"
@@ -598,6 +607,7 @@ resource "aws_iam_role_policy" "vacuum_role_vacuum" {
         Resource = [
           "${aws_s3_bucket.state_bucket.arn}/history/*",
           "${aws_s3_bucket.state_bucket.arn}/references/*",
+          "${aws_s3_bucket.state_bucket.arn}/budget/*",
         ]
       },
       {

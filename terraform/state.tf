@@ -54,6 +54,29 @@ resource "aws_s3_bucket_lifecycle_configuration" "state_bucket" {
     }
   }
   rule {
+    id     = "expire-records-of-running-jobs"
+    status = "Enabled"
+    filter {
+      prefix = "jobs/"
+    }
+    expiration {
+      days = 3
+    }
+    noncurrent_version_expiration {
+      noncurrent_days = 1
+    }
+  }
+  rule {
+    id     = "expire-old-spending"
+    status = "Enabled"
+    filter {
+      prefix = "budget/"
+    }
+    noncurrent_version_expiration {
+      noncurrent_days = 1
+    }
+  }
+  rule {
     id     = "expire-old-ledgers"
     status = "Enabled"
     filter {

@@ -244,7 +244,7 @@ variable "timeout_seconds" {
 }
 
 variable "max_concurrency" {
-  description = "Most compaction jobs at once over all tables, and most vacuum jobs."
+  description = "Most compaction jobs and workers at once over all tables, and most vacuum jobs."
   type        = number
   nullable    = false
   default     = 10

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
 use dredger_aws::Bucket;
-use dredger_base::Time;
+use dredger_base::{Error, Time};
 use dredger_estate::Estate;
-use dredger_ops::{Options, check_condition};
+use dredger_ops::{Options, Workers, check_condition};
 use dredger_pipeline::Mode;
 use dredger_table::{Form, Layers, Overrides, SETTINGS, Setting, Since, parse};
 
@@ -57,6 +57,13 @@ pub enum Command {
     Status(PipelineArgs),
     /// Show what jobs have done, and what they cost
     History(HistoryArgs),
+    /// Stop a job that is queued or running; what it has committed stays
+    Cancel {
+        /// The job's id
+        job: String,
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+    },
     /// Show, check or replace the rules file
     Rules {
         #[command(subcommand)]
@@ -308,6 +315,9 @@ pub struct CompactArgs {
     /// The memory to stay within [default: 2GiB]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory: Option<u64>,
+    /// Share the work among this many workers of the stack, or with --dry-run estimate that
+    #[arg(long, value_name = "N", value_parser = workers)]
+    workers: Option<usize>,
 }
 
 // What only a vacuum takes.
@@ -376,6 +386,13 @@ fn size(text: &str) -> Result<u64, String> {
     parse::size(text).map_err(|expected| format!("expected {expected}"))
 }
 
+fn workers(text: &str) -> Result<usize, String> {
+    let count = parse::count(text)
+        .ok()
+        .filter(|it| Workers::wanted(*it).is_ok());
+    count.ok_or(format!("expected 1 to {}", Workers::MOST))
+}
+
 fn condition(text: &str) -> dredger_base::Result<String> {
     check_condition(text).map(|()| text.into())
 }
@@ -386,7 +403,14 @@ impl RunArgs {
         compact: CompactArgs,
         vacuum: VacuumArgs,
     ) -> dredger_base::Result<Options> {
+        if compact.workers.is_some() && !self.enqueue && !self.dry_run {
+            return Err(Error::usage(
+                "--workers are a deployed stack's, and a run here uses every core",
+            )
+            .with_remedy("add --enqueue or --dry-run, or leave it out"));
+        }
         let mut options = Options::default();
+        options.workers = compact.workers;
         self.settings.add_to(&mut options.settings)?;
         options.defaults = Overrides::from_env()?;
         options.dry_run = self.dry_run;

@@ -33,6 +33,7 @@ pub async fn run(command: Command) -> Outcome {
         Command::Doctor(arguments) => operate::doctor(arguments).await,
         Command::Status(pipeline) => operate::status(&pipeline).await,
         Command::History(arguments) => operate::history(arguments).await,
+        Command::Cancel { job, pipeline } => operate::cancel(&job, &pipeline).await,
         Command::Rules { action, pipeline } => rules::run(action, &pipeline).await,
         Command::Pause(pipeline) => rules::set_paused(true, &pipeline).await,
         Command::Resume(pipeline) => rules::set_paused(false, &pipeline).await,

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use dredger_base::{label, printable};
+use dredger_base::{dollars, label, printable};
 use dredger_ops::Options;
 
 use dredger_pipeline::{Console, Ticket};
@@ -42,10 +42,16 @@ impl Jobs {
             table,
             task,
             warnings,
+            estimated_usd,
+            estimated_seconds,
             ..
         } in &self.tickets
         {
             lines.push(format!("Enqueued {} job {id} for {table}", label(task)));
+            if let Some((usd, seconds)) = estimated_usd.zip(*estimated_seconds) {
+                let (cost, time) = (dollars(usd), render::time_span(seconds));
+                lines.push(format!("  it should cost {cost}, and take about {time}"));
+            }
             lines.extend(warnings.iter().map(|warning| format!("  note: {warning}")));
         }
         lines
@@ -54,7 +60,8 @@ impl Jobs {
     fn report(&self, jobs: &impl Serialize) -> Value {
         let tasks: Vec<_> = self.tickets.iter().map(|ticket| ticket.task).collect();
         let id = self.tickets.first().map(|ticket| &ticket.id);
-        json!({"table": self.table, "enqueued": tasks, "id": id, "jobs": jobs})
+        let usd = self.tickets.first().and_then(|ticket| ticket.estimated_usd);
+        json!({"table": self.table, "enqueued": tasks, "id": id, "estimated_usd": usd, "jobs": jobs})
     }
 
     pub fn reply(&self) -> Outcome {
@@ -70,9 +77,18 @@ impl Jobs {
         }
         let mut jobs = Vec::new();
         for ticket in &self.tickets {
-            jobs.push(console.wait_for(ticket, patience).await?);
+            let show = |progress| {
+                drop(writeln!(
+                    std::io::stderr(),
+                    "{}",
+                    render::progress(&progress)
+                ))
+            };
+            jobs.push(console.wait_for(ticket, patience, show).await?);
         }
-        let failed = jobs.iter().find(|job| job.has_failed());
+        let failed = jobs
+            .iter()
+            .find(|job| job.has_failed() || job.is_cancelled());
         let mut report = self.report(&jobs);
         report["outcome"] = json!(failed.or(jobs.first()).map(|job| &job.outcome));
         let lines = jobs.iter().flat_map(render::job).collect();

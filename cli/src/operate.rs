@@ -1,10 +1,10 @@
-//! The commands that look at a pipeline or at tables: `status`, `history`, `confirm`, `doctor` and `undelete`.
+//! The commands that look at a pipeline or at tables: `status`, `history`, `cancel`, `confirm`, `doctor` and `undelete`.
 
 use std::io::Write;
 use std::path::Path;
 
 use dredger_estate::{Doctor, Estate};
-use dredger_pipeline::{Console, HistoryQuery, RulesFile};
+use dredger_pipeline::{Console, HistoryQuery, JobRecord, RulesFile};
 use dredger_table::Rules;
 use serde_json::json;
 
@@ -38,6 +38,13 @@ pub async fn confirm(pipeline: &PipelineArgs, accepts_removals: bool) -> Outcome
         &still_waiting,
         false,
     )
+}
+
+pub async fn cancel(id: &str, pipeline: &PipelineArgs) -> Outcome {
+    let JobRecord { id, table, .. } = console(pipeline).await?.cancel(id).await?;
+    let line = format!("Cancelled job {id} for {table}. What it has committed stays.");
+    let report = json!({"id": id, "table": table, "outcome": "cancelled"});
+    Reply::new(&report, vec![line], false)
 }
 
 pub async fn history(arguments: HistoryArgs) -> Outcome {

@@ -11,6 +11,7 @@ from pathlib import Path
 from bench import (
     assembly,
     clustering,
+    fan_out,
     flink,
     functions,
     iceberg,
@@ -49,13 +50,14 @@ SECTIONS: dict[str, Callable[[Bench], list[Table]]] = {
     "sizes": remote.sizes,
     "assembly": assembly.assembly,
     "partition": partition.partition,
+    "fanout": fan_out.fan_out,
     "spark": local.spark,
     "merges": merges.merges,
     "iceberg": iceberg.iceberg,
     "flink": flink.flink,
     "upserts": upserts.upserts,
 }
-MEASURED_ONCE = "profile", "merges", "flink", "stress", "clustering", "assembly", "partition"
+MEASURED_ONCE = "profile", "merges", "flink", "stress", "clustering", "assembly", "partition", "fanout"
 
 
 def parse_arguments() -> argparse.Namespace:

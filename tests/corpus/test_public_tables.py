@@ -18,6 +18,7 @@ from support.corpus import (
 from support.marks import extended_except
 from support.readers import assert_same_rows, delta_rs_rows, duckdb_rows
 from support.statistics import assert_true_statistics
+from support.watch import Watch
 
 READERS = {"QueryBuilder": delta_rs_rows, "duckdb": duckdb_rows}
 
@@ -94,6 +95,26 @@ def test_maintain_with_the_default_wait_for_spark(name, tmp_path):
     assert_compacted(table, maintain_with_a_checkpoint(table, "--verify"))
 
     keep_only_the_checkpoint(table)
+    assert_unchanged(table, before)
+
+
+@pytest.mark.parametrize("layout", [None, "--zorder"])
+@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.extended) for name in MAINTAINED])
+def test_workers_share_the_rewrite(name, layout, tmp_path):
+    (tmp_path / "lake").mkdir()
+    watch = Watch(tmp_path / "lake", tmp_path / "state")
+    watch.once()
+    table = writable_copy(name, watch.root)
+    before, columns = read(table), orderable_columns(table)
+    flags = [layout, ",".join(columns[-2:])] if layout and columns else []
+    # So few files to an output that even these tables are worth dividing.
+    flags += ["--all", "--max-files", "2", "--verify", *cli.NO_SETTLING]
+
+    job = watch.report("compact", table, "--enqueue", "--workers", 4, *flags)["id"]
+    watch.once("--cold-after", "36500d", "--max-deleted", "none", *cli.NO_SETTLING)
+
+    assert watch.report("history", "--job", job)["jobs"][0]["outcome"] == "committed"
+    assert_true_statistics(table, log.our_files(table))
     assert_unchanged(table, before)
 
 

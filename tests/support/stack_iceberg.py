@@ -1,10 +1,14 @@
 """An Iceberg table in MiniStack's S3, and in its Glue or a REST catalog, written and read by PyIceberg."""
 
+import io
+import uuid
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from support.iceberg_tools import make_importable, pyiceberg_properties
 from support.ministack import MiniStack
@@ -63,6 +67,27 @@ class IcebergTable:
             self._load().append(batch)
             self.rows += comparable(batch)
         return self
+
+    def add_files(self, parts: Sequence[pa.Table]) -> "IcebergTable":
+        """One commit, with a file for each part."""
+        paths = []
+        for part in parts:
+            key, file = f"{self.key}/data/{uuid.uuid4()}.parquet", io.BytesIO()
+            pq.write_table(part, file)
+            self.server.s3.put_object(Bucket=self.bucket, Key=key, Body=file.getvalue())
+            paths.append(f"s3://{self.bucket}/{key}")
+            self.rows += comparable(part)
+        self._load().add_files(paths)
+        return self
+
+    def times_of_our_commits(self) -> list[datetime]:
+        ours = (it for it in self._load().snapshots() if it.summary.operation.value == "replace")
+        return sorted(datetime.fromtimestamp(snapshot.timestamp_ms / 1000, UTC) for snapshot in ours)
+
+    def spans_of_ids(self) -> list[tuple[int, int]]:
+        """The least and the greatest id of each live file, as its manifest has them."""
+        metrics = self._load().inspect.files()["readable_metrics"].to_pylist()
+        return [(file["id"]["lower_bound"], file["id"]["upper_bound"]) for file in metrics]
 
     def operations(self) -> list[str]:
         """That of each retained snapshot, oldest first."""

@@ -1,17 +1,21 @@
 """A Delta table in MiniStack's S3, written and read by delta-rs."""
 
+import io
 import json
 import tempfile
 import time
+import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from deltalake import DeltaTable, write_deltalake
 
-from support.log import Action, is_ours, parse_commit
+from support.log import Action, commit_info, is_ours, now_millis, of_kind, parse_commit
 from support.ministack import MiniStack
 from support.readers import Rows, assert_same_rows, comparable, delta_rs_rows, duckdb_rows
 
@@ -49,6 +53,21 @@ class Table:
             batch = pa.table({"id": ids, "note": [f"row {id}" for id in ids], "day": [*days] * 10})
             write_deltalake(self._writer, batch, mode=mode)
             self.rows = (self.rows if mode == "append" else []) + comparable(batch)
+        return self
+
+    def add_files(self, parts: Sequence[pa.Table]) -> "Table":
+        """One commit, with a file for each part. All are of one day."""
+        actions: list[Action] = [commit_info()]
+        for part in parts:
+            day, file = part["day"][0].as_py(), io.BytesIO()
+            pq.write_table(part.drop_columns("day"), file)
+            path = f"day={day}/{uuid.uuid4()}.parquet"
+            self.server.s3.put_object(Bucket=self.bucket, Key=f"{self.key}/{path}", Body=file.getvalue())
+            add = {"path": path, "partitionValues": {"day": day}, "size": file.tell(), "dataChange": True}
+            actions.append({"add": {**add, "modificationTime": now_millis()}})
+            self.rows += comparable(part)
+        self.put_commit(self._writer.version() + 1, actions)
+        self._writer.update_incremental()
         return self
 
     def with_work(self) -> "Table":
@@ -94,9 +113,18 @@ class Table:
     def data_keys(self) -> set[str]:
         return {key for key in self.objects() if "/_delta_log/" not in key}
 
+    def times_of_our_commits(self) -> list[datetime]:
+        keys = (key for key in self.server.keys(self.bucket, f"{self.key}/_delta_log/0") if key.endswith(".json"))
+        commits = filter(is_ours, (parse_commit(self.server.read(self.bucket, key)) for key in keys))
+        return [datetime.fromtimestamp(of_kind(it, "commitInfo")[0]["timestamp"] / 1000, UTC) for it in commits]
+
     def our_commits(self) -> int:
-        commits = (key for key in self.server.keys(self.bucket, f"{self.key}/_delta_log/0") if key.endswith(".json"))
-        return sum(is_ours(parse_commit(self.server.read(self.bucket, key))) for key in commits)
+        return len(self.times_of_our_commits())
+
+    def spans_of_ids(self) -> list[tuple[int, int]]:
+        """The least and the greatest id of each live file, as the log has them."""
+        adds = pa.table(DeltaTable(self.url, storage_options=self.options).get_add_actions(flatten=True))
+        return [(add["min.id"], add["max.id"]) for add in adds.to_pylist()]
 
     def assert_rows_intact(self) -> None:
         assert self.rows

@@ -1,9 +1,9 @@
 //! `dredger history`, and the end of a job that was waited for.
 
 use dredger_base::{dollars, files_and_size, label, plural, size};
-use dredger_pipeline::{Forecast, History, JobRecord};
+use dredger_pipeline::{Forecast, History, JobRecord, Progress};
 
-use super::layout::{columns, moment};
+use super::layout::{columns, moment, time_span};
 
 const HEADINGS: [&str; 11] = [
     "ENQUEUED (UTC)",
@@ -111,7 +111,10 @@ pub fn job(job: &JobRecord) -> Vec<String> {
         ));
     }
     if job.invocations > 0 {
-        let invocations = plural(job.invocations, "invocation");
+        let mut invocations = plural(job.invocations, "invocation");
+        if job.workers > 1 {
+            invocations += &format!(" with {} workers", job.workers);
+        }
         let (seconds, cost) = (figures.seconds, dollars(figures.usd));
         lines.push(format!(
             "  took {seconds:.1} s in {invocations}, for {cost}"
@@ -119,6 +122,19 @@ pub fn job(job: &JobRecord) -> Vec<String> {
     }
     lines.extend(notes(job).iter().map(|note| format!("  note: {note}")));
     lines
+}
+
+/// A line for `--wait`.
+pub fn progress(progress: &Progress) -> String {
+    let workers = plural(progress.workers, "worker");
+    let mut line = format!(
+        "  {:.0}% done by {workers}",
+        (100.0 * progress.share).floor()
+    );
+    if let Some(left) = progress.time_left.filter(|_| progress.share < 1.0) {
+        line += &format!(", about {} left", time_span(left.as_secs_f64()));
+    }
+    line
 }
 
 fn totals(history: &History) -> Vec<String> {

@@ -27,3 +27,12 @@ pub fn columns(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Ve
         .map(|line| line.trim_end().to_owned())
         .collect()
 }
+
+/// Such as `40 s`, `5 min` or `16.6 h`.
+pub fn time_span(seconds: f64) -> String {
+    match seconds {
+        ..120.0 => format!("{:.0} s", seconds.ceil()),
+        ..7_200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3_600.0),
+    }
+}

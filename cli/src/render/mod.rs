@@ -7,7 +7,7 @@ mod reports;
 mod status;
 
 pub use self::doctor::{automatic_work, checkup};
-pub use self::history::{forecast, history, job};
-pub use self::layout::moment;
+pub use self::history::{forecast, history, job, progress};
+pub use self::layout::{moment, time_span};
 pub use self::reports::{compaction, maintenance, undelete, vacuum};
 pub use self::status::status;

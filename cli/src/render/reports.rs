@@ -7,7 +7,7 @@ use dredger_ops::{
     CompactOutcome, CompactReport, MaintainReport, UndeleteReport, VacuumOutcome, VacuumReport,
 };
 
-use super::layout::moment;
+use super::layout::{moment, time_span};
 
 fn problems(
     failures: &[Failure],
@@ -113,6 +113,11 @@ fn estimates(report: &CompactReport) -> Vec<(&'static str, String)> {
         "estimate",
         format!("{seconds:.1} s, {cost} on Lambda, {disk} of temporary disk"),
     )];
+    let (time, workers) = (
+        time_span(estimate.stack_seconds),
+        plural(estimate.workers, "worker"),
+    );
+    rows.push(("in a stack", format!("{time} with {workers}")));
     for it in &estimate.skipping {
         let (before, after) = (100.0 * it.share_before, 100.0 * it.share_after);
         let column = &it.column;

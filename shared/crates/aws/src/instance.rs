@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dredger_base::{MIB, Memory, Result};
+use dredger_base::Result;
 use dredger_pipeline::{Function, Task};
 use dredger_store_aws::aws_config;
 use dredger_table::Overrides;
@@ -89,9 +89,7 @@ impl Instance {
             .unwrap_or("dredger")
             .into();
         pipeline.metrics = Some(Box::new(EmbeddedMetrics { stack }));
-        let memory_mib = variables.optional("AWS_LAMBDA_FUNCTION_MEMORY_SIZE");
-        let memory_mib = memory_mib.and_then(|mib| mib.parse::<u32>().ok());
-        pipeline.memory = memory_mib.map(|mib| Memory(u64::from(mib) * MIB));
+        pipeline.memory = variables.memory("AWS_LAMBDA_FUNCTION_MEMORY_SIZE");
         Ok(Functions { pipeline })
     }
 }

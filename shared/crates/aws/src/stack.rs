@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
-use dredger_base::{Error, Result, SystemHost, Topic};
+use dredger_base::{Error, MIB, Memory, Result, SystemHost, Topic};
 use dredger_pipeline::{Console, Function, Mode, Pipeline};
 use dredger_store::Folder;
 use dredger_store_aws::{S3Store, assuming, check_bucket_name};
@@ -14,7 +14,7 @@ use crate::buckets::{Bucket, BucketList, Roles};
 use crate::sqs::SqsQueues;
 
 /// The variable that each of CloudFormation's outputs and parameters becomes, other than the settings.
-const VARIABLES: [(&str, &str); 7] = [
+const VARIABLES: [(&str, &str); 9] = [
     ("DataBucket", "DREDGER_BUCKET"),
     ("DataPrefix", "DREDGER_PREFIX"),
     ("StateBucket", "DREDGER_STATE_BUCKET"),
@@ -22,6 +22,8 @@ const VARIABLES: [(&str, &str); 7] = [
     ("VacuumQueueUrl", "DREDGER_VACUUM_QUEUE_URL"),
     ("Mode", "DREDGER_MODE"),
     ("Catalog", "DREDGER_CATALOG"),
+    ("MaxConcurrency", "DREDGER_MAX_CONCURRENCY"),
+    ("CompactMemoryMB", "DREDGER_COMPACT_MEMORY_MB"),
 ];
 
 /// The `DREDGER_*` variables that `template.yaml` gives its functions.
@@ -54,6 +56,11 @@ impl Variables {
             .get(name)
             .map(|value| value.trim())
             .filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn memory(&self, name: &str) -> Option<Memory> {
+        let mib: u32 = self.optional(name)?.parse().ok()?;
+        Some(Memory(u64::from(mib) * MIB))
     }
 
     fn required(&self, name: &str) -> Result<&str> {
@@ -139,6 +146,9 @@ impl Stack {
             self.mode,
         );
         pipeline.confirmation.is_needed = true;
+        pipeline.compact_memory = self.variables.memory("DREDGER_COMPACT_MEMORY_MB");
+        let concurrency = self.variables.optional("DREDGER_MAX_CONCURRENCY");
+        pipeline.concurrency = concurrency.and_then(|it| it.parse().ok()).unwrap_or(1);
         if let Some(address) = self.variables.optional("DREDGER_CATALOG") {
             pipeline
                 .use_catalog(address)

@@ -34,6 +34,8 @@ impl Reserve {
 pub const FOR_THE_REPLY: Reserve = Reserve::new(0.1, 5);
 /// For a job to record its outcome and to requeue itself.
 pub const FOR_REQUEUEING: Reserve = Reserve::new(0.05, 5);
+/// For a job to add to the history, after it has paid.
+pub const FOR_THE_HISTORY: Reserve = Reserve::new(0.4, 2);
 /// For a compaction or a vacuum to make its report.
 pub const FOR_THE_REPORT: Reserve = Reserve::new(0.05, 2);
 /// How long past its time limit a run waits to tell a store that is slow from one that is out of reach.
@@ -80,6 +82,8 @@ pub const IN_STORE_SHARE: f64 = 0.5;
 
 pub const SORT_SAMPLING_SHARE: f64 = 0.1;
 pub const SORT_READING_SHARE: f64 = 0.2;
+/// The same for one range of a sort that workers share. Its rows come in many pieces, at a limited rate.
+pub const RANGE_READING_SHARE: f64 = 0.5;
 pub const SORT_ENCODING_SHARE: f64 = 0.35;
 /// An input that takes longer than this to read could not be written in the rest.
 pub const SORT_LONG_INPUT_SHARE: f64 = 0.5;

@@ -227,7 +227,7 @@ impl From<serde_json::Error> for Error {
 }
 
 /// A file that could not be handled, while the rest of the work went on.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Failure {
     /// The file, as the log or the listing spells it.

@@ -3,12 +3,12 @@
 use std::fmt::{self, Display, Formatter};
 
 use serde::ser::SerializeStruct;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 macro_rules! codes {
     ($($code:ident: $meaning:literal,)*) => {
         /// What a warning is about. In JSON it is in kebab-case. A code keeps its meaning, while the words may change.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(rename_all = "kebab-case")]
         #[non_exhaustive]
         pub enum WarningCode { $(#[doc = $meaning] $code,)* }
@@ -64,7 +64,7 @@ codes! {
 }
 
 /// A code, and a sentence that names the subject and any remedy.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Warning {
     pub message: String,
     pub code: WarningCode,

@@ -88,6 +88,11 @@ impl TableFormat for Delta {
         Ok(Arc::new(explained(table, snapshot).await?))
     }
 
+    async fn load_pinned(&self, table: &Table, pin: &str) -> Result<Option<Arc<dyn Workable>>> {
+        let snapshot = DeltaSnapshot::from_pin(table, pin).await?;
+        Ok(snapshot.map(|snapshot| Arc::new(snapshot) as _))
+    }
+
     async fn changes(
         &self,
         table: &Table,

@@ -15,7 +15,7 @@ use dredger_table::{
 use crate::checkpoint::checkpoint_long_tail;
 use crate::commit::Committer;
 use crate::health::examine_log;
-use crate::log::{Detail, Entry, file_alias, is_relative, key_to_read};
+use crate::log::{Add, Detail, Entry, file_alias, is_relative, key_to_read};
 use crate::manifests::refresh_manifests;
 use crate::schema::{deleted_file_retention, permitted_columns, stats_fields};
 use crate::snapshot::{DeltaSnapshot, Features, output_schema_of, partition_of};
@@ -155,6 +155,20 @@ impl Rewritable for DeltaSnapshot {
             path: String::new(),
         };
         inputs.iter().find_map(beside).unwrap_or_else(at_the_root)
+    }
+
+    fn pin(&self) -> Result<String> {
+        self.to_pin()
+    }
+
+    async fn pinned_files(&self, pins: Vec<String>) -> Result<Vec<Arc<dyn DataFile>>> {
+        let mut files: Vec<Arc<dyn DataFile>> = Vec::new();
+        for pin in pins {
+            let mut add: Add = serde_json::from_str(&pin)?;
+            add.slim_down(files.last().map(|neighbour| &**neighbour));
+            files.push(Arc::new(add));
+        }
+        Ok(files)
     }
 
     fn begin_commit(

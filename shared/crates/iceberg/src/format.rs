@@ -68,6 +68,12 @@ impl TableFormat for Iceberg {
         Ok(Arc::new(snapshot))
     }
 
+    async fn load_pinned(&self, table: &Table, pin: &str) -> Result<Option<Arc<dyn Workable>>> {
+        let current = Version::load(table, self.registry.clone(), None).await?;
+        let pinned = current.set_back_to(pin)?;
+        Ok(pinned.map(|it| Arc::new(IcebergSnapshot::new(it, self.has_delta_table)) as _))
+    }
+
     async fn changes(
         &self,
         table: &Table,

@@ -197,6 +197,7 @@ impl Snapshot for IcebergSnapshot {
     }
 }
 
+#[async_trait]
 impl Rewritable for IcebergSnapshot {
     fn stats_columns(&self) -> Result<Vec<StatsColumn>> {
         Ok(measured_columns(&self.version.metadata)?
@@ -230,6 +231,15 @@ impl Rewritable for IcebergSnapshot {
 
     fn can_mark_deleted_rows(&self) -> bool {
         self.version.metadata.format_version >= 2
+    }
+
+    fn pin(&self) -> Result<String> {
+        self.version.to_pin()
+    }
+
+    async fn pinned_files(&self, pins: Vec<String>) -> Result<Vec<Arc<dyn DataFile>>> {
+        let files = self.version.pinned_files(pins).await?;
+        Ok(files.into_iter().map(|file| Arc::new(file) as _).collect())
     }
 
     fn begin_commit(

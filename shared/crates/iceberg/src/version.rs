@@ -37,6 +37,16 @@ impl Version {
     ) -> Result<Arc<Self>> {
         let earlier_metadata = earlier.map(|it| &it.metadata);
         let (metadata, pointer) = registry.load(table, earlier_metadata).await?;
+        Self::new(table, registry, metadata, pointer, earlier)
+    }
+
+    pub fn new(
+        table: &Table,
+        registry: Arc<dyn Registry>,
+        metadata: Arc<Metadata>,
+        pointer: Pointer,
+        earlier: Option<&Self>,
+    ) -> Result<Arc<Self>> {
         let paths = Paths::new(table, &metadata.location)?;
         let earlier = earlier.map(|it| &it.manifests);
         Ok(Arc::new(Self {

@@ -7,7 +7,7 @@ use dredger_base::{Deadline, ErrorKind, Memory, Result, budget};
 use dredger_table::{Layers, LogReport, OpenTable, Overrides, Prepared};
 use serde::Serialize;
 
-use crate::compact::{CompactReport, Compaction, Progress, Selection, Trigger};
+use crate::compact::{CompactReport, Compaction, Progress, Selection, Trigger, Workers};
 use crate::vacuum::{Vacuum, VacuumReport, retention_period};
 
 /// How to run an operation. Start from `Options::default()`; each operation ignores the fields that are not about it.
@@ -35,6 +35,8 @@ pub struct Options {
     pub memory: Option<u64>,
     /// Compaction: called with the bytes of input dealt with so far, and the bytes of input in all.
     pub progress: Option<Progress>,
+    /// Compaction: how many workers of a deployed stack a dry run estimates for. Any other run here uses none.
+    pub workers: Option<usize>,
     /// Vacuum: work from the log alone, without listing the table.
     pub lite: bool,
     /// Vacuum: the cursor of a run that was cut short.
@@ -75,7 +77,9 @@ impl Options {
         }
     }
 
-    fn compaction(&self, table: &OpenTable, deadline: Deadline) -> Result<Compaction> {
+    #[doc(hidden)]
+    pub fn compaction(&self, table: &OpenTable, deadline: Deadline) -> Result<Compaction> {
+        let workers = Workers::wanted(self.workers.unwrap_or(1))?;
         Ok(Compaction {
             trigger: Trigger::from_flags(self.auto, self.all)?,
             selection: Selection {
@@ -90,6 +94,8 @@ impl Options {
             progress: self.progress.clone(),
             may_checkpoint: true,
             needs_consent: self.found_by_search,
+            workers: workers.filter(|_| self.dry_run),
+            first_commit: None,
         })
     }
 

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Readers want large row groups, but hold one at a time in memory.
 pub const ROW_GROUP_ROWS: u64 = 1 << 20;
@@ -22,7 +22,7 @@ pub fn dictionary_pays_well(dictionary_bytes: f64, values: f64, plain_bytes: f64
 }
 
 /// How many column chunks took each path.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChunkCounts {
     pub copied: u64,
     pub merged: u64,

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use dredger_base::{Deadline, Error, Host, Memory, Time};
 use dredger_store::Folder;
+use serde::{Deserialize, Serialize};
 
 use crate::chunk::ChunkCounts;
 use crate::read::Input;
 use crate::row_map::RowMap;
 use crate::schema::ColumnStatistics;
 use crate::shape::{Order, OutputSchema};
+use crate::sort::KeySample;
 
 /// The rewrite of one list of files.
 pub struct Rewrite {
@@ -30,13 +32,40 @@ pub struct Rewrite {
 }
 
 /// The order to put rows in.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Layout {
     /// By physical paths.
     pub order: Option<Order>,
     pub vorder: bool,
     /// Whether to note where each row goes, which takes time and temporary storage.
     pub maps_rows: bool,
+    /// For a sort that several workers share.
+    pub shared: Option<SharedSort>,
+}
+
+/// One worker's part in a sort of more rows than it reads. See `sort/split.rs`.
+#[derive(Clone)]
+pub struct SharedSort {
+    /// Of all the rows, and the same for every worker.
+    pub sample: Arc<KeySample>,
+    /// If set, the rows become pieces for other workers to sort.
+    pub split: Option<Split>,
+}
+
+/// How one worker divides its rows.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Split {
+    pub ranges: usize,
+    /// Where its inputs lie among all of the sort's, from 0 to 1.
+    pub place: f64,
+}
+
+/// Where an output lies that is one of many in its object, and is never to be committed.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    /// The range of the order that its rows are in.
+    pub range: usize,
+    pub start: u64,
 }
 
 /// A file that is whole in the store, though no commit names it yet.
@@ -48,6 +77,7 @@ pub struct Output {
     pub statistics: Vec<ColumnStatistics>,
     pub row_group_offsets: Vec<u64>,
     pub started: Time,
+    pub piece: Option<Piece>,
 }
 
 /// Outputs that hold exactly the live rows of some whole inputs, and so can be committed on their own.

@@ -30,7 +30,7 @@ mod write;
 
 pub use self::bounds::PARQUET_BOUND_BYTES;
 pub use self::chunk::ChunkCounts;
-pub use self::job::{Event, Layout, Output, Rewrite, RewriteResult};
+pub use self::job::{Event, Layout, Output, Piece, Rewrite, RewriteResult, SharedSort, Split};
 pub use self::raw::{
     Footer, MappedField, Matching, RemoteFile, SchemaCache, Source, conform, contain_panics,
     keep_quiet_about_contained_panics, survey_chunk,
@@ -46,5 +46,5 @@ pub use self::shape::{
     BloomFilter, Codec, KeyFunction, LeafOptions, Lineage, Order, OrderKind, OutputSchema, Role,
     WriterOptions,
 };
-pub use self::sort::{GROUP_BYTES, MAX_ZORDER_COLUMNS, comparable, group_bytes};
+pub use self::sort::{GROUP_BYTES, KeySample, MAX_ZORDER_COLUMNS, comparable, group_bytes};
 pub use self::stash::Stash;

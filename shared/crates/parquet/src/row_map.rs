@@ -61,6 +61,24 @@ pub struct RowMap {
 }
 
 impl RowMap {
+    /// For a result that another process made, whose inputs had these [counts](Self::counts). Where it `is_sorted`, no
+    /// row can be found in it.
+    pub fn from_counts(counts: impl IntoIterator<Item = (u64, u64)>, is_sorted: bool) -> Self {
+        let mut map = Self {
+            inputs: Vec::new(),
+            sorted: is_sorted.then(SortedArrivals::default),
+        };
+        for (stored, live) in counts {
+            map.add_input(stored, live.min(stored));
+        }
+        map
+    }
+
+    /// The stored rows and the live rows of each input.
+    pub fn counts(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.inputs.iter().map(|rows| (rows.stored, rows.live))
+    }
+
     pub(crate) fn add_input(&mut self, stored: u64, live: u64) {
         self.inputs.push(InputRows {
             first_arrival: self.live_rows(),
@@ -69,7 +87,7 @@ impl RowMap {
         });
     }
 
-    pub(crate) fn live_rows(&self) -> u64 {
+    pub fn live_rows(&self) -> u64 {
         let last = self.inputs.last();
         last.map_or(0, |last| last.first_arrival + last.live)
     }

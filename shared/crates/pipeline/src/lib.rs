@@ -1,6 +1,7 @@
 //! The four handlers, and the ledgers, jobs and queues between them. A deployed stack, `dredger watch` and the
 //! simulation all run these.
 
+mod budget;
 mod console;
 mod context;
 mod count;
@@ -9,11 +10,12 @@ mod jobs;
 mod ledger;
 mod messages;
 mod mode;
+mod rounds;
 mod state;
 mod sweep;
 mod watch;
 
-pub use self::console::{Console, HistoryQuery, Status, TableStatus, Ticket};
+pub use self::console::{Console, HistoryQuery, Progress, Status, TableStatus, Ticket};
 pub use self::context::{Metrics, Pipeline};
 pub use self::count::CountResults;
 pub use self::history::{Figures, Forecast, History, JobRecord};

@@ -7,11 +7,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use dredger_aws::Functions;
 use dredger_base::{Error, Result};
-use dredger_pipeline::{Function, Ledger, Message, Mode, Pipeline, Queues};
-use dredger_sim_world::{TABLE, World, commit_key};
+use dredger_estate::Directory;
+use dredger_pipeline::{Console, Function, Ledger, Message, Mode, Pipeline, Queues};
+use dredger_sim_world::{Inner, TABLE, World, commit_key};
 use dredger_store::Contents;
 use futures::FutureExt;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 const DEDUPLICATION_WINDOW: Duration = Duration::from_secs(300);
@@ -22,8 +24,14 @@ pub struct Shared {
     pub time_limit: Duration,
     /// Whether messages are delivered, or only recorded.
     pub delivers: bool,
+    /// What the functions are told of `MaxConcurrency`.
+    concurrency: usize,
+    pub has_iceberg_tables: bool,
+    /// The messages that it accepts are never delivered.
+    pub loses: Box<dyn FnMut(&Message) -> bool + Send>,
     pub sent: Vec<Message>,
     pub in_flight: usize,
+    pub most_in_flight: usize,
     pub dead_letters: usize,
     pub timeouts: usize,
     recent_ids: BTreeMap<String, Instant>,
@@ -35,6 +43,7 @@ pub struct Shared {
 pub struct Cloud {
     pub world: World,
     shared: Arc<Mutex<Shared>>,
+    crash: Arc<Notify>,
 }
 
 pub fn sqs_event(bodies: &[String]) -> Value {
@@ -51,12 +60,20 @@ impl Cloud {
     pub fn new(seed: u64, properties: Value) -> Self {
         let world = World::new(seed);
         world.lock().create(properties);
+        Self::around(world)
+    }
+
+    pub fn around(world: World) -> Self {
         let shared = Shared {
             mode: Mode::CompactAndVacuum,
             time_limit: Duration::from_secs(120),
             delivers: true,
+            concurrency: 1,
+            has_iceberg_tables: false,
+            loses: Box::new(|_| false),
             sent: Vec::new(),
             in_flight: 0,
+            most_in_flight: 0,
             dead_letters: 0,
             timeouts: 0,
             recent_ids: BTreeMap::new(),
@@ -66,6 +83,7 @@ impl Cloud {
         Self {
             world,
             shared: Arc::new(Mutex::new(shared)),
+            crash: Arc::default(),
         }
     }
 
@@ -73,16 +91,48 @@ impl Cloud {
         self.shared.lock().unwrap()
     }
 
-    /// Kills the function when its time is up, as Lambda does.
-    pub async fn invoke(&self, function: Function, event: Value) -> Result<Value> {
-        let (warm, mode, limit) = {
-            let mut shared = self.lock();
-            (shared.warm.pop(), shared.mode, shared.time_limit)
-        };
+    fn pipeline(&self) -> Pipeline {
         let (data, state) = (self.world.folder("tables"), self.world.folder("state"));
         let (queues, host) = (Arc::new(self.clone()), Arc::new(self.world.clone()));
+        let shared = self.lock();
+        let mut pipeline = Pipeline::new(vec![data], state, queues, host, shared.mode);
+        pipeline.concurrency = shared.concurrency;
+        if shared.has_iceberg_tables {
+            // A stack refuses this catalog in a bucket, but this world's writer never overwrites a version.
+            let directory = Directory::for_a_pipeline("hadoop", [].into_iter()).unwrap();
+            pipeline.estate.directory = Some(Arc::new(directory));
+        }
+        pipeline
+    }
+
+    pub fn set_concurrency(&self, concurrency: usize) {
+        let mut shared = self.lock();
+        shared.concurrency = concurrency;
+        shared.warm.clear();
+    }
+
+    pub fn console(&self) -> Console {
+        Console {
+            pipeline: self.pipeline(),
+            why_stopped: None,
+        }
+    }
+
+    /// Kills every running function just after the next request whose description contains `text` has taken effect.
+    pub fn crash_after(&self, text: &'static str) {
+        let crash = self.crash.clone();
+        let hook = Box::new(move |_: &mut Inner| crash.notify_waiters());
+        self.world.lock().hooks.push((text, hook));
+    }
+
+    /// Kills the function when its time is up, as Lambda does.
+    pub async fn invoke(&self, function: Function, event: Value) -> Result<Value> {
+        let (warm, limit) = {
+            let mut shared = self.lock();
+            (shared.warm.pop(), shared.time_limit)
+        };
         let functions = warm.unwrap_or_else(|| Functions {
-            pipeline: Pipeline::new(vec![data], state, queues, host, mode),
+            pipeline: self.pipeline(),
         });
         let handling = match function {
             Function::Count => functions.handle_count(event, limit).boxed(),
@@ -90,7 +140,12 @@ impl Cloud {
             Function::Compact => functions.handle_compact(event, limit).boxed(),
             Function::Vacuum => functions.handle_vacuum(event, limit).boxed(),
         };
-        let Ok(reply) = timeout(limit, handling).await else {
+        let reply = tokio::select! {
+            biased;
+            () = self.crash.notified() => return Err(Error::transient("it crashed")),
+            reply = timeout(limit, handling) => reply,
+        };
+        let Ok(reply) = reply else {
             self.lock().timeouts += 1;
             return Err(Error::out_of_time());
         };
@@ -155,7 +210,10 @@ impl Cloud {
         delay: Duration,
         group: Option<Arc<tokio::sync::Mutex<()>>>,
     ) {
-        self.lock().in_flight += 1;
+        let mut shared = self.lock();
+        shared.in_flight += 1;
+        shared.most_in_flight = shared.most_in_flight.max(shared.in_flight);
+        drop(shared);
         let cloud = self.clone();
         tokio::spawn(async move {
             sleep(delay).await;
@@ -204,7 +262,7 @@ impl Queues for Cloud {
                 shared.recent_ids.insert(id.clone(), Instant::now());
             }
             shared.sent.push(message.clone());
-            if !shared.delivers {
+            if !shared.delivers || (shared.loses)(&message) {
                 return Ok(());
             }
             message.lane.as_ref().map(|lane| {

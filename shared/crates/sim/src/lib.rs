@@ -4,6 +4,7 @@
 
 mod cloud;
 mod commits;
+mod fan_out;
 mod iceberg;
 mod pipeline;
 mod simulation;

@@ -7,6 +7,17 @@ pub const SECONDS_PER_READ: f64 = 0.025 / 64.0;
 pub const USD_PER_READ: f64 = 0.0004 / 1_000.0;
 pub const USD_PER_WRITE: f64 = 0.005 / 1_000.0;
 
+/// S3 promises 5,500 reads a second under one prefix. A job's workers leave some to the table's readers.
+pub const READS_PER_SECOND: f64 = 5_000.0;
+/// It promises 3,500 writes, so a write counts for this many reads.
+pub const READS_PER_WRITE: u32 = 2;
+/// Lambda serves a queue with this many instances at first, and adds up to 300 a minute.
+pub const FIRST_INSTANCES: usize = 5;
+pub const SECONDS_PER_NEW_INSTANCE: f64 = 60.0 / 300.0;
+/// A FIFO queue takes 300 messages a second.
+pub const SECONDS_PER_MESSAGE: f64 = 1.0 / 300.0;
+pub const LONGEST_INVOCATION_SECONDS: f64 = 900.0;
+
 const FUNCTION_MIB_PER_CORE: f64 = 1_769.0;
 const USD_PER_GB_SECOND: f64 = 0.000_016_666_7;
 
@@ -22,7 +33,7 @@ pub fn function_usd(memory: u64, seconds: f64) -> f64 {
 /// What any job asks for beside its files: the rules, the log, the commit and its own records.
 const READS_PER_JOB: f64 = 20.0;
 const WRITES_PER_JOB: f64 = 6.0;
-const SECONDS_PER_JOB: f64 = 1.0;
+pub const SECONDS_PER_JOB: f64 = 1.0;
 
 /// What a job costs however little it does.
 pub fn job_overhead_usd(memory: u64) -> f64 {

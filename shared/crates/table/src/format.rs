@@ -39,6 +39,9 @@ pub trait TableFormat: Send + Sync {
         earlier: Option<Arc<dyn Workable>>,
     ) -> Result<Arc<dyn Workable>>;
 
+    /// The version that gave `pin`, so that another process can go on with its plan. `None` if it cannot be had any more.
+    async fn load_pinned(&self, table: &Table, pin: &str) -> Result<Option<Arc<dyn Workable>>>;
+
     /// Shows `visit` what each commit after the query's cursor changed, oldest first.
     async fn changes(
         &self,

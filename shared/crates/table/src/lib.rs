@@ -43,7 +43,7 @@ pub use self::search::{
     tables_inside,
 };
 pub use self::settings::{
-    Choice, Form, FormatProperties, LEAST_AUTO_TARGET, Layers, Origin, Overrides, Parsed,
+    Budget, Choice, Form, FormatProperties, LEAST_AUTO_TARGET, Layers, Origin, Overrides, Parsed,
     Properties, Purpose, Readings, Rules, SETTINGS, Setting, Settings, Since, Strength, TargetSize,
     Writers, parse, with_pause,
 };

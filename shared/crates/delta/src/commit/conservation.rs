@@ -128,6 +128,7 @@ mod tests {
             statistics: Vec::new(),
             row_group_offsets: Vec::new(),
             started,
+            piece: None,
         };
         let output = NewFile {
             path: "merged".into(),

@@ -100,6 +100,10 @@ impl DataFile for Add {
         }
     }
 
+    fn pin(&self) -> Result<String> {
+        Ok(serde_json::to_string(self)?)
+    }
+
     fn key(&self, table: &Table) -> Result<String> {
         key_to_read(table, &self.path)
     }

@@ -7,6 +7,7 @@ mod features;
 mod history;
 mod load;
 mod output_schema;
+mod pin;
 
 pub use self::changes::read_changes;
 pub use self::data_file::{CLUSTERING_PROVIDER, as_add, partition_of};

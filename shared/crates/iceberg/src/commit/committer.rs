@@ -11,7 +11,7 @@ use dredger_table::{
 use super::fold::commit_folding;
 use super::premises::Premises;
 use super::rewrite::{OutputTerms, commit_rewrite};
-use crate::files::{LiveFile, as_live_file, row_changes};
+use crate::files::{LiveFile, as_live_file, prepare_deletes, row_changes};
 use crate::metadata::table_order;
 use crate::outputs::measured_columns;
 use crate::version::Version;
@@ -51,11 +51,7 @@ impl Commit for Committer {
             .iter()
             .map(|input| as_live_file(*input))
             .collect::<Result<_>>()?;
-        let targets: Vec<_> = inputs.iter().map(|input| &input.target).collect();
-        match inputs.first() {
-            Some(first) => first.origin.deletes.prepare(&targets, i64::MAX).await,
-            None => Ok(()),
-        }
+        prepare_deletes(inputs).await
     }
 
     async fn look(&mut self) -> Result<Vec<RowChange>> {

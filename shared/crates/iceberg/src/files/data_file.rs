@@ -160,6 +160,10 @@ impl DataFile for LiveFile {
         }
     }
 
+    fn pin(&self) -> Result<String> {
+        self.to_pin()
+    }
+
     fn key(&self, _: &Table) -> Result<String> {
         self.origin.version.paths.key(self.path())
     }

@@ -91,7 +91,18 @@ impl Scanner {
         if !self.index().groups.is_empty() {
             self.count_rows(&version).await?;
         }
-        let mut entries = version.manifests.entries(version.data_manifests().await?);
+        self.scan_manifests(version.data_manifests().await?, visit)
+            .await
+    }
+
+    /// The same for some of its manifests.
+    pub async fn scan_manifests(
+        mut self,
+        manifests: Vec<&Manifest>,
+        visit: &mut (dyn FnMut(Partition, LiveFile) + Send),
+    ) -> Result<()> {
+        let version = self.origin.version.clone();
+        let mut entries = version.manifests.entries(manifests);
         while let Some(batch) = entries.next().await? {
             for (manifest, entry) in batch.into_iter().filter(|(_, entry)| entry.is_live()) {
                 let (partition, file) = self.file_of(manifest, entry)?;

@@ -306,6 +306,29 @@ impl Metadata {
         Ok(())
     }
 
+    /// This metadata as it was when `head` was the main branch's snapshot, as far as a plan depends on that.
+    pub fn set_back_to(&self, head: &Value, last_sequence_number: i64) -> Result<Self> {
+        let mut earlier = Self {
+            last_sequence_number,
+            // It must never be taken for the file that the catalog points to.
+            file_hash: None,
+            ..self.clone()
+        };
+        let text = serde_json::value::to_raw_value(head)?;
+        for head in parse_snapshots(vec![&text], &[], None)? {
+            let main = json!({"snapshot-id": head.id, "type": "branch"});
+            earlier
+                .refs
+                .insert(MAIN_BRANCH.into(), serde_json::from_value(main)?);
+            if self.snapshot(head.id).is_none() {
+                let position = earlier.snapshots.len();
+                earlier.snapshot_positions.insert(head.id, position);
+                earlier.snapshots.push(head);
+            }
+        }
+        Ok(earlier)
+    }
+
     /// The current ones.
     pub fn columns(&self) -> &[Field] {
         let current = self

@@ -5,17 +5,15 @@
 //!
 //! Outputs are deleted here only when they are certain never to be committed: when they were too
 //! old to offer, or the commit called them lost. After an error they stay, for vacuum to judge.
+//! So do those that workers made, since another committer may have committed them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dredger_base::{
-    Deadline, Error, ErrorKind, Failure, Result, WarningCode, Warns, age, budget, total,
-};
+use dredger_base::{Deadline, Failure, Result, WarningCode, Warns, age, budget, total};
 use dredger_table::{
     Commit, DataFile, EXPORTS, Fate, FileReplacement, Partition, Table, Workable, await_the_moment,
-    describe_partition,
 };
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -27,7 +25,9 @@ use super::task::Progress;
 /// Commits are seldom, because each can make a writer's MERGE fail, and the next may have to wait
 /// for it to settle.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(300);
-const MAX_REMOVES_PER_COMMIT: usize = 100_000;
+/// The least time between the commits of a job that has workers.
+pub const COMMIT_SPACING: Duration = Duration::from_secs(10);
+pub const MAX_REMOVES_PER_COMMIT: usize = 100_000;
 /// An older output is never committed, because vacuum may delete an uncommitted file after 24
 /// hours.
 const MAX_OUTPUT_AGE: Duration = Duration::from_secs(12 * 3_600);
@@ -51,6 +51,8 @@ pub struct CommitBatcher<'a> {
     pub commit: Box<dyn Commit>,
     /// Whether a second commit might have to wait long for the first, so that results are gathered into one.
     pub is_gathering: bool,
+    /// Whether nobody else can have been offered these results.
+    pub owns_outputs: bool,
     pub deadline: Deadline,
     pub report: &'a mut CompactReport,
     /// The partitions that this compaction has changed so far.
@@ -113,16 +115,13 @@ impl CommitBatcher<'_> {
                 RewriteEvent::Warning(code, message) => self.report.warn(code, message),
                 RewriteEvent::Unchanged { bin } => self.give_up(&mut unreached_by_bin[bin], 1),
                 RewriteEvent::Skipped { bin, path, error } => {
-                    self.note_skipped(path, error);
+                    self.report.note_skipped(path, error);
                     self.give_up(&mut unreached_by_bin[bin], 1);
                 }
-                RewriteEvent::TooSlow { path } => {
-                    let reason = "it could not have been rewritten in the time that was left; allow more time";
-                    let message = format!("{path} was left alone: {reason}");
-                    self.report.warn(WarningCode::OutOfTime, message);
-                }
+                RewriteEvent::TooSlow { path } => self.report.note_too_slow(&path),
                 RewriteEvent::BinFailed { bin, error } => {
-                    self.note_failed_bin(bin, &error);
+                    let partition = &self.bins[bin].partition;
+                    self.report.note_failed(self.snapshot, partition, &error);
                     let hopeless = if error.is_permanent() {
                         unreached_by_bin[bin]
                     } else {
@@ -163,12 +162,15 @@ impl CommitBatcher<'_> {
         self.report.files_folded += folded.files;
         self.report.conflicts += folded.conflicts;
         for (path, error) in folded.skipped {
-            self.note_skipped(path, error);
+            self.report.note_skipped(path, error);
         }
         Ok(())
     }
 
     async fn await_the_moment(&mut self) -> Result<()> {
+        if let Some(turn) = self.report.state.next_commit {
+            turn.passing().await;
+        }
         // Looking takes requests, which a table of appends need not pay for.
         if self.snapshot.row_changes().is_empty() {
             return Ok(());
@@ -186,6 +188,9 @@ impl CommitBatcher<'_> {
         if version.is_some() {
             self.report.version = version;
             self.report.commits += 1;
+            if let Some(turn) = &mut self.report.state.next_commit {
+                *turn = Deadline::after(Some(COMMIT_SPACING));
+            }
         }
     }
 
@@ -195,29 +200,6 @@ impl CommitBatcher<'_> {
         self.report.files_remaining -= files;
     }
 
-    fn note_skipped(&mut self, path: String, error: Error) {
-        if error.kind() == ErrorKind::Refused {
-            let error = error.about(format!("{path} was left alone"));
-            return self.report.warn(WarningCode::RefusedFile, error);
-        }
-        let remedy = "it was left alone: rewrite it with the engine that wrote it, or if none can read it, restore it";
-        self.report
-            .failures
-            .push(Failure::new(path, error.with_remedy(remedy)));
-    }
-
-    fn note_failed_bin(&mut self, bin: usize, error: &Error) {
-        let partition =
-            describe_partition(self.snapshot.partition_names(), &self.bins[bin].partition);
-        let subject = if partition.is_empty() {
-            self.table.url()
-        } else {
-            partition
-        };
-        self.report.state.should_retry |= !error.is_permanent();
-        self.report.failures.push(Failure::new(subject, error));
-    }
-
     fn warn_of_vacuum(&mut self) {
         let warning = "a merge was dropped, because another engine's vacuum deleted its new files before their \
                        commit, or was about to; give that vacuum a retention of a day or more, and compact again";
@@ -225,7 +207,7 @@ impl CommitBatcher<'_> {
     }
 
     /// Commits `results`, and deletes the outputs of those that are too old or lost.
-    async fn commit_batch(&mut self, results: Vec<Rewritten>) -> Result<()> {
+    pub async fn commit_batch(&mut self, results: Vec<Rewritten>) -> Result<()> {
         let now = self.table.host.now();
         let is_fresh = |result: &Rewritten| {
             let outputs = &result.replacement.outputs;
@@ -257,7 +239,9 @@ impl CommitBatcher<'_> {
             .into_iter()
             .flat_map(|result| result.replacement.outputs);
         let keys: Vec<String> = outputs.map(|output| output.key).collect();
-        self.table.store().discard(&keys).await;
+        if self.owns_outputs {
+            self.table.store().discard(&keys).await;
+        }
         self.refresh_exports(Vec::from_iter(changed)).await;
         Ok(())
     }

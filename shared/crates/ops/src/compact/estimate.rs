@@ -1,19 +1,16 @@
-//! Prices a plan. The speeds are fitted to the benchmark's tables; `docs/development/benchmarks.md` shows how well.
+//! Prices a plan.
 
-use dredger_base::{MIB, Memory, plural};
+use dredger_base::{Memory, plural};
 use dredger_parquet::{GROUP_BYTES, Layout};
-use dredger_store::{prices, thrifty_part_bytes};
+use dredger_store::prices;
 use dredger_table::Settings;
 
-use super::plan::{Bin, Skipping, backlogs_of};
+use super::fan_out::{Division, forecast_alone};
+use super::plan::{Bin, Plan, Skipping, backlogs_of};
 use super::report::{CompactReport, Estimate};
+use super::speed::{Load, Speed};
 
 const FIXED_SECONDS: f64 = 0.02;
-const CORE_SECONDS_PER_FILE: f64 = 60e-6;
-const CORE_SECONDS_PER_COLUMN_CHUNK: f64 = 3e-6;
-const MERGE_MIB_PER_CORE_SECOND: f64 = 70.0;
-const SORT_MIB_PER_CORE_SECOND: f64 = 40.0;
-const VORDER_MIB_PER_CORE_SECOND: f64 = 35.0;
 /// Sorted runs are spilled without compression.
 const SPILL_EXPANSION: u64 = 4;
 
@@ -21,33 +18,15 @@ const SPILL_EXPANSION: u64 = 4;
 pub struct Conditions<'a> {
     pub settings: &'a Settings,
     pub layout: Option<&'a Layout>,
-    pub columns: usize,
     pub memory: Memory,
-    pub function_memory: Memory,
+    pub speed: Speed,
+    /// If workers would share the plan.
+    pub division: Option<&'a Division>,
     pub is_remote: bool,
     pub skipping: Vec<Skipping>,
 }
 
 impl Conditions<'_> {
-    fn mib_per_core_second(&self) -> f64 {
-        match self.layout {
-            None => MERGE_MIB_PER_CORE_SECOND,
-            Some(layout) if layout.vorder => VORDER_MIB_PER_CORE_SECOND,
-            Some(_) => SORT_MIB_PER_CORE_SECOND,
-        }
-    }
-
-    fn core_seconds(&self, files: f64, mib: f64) -> f64 {
-        let opening =
-            files * (CORE_SECONDS_PER_FILE + self.columns as f64 * CORE_SECONDS_PER_COLUMN_CHUNK);
-        let verifying = if self.settings.verify {
-            2.0 * mib / MERGE_MIB_PER_CORE_SECOND
-        } else {
-            0.0
-        };
-        opening + mib / self.mib_per_core_second() + verifying
-    }
-
     fn temporary_disk_bytes(&self, bins: &[Bin]) -> u64 {
         let largest_bin = bins.iter().map(Bin::bytes).max().unwrap_or(0);
         let largest_group = largest_bin.min(GROUP_BYTES);
@@ -60,10 +39,14 @@ impl Conditions<'_> {
     }
 }
 
-/// Adds to `report` what rewriting `bins` would do, and prices all that the report then holds.
-pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Conditions) {
+/// Adds to `report` what carrying out `plan` would do.
+pub fn add_estimate(report: &mut CompactReport, plan: &Plan, conditions: &Conditions) {
+    let bins = &plan.bins;
+    let files_added_before = report.files_added;
     add_amounts(report, bins, conditions.settings);
-    price(report, conditions);
+    let outputs = report.files_added - files_added_before;
+    add_time_here(report, conditions);
+    add_work_in_a_stack(report, plan, outputs, conditions);
     price_backlogs(report, conditions);
     let estimate = report.estimate.get_or_insert_with(Estimate::default);
     estimate.temporary_disk_bytes = estimate
@@ -71,7 +54,7 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
         .max(conditions.temporary_disk_bytes(bins));
     estimate.skipping.clone_from(&conditions.skipping);
     let cores = plural(rayon::current_num_threads(), "core");
-    let speed = conditions.mib_per_core_second();
+    let speed = conditions.speed.mib_per_core_second;
     estimate.assumptions = vec![
         "outputs are as large as their inputs (they are usually smaller)".into(),
         "inputs unpack to a few times their size (very repetitive data takes far longer)".into(),
@@ -81,7 +64,7 @@ pub fn add_estimate(report: &mut CompactReport, bins: &[Bin], conditions: &Condi
     ];
     estimate
         .assumptions
-        .extend(prices::assumptions(conditions.function_memory.0));
+        .extend(prices::assumptions(conditions.speed.memory.0));
 }
 
 fn add_amounts(report: &mut CompactReport, bins: &[Bin], settings: &Settings) {
@@ -105,35 +88,40 @@ fn add_amounts(report: &mut CompactReport, bins: &[Bin], settings: &Settings) {
     report.bytes_added = report.bytes_removed;
 }
 
-fn price(report: &mut CompactReport, conditions: &Conditions) {
-    let files = report.files_removed as f64;
-    let mib = report.bytes_removed as f64 / MIB as f64;
-    let core_seconds = conditions.core_seconds(files, mib);
-    // As much is written as is read, and verifying reads both again.
-    let crossings = if conditions.settings.verify { 4.0 } else { 2.0 };
-    let network_seconds =
-        (crossings * mib / prices::NETWORK_MIB_PER_SECOND).max(files * prices::SECONDS_PER_READ);
-
-    let computing_here = core_seconds / rayon::current_num_threads() as f64;
-    let seconds_here = if conditions.is_remote {
-        computing_here.max(network_seconds)
-    } else {
-        computing_here
+fn add_time_here(report: &mut CompactReport, conditions: &Conditions) {
+    let load = Load {
+        files: report.files_removed,
+        bytes: report.bytes_removed,
     };
-    report.estimated_seconds = Some(if files > 0.0 {
-        FIXED_SECONDS + seconds_here
+    let mut seconds = conditions.speed.core_seconds(load) / rayon::current_num_threads() as f64;
+    if conditions.is_remote {
+        seconds = seconds.max(conditions.speed.network_seconds(load));
+    }
+    report.estimated_seconds = Some(if load.files > 0 {
+        FIXED_SECONDS + seconds
     } else {
         0.0
     });
+}
 
-    let memory = conditions.function_memory.0;
-    let function_seconds = (core_seconds / prices::function_cores(memory)).max(network_seconds);
-    let part_bytes = thrifty_part_bytes(conditions.function_memory.uploads()) as u64;
-    let writes = report
-        .files_added
-        .saturating_add(report.bytes_added / part_bytes) as f64;
-    let requests_usd = files * prices::USD_PER_READ + writes * prices::USD_PER_WRITE;
-    report.estimated_usd = Some(prices::function_usd(memory, function_seconds) + requests_usd);
+fn add_work_in_a_stack(
+    report: &mut CompactReport,
+    plan: &Plan,
+    outputs: u64,
+    conditions: &Conditions,
+) {
+    let load: Load = plan.bins.iter().map(Bin::load).sum();
+    let (forecast, covered, workers) = match conditions.division {
+        Some(it) => (it.forecast, it.load, it.outline.workers),
+        None => (forecast_alone(load, outputs, conditions.speed), load, 1),
+    };
+    // The files that are left for later rounds are taken to be like these.
+    let rounds = (load.files + plan.surplus_files) as f64 / covered.files.max(1) as f64;
+    *report.estimated_usd.get_or_insert(0.0) += rounds * forecast.usd;
+    let estimate = report.estimate.get_or_insert_with(Estimate::default);
+    estimate.stack_seconds += rounds * forecast.seconds;
+    estimate.function_seconds += rounds * forecast.function_seconds;
+    estimate.workers = estimate.workers.max(workers);
 }
 
 /// Automatic work would have merged these files as they came, in a job for every `min-files` of them.
@@ -142,7 +130,7 @@ fn price_backlogs(report: &mut CompactReport, conditions: &Conditions) {
     let counts = report.state.backlogs.iter().map(|it| it.files);
     let most_files = counts.max().unwrap_or(0);
     let jobs = (most_files / conditions.settings.min_files.max(2) as u64).max(1);
-    let overhead = jobs as f64 * prices::job_overhead_usd(conditions.function_memory.0);
+    let overhead = jobs as f64 * prices::job_overhead_usd(conditions.speed.memory.0);
     let usd = report.estimated_usd.unwrap_or_default() + overhead;
     for backlog in &mut report.state.backlogs {
         backlog.usd = usd * backlog.files as f64 / report.files_removed as f64;

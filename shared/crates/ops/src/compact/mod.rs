@@ -2,18 +2,26 @@
 
 mod batcher;
 mod estimate;
+mod fan_out;
 mod freed_memory;
 mod plan;
+mod recipe;
 mod report;
 mod rewriting;
 mod run;
 mod select;
+mod speed;
 mod task;
 
+pub use self::batcher::{COMMIT_SPACING, MAX_REMOVES_PER_COMMIT};
+pub use self::fan_out::{
+    Basis, FanOut, Finished, Outline, Pinned, Ranges, Receipt, Share, Sort, Work, is_large,
+};
 pub use self::plan::{
     Backlog, Classifier, Clustering, FileKeys, Hindrance, Skipping, SkippingForecast,
     has_fabric_vorder, is_our_output, wanted_order,
 };
 pub use self::report::{CompactOutcome, CompactReport, Estimate};
 pub use self::select::{Selection, check_condition};
-pub use self::task::{Compaction, Progress, Trigger};
+pub use self::speed::{Load, Speed};
+pub use self::task::{Compaction, Progress, Trigger, Workers};

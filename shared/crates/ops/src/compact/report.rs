@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use dredger_base::{Error, Failure, REPORT_LIST_ITEMS, Topic, Warning, WarningCode, Warns, total};
+use dredger_base::{
+    Deadline, Error, ErrorKind, Failure, REPORT_LIST_ITEMS, Topic, Warning, WarningCode, Warns,
+    total,
+};
 use dredger_parquet::ChunkCounts;
-use dredger_table::FileReplacement;
+use dredger_table::{FileReplacement, Partition, Snapshot, describe_partition};
 use serde::Serialize;
 
 use super::plan::{Backlog, Skipping};
@@ -118,12 +121,20 @@ pub struct RunState {
     pub is_committing: bool,
     /// Whether the table may have a writer that overwrites commits.
     pub may_be_overwritten: bool,
+    /// When it may next commit, if its commits are kept apart.
+    pub next_commit: Option<Deadline>,
 }
 
 /// What a dry run's estimates rest on.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Estimate {
+    /// How long a deployed stack would take from start to end.
+    pub stack_seconds: f64,
+    /// The time of all of its invocations together.
+    pub function_seconds: f64,
+    /// How many workers would share the work there.
+    pub workers: usize,
     /// Temporary storage that the work would use.
     pub temporary_disk_bytes: u64,
     /// In an ordered table, what a point query on each column of the order needs.
@@ -167,6 +178,36 @@ impl CompactReport {
         self.column_chunks += result.chunks;
     }
 
+    pub(crate) fn note_skipped(&mut self, path: String, error: Error) {
+        if error.kind() == ErrorKind::Refused {
+            let error = error.about(format!("{path} was left alone"));
+            return self.warn(WarningCode::RefusedFile, error);
+        }
+        let remedy = "it was left alone: rewrite it with the engine that wrote it, or if none can read it, restore it";
+        self.failures
+            .push(Failure::new(path, error.with_remedy(remedy)));
+    }
+
+    pub(crate) fn note_too_slow(&mut self, path: &str) {
+        let reason = "it could not have been rewritten in the time that was left; allow more time";
+        let message = format!("{path} was left alone: {reason}");
+        self.warn(WarningCode::OutOfTime, message);
+    }
+
+    pub(crate) fn note_failed(
+        &mut self,
+        table: &dyn Snapshot,
+        partition: &Partition,
+        error: &Error,
+    ) {
+        let mut subject = describe_partition(table.partition_names(), partition);
+        if subject.is_empty() {
+            subject.clone_from(&self.table);
+        }
+        self.state.should_retry |= !error.is_permanent();
+        self.failures.push(Failure::new(subject, error));
+    }
+
     fn judge_outcome(&self, dry_run: bool) -> CompactOutcome {
         if !self.failures.is_empty() {
             CompactOutcome::Failed
@@ -187,7 +228,8 @@ impl CompactReport {
         }
     }
 
-    pub(crate) fn conclude(&mut self, dry_run: bool, is_automatic: bool) {
+    #[doc(hidden)]
+    pub fn conclude(&mut self, dry_run: bool, is_automatic: bool) {
         self.files_after =
             (self.files_before + self.files_added).saturating_sub(self.files_removed);
         self.bytes_after = self

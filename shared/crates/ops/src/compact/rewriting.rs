@@ -3,28 +3,16 @@
 use std::sync::Arc;
 
 use dredger_base::{Deadline, Error, MIB, Memory, Result, Warning, WarningCode, budget};
-use dredger_parquet::{
-    ChunkCounts, Event, Input, Layout, Output, OutputSchema, Rewrite, RewriteResult, metadata_bytes,
-};
-use dredger_table::{
-    DataFile, FileReplacement, Geometry, LAYOUT_TAG, NewFile, OutputFolder, Prepared, Table,
-    TargetSize, Tile,
-};
+use dredger_parquet::{ChunkCounts, Event, Input, RewriteResult, metadata_bytes};
+use dredger_table::{DataFile, FileReplacement, OutputFolder, Prepared, Table};
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::plan::{Bin, MERGED_TAG, TARGET_TAG, WIDTH_TAG, merged_tag, target_tag, width_tag};
+use super::plan::{Bin, PlannedFile};
+use super::recipe::Recipe;
 
 const MAX_BINS_AT_ONCE: usize = 8;
-
-/// What the outputs are to look like.
-pub struct Recipe {
-    pub schema: Arc<OutputSchema>,
-    pub layout: Option<Layout>,
-    pub layout_tag: Option<String>,
-    pub geometry: Option<Geometry>,
-}
 
 /// Some files of a bin, rewritten and ready to commit.
 pub struct Rewritten {
@@ -119,25 +107,12 @@ impl Rewriter<'_> {
 
     async fn rewrite(&self, position: usize, bin: &Bin, memory: Memory) -> Result<()> {
         let inputs = self.inputs_of(position, bin)?;
-        let files: Vec<_> = bin.files.iter().map(|it| it.file.clone()).collect();
+        let files = bin.data_files();
         let destination = self.prepared.rewritable().output_folder(self.table, &files);
-        let settings = &self.prepared.settings;
-        let layout_tag = self.recipe.layout_tag.as_deref();
-        let rewrite = Rewrite {
-            folder: destination.folder.clone(),
-            name_mark: layout_tag
-                .map(|tag| self.prepared.rewritable().name_mark(tag))
-                .unwrap_or_default(),
-            host: self.table.host.clone(),
-            schema: self.recipe.schema.clone(),
-            layout: self.recipe.layout.clone(),
-            target_size: settings.target_size,
-            small_size: settings.small_size,
-            max_inputs: settings.max_files,
-            memory,
-            verify: settings.verify,
-            deadline: self.deadline,
-        };
+        let folder = destination.folder.clone();
+        let rewrite = self
+            .recipe
+            .rewrite(self.table, self.prepared, folder, memory, self.deadline);
         let relay = |event| {
             self.tell(match event {
                 Event::Advanced(bytes) => RewriteEvent::Advanced(bytes),
@@ -192,49 +167,22 @@ impl Rewriter<'_> {
         Ok(inputs)
     }
 
-    fn tags_of(&self, result: &RewriteResult, bin: &Bin) -> Vec<(&'static str, String)> {
-        let settings = &self.prepared.settings;
-        let mut tags = Vec::new();
-        if let Some(layout) = &self.recipe.layout_tag {
-            tags.push((LAYOUT_TAG, layout.clone()));
-        }
-        if let Some(geometry) = &self.recipe.geometry {
-            let inputs = result.inputs.iter();
-            let tiles: Vec<&Tile> = inputs
-                .filter_map(|input| bin.files[input.id].tile.as_ref())
-                .collect();
-            let bytes = result.outputs.iter().map(|output| output.size).sum();
-            let width = geometry.expected_width(&tiles, bytes, bin.is_for_overlap);
-            tags.push((WIDTH_TAG, width_tag(width)));
-        }
-        if result.inputs.len() >= settings.max_files {
-            tags.push((MERGED_TAG, merged_tag(result.inputs.len())));
-        }
-        if settings.target == TargetSize::Auto {
-            tags.push((TARGET_TAG, target_tag(settings.target_size)));
-        }
-        tags
-    }
-
     fn replacement(
         &self,
         result: RewriteResult,
         bin: &Bin,
         destination: &OutputFolder,
     ) -> FileReplacement {
-        let tags = self.tags_of(&result, bin);
-        let new_file = |contents: Output| NewFile {
-            path: format!("{}{}", destination.path, contents.name),
-            key: destination.folder.key(&contents.name),
-            finished: self.table.host.now(),
-            contents,
-        };
+        let inputs = result.inputs.iter();
+        let inputs: Vec<&PlannedFile> = inputs.map(|input| &bin.files[input.id]).collect();
+        let bytes = result.outputs.iter().map(|output| output.size).sum();
+        let settings = &self.prepared.settings;
+        let tags = self
+            .recipe
+            .tags(settings, &inputs, bytes, bin.is_for_overlap);
+        let new_file = |output| destination.new_file(output, self.table.host.now());
         FileReplacement {
-            inputs: result
-                .inputs
-                .iter()
-                .map(|input| bin.files[input.id].file.clone())
-                .collect(),
+            inputs: inputs.iter().map(|input| input.file.clone()).collect(),
             outputs: result.outputs.into_iter().map(new_file).collect(),
             row_map: result.row_map,
             tags,

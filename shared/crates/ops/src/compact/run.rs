@@ -6,18 +6,20 @@ use std::sync::Arc;
 use dredger_base::{
     Deadline, Error, ErrorKind, Result, WarningCode, Warns, budget, duration, plural, size,
 };
-use dredger_parquet::Layout;
-use dredger_table::{OpenTable, Operation, Partition, Prepared, Settings, Workable, likely_wait};
+use dredger_table::{OpenTable, Partition, Prepared, Settings, Workable, likely_wait};
 use tokio::time::Instant;
 
 use super::batcher::{CommitBatcher, PlanState};
 use super::estimate::{Conditions, add_estimate};
+use super::fan_out::{Basis, Divider, Division, FanOut};
 use super::plan::{
     Classifier, Clustering, Hindrance, Plan, Round, SkippingForecast, has_fabric_vorder, make_plan,
     wanted_order,
 };
+use super::recipe::Recipe;
 use super::report::CompactReport;
-use super::rewriting::{Recipe, Rewriter};
+use super::rewriting::Rewriter;
+use super::speed::Speed;
 use super::task::Compaction;
 
 const MAX_REPLANS: usize = 2;
@@ -35,6 +37,8 @@ struct RunningCompaction<'a> {
     files_left_behind: u64,
     compacted: BTreeSet<Partition>,
     forecast: SkippingForecast,
+    /// The plan at which it stopped, for workers to carry out.
+    fan_out: Option<FanOut>,
 }
 
 /// What follows a round.
@@ -52,16 +56,23 @@ impl Compaction {
         table: &OpenTable,
         snapshot: &mut Option<Arc<dyn Workable>>,
     ) -> Result<CompactReport> {
+        let (report, _) = self.run_or_divide(table, snapshot).await?;
+        Ok(report)
+    }
+
+    /// The same, but it stops at a plan that its workers should share, and returns that.
+    pub async fn run_or_divide(
+        &self,
+        table: &OpenTable,
+        snapshot: &mut Option<Arc<dyn Workable>>,
+    ) -> Result<(CompactReport, Option<FanOut>)> {
         if self.working_memory().0 < budget::MIN_MEMORY {
             return Err(Error::usage("memory is below 64 MiB").with_remedy("allow at least that"));
         }
         let _watch = super::freed_memory::watch(&*table.host, self.working_memory());
         let clock = Instant::now();
         let deadline = self.deadline.leaving(budget::FOR_THE_REPORT);
-        let report = CompactReport {
-            table: table.url(),
-            ..CompactReport::default()
-        };
+        let report = self.new_report(table);
         let mut running = RunningCompaction {
             task: self,
             table,
@@ -71,6 +82,7 @@ impl Compaction {
             files_left_behind: 0,
             compacted: BTreeSet::new(),
             forecast: SkippingForecast::default(),
+            fan_out: None,
         };
         match deadline.bound(running.rounds(snapshot)).await {
             Ok(prepared) => running.checkpoint(&prepared).await,
@@ -83,7 +95,16 @@ impl Compaction {
         let mut report = running.report;
         report.seconds = clock.elapsed().as_secs_f64();
         report.conclude(self.dry_run, self.trigger.is_automatic());
-        Ok(report)
+        Ok((report, running.fan_out))
+    }
+
+    pub fn new_report(&self, table: &OpenTable) -> CompactReport {
+        let mut report = CompactReport {
+            table: table.url(),
+            ..CompactReport::default()
+        };
+        report.state.next_commit = self.first_commit;
+        report
     }
 }
 
@@ -117,8 +138,18 @@ impl RunningCompaction<'_> {
         let settings = &prepared.settings;
         let order = wanted_order(self.table, prepared)?;
         let mut classifier = Classifier::new(prepared, order.as_ref());
-        let clustering = Clustering::of(prepared, order.as_ref())?;
-        let mut schema = prepared.rewritable().output_schema(settings)?;
+        let mut clustering = Clustering::of(prepared, order.as_ref())?;
+        let columns = prepared.rewritable().output_schema(settings)?.leaf_count();
+        let speed = Speed::new(
+            settings,
+            order.is_some(),
+            columns,
+            self.task.priced_memory(),
+        );
+        let divider = Divider::new(self.task, self.table, prepared, speed, order.is_some());
+        if let Some((clustering, divider)) = clustering.as_mut().zip(divider.as_ref()) {
+            divider.widen(&mut clustering.geometry);
+        }
 
         let mut plan = make_plan(
             self.table,
@@ -155,38 +186,30 @@ impl RunningCompaction<'_> {
         }
         self.report.files_remaining =
             self.files_left_behind + plan.deferred_files + plan.surplus_files;
-        schema.stats_columns.append(&mut plan.also_bounded);
+        let memory = self.task.working_memory();
+        let recipe = Recipe::new(prepared, order, &plan.also_bounded, memory)?;
         if !plan.bins.is_empty() {
-            self.report
-                .warn_of_all(schema.fit_to(self.task.working_memory()));
+            self.report.warn_of_all(recipe.warning.clone());
         }
 
-        let layout = (order.is_some() || settings.vorder).then_some(Layout {
-            order,
-            vorder: settings.vorder,
-            maps_rows: prepared.rewritable().can_mark_deleted_rows(),
-        });
-        let recipe = Recipe {
-            schema: Arc::new(schema),
-            layout,
-            layout_tag: classifier.layout_tag,
-            geometry: clustering.as_ref().map(|it| it.geometry),
-        };
+        let division = divider.and_then(|divider| divider.divide(&plan));
         let commits_before = self.report.commits;
         if self.task.dry_run {
             let conditions = Conditions {
                 settings,
                 layout: recipe.layout.as_ref(),
-                columns: recipe.schema.leaf_count(),
-                memory: self.task.working_memory(),
-                function_memory: self.task.priced_memory(),
+                memory,
+                speed,
+                division: division.as_ref(),
                 skipping: clustering
                     .map(|it| self.forecast.shares(&it))
                     .unwrap_or_default(),
                 is_remote: self.table.store().capabilities().is_remote,
             };
-            add_estimate(&mut self.report, &plan.bins, &conditions);
+            add_estimate(&mut self.report, &plan, &conditions);
             self.report.files_folded += plan.to_fold.len() as u64;
+        } else if let Some(division) = division {
+            return self.hand_over(prepared, &plan, division).await;
         } else if self.execute(prepared, recipe, &plan).await? == PlanState::Void {
             return Ok(Next::Replan);
         }
@@ -206,6 +229,26 @@ impl RunningCompaction<'_> {
             return Ok(Next::AnotherRound);
         }
         Ok(self.move_past(plan))
+    }
+
+    async fn hand_over(
+        &mut self,
+        prepared: &Prepared,
+        plan: &Plan,
+        division: Division,
+    ) -> Result<Next> {
+        // A store that cannot commit safely is refused before any worker is paid for.
+        let operation = self.task.operation(None);
+        let rewritable = prepared.rewritable();
+        let commit = rewritable.begin_commit(self.table, &prepared.settings, &operation)?;
+        commit.prepare(&[]).await?;
+        self.fan_out = Some(FanOut {
+            basis: Basis::new(self.task, prepared, plan)?,
+            division,
+            allows_several_commits: !self.table.accepts_overwrites(&prepared.settings),
+        });
+        self.report.files_remaining = 0;
+        Ok(Next::Done)
     }
 
     /// Whether a commit would not be safe now. The report then has the reason.
@@ -305,14 +348,7 @@ impl RunningCompaction<'_> {
         let wait = likely_wait(self.table, prepared.snapshot().row_changes());
         let abandon_at = self.deadline.leaving(for_the_commit);
         let abandon_at = abandon_at.leaving(budget::for_the_writer(wait));
-        let operation = Operation {
-            conditions: self.task.selection.conditions.clone(),
-            is_automatic: self.task.trigger.is_automatic(),
-            order: recipe
-                .layout
-                .as_ref()
-                .and_then(|layout| layout.order.clone()),
-        };
+        let operation = self.task.operation(recipe.order());
         let commit =
             prepared
                 .rewritable()
@@ -339,6 +375,7 @@ impl RunningCompaction<'_> {
             snapshot: &*prepared.workable,
             commit,
             is_gathering: self.table.accepts_overwrites(&prepared.settings),
+            owns_outputs: true,
             deadline: self.deadline,
             report: &mut self.report,
             compacted: &mut self.compacted,

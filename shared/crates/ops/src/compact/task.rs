@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use dredger_base::{Deadline, Error, Memory, Result, Time, budget};
-use dredger_table::{Layers, Pass};
+use dredger_parquet::Order;
+use dredger_table::{Layers, Operation, Pass};
 
 use super::select::Selection;
 
@@ -60,9 +61,52 @@ pub struct Compaction {
     pub may_checkpoint: bool,
     /// Whether nobody chose this very table, so that it must consent as it does to automatic work.
     pub needs_consent: bool,
+    /// If set, a plan that is worth sharing is divided, and not carried out.
+    pub workers: Option<Workers>,
+    /// If set, commits are kept apart, and the first waits until then.
+    pub first_commit: Option<Deadline>,
+}
+
+/// Who may share a plan.
+#[derive(Clone, Copy, Debug)]
+pub struct Workers {
+    pub count: usize,
+    /// How many of them can run at once.
+    pub at_once: usize,
+    /// Whether somebody asked for them, so that they are used even for little work.
+    pub are_wanted: bool,
+    /// What one round may cost.
+    pub most_usd: f64,
+}
+
+impl Workers {
+    /// As many as Lambda runs for one queue.
+    pub const MOST: usize = 1_000;
+
+    /// For a `count` that a user gave. `None` stands for one.
+    pub fn wanted(count: usize) -> Result<Option<Self>> {
+        if !(1..=Self::MOST).contains(&count) {
+            let remedy = format!("expected 1 to {}", Self::MOST);
+            return Err(Error::usage(format!("workers is {count}")).with_remedy(remedy));
+        }
+        Ok((count > 1).then_some(Self {
+            count,
+            at_once: count,
+            are_wanted: true,
+            most_usd: f64::INFINITY,
+        }))
+    }
 }
 
 impl Compaction {
+    pub(crate) fn operation(&self, order: Option<&Order>) -> Operation {
+        Operation {
+            conditions: self.selection.conditions.clone(),
+            is_automatic: self.trigger.is_automatic(),
+            order: order.cloned(),
+        }
+    }
+
     pub fn working_memory(&self) -> Memory {
         self.memory.unwrap_or(Memory(budget::DEFAULT_MEMORY))
     }

@@ -46,10 +46,16 @@ impl Block {
         }
     }
 
+    /// One with the same leaves, and no rows.
+    pub fn emptied(&self) -> Self {
+        let descriptors: Vec<_> = self.leaves.iter().map(|it| it.descriptor.clone()).collect();
+        Self::new(&descriptors)
+    }
+
     /// Leaves this one empty.
     pub fn take(&mut self) -> Self {
-        let descriptors: Vec<_> = self.leaves.iter().map(|it| it.descriptor.clone()).collect();
-        std::mem::replace(self, Self::new(&descriptors))
+        let empty = self.emptied();
+        std::mem::replace(self, empty)
     }
 
     pub fn all_rows(&self) -> Vec<u32> {

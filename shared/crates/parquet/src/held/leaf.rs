@@ -179,6 +179,23 @@ impl HeldLeaf {
         pages
     }
 
+    /// For a leaf that is in no list: a page of `values`, as [`Self::value_of`] gives them.
+    pub fn page_of(&self, values: &[Option<Vec<u8>>]) -> LeafPages {
+        let level = |value: &Option<_>| value.as_ref().map_or(0, |_| self.depth.definition);
+        let present: Vec<&[u8]> = values.iter().flatten().map(Vec::as_slice).collect();
+        let mut pages = LeafPages::default();
+        pages.add(Page {
+            levels: Levels {
+                repetitions: Vec::new(),
+                definitions: values.iter().map(level).collect(),
+            },
+            values: PageValues::Plain(self.values.plain_of(&present).into()),
+            present: present.len(),
+            original: None,
+        });
+        pages
+    }
+
     /// Hands `rows` to `sink`, in that order.
     pub fn send(&self, mut rows: &[u32], sink: &mut impl PageSink) -> Result<(), Stop> {
         if let Some((data, entries)) = self.values.dictionary() {

@@ -38,6 +38,8 @@ pub trait HeldValues: Send + Sync {
     fn gather_plain(&self, positions: &[u32]) -> Vec<u8>;
     /// For each value, a number that is ordered as the values are, and equal only where they are.
     fn codes(&self) -> Vec<i64>;
+    /// Other values of this type, in the working form.
+    fn plain_of(&self, values: &[&[u8]]) -> Vec<u8>;
     /// Sorts values of this type.
     fn sort(&self, values: &mut [Vec<u8>]);
     /// For each value, how many of the sorted `quantiles` lie below it.
@@ -264,6 +266,12 @@ impl<P: Physical> HeldValues for Values<P> {
             }
             Self::Plain(pool) => dense_ranks::<P>(pool.len(), |at| pool.get(at)),
         }
+    }
+
+    fn plain_of(&self, values: &[&[u8]]) -> Vec<u8> {
+        let mut list = List::<P>::default();
+        values.iter().for_each(|value| list.push(value));
+        list.bytes
     }
 
     fn sort(&self, values: &mut [Vec<u8>]) {

@@ -172,6 +172,7 @@ async fn write_file(
         statistics: ending.statistics,
         row_group_offsets: ending.row_group_offsets,
         started,
+        piece: None,
     };
     let chunks = ChunkCounts {
         copied_in_store: ending.chunks,

@@ -156,6 +156,19 @@ pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
 impl Footer {
     /// Parses the footer at the end of `tail`.
     pub fn parse(tail: &[u8], cache: &SchemaCache) -> Result<Self> {
+        Self::parse_with(tail, cache, ParquetStatisticsPolicy::SkipAll)
+    }
+
+    /// The same with each chunk's counts of levels, which tell how often a struct or a list is null.
+    pub fn parse_with_levels(tail: &[u8], cache: &SchemaCache) -> Result<Self> {
+        Self::parse_with(tail, cache, ParquetStatisticsPolicy::KeepAll)
+    }
+
+    fn parse_with(
+        tail: &[u8],
+        cache: &SchemaCache,
+        levels: ParquetStatisticsPolicy,
+    ) -> Result<Self> {
         let start = tail.len().checked_sub(footer_length(tail)? as usize);
         let bytes = start
             .map(|start| &tail[start..tail.len() - TRAILER_BYTES])
@@ -170,7 +183,7 @@ impl Footer {
         let known = || cache.parsed.lock();
         let mut options = ParquetMetaDataOptions::new()
             .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
-            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+            .with_size_stats_policy(levels);
         let cached = known().get(&schema_hash).cloned();
         if let Some(schema) = cached {
             options.set_schema(schema);

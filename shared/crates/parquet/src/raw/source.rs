@@ -27,6 +27,8 @@ pub struct RemoteFile {
     pub store: Arc<dyn Store>,
     pub key: String,
     pub size: u64,
+    /// Where it begins, if it is one of several files in its object.
+    start: Option<u64>,
     protection: Arc<OnceLock<Protection>>,
     etag: Arc<OnceLock<String>>,
 }
@@ -37,8 +39,17 @@ impl RemoteFile {
             store,
             key,
             size,
+            start: None,
             protection: Arc::default(),
             etag: Arc::default(),
+        }
+    }
+
+    /// The file of this size that begins at `start` in the same object.
+    pub fn starting_at(self, start: u64) -> Self {
+        Self {
+            start: Some(start),
+            ..self
         }
     }
 
@@ -71,14 +82,16 @@ impl RemoteFile {
             return Ok(Bytes::new());
         }
         // One byte more shows a file that is longer than the log says.
-        let end = if range.end == self.size {
+        let end = if range.end == self.size && self.start.is_none() {
             range.end.saturating_add(1)
         } else {
             range.end
         };
+        let shift = self.start.unwrap_or(0);
+        let in_object = range.start.saturating_add(shift)..end.saturating_add(shift);
         match self
             .store
-            .get_expecting(&self.key, range.start..end, wanted)
+            .get_expecting(&self.key, in_object, wanted)
             .await?
         {
             Some(object) if object.bytes.len() as u64 == wanted => {
@@ -109,8 +122,13 @@ impl RemoteFile {
 
     /// The end of the file, with all of its footer.
     pub async fn tail(&self) -> Result<Bytes> {
+        self.tail_of_about(LIKELY_FOOTER_BYTES).await
+    }
+
+    /// The same, in one request if the footer is within `bytes`.
+    pub async fn tail_of_about(&self, bytes: u64) -> Result<Bytes> {
         let tail = self
-            .read(self.size.saturating_sub(LIKELY_FOOTER_BYTES)..self.size)
+            .read(self.size.saturating_sub(bytes)..self.size)
             .await?;
         match footer_length(&tail)? {
             length if length <= tail.len() as u64 => Ok(tail),

@@ -6,11 +6,12 @@ use dredger_base::{Deadline, GIB, Result, blocking, budget};
 
 use super::group::{Recipe, read_sorted};
 use super::keys::{Key, Keys};
+use super::split::{Borders, write_pieces};
 use super::vorder::Trials;
 use super::{hilbert, sample};
 use crate::fault::Fault;
-use crate::held::Unpacker;
-use crate::job::{Layout, Rewrite};
+use crate::held::{Block, Unpacker};
+use crate::job::{Layout, Rewrite, SharedSort};
 use crate::pace::Pace;
 use crate::read::Input;
 use crate::shape::OrderKind;
@@ -44,31 +45,48 @@ pub async fn rewrite_sorted_group(
     let group = &inputs[..allowed.take_while(has_space).count()];
 
     let sampling = pace.share(budget::SORT_SAMPLING_SHARE);
-    let recipe = choose(layout, group, rewrite, sampling).await?;
+    let (recipe, borders) = choose(layout, group, rewrite, sampling).await?;
     let stream = read_sorted(group, recipe, writer, pace).await?;
-    writer.append_rows(stream).await?;
+    match borders {
+        Some(borders) => write_pieces(stream, borders, writer).await?,
+        None => writer.append_rows(stream).await?,
+    }
     writer.finish().await
 }
 
+/// With the borders, if the rows are to be split.
 async fn choose(
     layout: &Layout,
     group: &[Arc<Input>],
     rewrite: &Rewrite,
     deadline: Deadline,
-) -> Result<Recipe, Fault> {
+) -> Result<(Recipe, Option<Borders>), Fault> {
     let mut unpacker = Unpacker::new(rewrite.schema.clone(), rewrite.memory.sorted() / 2);
     let mut keys = Keys::default();
+    let mut borders = None;
     if let Some(order) = &layout.order {
         let columns = Key::all_of(order, &mut unpacker)?;
-        if order.kind == OrderKind::ZOrder && columns.len() > 1 {
-            keys.curve = sample::spread(group, order, rewrite, deadline).await?;
+        let empty = Block::new(&unpacker.descriptors());
+        if order.kind == OrderKind::Sort || columns.len() == 1 {
+            keys.columns.clone_from(&columns);
+        } else if let Some(shared) = &layout.shared {
+            keys.curve = shared.sample.dimensions(&columns, &empty);
         } else {
-            keys.columns = columns;
+            let own = sample::spread(group, order, sample::OF_A_GROUP, rewrite, deadline).await?;
+            keys.curve = own.dimensions(&columns, &empty);
+        }
+        if let Some(SharedSort {
+            sample,
+            split: Some(split),
+        }) = &layout.shared
+        {
+            borders = Some(Borders::new(sample, &columns, keys.clone(), empty, *split)?);
         }
     }
     let unpacker = Arc::new(unpacker);
     let mut tuning = Tuning::default();
-    if layout.vorder {
+    // Pieces are sorted again, so their own order and size hardly matter.
+    if layout.vorder && borders.is_none() {
         let (block, rows) = sample::leading(group, &unpacker, rewrite).await?;
         let schema = rewrite.schema.clone();
         let search = move || {
@@ -81,9 +99,10 @@ async fn choose(
         };
         (keys, tuning) = blocking(search).await??;
     }
-    Ok(Recipe {
+    let recipe = Recipe {
         unpacker,
         keys,
         tuning,
-    })
+    };
+    Ok((recipe, borders))
 }

@@ -10,6 +10,7 @@ use super::keys::Keys;
 use super::sorter::Sorter;
 use crate::fault::Fault;
 use crate::held::{Block, OrderedRows, Parcels, Unpacker};
+use crate::job::{Rewrite, SharedSort};
 use crate::pace::Pace;
 use crate::read::{DecodedRows, FetchedRowGroup, Fetcher, Input, Item};
 use crate::row_map::SortedArrivals;
@@ -56,7 +57,7 @@ pub async fn read_sorted(
             .vetting(writer.progress.suspects_inputs),
         unpacker: recipe.unpacker,
         tuning: recipe.tuning,
-        reading_ends: pace.share(budget::SORT_READING_SHARE),
+        reading_ends: pace.share(reading_share(rewrite)),
         encoding_time: pace.share(budget::SORT_ENCODING_SHARE).remaining(),
         max_rows: None,
         rows_timed: 0,
@@ -96,6 +97,13 @@ pub async fn read_sorted(
         tuning: group.tuning,
         avoid_small_last_file: true,
     })
+}
+
+fn reading_share(rewrite: &Rewrite) -> f64 {
+    match rewrite.layout.as_ref().and_then(|it| it.shared.as_ref()) {
+        Some(SharedSort { split: None, .. }) => budget::RANGE_READING_SHARE,
+        _ => budget::SORT_READING_SHARE,
+    }
 }
 
 /// They are the block's last leaf.

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::computed::ComputedKey;
 use super::hilbert;
 use super::radix::sort_by_codes;
-use crate::held::{Block, HeldLeaf, Unpacker};
+use crate::held::{Block, HeldLeaf, LeafPages, Parcel, Unpacker};
 use crate::shape::Order;
 
 /// So many rows' coordinates stay in the processor's cache while their positions on the curve are found.
@@ -114,8 +114,21 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn has_leaf(&self, leaf: usize) -> bool {
+    fn has_leaf(&self, leaf: usize) -> bool {
         self.curve.iter().any(|it| it.leaf == leaf) || self.columns.iter().any(|it| it.leaf == leaf)
+    }
+
+    /// Some rows of `block` with only their keys, which is enough to sort them.
+    pub fn copy(&self, block: &Block, rows: &[u32]) -> Parcel {
+        let keys_of = |(number, leaf): (usize, &HeldLeaf)| match self.has_leaf(number) {
+            true => leaf.copy(rows),
+            false => LeafPages::default(),
+        };
+        Parcel {
+            rows: rows.len(),
+            leaves: block.leaves.iter().enumerate().map(keys_of).collect(),
+            input: None,
+        }
     }
 
     /// Sorts `order`, which holds each row of `block` once. Rows that tie keep their order.

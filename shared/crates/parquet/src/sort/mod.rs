@@ -9,8 +9,11 @@ mod pieces;
 mod radix;
 mod runs;
 mod sample;
+mod sample_file;
 mod sorter;
+mod split;
 mod vorder;
 
 pub use self::arrange::{GROUP_BYTES, MAX_ZORDER_COLUMNS, group_bytes, rewrite_sorted_group};
 pub use self::computed::comparable;
+pub use self::sample::KeySample;

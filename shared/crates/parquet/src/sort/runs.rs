@@ -14,7 +14,7 @@ use super::keys::Keys;
 use super::pieces::{Piece, cut};
 use super::sorter::sorting_bytes;
 use crate::fault::Fault;
-use crate::held::{Block, HeldLeaf, LeafPages, OrderedRows, Parcel};
+use crate::held::{Block, OrderedRows};
 
 /// One piece of each run then takes under two thirds of the memory.
 const MAX_RUNS: usize = 64;
@@ -99,15 +99,7 @@ impl Runs {
         self.count += 1;
 
         let first_rows: Vec<u32> = stretches.iter().map(|rows| rows[0]).collect();
-        let keys_of = |(number, leaf): (usize, &HeldLeaf)| match self.keys.has_leaf(number) {
-            true => leaf.copy(&first_rows),
-            false => LeafPages::default(),
-        };
-        self.heads.append(vec![Parcel {
-            rows: first_rows.len(),
-            leaves: block.leaves.iter().enumerate().map(keys_of).collect(),
-            input: None,
-        }])
+        self.heads.append(vec![self.keys.copy(&block, &first_rows)])
     }
 
     pub fn merge(self) -> Merge {

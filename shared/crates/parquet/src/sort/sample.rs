@@ -3,96 +3,128 @@
 use std::sync::Arc;
 
 use dredger_base::{Deadline, blocking};
+use dredger_store::Protection;
 
 use super::computed::root_of;
 use super::keys::{Dimension, Key};
 use crate::fault::Fault;
-use crate::held::{Block, Parcels, Unpacker};
+use crate::held::{Block, OrderedRows, Parcels, Unpacker};
 use crate::job::Rewrite;
 use crate::read::{Fetcher, Input, Item};
 use crate::shape::Order;
 
-const SAMPLE_ROWS: usize = 1 << 16;
-const SAMPLE_FILES: usize = 128;
+pub const SAMPLE_ROWS: usize = 1 << 16;
 const LEAST_KEY_BYTES: usize = 128;
 
-/// Sampled values of each column of a Z-order.
-struct KeySample {
-    unpacker: Arc<Unpacker>,
-    columns: Vec<(Key, Vec<Option<Vec<u8>>>)>,
-    /// A value is cut to this length. What is left still sorts as the value does, or ties.
-    key_bytes: usize,
+/// Sampled values of each column of an order, row by row and in the order of arrival.
+#[derive(Default)]
+pub struct KeySample {
+    pub(super) columns: Vec<Vec<Option<Vec<u8>>>>,
+    /// That of the files that they are from.
+    pub(super) protection: Option<Protection>,
 }
 
+/// How large a sample is.
+#[derive(Clone, Copy)]
+pub struct SampleSize {
+    pub files: usize,
+    pub rows: usize,
+}
+
+/// For a group that one process sorts.
+pub const OF_A_GROUP: SampleSize = SampleSize {
+    files: 128,
+    rows: SAMPLE_ROWS,
+};
+
 impl KeySample {
-    fn add(&mut self, block: &Block, rows: &[u32]) {
-        let cut = |value: &[u8]| value[..value.len().min(self.key_bytes)].to_vec();
-        for (key, values) in &mut self.columns {
-            let leaf = &block.leaves[key.leaf];
-            values.extend(rows.iter().map(|row| leaf.value_of(*row as usize).map(cut)));
+    pub(super) fn rows(&self) -> usize {
+        self.columns.first().map_or(0, Vec::len)
+    }
+
+    /// A value is cut to `key_bytes`. What is left still sorts as the value does, or ties.
+    fn add(&mut self, rows: &OrderedRows, keys: &[Key], key_bytes: usize) {
+        let cut = |value: &[u8]| value[..value.len().min(key_bytes)].to_vec();
+        for (key, values) in keys.iter().zip(&mut self.columns) {
+            let leaf = &rows.block.leaves[key.leaf];
+            let value_of = |row: &u32| leaf.value_of(*row as usize).map(cut);
+            values.extend(rows.order.iter().map(value_of));
         }
     }
 
-    fn into_dimensions(self) -> Arc<[Dimension]> {
-        let empty = Block::new(&self.unpacker.descriptors());
-        let count = self.columns.len();
-        let dimension = |(key, values): (Key, _)| {
-            Dimension::new(key.leaf, &empty.leaves[key.leaf], values, count)
+    /// Whether the values of `input` may share a file with those that it has.
+    fn admits(&mut self, input: &Input) -> bool {
+        let theirs = input.file.protection().cloned().unwrap_or_default();
+        let ours = self.protection.get_or_insert_with(|| theirs.clone());
+        ours.is_alike(&theirs)
+    }
+
+    /// The dimensions of a Z-order by `keys`, which name leaves of `empty`.
+    pub(super) fn dimensions(&self, keys: &[Key], empty: &Block) -> Arc<[Dimension]> {
+        let dimension = |(key, values): (&Key, &Vec<_>)| {
+            Dimension::new(
+                key.leaf,
+                &empty.leaves[key.leaf],
+                values.clone(),
+                keys.len(),
+            )
         };
-        self.columns.into_iter().map(dimension).collect()
+        keys.iter().zip(&self.columns).map(dimension).collect()
     }
 }
 
-/// The dimensions of the Z-order `order`, from rows all over the group. They name the leaves that [`Key::all_of`] does.
+/// The keys of rows from all over the group.
 pub async fn spread(
     group: &[Arc<Input>],
     order: &Order,
+    size: SampleSize,
     rewrite: &Rewrite,
     deadline: Deadline,
-) -> Result<Arc<[Dimension]>, Fault> {
+) -> Result<KeySample, Fault> {
     let mut unpacker = Unpacker::new(rewrite.schema.clone(), rewrite.memory.decoded());
-    let keys = Key::all_of(order, &mut unpacker)?;
+    let keys: Arc<[Key]> = Key::all_of(order, &mut unpacker)?.into();
     let roots = order
         .columns
         .iter()
         .map(|path| root_of(path, &rewrite.schema));
     let roots: Vec<usize> = roots.collect::<Result<_, _>>()?;
     unpacker.columns.retain(|column| roots.contains(column));
+    let unpacker = Arc::new(unpacker);
     let key_bytes = rewrite.memory.decoded() as usize / (SAMPLE_ROWS * keys.len());
+    let key_bytes = key_bytes.max(LEAST_KEY_BYTES);
     let mut sample = KeySample {
-        unpacker: Arc::new(unpacker),
-        columns: keys.into_iter().map(|key| (key, Vec::new())).collect(),
-        key_bytes: key_bytes.max(LEAST_KEY_BYTES),
+        columns: vec![Vec::new(); keys.len()],
+        protection: None,
     };
 
-    let step = group.len().div_ceil(SAMPLE_FILES);
+    let step = group.len().div_ceil(size.files).max(1);
     let files: Vec<_> = group.iter().step_by(step).cloned().collect();
     let total_bytes: f64 = files.iter().map(|input| input.file.size as f64).sum();
     let mut fetcher = Fetcher::new(&files, &rewrite.schema, rewrite.memory);
     let mut row_groups_seen = 0;
-    while let Some(item) = fetcher.next().await? {
-        if row_groups_seen > 0 && deadline.has_passed() {
-            break;
-        }
-        let Item::RowGroup(row_group) = item else {
-            continue;
+    while row_groups_seen == 0 || !deadline.has_passed() {
+        let row_group = match fetcher.next().await? {
+            None => break,
+            Some(Item::RowGroup(row_group)) if sample.admits(row_group.input()) => row_group,
+            Some(_) => continue,
         };
-        let wanted = SAMPLE_ROWS as f64 * row_group.stored_bytes() as f64 / total_bytes;
+        let wanted = size.rows as f64 * row_group.stored_bytes() as f64 / total_bytes;
         let share = (wanted / row_group.rows() as f64).min(1.0);
         // Random rows, because every nth would fall into step with data that repeats.
         let mut random = fastrand::Rng::with_seed(row_groups_seen);
         row_groups_seen += 1;
+        let (unpacker, keys) = (unpacker.clone(), keys.clone());
         let add_some = move || {
-            let blocks = Parcels::new(&sample.unpacker, vec![row_group]).into_blocks();
+            let blocks = Parcels::new(&unpacker, vec![row_group]).into_blocks();
             for mut rows in blocks.map_while(Result::ok) {
                 rows.order.retain(|_| random.f64() < share);
-                sample.add(&rows.block, &rows.order);
+                sample.add(&rows, &keys, key_bytes);
             }
             sample
         };
         sample = blocking(add_some).await?;
     }
-    Ok(sample.into_dimensions())
+    Ok(sample)
 }
 
 /// The group's first rows, and how many of them make the sample. They are consecutive, so that whatever order they

@@ -317,6 +317,7 @@ fn a_sort_that_spills_is_stable_and_complete() {
                     order,
                     vorder: false,
                     maps_rows: true,
+                    shared: None,
                 }),
             )
         });
@@ -423,5 +424,7 @@ fn many_files_that_fail_halfway_cost_one_restart() {
         ),
         (20, 200)
     );
-    assert_eq!(store.unwrap().lock().count("GET"), 40 + 39);
+    let world = store.unwrap();
+    let of_the_output = world.lock().count("GET files/dredger-");
+    assert_eq!(world.lock().count("GET") - of_the_output, 40 + 39);
 }

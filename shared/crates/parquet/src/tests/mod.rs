@@ -102,9 +102,11 @@ fn rewrite_with(
         let mut rewrite = plain_rewrite(&world, &folder, shape);
         adjust(&mut rewrite, &world);
         let outcome = Mutex::new(Outcome::default());
+        let written = Mutex::new(Vec::new());
         let collect = |event| match (event, &mut *outcome.lock().unwrap()) {
             (Event::Finished(result), outcome) => {
                 outcome.chunks += result.chunks;
+                written.lock().unwrap().extend(result.outputs.clone());
                 outcome.row_maps.push(result.row_map);
                 let read = |output: super::Output| {
                     (
@@ -117,7 +119,14 @@ fn rewrite_with(
             (Event::Skipped(id, error), outcome) => outcome.skipped.push((id, error)),
             _ => {}
         };
+        let schema = rewrite.schema.clone();
         rewrite.run(inputs, &collect).await?;
+        // A committer goes by the footer alone, and must find there all that the writer knew.
+        for output in written.into_inner().unwrap() {
+            let file = RemoteFile::new(folder.store.clone(), folder.key(&output.name), output.size);
+            let inspected = super::Output::inspect(&file, output.started, &schema).await;
+            assert_eq!(format!("{:?}", inspected.unwrap()), format!("{output:?}"));
+        }
         Ok(outcome.into_inner().unwrap())
     })
 }

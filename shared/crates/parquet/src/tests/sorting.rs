@@ -33,6 +33,7 @@ fn lay_out(rewrite: &mut Rewrite, order: &Order, memory: u64) {
         order: Some(order.clone()),
         vorder: false,
         maps_rows: true,
+        shared: None,
     });
 }
 

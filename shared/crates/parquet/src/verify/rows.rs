@@ -44,7 +44,10 @@ fn found(problem: &str) -> Error {
 /// Checks the output's statistics against its rows, and returns its fingerprint.
 async fn read_output(rewrite: &Rewrite, output: &Output) -> Result<u128, Error> {
     let folder = &rewrite.folder;
-    let file = RemoteFile::new(folder.store.clone(), folder.key(&output.name), output.size);
+    let mut file = RemoteFile::new(folder.store.clone(), folder.key(&output.name), output.size);
+    if let Some(piece) = output.piece {
+        file = file.starting_at(piece.start);
+    }
     let inputs = [Arc::new(Input::new(0, file))];
     let reading = read(rewrite, &inputs, StatisticsCheck::of(&output.statistics)).await;
     let reading = reading.map_err(|fault| fault.error.about("verifying an output"))?;

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::stand_in::{SkippingWriter, Zeros};
 use super::stats::{file_statistics, row_group_offsets};
 use crate::chunk::RowGroup;
-use crate::job::{Output, Rewrite};
+use crate::job::{Output, Piece, Rewrite};
 use crate::read::SPARK_VERSION_KEY;
 use crate::shape::{Codec, OutputSchema};
 
@@ -37,6 +37,12 @@ pub fn new_output_name(rewrite: &Rewrite) -> String {
     let ending = name_ending(rewrite.schema.codec);
     let id = rewrite.host.new_id();
     format!("{NAME_START}{}{id}{ending}", rewrite.name_mark)
+}
+
+/// For a file that workers hand to each other. It is named like an output, which a function may write, and which vacuum
+/// collects.
+pub fn new_scratch_name(rewrite: &Rewrite, kind: &str) -> String {
+    format!("{NAME_START}{}.{kind}.parquet", rewrite.host.new_id())
 }
 
 /// Whether the file under `key` is named as our outputs in `codec` are.
@@ -69,36 +75,37 @@ pub struct OutputFile {
     started: Time,
     /// Writes everything but the pages.
     writer: SerializedFileWriter<SkippingWriter>,
+    /// Where the writer began in the object, which is after any pieces.
+    start: u64,
     parts: Parts,
     object: ObjectWriter,
 }
 
+fn new_writer(schema: &OutputSchema) -> Result<SerializedFileWriter<SkippingWriter>> {
+    let properties = WriterProperties::builder().set_key_value_metadata(Some(footer_keys()));
+    Ok(SerializedFileWriter::new(
+        SkippingWriter::default(),
+        schema.parquet.root_schema_ptr(),
+        Arc::new(properties.build()),
+    )?)
+}
+
 impl OutputFile {
-    pub fn new(rewrite: &Rewrite, protection: Protection) -> Result<Self> {
-        let name = new_output_name(rewrite);
-        let properties = Arc::new(
-            WriterProperties::builder()
-                .set_key_value_metadata(Some(footer_keys()))
-                .build(),
-        );
+    pub fn new(rewrite: &Rewrite, name: String, protection: Protection) -> Result<Self> {
         let store = rewrite.folder.store.clone();
         let parts = if store.capabilities().is_remote {
             Parts::of(thrifty_part_bytes(rewrite.memory.uploads()))
         } else {
             Parts::of(LOCAL_PART_BYTES)
         };
-        let writer = SerializedFileWriter::new(
-            SkippingWriter::default(),
-            rewrite.schema.parquet.root_schema_ptr(),
-            properties,
-        )?;
         let key = rewrite.folder.key(&name);
         let memory = rewrite.memory.uploads();
         let object = ObjectWriter::new(store, key, PutMode::Overwrite, protection, memory);
         Ok(Self {
             name,
             started: rewrite.host.now(),
-            writer,
+            writer: new_writer(&rewrite.schema)?,
+            start: 0,
             parts,
             object,
         })
@@ -157,10 +164,9 @@ impl OutputFile {
         Ok(())
     }
 
-    pub async fn finish(&mut self, schema: &OutputSchema) -> Result<Output> {
+    async fn write_footer(&mut self, schema: &OutputSchema) -> Result<Output> {
         let footer = self.writer.finish()?;
         self.send_metadata().await?;
-        self.object.finish(std::mem::take(&mut self.parts)).await?;
         Ok(Output {
             name: self.name.clone(),
             size: self.size(),
@@ -168,7 +174,29 @@ impl OutputFile {
             statistics: file_statistics(schema, &footer),
             row_group_offsets: row_group_offsets(&footer),
             started: self.started,
+            piece: None,
         })
+    }
+
+    /// Ends the Parquet file, and begins another after it in the same object.
+    pub async fn finish_piece(&mut self, range: usize, schema: &OutputSchema) -> Result<Output> {
+        let mut output = self.write_footer(schema).await?;
+        let start = self.start;
+        output.piece = Some(Piece { range, start });
+        self.start += output.size;
+        self.writer = new_writer(schema)?;
+        Ok(output)
+    }
+
+    pub async fn finish_object(&mut self) -> Result<()> {
+        self.object.finish(std::mem::take(&mut self.parts)).await?;
+        Ok(())
+    }
+
+    pub async fn finish(&mut self, schema: &OutputSchema) -> Result<Output> {
+        let output = self.write_footer(schema).await?;
+        self.finish_object().await?;
+        Ok(output)
     }
 
     pub async fn abandon(self) {

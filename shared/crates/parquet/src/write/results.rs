@@ -9,7 +9,7 @@ use dredger_store::Protection;
 use super::cutter::{Blocks, Cut, Cutter, GroupLimits};
 use super::file_limits::FileLimits;
 use super::growth::{check_growth, has_stronger_codec};
-use super::output::OutputFile;
+use super::output::{OutputFile, new_output_name, new_scratch_name};
 use super::tuning::{Care, Tuning};
 use crate::chunk::{ChunkCounts, RowGroup};
 use crate::fault::Fault;
@@ -190,14 +190,33 @@ impl<'a> ResultWriter<'a> {
             return Ok(());
         }
         self.result.chunks += group.counts;
-        let file = match &mut self.file {
+        self.open_file(new_output_name)?.append(group).await
+    }
+
+    fn open_file(&mut self, name: impl FnOnce(&Rewrite) -> String) -> Result<&mut OutputFile> {
+        let file = match self.file.take() {
             Some(file) => file,
-            none => none.insert(OutputFile::new(
-                self.rewrite,
-                self.protection.clone().unwrap_or_default(),
-            )?),
+            None => OutputFile::new(self.rewrite, name(self.rewrite), self.protection())?,
         };
-        file.append(group).await
+        Ok(self.file.insert(file))
+    }
+
+    /// Writes a row group as a file of its own, in the one object that holds all of the result's pieces.
+    pub async fn append_piece(&mut self, group: RowGroup, range: usize) -> Result<()> {
+        let schema = self.rewrite.schema.clone();
+        let file = self.open_file(|rewrite| new_scratch_name(rewrite, "pieces"))?;
+        file.append(group).await?;
+        let piece = file.finish_piece(range, &schema).await?;
+        self.result.outputs.push(piece);
+        Ok(())
+    }
+
+    pub async fn close_pieces(&mut self) -> Result<()> {
+        if let Some(file) = &mut self.file {
+            file.finish_object().await?;
+            self.file = None;
+        }
+        Ok(())
     }
 
     /// Encodes rows, cutting them into row groups and files wherever the sizes call for it.
@@ -321,10 +340,11 @@ impl<'a> ResultWriter<'a> {
         if let Some(file) = self.file.take() {
             file.abandon().await;
         }
-        let keys: Vec<String> = outputs
+        let mut keys: Vec<String> = outputs
             .iter()
             .map(|output| self.rewrite.folder.key(&output.name))
             .collect();
+        keys.dedup();
         self.rewrite.folder.store.discard(&keys).await;
     }
 }

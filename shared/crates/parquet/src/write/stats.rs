@@ -1,9 +1,9 @@
-//! A file's statistics, from the footer that was just written for it.
+//! A file's statistics, from the footer that we wrote for it.
 
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::statistics::Statistics;
-use parquet::schema::types::ColumnDescriptor;
+use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
 use crate::schema::{Bound, ColumnStatistics, StatsColumn, StatsKind};
 use crate::shape::OutputSchema;
@@ -16,7 +16,7 @@ enum Side {
 
 /// Of each of the wanted columns that the file stores.
 pub fn file_statistics(schema: &OutputSchema, footer: &ParquetMetaData) -> Vec<ColumnStatistics> {
-    let of_column = |column| column_statistics(column, schema, footer);
+    let of_column = |column| column_statistics(column, footer);
     schema.stats_columns.iter().filter_map(of_column).collect()
 }
 
@@ -26,12 +26,10 @@ pub fn row_group_offsets(footer: &ParquetMetaData) -> Vec<u64> {
     first_chunks.map(|chunk| chunk.byte_range().0).collect()
 }
 
-fn column_statistics(
-    column: &StatsColumn,
-    schema: &OutputSchema,
-    footer: &ParquetMetaData,
-) -> Option<ColumnStatistics> {
-    let leaves = schema.parquet.columns();
+fn column_statistics(column: &StatsColumn, footer: &ParquetMetaData) -> Option<ColumnStatistics> {
+    // Not the table's schema: a rewrite can adapt that to its inputs.
+    let schema = footer.file_metadata().schema_descr();
+    let leaves = schema.columns();
     let first_leaf = leaves
         .iter()
         .position(|leaf| leaf.path().parts().starts_with(&column.path))?;
@@ -48,8 +46,8 @@ fn column_statistics(
 }
 
 /// The definition level from which the column at `path` is not null: one for each optional field on the way to it.
-fn definition_level(schema: &OutputSchema, path: &[String]) -> Option<usize> {
-    let mut node = schema.parquet.root_schema();
+fn definition_level(schema: &SchemaDescriptor, path: &[String]) -> Option<usize> {
+    let mut node = schema.root_schema();
     let mut level = 0;
     for name in path {
         node = node

@@ -2,18 +2,24 @@
 
 use std::time::Duration;
 
-use dredger_base::{Deadline, Error, HOUR, Result, Time, Warning, WarningCode, duration, label};
-use dredger_ops::Options;
-use dredger_table::{OpenTable, Overrides, Properties, Since};
+use dredger_base::{
+    DAY, Deadline, Error, HOUR, Result, Time, Warning, WarningCode, duration, label,
+};
+use dredger_ops::{CompactOutcome, CompactReport, Options, Workers};
+use dredger_table::{Layers, OpenTable, Overrides, Properties, Since};
 use serde::Serialize;
 
 use super::connection::Console;
+use super::progress::Progress;
 use crate::context::explain_if_unlisted;
 use crate::history::{Entry, History, JobRecord};
-use crate::messages::{Function, Job, Reason, Task};
+use crate::ledger::Ledger;
+use crate::messages::{Function, Job, Reason, Task, lane_of};
+use crate::state::Board;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const TIME_TO_FORECAST: Duration = Duration::from_secs(15);
 
 /// A manual job that has been enqueued.
 #[derive(Debug, Serialize)]
@@ -22,6 +28,9 @@ pub struct Ticket {
     pub table: String,
     pub task: Task,
     pub started: Time,
+    /// What a compaction should cost and take, if the table could be planned from here.
+    pub estimated_usd: Option<f64>,
+    pub estimated_seconds: Option<f64>,
     #[serde(flatten, serialize_with = "Warning::as_two_lists")]
     pub warnings: Vec<Warning>,
 }
@@ -51,6 +60,7 @@ impl Console {
         table: &str,
         options: &Options,
     ) -> Result<Vec<Ticket>> {
+        Workers::wanted(options.workers.unwrap_or(1))?;
         let table = self.table_at(table).await?;
         if functions.contains(&Function::Vacuum) {
             self.check_retention_carries(&table, options)?;
@@ -95,7 +105,11 @@ impl Console {
     ) -> Result<Ticket> {
         let pipeline = &self.pipeline;
         let mut warnings = Vec::from_iter(self.warning_if_stopped());
+        let mut forecast = None;
         match table.exists().await {
+            Ok(true) if function == Function::Compact && !options.dry_run => {
+                forecast = self.forecast(table, options).await;
+            }
             Ok(true) => {}
             Ok(false) => return Err(why_not_found(table).await),
             // Sending a job needs no right to read the data.
@@ -140,6 +154,10 @@ impl Console {
             conditions: options.partitions.clone(),
             cursor: options.resume_from.clone(),
             settings: options.settings.clone(),
+            workers: options
+                .workers
+                .filter(|count| *count > 1 && task == Task::Compact),
+            lane: self.lane_for(table, options, task).await,
             ..Job::new(table.url(), task, Reason::Manual, started)
         };
         let message = job.to_message(&pipeline.host.new_id().to_string())?;
@@ -152,13 +170,113 @@ impl Console {
             table: job.table,
             task,
             started,
+            estimated_usd: forecast.as_ref().and_then(|it| it.estimated_usd),
+            estimated_seconds: forecast
+                .and_then(|it| it.estimate)
+                .map(|it| it.stack_seconds),
             warnings,
         })
     }
 
+    /// The settings from outside the table, as the job will have them.
+    async fn layers_for(&self, table: &OpenTable, options: &Options) -> Layers {
+        let rules = self.pipeline.rules_file.load().await.unwrap_or_default();
+        let mut layers = self.pipeline.layers_for(table, &rules);
+        layers.flags.take_in(options.settings.clone());
+        layers
+    }
+
+    /// Compactions with other conditions are likely to be of other partitions, and can then run at once.
+    async fn lane_for(&self, table: &OpenTable, options: &Options, task: Task) -> u64 {
+        if task != Task::Compact || options.partitions.is_empty() {
+            return 0;
+        }
+        let ledger = self.pipeline.state.ledger(&table.id()).load().await;
+        let properties = ledger.ok().and_then(Ledger::usable).map(|it| it.properties);
+        let layers = self.layers_for(table, options).await;
+        let settings = table.settings(&layers, &properties.unwrap_or_default());
+        // A second job would only find itself held by the first one's commit.
+        let settings = settings.ok().filter(|it| !table.accepts_overwrites(it));
+        lane_of(
+            &options.partitions.join(" and "),
+            settings.map_or(1, |it| it.max_concurrent),
+        )
+    }
+
+    /// A dry run. The job will report whatever keeps it from giving an answer.
+    async fn forecast(&self, table: &OpenTable, options: &Options) -> Option<CompactReport> {
+        let mut options = options.clone();
+        options.dry_run = true;
+        options.memory = Some(self.pipeline.priced_memory().0);
+        let deadline = Deadline::after(Some(TIME_TO_FORECAST));
+        let mut compaction = options.compaction(table, deadline).ok()?;
+        compaction.layers = self.layers_for(table, &options).await;
+        if let Some(workers) = &mut compaction.workers {
+            workers.at_once = self.pipeline.concurrency;
+        }
+        let report = deadline
+            .bound(compaction.run(table, &mut None))
+            .await
+            .ok()?;
+        (report.outcome == CompactOutcome::DryRun).then_some(report)
+    }
+
+    /// Stops a job at its next step, and returns it as it stood.
+    pub async fn cancel(&self, id: &str) -> Result<JobRecord> {
+        let recently = |period| HistoryQuery {
+            table: None,
+            job: Some(id.into()),
+            since: Since::Ago(period),
+        };
+        // Most of the history need not be read for a job that is running.
+        let history = match self.history(&recently(2 * HOUR)).await {
+            Err(error) if error.is_permanent() => self.history(&recently(14 * DAY)).await,
+            other => other,
+        };
+        let no_job = || {
+            Error::refused(format!("there is no job {id}"))
+                .with_remedy("dredger history lists their ids")
+        };
+        let history = history.map_err(|error| {
+            if error.is_permanent() {
+                no_job()
+            } else {
+                error
+            }
+        });
+        let job = history?.jobs.pop().ok_or_else(no_job)?;
+        if job.finished && !job.is_cancelled() {
+            let cause = format!("job {} has ended already, as {}", job.id, job.outcome);
+            return Err(Error::refused(cause)
+                .with_remedy("there is nothing to cancel")
+                .about(job.table));
+        }
+        let (pipeline, table) = (&self.pipeline, self.table_at(&job.table).await?);
+        let now = pipeline.host.now();
+        let note = |board: &mut Board| {
+            board
+                .cancelled
+                .entry(job.id.clone())
+                .or_insert(now)
+                .to_owned()
+        };
+        pipeline.state.amend_board(&table, note).await?;
+        pipeline
+            .state
+            .add_to_history(&table, job.cancellation(now))
+            .await?;
+        Ok(job)
+    }
+
     /// Waits until the job has ended, or has not been heard from for `patience`.
-    pub async fn wait_for(&self, ticket: &Ticket, patience: Duration) -> Result<JobRecord> {
-        let table = self.pipeline.table_named(&ticket.table)?.id();
+    pub async fn wait_for(
+        &self,
+        ticket: &Ticket,
+        patience: Duration,
+        mut show: impl FnMut(Progress),
+    ) -> Result<JobRecord> {
+        let table = self.pipeline.table_named(&ticket.table)?;
+        let mut share_done = None;
         // The functions' clock may be behind this machine's.
         let since = ticket.started - HOUR;
         let mut give_up_at = Deadline::after(Some(patience));
@@ -166,7 +284,7 @@ impl Console {
         let mut pause = FIRST_PAUSE;
         loop {
             let state = &self.pipeline.state;
-            let mut found = state.history_since(since, Some(&table)).await?;
+            let mut found = state.history_since(since, Some(&table.id())).await?;
             found.entries.retain(|entry| entry.id == ticket.id);
             match JobRecord::all_in(&found.entries).pop() {
                 Some(job) if job.finished => return Ok(job),
@@ -175,6 +293,13 @@ impl Console {
                     give_up_at = Deadline::after(Some(patience));
                 }
                 _ => {}
+            }
+            // The job goes on whether or not its progress can be read.
+            if let Ok(Some(progress)) = self.progress_of(&ticket.id, &table).await
+                && share_done.replace(progress.share) != Some(progress.share)
+            {
+                give_up_at = Deadline::after(Some(patience));
+                show(progress);
             }
             if give_up_at.has_passed() {
                 let Ticket { id, table, .. } = ticket;

@@ -2,9 +2,11 @@
 
 mod connection;
 mod jobs;
+mod progress;
 mod status;
 mod verdict;
 
 pub use self::connection::Console;
 pub use self::jobs::{HistoryQuery, Ticket};
+pub use self::progress::Progress;
 pub use self::status::{Status, TableStatus};

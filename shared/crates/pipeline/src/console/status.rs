@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::connection::Console;
 use super::verdict::{Evidence, LONGEST_SILENCE, Look, TableState, Verdict};
+use crate::budget::Spending;
 use crate::history::JobRecord;
 use crate::ledger::{CatchUp, Ledger};
 use crate::mode::Mode;
@@ -71,6 +72,8 @@ struct Circumstances<'a> {
     rules: &'a Result<Rules>,
     confirmed: &'a Confirmed,
     jobs: &'a [JobRecord],
+    /// Empty without a budget.
+    spending: &'a Result<Spending>,
     now: Time,
 }
 
@@ -98,7 +101,12 @@ impl Console {
             .state
             .history_since(now - LONGEST_SILENCE, None)
             .await?;
+        let spending = match rules.as_ref().is_ok_and(Rules::has_budget) {
+            true => pipeline.spending().await,
+            false => Ok(Spending::default()),
+        };
         let circumstances = Circumstances {
+            spending: &spending,
             rules: &rules,
             confirmed: &confirmed,
             jobs: &JobRecord::all_in(&recent.entries),
@@ -254,7 +262,23 @@ impl Console {
                 stale = staleness(ledger.as_ref(), &look);
                 refusal.take_if(|refusal| is_disproved(refusal, &look));
                 let url = table.url();
+                let shortfall = |price| {
+                    let bid =
+                        self.pipeline
+                            .bid_for(table, circumstances.rules.as_ref().ok()?, price)?;
+                    match circumstances.spending {
+                        Ok(spending) => Some(
+                            spending
+                                .allowance(bid, circumstances.now)
+                                .err()?
+                                .to_string(),
+                        ),
+                        Err(error) => Some(format!("held back by its budget: {error}")),
+                    }
+                };
                 let evidence = Evidence {
+                    memory: self.pipeline.priced_memory(),
+                    shortfall: &shortfall,
                     table,
                     layers: &layers,
                     ledger: ledger.as_ref(),

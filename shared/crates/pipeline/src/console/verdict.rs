@@ -3,13 +3,15 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use dredger_base::{Error, HOUR, Time, age, duration, label, plural, total};
+use dredger_base::{Error, HOUR, Memory, Time, age, duration, label, plural, total};
 use dredger_ops::{Classifier, Hindrance};
 use dredger_table::{Layers, Settings, Table};
 use serde::Serialize;
 
+use crate::budget::{load_of, price_of, total_price};
 use crate::history::JobRecord;
 use crate::ledger::{Ledger, Occasion, PartitionRecord, Turn, Turns, reason_for_job};
+use crate::messages::{Price, Reason};
 use crate::mode::Mode;
 use crate::state::{Record, Scope};
 
@@ -57,6 +59,10 @@ pub struct Evidence<'a> {
     pub mode: Mode,
     pub why_stopped: Option<&'a str>,
     pub now: Time,
+    /// Of the function that its jobs run in.
+    pub memory: Memory,
+    /// Why work of some price would wait for a budget, if it would.
+    pub shortfall: &'a (dyn Fn(Price) -> Option<String> + Sync),
 }
 
 /// What is next for a partition that needs work. The table is described by the first that any has.
@@ -171,6 +177,23 @@ impl Evidence<'_> {
         let files = needy.iter().map(|(_, record)| record.tally.files());
         let files = plural(total(files), "small file");
         let work = format!("{files} in {}", plural(needy.len(), "partition"));
+        let price_of_job = |(outlook, record): &(Outlook, &PartitionRecord)| {
+            let reason = reason_for_job(record, settings, self.now, Occasion::Sweep);
+            let load = load_of(
+                &record.tally,
+                classifier,
+                reason.unwrap_or(Reason::Threshold),
+            );
+            (*outlook != Outlook::Exhausted)
+                .then(|| price_of(load, classifier, settings, self.memory))
+        };
+        let price = total_price(needy.iter().filter_map(price_of_job), self.memory);
+        if let Some(shortfall) = price.and_then(self.shortfall)
+            && self.mode != Mode::Observe
+            && first != Outlook::Enqueued
+        {
+            return Verdict::new(TableState::Waiting, format!("{work}, {shortfall}"));
+        }
         match first {
             _ if self.mode == Mode::Observe => {
                 Verdict::new(TableState::Due, format!("{work} would be compacted, but the mode is observe"))

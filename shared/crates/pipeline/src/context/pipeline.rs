@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dredger_base::{Deadline, Error, Host, Memory, Result, Time};
+use dredger_base::{Deadline, Error, Host, Memory, Result, Time, budget};
 use dredger_estate::{Estate, Survey};
 use dredger_store::{Folder, StoreId, normalize};
 use dredger_table::{Layers, OpenTable, Readings, Rules, Table, TableId, Workable};
@@ -34,6 +34,10 @@ pub struct Pipeline {
     pub(crate) mode: Mode,
 
     pub memory: Option<Memory>,
+    /// That of the `compact` function, where this is another.
+    pub compact_memory: Option<Memory>,
+    /// How many compactions can run at once.
+    pub concurrency: usize,
     /// How long the sweep passes over a large folder that held no table.
     pub(crate) barren_for: Duration,
     /// The most recently used first.
@@ -60,9 +64,18 @@ impl Pipeline {
             mode,
 
             memory: None,
+            compact_memory: None,
+            concurrency: 1,
             barren_for: UNTIL_AFTER_THE_NEXT_NIGHT,
             warm_snapshots: Mutex::default(),
         }
+    }
+
+    /// The size of the function that work is priced for.
+    pub(crate) fn priced_memory(&self) -> Memory {
+        self.compact_memory
+            .or(self.memory)
+            .unwrap_or(Memory(budget::FUNCTION_MEMORY))
     }
 
     pub(crate) fn roots(&self) -> impl Iterator<Item = &Folder> {

@@ -58,13 +58,19 @@ impl Pipeline {
         self.state.record_refusal(table, task, error, scope).await;
     }
 
-    pub(crate) fn report_backlog(&self, table: &Table, ledger: &Ledger, jobs: usize) {
+    pub(crate) fn report_backlog(
+        &self,
+        table: &Table,
+        ledger: &Ledger,
+        jobs: usize,
+        is_held_by_budget: bool,
+    ) {
         let records = || ledger.partitions.values();
         let due = || records().filter_map(|record| Some((record.due_since?, record)));
         let files = total(due().map(|(_, record)| record.tally.files()));
-        // Work that no job can do, as in observe mode, is not late.
+        // Work that no job can do, as in observe mode or beyond a budget, is not late.
         let oldest = due()
-            .filter(|(_, record)| record.exhausted.is_none())
+            .filter(|(_, record)| record.exhausted.is_none() && !is_held_by_budget)
             .map(|(since, _)| since)
             .min();
         let seconds = oldest.map_or(0, |since| age(since, self.host.now()).as_secs());

@@ -85,7 +85,7 @@ impl Pipeline {
                 deadline
                     .bound(self.state.record_copied_commit(&table))
                     .await?;
-                self.refresh_ledger(&table, rules, Occasion::Event, deadline)
+                self.refresh_ledger(&table, rules, Occasion::Event, false, deadline)
                     .await
             };
             match counting.await {

@@ -4,3 +4,4 @@ mod handler;
 mod refresh;
 
 pub use self::handler::CountResults;
+pub use self::refresh::Refreshed;

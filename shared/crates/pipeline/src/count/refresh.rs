@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use dredger_base::{DAY, Deadline, ErrorKind, Result, Time, age};
 use dredger_store::{Edit, Stored};
-use dredger_table::{Layers, OpenTable, Rules};
+use dredger_table::{Layers, OpenTable, Rules, Settings};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::budget::Bid;
 use crate::context::Pipeline;
-use crate::ledger::{CatchUp, Ledger, Occasion, Rebuilt, decide, earliest};
+use crate::ledger::{CatchUp, Decision, Ledger, Means, Occasion, Rebuilt, decide, earliest};
 use crate::messages::{Function, MAX_DELAY, MESSAGE_FORMAT_VERSION, Message};
 use crate::mode::Mode;
 use crate::state::{Record, Scope};
@@ -24,9 +25,21 @@ const TIME_TO_COMMIT: Duration = Duration::from_secs(60);
 struct Refresh<'a> {
     pipeline: &'a Pipeline,
     table: &'a OpenTable,
+    rules: &'a Rules,
     layers: Layers,
     mode: Mode,
     occasion: Occasion,
+    only_bids: bool,
+}
+
+/// What a refresh did about the work that is due.
+#[derive(Clone, Default)]
+pub struct Refreshed {
+    pub jobs: usize,
+    /// For the work that it held back.
+    pub bid: Option<Bid>,
+    /// Whether a partition is due, though it may have to wait for its turn.
+    pub has_work: bool,
 }
 
 /// A ledger that is up to date.
@@ -37,16 +50,17 @@ struct Current {
 }
 
 impl Pipeline {
-    /// Returns how many jobs it enqueued.
+    /// If it `only_bids`, it starts no work that a budget covers.
     pub(crate) async fn refresh_ledger(
         &self,
         table: &OpenTable,
         rules: &Rules,
         occasion: Occasion,
+        only_bids: bool,
         deadline: Deadline,
-    ) -> Result<usize> {
+    ) -> Result<Refreshed> {
         if !self.includes(table, rules) {
-            return Ok(0);
+            return Ok(Refreshed::default());
         }
         let refresh = async {
             let refresh = Refresh {
@@ -54,7 +68,9 @@ impl Pipeline {
                 table,
                 layers: self.layers_for(table, rules),
                 mode: self.mode_for(table).await?,
+                rules,
                 occasion,
+                only_bids,
             };
             refresh.run().await
         };
@@ -67,16 +83,21 @@ impl Pipeline {
 }
 
 impl Refresh<'_> {
-    async fn run(&self) -> Result<usize> {
+    async fn run(&self) -> Result<Refreshed> {
         let state = &self.pipeline.state;
         let document = state.ledger(&self.table.id());
         match document.update(|stored| self.attempt(stored)).await {
-            Ok(Some((ledger, jobs))) => {
-                self.pipeline.report_backlog(self.table, &ledger, jobs);
-                Ok(jobs)
+            Ok(Some((ledger, refreshed))) => {
+                let Refreshed { jobs, bid, .. } = &refreshed;
+                self.pipeline
+                    .report_backlog(self.table, &ledger, *jobs, bid.is_some());
+                Ok(refreshed)
             }
             // A burst of commits is no failure. Its winners may not have counted the last of them, so look once more.
-            Ok(None) => self.send_wake(LOOK_AGAIN_AFTER).await.map(|()| 0),
+            Ok(None) => self
+                .send_wake(LOOK_AGAIN_AFTER)
+                .await
+                .map(|()| Refreshed::default()),
             Err(error) => {
                 if error.is_permanent() && error.kind() != ErrorKind::NotATable {
                     let task = self.occasion.task();
@@ -89,8 +110,7 @@ impl Refresh<'_> {
         }
     }
 
-    /// Its outcome is the ledger, and how many jobs it enqueued.
-    async fn attempt(&self, stored: Stored<Ledger>) -> Result<Edit<Ledger, (Ledger, usize)>> {
+    async fn attempt(&self, stored: Stored<Ledger>) -> Result<Edit<Ledger, (Ledger, Refreshed)>> {
         let stored = Ledger::usable(stored);
         let Current {
             mut ledger,
@@ -103,10 +123,10 @@ impl Refresh<'_> {
             .then(|| self.pipeline.host.now() + TIME_TO_COMMIT);
         let look_again_at = earliest(settles_at, may_have_committed_at);
         // Enqueue first and save second: a crash between the two only repeats a job.
-        let jobs = self.enqueue_due_work(&mut ledger, look_again_at).await?;
+        let refreshed = self.enqueue_due_work(&mut ledger, look_again_at).await?;
         Ok(match stored.as_ref() == Some(&ledger) {
-            true => Edit::Keep((ledger, jobs)),
-            false => Edit::Save(ledger.clone(), (ledger, jobs)),
+            true => Edit::Keep((ledger, refreshed)),
+            false => Edit::Save(ledger.clone(), (ledger, refreshed)),
         })
     }
 
@@ -185,15 +205,14 @@ impl Refresh<'_> {
         })
     }
 
-    /// Returns how many jobs it enqueued.
     async fn enqueue_due_work(
         &self,
         ledger: &mut Ledger,
         look_again_at: Option<Time>,
-    ) -> Result<usize> {
+    ) -> Result<Refreshed> {
         // A bad setting was reported when the ledger was built.
         let Ok(mut settings) = self.table.settings(&self.layers, &ledger.properties) else {
-            return Ok(0);
+            return Ok(Refreshed::default());
         };
         if self.table.accepts_overwrites(&settings) {
             // A second job would only find itself held by the first one's commit.
@@ -201,7 +220,7 @@ impl Refresh<'_> {
         }
         let now = self.pipeline.host.now();
         ledger.jobs_are_dry_runs = self.mode == Mode::Observe;
-        let decision = decide(&self.table.url(), ledger, &settings, now, self.occasion);
+        let (decision, bid) = self.decide_within_budgets(ledger, &settings, now).await?;
         for planned in &decision.jobs {
             // Or else the queue could take a real job for a repeat of a dry run.
             let identity = format!("{}{}", planned.identity, ledger.jobs_are_dry_runs);
@@ -211,7 +230,49 @@ impl Refresh<'_> {
         if let Some(time) = earliest(decision.wake_at, look_again_at) {
             self.wake_at(ledger, time, now).await?;
         }
-        Ok(decision.jobs.len())
+        let jobs = decision.jobs.len();
+        let has_work = ledger.partitions.values().any(|it| it.due_since.is_some());
+        Ok(Refreshed {
+            jobs,
+            bid,
+            has_work,
+        })
+    }
+
+    /// With the bid of the work that was held back. The job itself reserves the money; this only saves sending it in vain.
+    async fn decide_within_budgets(
+        &self,
+        ledger: &mut Ledger,
+        settings: &Settings,
+        now: Time,
+    ) -> Result<(Decision, Option<Bid>)> {
+        let (pipeline, url) = (self.pipeline, self.table.url());
+        let mut decide = |may_start| {
+            let means = Means {
+                memory: pipeline.priced_memory(),
+                concurrency: pipeline.concurrency,
+                may_start,
+            };
+            decide(&url, ledger, settings, now, self.occasion, means)
+        };
+        // Dry runs cost next to nothing, and what they find is how a budget is chosen.
+        if self.rules.has_budget() && self.mode != Mode::Observe {
+            let priced = decide(false);
+            let bid = priced
+                .price
+                .and_then(|price| pipeline.bid_for(self.table, self.rules, price));
+            if let Some(bid) = bid
+                && (self.only_bids
+                    || pipeline
+                        .spending()
+                        .await?
+                        .allowance(bid.clone(), now)
+                        .is_err())
+            {
+                return Ok((priced, Some(bid)));
+            }
+        }
+        Ok((decide(true), None))
     }
 
     async fn wake_at(&self, ledger: &mut Ledger, wanted: Time, now: Time) -> Result<()> {

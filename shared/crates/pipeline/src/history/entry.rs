@@ -11,9 +11,11 @@ use crate::messages::{Job, Reason, Task};
 pub const QUEUED: &str = "queued";
 /// The invocation failed, and its queue will offer the job again.
 pub const RETRYING: &str = "retrying";
+pub const RUNNING: &str = "running";
 pub const FAILED: &str = "failed";
 pub const REFUSED: &str = "refused";
 pub const HELD: &str = "held";
+pub const CANCELLED: &str = "cancelled";
 
 /// What was done, or in a dry run would be. `seconds` and `usd` are always what was really spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,9 +64,21 @@ pub struct Entry {
     /// Whether it was the mode that made it a dry run.
     pub held_by_mode: bool,
     pub figures: Figures,
+    /// How many shared the work, or zero if it had none. `figures` has the time and cost of their invocations too.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub workers: usize,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub worker_invocations: usize,
+    /// Whether the command line wrote it, so that it stands for no invocation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_request: bool,
     /// Only for an automatic compaction that the mode held back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub backlogs: Vec<Backlog>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Entry {
@@ -84,6 +98,9 @@ impl Entry {
             dry_run: job.dry_run,
             held_by_mode: false,
             figures: Figures::default(),
+            workers: 0,
+            worker_invocations: 0,
+            is_request: false,
             backlogs: Vec::new(),
         }
     }
@@ -92,6 +109,14 @@ impl Entry {
         Self {
             is_last: false,
             ..Self::new(job, QUEUED, None)
+        }
+    }
+
+    /// Of a job that goes on elsewhere.
+    pub fn running(job: &Job) -> Self {
+        Self {
+            is_last: false,
+            ..Self::new(job, RUNNING, None)
         }
     }
 

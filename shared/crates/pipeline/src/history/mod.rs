@@ -6,7 +6,7 @@ mod pages;
 mod record;
 mod summary;
 
-pub use self::entry::{Entry, Figures, HELD, first_problem};
+pub use self::entry::{CANCELLED, Entry, Figures, HELD, first_problem};
 pub use self::forecast::Forecast;
 pub use self::record::JobRecord;
 pub use self::summary::History;

@@ -6,8 +6,8 @@ use dredger_base::{Time, label};
 use dredger_ops::CompactOutcome;
 use serde::Serialize;
 
-use super::entry::{Entry, FAILED, Figures, HELD, QUEUED, REFUSED, RETRYING};
-use crate::messages::{Reason, Task};
+use super::entry::{CANCELLED, Entry, FAILED, Figures, HELD, QUEUED, REFUSED, RETRYING, RUNNING};
+use crate::messages::{Job, Reason, Task};
 
 /// One job, over all of its invocations.
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +26,8 @@ pub struct JobRecord {
     /// Whether it was the mode that made it a dry run.
     pub held_by_mode: bool,
     pub invocations: usize,
+    /// The most that shared its work.
+    pub workers: usize,
     #[serde(flatten)]
     pub figures: Figures,
 }
@@ -52,10 +54,16 @@ impl JobRecord {
             figures += entry.figures;
         }
         // What one invocation could not handle, the next may not meet again.
-        let telling = entries
-            .iter()
-            .find(|it| it.outcome == FAILED)
+        let first_with = |outcome: &str| entries.iter().find(|it| it.outcome == outcome);
+        // A job can end by itself before it learns that it was cancelled.
+        let own_end = entries.iter().rfind(|it| it.is_last && !it.is_request);
+        let telling = first_with(FAILED)
+            .or(own_end)
+            .or(first_with(CANCELLED))
             .unwrap_or(&last);
+        let invoked = entries
+            .iter()
+            .filter(|it| it.outcome != QUEUED && !it.is_request);
         let finished = entries.iter().any(|entry| entry.is_last);
         let mut record = Self {
             id: last.id.clone(),
@@ -69,11 +77,12 @@ impl JobRecord {
             detail: telling.detail.clone(),
             dry_run: last.dry_run,
             held_by_mode: last.held_by_mode,
-            invocations: entries.iter().filter(|it| it.outcome != QUEUED).count(),
+            invocations: invoked.map(|it| 1 + it.worker_invocations).sum(),
+            workers: entries.iter().map(|it| it.workers).fold(1, usize::max),
             figures,
         };
         if !finished && ![QUEUED, RETRYING].contains(&last.outcome.as_str()) {
-            record.outcome = "running".into();
+            record.outcome = RUNNING.into();
         } else if record.outcome == label(CompactOutcome::NothingToDo) && figures.files_removed > 0
         {
             record.outcome = label(CompactOutcome::Committed);
@@ -88,6 +97,22 @@ impl JobRecord {
         let is_abandoned =
             (is_out_of_time || self.outcome == HELD) && self.reason == Reason::Manual;
         is_abandoned || [FAILED, REFUSED].contains(&self.outcome.as_str())
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.outcome == CANCELLED
+    }
+
+    /// The entry that says that somebody has cancelled it.
+    pub(crate) fn cancellation(&self, now: Time) -> Entry {
+        let job = Job::new(self.table.clone(), self.task, self.reason, self.started);
+        Entry {
+            id: self.id.clone(),
+            ended: now,
+            dry_run: self.dry_run,
+            is_request: true,
+            ..Entry::new(&job, CANCELLED, None)
+        }
     }
 
     /// Its figures, without what a dry run only planned.

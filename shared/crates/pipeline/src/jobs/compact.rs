@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use dredger_base::{Deadline, Error, Result, WarningCode, Warns, age, files_and_size, plural};
-use dredger_ops::{CompactOutcome, CompactReport, Compaction, Selection, Trigger};
+use dredger_base::{
+    Deadline, Error, Result, Time, WarningCode, Warns, age, files_and_size, plural,
+};
+use dredger_ops::{
+    COMMIT_SPACING, CompactOutcome, CompactReport, Compaction, Selection, Trigger, Workers,
+};
 use dredger_table::{OpenTable, Pass, Workable};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::work::{Assignment, Hop, Origin};
 use crate::context::{Pipeline, WarmSnapshot};
@@ -38,6 +42,9 @@ impl Pipeline {
         origin: Origin,
         deadline: Deadline,
     ) -> Result<Value> {
+        if body.get("round").is_some() {
+            return self.run_errand(body, origin, deadline).await;
+        }
         self.perform(Task::Compact, body, origin, deadline, |assignment| {
             self.compact(assignment, origin)
         })
@@ -47,15 +54,42 @@ impl Pipeline {
     async fn compact(&self, assignment: Assignment, origin: Origin) -> Result<Hop> {
         let Assignment { job, table, .. } = &assignment;
         let mut compaction = self.compaction_for(&assignment)?;
+        if let Some(end) = self.admit(&assignment, &mut compaction).await? {
+            return Ok(end);
+        }
         let end_of_gap = self.end_of_gap(&compaction, job);
         compaction.deadline = end_of_gap.unwrap_or(compaction.deadline);
         let mut snapshot = self.take_warm_snapshot(table).await;
-        let mut report = compaction.run(table, &mut snapshot).await?;
+        let headway = self.report_headway(job, &mut compaction);
+        let (mut report, fan_out) = tokio::select! {
+            biased;
+            outcome = compaction.run_or_divide(table, &mut snapshot) => outcome?,
+            never = headway => match never {},
+        };
         self.keep_warm(table, snapshot).await;
-        if let Some(version) = report.version.filter(|_| report.state.may_be_overwritten) {
-            // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
-            let watch = |ledger: &mut Ledger| ledger.own_commits.watch(version, None);
-            let _ = self.state.amend_ledger(&table.id(), watch).await;
+        self.watch_commit(table, &report).await;
+        let mut job = job.clone();
+        if report.commits > 0 && (job.last_commit.is_some() || fan_out.is_some()) {
+            job.last_commit = Some(self.host.now());
+        }
+        let job = &job;
+        if let Some(fan_out) = fan_out {
+            let workers = fan_out.division.outline.workers;
+            self.reserve_for_round(&assignment, fan_out.division.forecast.usd)
+                .await?;
+            self.begin_round(job.clone(), table, fan_out).await?;
+            self.note_compaction(table, job, &report).await;
+            let entry = Entry {
+                is_last: false,
+                workers,
+                ..Entry::of_compaction(job, &report, false)
+            };
+            let reply = json!({"table": job.table, "outcome": "running", "id": job.id(), "workers": workers});
+            return Ok(Hop {
+                reply,
+                entry,
+                bill: None,
+            });
         }
 
         let may_stall = origin != Origin::Direct && !compaction.dry_run;
@@ -92,7 +126,30 @@ impl Pipeline {
         Ok(Hop {
             reply: serde_json::to_value(report)?,
             entry,
+            bill: None,
         })
+    }
+
+    pub(crate) async fn watch_commit(&self, table: &OpenTable, report: &CompactReport) {
+        if let Some(version) = report.version.filter(|_| report.state.may_be_overwritten) {
+            // The commit may be overwritten before `count` has seen it. If this fails, that goes unnoticed.
+            let watch = |ledger: &mut Ledger| ledger.own_commits.watch(version, None);
+            let _ = self.state.amend_ledger(&table.id(), watch).await;
+        }
+    }
+
+    /// Logs and records an invocation of a job that has workers, if it did anything.
+    pub(crate) async fn note_compaction(
+        &self,
+        table: &OpenTable,
+        job: &Job,
+        report: &CompactReport,
+    ) {
+        if report.outcome != CompactOutcome::NothingToDo || !report.warnings.is_empty() {
+            self.log_compaction(table, job, report, true);
+            self.record_compaction(table, job, report, Sequel::Requeued)
+                .await;
+        }
     }
 
     /// `None` unless the job must be committed before this invocation ends.
@@ -102,7 +159,7 @@ impl Pipeline {
         (comes_first && !compaction.dry_run).then(|| Deadline::after(Some(left)))
     }
 
-    fn compaction_for(&self, assignment: &Assignment) -> Result<Compaction> {
+    pub(crate) fn compaction_for(&self, assignment: &Assignment) -> Result<Compaction> {
         let job = &assignment.job;
         let trigger = match job.reason {
             Reason::Threshold => Trigger::Pass(Pass::Threshold),
@@ -111,6 +168,13 @@ impl Pipeline {
             Reason::Manual => Trigger::from_flags(job.auto, job.all)?,
         };
         let partitions = job.partitions.clone().map(FromIterator::from_iter);
+        let workers = Workers::wanted(job.workers.unwrap_or(1))?.map(|wanted| Workers {
+            at_once: self.concurrency,
+            are_wanted: job.reason == Reason::Manual && job.last_commit.is_none(),
+            ..wanted
+        });
+        let after_spacing =
+            |last: Time| age(self.host.now(), last + COMMIT_SPACING).min(COMMIT_SPACING);
         Ok(Compaction {
             trigger,
             selection: Selection {
@@ -125,6 +189,10 @@ impl Pipeline {
             progress: None,
             may_checkpoint: true,
             needs_consent: job.recursive,
+            workers,
+            first_commit: job
+                .last_commit
+                .map(|last| Deadline::after(Some(after_spacing(last)))),
         })
     }
 

@@ -1,7 +1,11 @@
 //! The `compact` and `vacuum` handlers.
 
+mod admission;
+mod bill;
 mod compact;
+mod headway;
 mod vacuum;
 mod work;
 
-pub use self::work::Origin;
+pub use self::bill::Bill;
+pub use self::work::{Assignment, Hop, Origin};

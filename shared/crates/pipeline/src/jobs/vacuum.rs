@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::work::{Assignment, Hop, Origin};
 use crate::context::Pipeline;
-use crate::history::Entry;
+use crate::history::{CANCELLED, Entry};
 use crate::messages::{Job, Reason, Task};
 
 /// How far one hop got.
@@ -44,8 +44,12 @@ impl Pipeline {
             rules,
             layers,
             mode,
+            board,
             deadline,
         } = assignment;
+        if board.cancelled.contains_key(&job.id()) {
+            return Ok(Hop::of(Entry::new(&job, CANCELLED, None)));
+        }
         let vacuum = Vacuum {
             layers,
             lite: job.lite,
@@ -109,6 +113,7 @@ impl Pipeline {
             ..Entry::of_vacuum(&job, &report, vacuum.dry_run)
         };
         Ok(Hop {
+            bill: None,
             reply: serde_json::to_value(report)?,
             entry,
         })

@@ -1,13 +1,15 @@
 //! What the `compact` and `vacuum` handlers share: accepting a job, the checks before it, and what follows it.
 
-use dredger_base::{Deadline, Error, ErrorKind, Failure, Memory, Result, Topic, budget, label};
-use dredger_ops::{Trigger, check_condition};
-use dredger_store::{prices, thrifty_part_bytes};
+use dredger_base::{Deadline, Error, ErrorKind, Failure, Result, Topic, budget, label};
+use dredger_ops::{Trigger, Workers, check_condition};
 use dredger_table::{Layers, OpenTable, Rules};
 use futures::FutureExt;
+use futures::future::try_join;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::bill::{Bill, put_price_on};
+use crate::budget::Charge;
 use crate::context::{Pipeline, explain_if_unlisted};
 use crate::history::{Entry, HELD};
 use crate::ledger::Ledger;
@@ -15,7 +17,7 @@ use crate::messages::{
     Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Reason, Task, check_version, decode_message,
 };
 use crate::mode::Mode;
-use crate::state::Scope;
+use crate::state::{Board, Scope};
 
 /// How a job reached its handler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,7 @@ pub struct Assignment {
     pub layers: Layers,
     /// As it applies to this table.
     pub mode: Mode,
+    pub board: Board,
     pub deadline: Deadline,
 }
 
@@ -42,6 +45,26 @@ pub struct Hop {
     /// The handler's reply.
     pub reply: Value,
     pub entry: Entry,
+    /// Of the workers whose receipts it took in.
+    pub bill: Option<Bill>,
+}
+
+impl Hop {
+    /// One that did no work.
+    pub fn of(entry: Entry) -> Self {
+        Self {
+            reply: json!({"table": entry.table, "outcome": entry.outcome, "reason": entry.detail}),
+            entry,
+            bill: None,
+        }
+    }
+
+    pub fn with_bill(self, bill: Bill) -> Self {
+        Self {
+            bill: Some(bill),
+            ..self
+        }
+    }
 }
 
 impl Pipeline {
@@ -57,44 +80,119 @@ impl Pipeline {
     where
         F: Future<Output = Result<Hop>>,
     {
-        let clock = Instant::now();
         let mut job = self.accept(body, task)?;
         deadline.bound(self.recall_catalog_tables()).await?;
         let table = self.table_named(&job.table)?;
         job.table = table.url();
-        let task_name = label(task);
+        let (reply, _) = self.perform_job(&job, &table, origin, deadline, work).await;
+        reply
+    }
+
+    /// The same for a job that has been accepted. It also says whether the job has ended.
+    pub(crate) async fn perform_job<F>(
+        &self,
+        job: &Job,
+        table: &OpenTable,
+        origin: Origin,
+        deadline: Deadline,
+        work: impl FnOnce(Assignment) -> F,
+    ) -> (Result<Value>, bool)
+    where
+        F: Future<Output = Result<Hop>>,
+    {
+        let clock = Instant::now();
+        let task_name = label(job.task);
         let work_deadline = deadline.leaving(budget::FOR_REQUEUEING);
-        let attempt = self.attempt(&job, &table, work_deadline, work);
-        let (reply, mut entry) = match deadline.bound(attempt).await {
-            Ok(hop) => (Ok(hop.reply), hop.entry),
+        let mut budgets = Vec::new();
+        let attempt = async {
+            let rules = self.rules().await?;
+            budgets = rules.budgets_for(&self.readings(table));
+            self.attempt(job, table, rules, work_deadline, work).await
+        };
+        let (reply, mut entry, bill) = match deadline.bound(attempt).await {
+            Ok(hop) => (Ok(hop.reply), hop.entry, hop.bill),
             Err(error) => {
-                self.log_unfinished_job(&table, &job, Some(&error));
+                self.log_unfinished_job(table, job, Some(&error));
                 let will_retry = origin == Origin::Queue { will_retry: true };
-                let entry = Entry::of_error(&job, &error, will_retry);
+                let entry = Entry::of_error(job, &error, will_retry);
                 if entry.is_last && !error.is_permanent() {
                     let recording =
                         self.state
-                            .record_refusal(&table, &task_name, &error, Scope::Incident);
+                            .record_refusal(table, &task_name, &error, Scope::Incident);
                     let _ = deadline.bound(recording.map(Ok)).await;
                 }
-                (Err(error), entry)
+                (Err(error), entry, None)
             }
         };
         entry.ended = self.host.now();
         entry.figures.seconds = clock.elapsed().as_secs_f64();
-        entry.figures.usd = self.price(&entry);
-        let recording = self.state.add_to_history(&table, entry);
-        if let Err(error) = deadline.bound(recording).await {
-            // The work stands, and must not be repeated for the sake of its record.
+        put_price_on(
+            &mut entry,
+            bill,
+            self.memory.unwrap_or(self.priced_memory()),
+        );
+        let charge = Charge {
+            job: job.id(),
+            budgets,
+            usd: entry.figures.usd,
+            is_manual: job.reason == Reason::Manual,
+            is_last: entry.is_last,
+            at: entry.ended,
+        };
+        // The work stands, and must not be repeated for the sake of its records.
+        if !charge.budgets.is_empty() {
+            let charging = self.amend_spending(|spending| spending.charge(&charge));
+            if let Err(error) = deadline
+                .leaving(budget::FOR_THE_HISTORY)
+                .bound(charging)
+                .await
+            {
+                self.log_problem("budget", Some(table), &error);
+            }
+        }
+        if let Err(error) = deadline
+            .bound(self.state.add_to_history(table, entry))
+            .await
+        {
             tracing::warn!(id = job.id(), table = job.table, %error, "history not recorded");
         }
-        reply
+        (reply, charge.is_last)
+    }
+
+    pub(crate) fn is_excluded(&self, job: &Job, table: &OpenTable, rules: &Rules) -> bool {
+        job.reason != Reason::Manual && !self.includes(table, rules)
+    }
+
+    pub(crate) async fn assign(
+        &self,
+        job: &Job,
+        table: &OpenTable,
+        rules: Rules,
+        deadline: Deadline,
+    ) -> Result<Assignment> {
+        let mut layers = self.layers_for(table, &rules);
+        // Settings that a job carries win over all others.
+        layers.flags.take_in(job.settings.clone());
+        let (copied_commit, board) =
+            try_join(self.state.copied_commit(table), self.state.board(table)).await?;
+        let mut assigned = table.clone();
+        assigned.copied_commit = copied_commit;
+        Ok(Assignment {
+            job: job.clone(),
+            table: assigned,
+            mode: self.mode_for(table).await?,
+            board,
+            rules,
+            layers,
+            deadline,
+        })
     }
 
     async fn attempt<F>(
         &self,
         job: &Job,
         table: &OpenTable,
+        rules: Rules,
         deadline: Deadline,
         work: impl FnOnce(Assignment) -> F,
     ) -> Result<Hop>
@@ -102,8 +200,7 @@ impl Pipeline {
         F: Future<Output = Result<Hop>>,
     {
         let task = label(job.task);
-        let rules = self.rules().await?;
-        if job.reason != Reason::Manual && !self.includes(table, &rules) {
+        if self.is_excluded(job, table, &rules) {
             self.log_unfinished_job(table, job, None);
             let detail = if rules.paused {
                 "work was paused"
@@ -112,7 +209,7 @@ impl Pipeline {
             };
             return Ok(Hop {
                 reply: json!({"table": job.table, "outcome": "excluded"}),
-                entry: Entry::new(job, "excluded", Some(detail.into())),
+                ..Hop::of(Entry::new(job, "excluded", Some(detail.into())))
             });
         }
         if !job.dry_run
@@ -123,27 +220,12 @@ impl Pipeline {
                 .await;
             return Err(error);
         }
-        let mut layers = self.layers_for(table, &rules);
-        // Settings that a job carries win over all others.
-        layers.flags.take_in(job.settings.clone());
-        let mut assigned = table.clone();
-        assigned.copied_commit = self.state.copied_commit(table).await?;
-        let assignment = Assignment {
-            job: job.clone(),
-            table: assigned,
-            mode: self.mode_for(table).await?,
-            rules,
-            layers,
-            deadline,
-        };
+        let assignment = self.assign(job, table, rules, deadline).await?;
         let result = match work(assignment).await {
             // The next run finds it over, so it needs nobody's attention.
             Err(error) if error.topic() == Some(Topic::Waiting) && job.reason != Reason::Manual => {
                 tracing::info!(task, id = job.id(), table = job.table, outcome = HELD, problem = %error, "job");
-                return Ok(Hop {
-                    reply: json!({"table": job.table, "outcome": HELD, "reason": error.to_string()}),
-                    entry: Entry::new(job, HELD, Some(error.to_string())),
-                });
+                return Ok(Hop::of(Entry::new(job, HELD, Some(error.to_string()))));
             }
             other => other,
         };
@@ -162,20 +244,6 @@ impl Pipeline {
         result
     }
 
-    /// What the hop cost in a deployed stack, or would have.
-    fn price(&self, entry: &Entry) -> f64 {
-        let memory = self
-            .memory
-            .map_or(budget::FUNCTION_MEMORY, |memory| memory.0);
-        let figures = entry.figures;
-        if entry.dry_run {
-            return prices::job_usd(memory, figures.seconds, 0, 0);
-        }
-        let parts = figures.bytes_added / thrifty_part_bytes(Memory(memory).uploads()) as u64;
-        let writes = figures.files_added + parts;
-        prices::job_usd(memory, figures.seconds, figures.files_removed, writes)
-    }
-
     fn accept(&self, body: Value, task: Task) -> Result<Job> {
         // The version comes first, because a later format may have fields that this one would reject.
         check_version(decode_message(body["version"].clone())?)?;
@@ -189,6 +257,7 @@ impl Pipeline {
             )));
         }
         Trigger::from_flags(job.auto, job.all)?;
+        Workers::wanted(job.workers.unwrap_or(1))?;
         for condition in &job.conditions {
             check_condition(condition)?;
         }

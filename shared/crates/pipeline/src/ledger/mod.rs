@@ -8,5 +8,5 @@ mod turns;
 
 pub use self::counting::{CatchUp, Rebuilt};
 pub use self::record::{Ledger, PartitionRecord};
-pub use self::schedule::{Occasion, decide, earliest, reason_for_job};
+pub use self::schedule::{Decision, Means, Occasion, decide, earliest, reason_for_job};
 pub use self::turns::{Turn, Turns};

@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use dredger_base::{Time, age};
-use dredger_ops::Hindrance;
+use dredger_base::{Memory, Time, age};
+use dredger_ops::{Hindrance, is_large};
 use dredger_table::{Partition, Settings};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::{Ledger, PartitionRecord};
 use super::turns::{Turn, Turns};
-use crate::messages::{Job, Reason, Task};
+use crate::budget::{load_of, overhead, price_of, total_price};
+use crate::messages::{Job, Price, Reason, Task, lane_of};
 
 /// Tiny partitions share a job and a commit, up to what fits easily in a message and an invocation.
 const MAX_PARTITIONS_PER_JOB: usize = 500;
@@ -49,6 +49,8 @@ pub struct Decision {
     pub jobs: Vec<PlannedJob>,
     /// When a partition that is due will have waited long enough.
     pub wake_at: Option<Time>,
+    /// Of the work that is ready, if there is any.
+    pub price: Option<Price>,
 }
 
 /// A partition that gets a job now.
@@ -57,6 +59,20 @@ struct Ready<'a> {
     record: &'a mut PartitionRecord,
     reason: Reason,
     commit_by: Option<Time>,
+    price: Price,
+    /// Whether it has enough work to share.
+    is_large: bool,
+}
+
+/// What the pipeline can give to a table's jobs.
+#[derive(Clone, Copy)]
+pub struct Means {
+    /// Of the function that runs them.
+    pub memory: Memory,
+    /// How many compactions can run at once.
+    pub concurrency: usize,
+    /// If not, the work is only priced.
+    pub may_start: bool,
 }
 
 /// Decides, and notes the jobs in the ledger.
@@ -66,6 +82,7 @@ pub fn decide(
     settings: &Settings,
     now: Time,
     occasion: Occasion,
+    means: Means,
 ) -> Decision {
     let turns = Turns::new(ledger, settings, now);
     let Some(classifier) = ledger
@@ -99,8 +116,11 @@ pub fn decide(
             }
             continue;
         };
+        let load = load_of(&record.tally, classifier, reason);
         match turns.next_for(record) {
             Turn::Now { commit_by } => ready.push(Ready {
+                price: price_of(load, classifier, settings, means.memory),
+                is_large: is_large(load, settings) || record.tally.overlap.is_some(),
                 partition,
                 record,
                 reason,
@@ -114,9 +134,14 @@ pub fn decide(
         }
     }
     ready.sort_by_key(|ready| Reverse(ready.record.tally.files()));
+    let price = total_price(ready.iter().map(|ready| ready.price), means.memory);
+    if !means.may_start {
+        ready.clear();
+    }
     Decision {
-        jobs: pack_into_jobs(table, ready, settings, now),
+        jobs: pack_into_jobs(table, ready, settings, now, means),
         wake_at,
+        price,
     }
 }
 
@@ -148,7 +173,9 @@ fn pack_into_jobs(
     ready: Vec<Ready>,
     settings: &Settings,
     now: Time,
+    means: Means,
 ) -> Vec<PlannedJob> {
+    let workers = settings.max_concurrent.min(means.concurrency);
     let mut jobs: Vec<PlannedJob> = Vec::new();
     // The position of the latest job for each reason, lane and deadline.
     let mut open_jobs: BTreeMap<(Reason, u64, Option<Time>), usize> = BTreeMap::new();
@@ -157,11 +184,12 @@ fn pack_into_jobs(
         record,
         reason,
         commit_by,
+        price,
+        is_large,
     } in ready
     {
         let name = serde_json::json!(partition).to_string();
-        // A partition always takes the same lane, so it never has two workers.
-        let lane = xxh3_64(name.as_bytes()) % settings.max_concurrent as u64;
+        let lane = lane_of(&name, settings.max_concurrent);
         let with_room = open_jobs
             .get(&(reason, lane, commit_by))
             .copied()
@@ -182,6 +210,11 @@ fn pack_into_jobs(
         open_jobs.insert((reason, lane, commit_by), position);
 
         let planned = &mut jobs[position];
+        *planned.job.price.get_or_insert(overhead(means.memory)) += price;
+        // Workers could not keep to a gap between MERGEs.
+        if is_large && workers > 1 && commit_by.is_none() {
+            planned.job.workers = Some(workers);
+        }
         let partitions = planned.job.partitions.get_or_insert_default();
         partitions.push(partition.clone());
         planned

@@ -1,14 +1,14 @@
 //! Jobs. A job is a hint: it names a table and partitions, never files, and its worker plans afresh.
 
-use std::time::Duration;
+use std::ops::AddAssign;
 
 use dredger_base::{Error, Result, Time};
 use dredger_table::{Overrides, Partition};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::queue::{Function, Lane, Message};
+use super::queue::{Function, Message};
 
 /// Of every message that Dredger sends itself.
 pub const MESSAGE_FORMAT_VERSION: u32 = 1;
@@ -63,6 +63,38 @@ pub struct Job {
     #[serde(rename = "where")]
     pub conditions: Vec<String>,
     pub settings: Overrides,
+    /// How many workers may share it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<usize>,
+    /// How many rounds of workers have each taken a whole plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole_rounds: Option<u32>,
+    /// When it last committed, if it has had workers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_commit: Option<Time>,
+    /// What the ledger expected of an automatic compaction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
+}
+
+/// What some work should cost, and what queries gain by it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Price {
+    pub usd: f64,
+    /// The files that readers will no longer have to open.
+    pub files: u64,
+}
+
+impl AddAssign for Price {
+    fn add_assign(&mut self, other: Self) {
+        self.usd += other.usd;
+        self.files = self.files.saturating_add(other.files);
+    }
+}
+
+/// The lane of whatever has this name. A partition always takes the same one, so it never has two jobs at once.
+pub fn lane_of(name: &str, lanes: usize) -> u64 {
+    xxh3_64(name.as_bytes()) % lanes.max(1) as u64
 }
 
 pub fn check_version(version: Option<u32>) -> Result<()> {
@@ -98,24 +130,12 @@ impl Job {
 
     /// Messages with the same `identity` are repeats of one another.
     pub fn to_message(&self, identity: &str) -> Result<Message> {
-        let group = format!("{:016x}-{}", xxh3_64(self.table.as_bytes()), self.lane);
-        let id = format!(
-            "{:032x}",
-            xxh3_128(format!("{}\0{identity}", self.table).as_bytes())
-        );
         let to = if self.task == Some(Task::Vacuum) {
             Function::Vacuum
         } else {
             Function::Compact
         };
-        Ok(Message {
-            to,
-            body: serde_json::to_string(self)?,
-            delay: Duration::ZERO,
-            lane: Some(Lane {
-                group,
-                repeat_id: id,
-            }),
-        })
+        let body = serde_json::to_string(self)?;
+        Ok(Message::in_lane(to, body, &self.table, self.lane, identity))
     }
 }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use dredger_base::{Error, Result, limits};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 /// The longest delay that a queue need allow.
 pub const MAX_DELAY: Duration = Duration::from_secs(900);
@@ -28,6 +29,29 @@ pub struct Message {
     pub delay: Duration,
     /// Jobs have one.
     pub lane: Option<Lane>,
+}
+
+impl Message {
+    /// For one of a table's lanes. Messages with the same `identity` are repeats of one another.
+    pub(crate) fn in_lane(
+        to: Function,
+        body: String,
+        table: &str,
+        lane: u64,
+        identity: &str,
+    ) -> Self {
+        let group = format!("{:016x}-{lane}", xxh3_64(table.as_bytes()));
+        let repeat_id = format!(
+            "{:032x}",
+            xxh3_128(format!("{table}\0{identity}").as_bytes())
+        );
+        Self {
+            to,
+            body,
+            delay: Duration::ZERO,
+            lane: Some(Lane { group, repeat_id }),
+        }
+    }
 }
 
 /// A job's place in its queue.

@@ -1,16 +1,20 @@
 //! What the pipeline keeps between invocations.
 
+mod board;
 mod confirmed;
 mod copies;
 mod folder;
 mod place;
 mod records;
+mod round;
 mod rules_file;
 mod watch_record;
 
+pub use self::board::{Board, Claim};
 pub use self::confirmed::{Confirmation, Confirmed, is_within};
 pub use self::folder::State;
 pub use self::place::{LEASE_NAME, RULES_NAME, local_folder, local_key, open_state};
 pub use self::records::{REFUSAL, Record, SUCCESS, Scope};
+pub use self::round::{Headway, LAST_STAGE, Round, RoundFolder};
 pub use self::rules_file::RulesFile;
 pub use self::watch_record::WatchRecord;

@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::context::Pipeline;
+use crate::count::Refreshed;
 use crate::ledger::Occasion;
 use crate::messages::{
-    Function, Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Message, Reason, Task, check_version,
+    Duty, Function, Job, MAX_HOPS, MESSAGE_FORMAT_VERSION, Message, Reason, Task, check_version,
     decode_message,
 };
 
-const TABLES_AT_ONCE: usize = 8;
+pub const TABLES_AT_ONCE: usize = 8;
 
 /// What starts a sweep, or continues one that ran out of time.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -47,6 +48,13 @@ struct Hop {
 }
 
 impl Hop {
+    fn add(&mut self, refreshed: &Result<Refreshed>) {
+        match refreshed {
+            Ok(refreshed) => self.jobs += refreshed.jobs,
+            Err(_) => self.failures += 1,
+        }
+    }
+
     fn reply(&self, sweep: &Sweep, outcome: &str) -> Value {
         json!({"task": sweep.task, "outcome": outcome, "tables": self.tables, "jobs": self.jobs, "failures": self.failures})
     }
@@ -69,9 +77,17 @@ impl Pipeline {
         let root = self.root_to_sweep(&sweep)?;
         let confirmed = deadline.bound(self.confirmed()).await?;
         let mut hop = Hop::default();
+        let is_first_hop = sweep.root.is_none() && sweep.hops == 0;
+        // Manual jobs go on while work is paused.
+        let mut is_unreminded = false;
+        if is_first_hop && sweep.task == Task::Compact {
+            let reminding = deadline
+                .leaving(budget::FOR_WHAT_IS_LISTED)
+                .bound(self.remind_rounds(Duty::Collect));
+            is_unreminded = reminding.await.inspect_err(log).is_err();
+        }
         if !rules.paused {
             deadline.bound(self.recall_catalog_tables()).await?;
-            let is_first_hop = sweep.root.is_none() && sweep.hops == 0;
             // This raises the alarm, since an upgrade can take a bucket away unnoticed.
             if is_first_hop && let Err(error) = self.check_nothing_was_taken(&confirmed) {
                 log(&error);
@@ -88,6 +104,7 @@ impl Pipeline {
             hop = self.visit_tables(root, &sweep, &rules, deadline).await?;
             hop.failures += usize::from(is_unlisted);
         }
+        hop.failures += usize::from(is_unreminded);
         let is_requeued =
             hop.is_cut_short && deadline.bound(self.continue_sweep(&sweep, &hop)).await?;
         if hop.is_cut_short && !is_requeued {
@@ -230,11 +247,24 @@ impl Pipeline {
         let catalog = self.estate.tables_under(root);
         let visits = catalog.search(search).take_until(stop).map(visit);
         let results: Vec<_> = visits.buffered(TABLES_AT_ONCE).boxed().collect().await;
-        for (visit, jobs) in results {
+        let mut visited = Vec::new();
+        for (visit, refreshed) in results {
             hop.tables += usize::from(matches!(visit.found, Found::Table(_) | Found::Problem(..)));
-            hop.failures += usize::from(jobs.is_err());
-            hop.jobs += jobs.unwrap_or(0);
+            hop.add(&refreshed);
+            if let (Found::Table(prefix), Ok(refreshed)) = (&visit.found, refreshed)
+                && sweep.task == Task::Compact
+                && rules.has_budget()
+            {
+                visited.push((self.table_at(root.store.id(), prefix)?, refreshed));
+            }
             hop.visits.push(visit);
+        }
+        if !visited.is_empty() {
+            let started = self.start_best_work(visited, rules, last_end).await;
+            let started = started.inspect_err(|error| self.log_problem("sweep", None, error));
+            for refreshed in started.unwrap_or_else(|error| vec![Err(error)]) {
+                hop.add(&refreshed);
+            }
         }
         Ok(hop)
     }
@@ -265,7 +295,6 @@ impl Pipeline {
         Ok(true)
     }
 
-    /// Returns how many jobs it enqueued.
     async fn visit(
         &self,
         root: &Folder,
@@ -273,10 +302,12 @@ impl Pipeline {
         sweep: &Sweep,
         rules: &Rules,
         deadline: Deadline,
-    ) -> Result<usize> {
+    ) -> Result<Refreshed> {
         let log = |error: &Error| self.log_problem("sweep", None, error);
         let table = match found {
-            Found::Nothing | Found::Barren(_) | Found::Traces { .. } => return Ok(0),
+            Found::Nothing | Found::Barren(_) | Found::Traces { .. } => {
+                return Ok(Refreshed::default());
+            }
             Found::Uncatalogued(prefix) => {
                 // Once a night is enough. `status` says it too.
                 if sweep.task == Task::Vacuum {
@@ -286,23 +317,26 @@ impl Pipeline {
                         "passed over"
                     );
                 }
-                return Ok(0);
+                return Ok(Refreshed::default());
             }
             Found::Problem(_, error) => Err(error.clone()),
             Found::Table(prefix) => self.table_at(root.store.id(), prefix),
         };
         let table = table.inspect_err(log)?;
         if sweep.task == Task::Compact {
-            let refreshing = self.refresh_ledger(&table, rules, Occasion::Sweep, deadline);
+            let refreshing = self.refresh_ledger(&table, rules, Occasion::Sweep, true, deadline);
             return refreshing.await;
         }
         if !self.includes(&table, rules) {
-            return Ok(0);
+            return Ok(Refreshed::default());
         }
         let started = sweep.started.unwrap_or(self.host.now());
         let job = Job::new(table.url(), Task::Vacuum, Reason::Schedule, started);
         let message = job.to_message(&started.to_string())?;
         let sent = deadline.bound(self.queues.send(message)).await;
-        sent.inspect_err(log).map(|()| 1)
+        sent.inspect_err(log).map(|()| Refreshed {
+            jobs: 1,
+            ..Refreshed::default()
+        })
     }
 }

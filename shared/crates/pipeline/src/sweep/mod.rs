@@ -1,4 +1,5 @@
 //! The `sweep` handler, which visits every table on a schedule.
 
+mod auction;
 mod barren;
 mod handler;

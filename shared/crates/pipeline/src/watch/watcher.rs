@@ -18,7 +18,7 @@ use super::inbox::Inbox;
 use super::presence::Presence;
 use crate::context::Pipeline;
 use crate::jobs::Origin;
-use crate::messages::{Function, Message, Notice, Queues, Task, parse_body};
+use crate::messages::{Duty, Function, Message, Notice, Queues, Task, parse_body};
 use crate::mode::Mode;
 use crate::state::{WatchRecord, open_state};
 
@@ -29,6 +29,7 @@ const GRACE: Duration = Duration::from_secs(10);
 
 /// As long as a stack keeps it by default.
 const HISTORY_KEPT_FOR: Duration = DAY.saturating_mul(30);
+const JOB_FILES_KEPT_FOR: Duration = DAY.saturating_mul(3);
 
 #[derive(Default)]
 struct LocalQueues {
@@ -166,6 +167,7 @@ impl Watcher {
     /// One full round: manual jobs, a sweep, a vacuum of each table, and all the jobs that follow at once.
     pub async fn run_once(&self, stop: impl Future<Output = ()>) {
         let round = async {
+            self.resume_rounds().await;
             self.sweep(Task::Compact).await;
             self.deliver_all().await;
             self.daily_work().await;
@@ -215,6 +217,7 @@ impl Watcher {
         let mut next_vacuum = Instant::now();
         // Sweeps and jobs take turns, so that neither can starve the other however long it takes.
         let mut last_sweep = Instant::now();
+        self.resume_rounds().await;
         loop {
             let step = async {
                 let now = Instant::now();
@@ -257,6 +260,14 @@ impl Watcher {
             if !was_busy && tokio::time::timeout_at(wake_at, &mut stop).await.is_ok() {
                 return;
             }
+        }
+    }
+
+    /// Their messages were lost with the process that had them.
+    async fn resume_rounds(&self) {
+        let resuming = self.pipeline.remind_rounds(Duty::Resume);
+        if let Err(error) = Deadline::after(Some(GRACE)).bound(resuming).await {
+            self.note_failure("watch", &error);
         }
     }
 
@@ -314,8 +325,9 @@ impl Watcher {
         if self.pipeline.mode != Mode::Compact {
             self.sweep(Task::Vacuum).await;
         }
-        let before = self.pipeline.host.now() - HISTORY_KEPT_FOR;
-        if let Err(error) = self.pipeline.state.expire_history(before).await {
+        let (state, now) = (&self.pipeline.state, self.pipeline.host.now());
+        let history = state.expire_history(now - HISTORY_KEPT_FOR).await;
+        if let Err(error) = history.and(state.expire_job_files(now - JOB_FILES_KEPT_FOR).await) {
             self.note_failure("history", &error);
         }
     }

@@ -34,7 +34,11 @@ async fn append(cloud: &Cloud, day: &str) {
 
 /// Adds a file to the first day. Returns whether it succeeded, which it does unless we commit while it runs.
 async fn merge(cloud: &Cloud, predicate: &str) -> bool {
-    let commits_before = our_commits(cloud);
+    merge_after(cloud, our_commits(cloud), predicate).await
+}
+
+/// The same for one that read the table when it had so many commits of ours.
+async fn merge_after(cloud: &Cloud, commits_before: usize, predicate: &str) -> bool {
     sleep(MERGE_TIME).await;
     if our_commits(cloud) > commits_before {
         return false;
@@ -49,9 +53,15 @@ async fn merge(cloud: &Cloud, predicate: &str) -> bool {
 /// Returns how many failed.
 async fn merge_often(cloud: &Cloud, times: usize, pause: Duration) -> usize {
     let mut failed = 0;
+    let mut commits_seen = our_commits(cloud);
     for _ in 0..times {
-        failed += usize::from(!merge(cloud, ON_EVERY_DAY).await);
+        let succeeded = merge_after(cloud, commits_seen, ON_EVERY_DAY).await;
+        failed += usize::from(!succeeded);
         sleep(pause).await;
+        // Without a pause it reads the table as it commits, and not once that has been counted.
+        if !succeeded || !pause.is_zero() {
+            commits_seen = our_commits(cloud);
+        }
     }
     failed
 }

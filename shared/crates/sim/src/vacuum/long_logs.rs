@@ -35,7 +35,7 @@ fn a_vacuum_whose_reading_outlasts_the_timeout_finishes_in_hops() {
         cloud.world.lock().plant(&orphan, "");
         sleep(8 * DAY).await;
         plant_commits(&cloud, 1..20_000);
-        cloud.lock().time_limit = Duration::from_secs(6);
+        cloud.lock().time_limit = Duration::from_secs(8);
 
         cloud.post(Function::Vacuum, nightly_job()).await;
         cloud.drain().await;

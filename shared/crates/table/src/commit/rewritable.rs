@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use dredger_base::Result;
-use dredger_parquet::{OutputSchema, StatsColumn};
+use dredger_base::{Result, Time};
+use dredger_parquet::{Output, OutputSchema, StatsColumn};
 use dredger_store::Folder;
 
-use super::replacement::{Commit, Operation};
+use super::replacement::{Commit, NewFile, Operation};
 use crate::settings::Settings;
 use crate::snapshot::DataFile;
 use crate::table::Table;
@@ -17,6 +17,18 @@ pub struct OutputFolder {
     pub folder: Folder,
     /// The same, as the table's metadata spells it.
     pub path: String,
+}
+
+impl OutputFolder {
+    /// An output in it, which was `finished` then.
+    pub fn new_file(&self, contents: Output, finished: Time) -> NewFile {
+        NewFile {
+            path: format!("{}{}", self.path, contents.name),
+            key: self.folder.key(&contents.name),
+            finished,
+            contents,
+        }
+    }
 }
 
 /// The first methods serve planning, and change nothing. Carrying out starts at [`Self::begin_commit`].
@@ -42,6 +54,12 @@ pub trait Rewritable: Send + Sync {
 
     /// Whether a commit may mark rows of its new files as deleted.
     fn can_mark_deleted_rows(&self) -> bool;
+
+    /// What [`TableFormat::load_pinned`](crate::TableFormat::load_pinned) finds this version by. It holds no property.
+    fn pin(&self) -> Result<String>;
+
+    /// The files of this version that gave these [pins](DataFile::pin), in order and ready to be read.
+    async fn pinned_files(&self, pins: Vec<String>) -> Result<Vec<Arc<dyn DataFile>>>;
 
     /// Prepares to commit work that was planned from this version.
     fn begin_commit(

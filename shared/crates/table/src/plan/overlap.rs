@@ -40,7 +40,7 @@ pub enum Tolerance {
 }
 
 /// A file, and its place in the partition.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tile {
     pub size: u64,
     /// One for each column of the order.

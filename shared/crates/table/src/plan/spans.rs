@@ -6,6 +6,8 @@
 
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 /// How often the guess at where the data lies is refined. More would pile it up where files meet.
 const REFINEMENTS: usize = 3;
 /// No cell is empty, so that no file's share of one is undefined.
@@ -28,7 +30,7 @@ pub struct KeyRange {
 }
 
 /// See the module.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub start: f64,
     pub end: f64,

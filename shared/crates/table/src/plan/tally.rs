@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use dredger_base::total;
 use serde::{Deserialize, Serialize};
 
 use super::overlap::Tolerance;
@@ -11,6 +12,9 @@ use super::policy::{Candidate, Folding, Policy, smallest_worth_merging};
 /// A tier spans this many powers of two. Tiers overlap, one starting at every class, so files of nearly equal
 /// size always share one.
 const CLASSES_PER_TIER: u8 = 3;
+
+/// A guess, since only a plan shows which files overlap.
+const FILES_IN_AN_OVERLAP: u64 = 8;
 
 pub fn size_class(size: u64) -> u8 {
     size.max(1).ilog2() as u8
@@ -126,6 +130,24 @@ impl Tally {
             }
         }
         due
+    }
+
+    /// About how many files and bytes a job would rewrite. Only a last pass takes more than the tiers that are due.
+    pub fn work(&self, policy: &Policy, is_last_pass: bool) -> (u64, u64) {
+        let (tiers, alone) = match is_last_pass {
+            true => (vec![0..=u8::MAX], self.to_purge.max(self.unfinished)),
+            false => (self.due_tiers(policy), self.to_purge),
+        };
+        let counts: Vec<Count> = tiers.into_iter().map(|tier| self.total(tier)).collect();
+        let files = total(counts.iter().map(|count| count.0));
+        let bytes = total(counts.iter().map(|count| count.1));
+        // The sizes of the others are not counted, so they are taken to be full.
+        let others = alone.saturating_sub(files) + self.overlap.map_or(0, |_| FILES_IN_AN_OVERLAP);
+        let of_others = others.saturating_mul(policy.target_size);
+        (
+            files.saturating_add(others),
+            bytes.saturating_add(of_others),
+        )
     }
 
     pub fn is_due(&self, policy: &Policy) -> bool {

@@ -73,6 +73,18 @@ pub fn switch(text: &str) -> Parsed<bool> {
     }
 }
 
+pub fn dollars_a_day(text: &str) -> Parsed<f64> {
+    const EXPECTED: &str = "dollars a day, such as \"$5/day\" or \"$0.50/day\", without a comma";
+    let plain = text.to_lowercase().replace(char::is_whitespace, "");
+    let amount = plain.strip_suffix("/day").ok_or(EXPECTED)?;
+    let digits = amount.strip_prefix('$').or(amount.strip_suffix('$'));
+    let is_number = |it: &&str| it.chars().all(|it| it.is_ascii_digit() || it == '.');
+    let usd = digits
+        .filter(is_number)
+        .and_then(|it| it.parse::<f64>().ok());
+    usd.filter(|usd| usd.is_finite()).ok_or(EXPECTED)
+}
+
 pub fn count(text: &str) -> Parsed<usize> {
     let digits = text.trim().replace(['_', ','], "");
     let count = digits.parse::<u32>().ok().filter(|count| *count > 0);

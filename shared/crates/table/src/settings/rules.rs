@@ -1,10 +1,11 @@
 //! The rules file: which tables get automatic work, and with what settings.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
 use dredger_base::{DAY, Error, Result, Warning, WarningCode, limits, text};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, Item, TomlError};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -12,6 +13,7 @@ use super::overrides::Overrides;
 use super::parse;
 use super::pattern::Pattern;
 use super::place::{Place, Readings};
+use super::properties::not_valid;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -21,6 +23,7 @@ struct RulesFile {
     version: Option<u32>,
     #[serde(default)]
     paused: bool,
+    budget: Option<toml::Value>,
     #[serde(default)]
     rule: Vec<RuleEntry>,
 }
@@ -29,6 +32,7 @@ struct RulesFile {
 struct RuleEntry {
     path: String,
     exclude: Option<bool>,
+    budget: Option<toml::Value>,
     #[serde(flatten)]
     settings: BTreeMap<String, serde_json::Value>,
 }
@@ -38,13 +42,34 @@ struct RuleEntry {
 pub struct Rule {
     pattern: Pattern,
     pub exclude: Option<bool>,
+    /// In dollars a day.
+    budget: Option<f64>,
     pub settings: Overrides,
+}
+
+/// What automatic work may cost in a day, over all the tables that it covers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    /// The path of its rule. It is empty for the budget at the top of the file.
+    pub rule: String,
+    pub usd: f64,
+}
+
+impl Display for Budget {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        write!(formatter, "the budget of ${}/day", self.usd)?;
+        match self.rule.as_str() {
+            "" => Ok(()),
+            path => write!(formatter, " for \"{path}\""),
+        }
+    }
 }
 
 /// The rules file, parsed.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub paused: bool,
+    budget: Option<f64>,
     rules: Vec<Rule>,
 }
 
@@ -63,6 +88,7 @@ impl Rules {
         });
         Ok(Self {
             paused: file.paused,
+            budget: file.budget.as_ref().map(dollars_a_day).transpose()?,
             rules: rules.collect::<Result<_>>()?,
         })
     }
@@ -122,6 +148,26 @@ impl Rules {
         xxh3_64(text.as_bytes())
     }
 
+    /// Work on the table must fit in each of them. Of two rules with one path, the later counts.
+    pub fn budgets_for(&self, table: &Readings) -> Vec<Budget> {
+        let mut by_rule = BTreeMap::from_iter(self.budget.map(|usd| ("", usd)));
+        for rule in self
+            .iter()
+            .filter(|rule| rule.pattern.matches(&table.usual))
+        {
+            by_rule.extend(rule.budget.map(|usd| (rule.path(), usd)));
+        }
+        let budget = |(rule, usd): (&str, f64)| Budget {
+            rule: rule.into(),
+            usd,
+        };
+        by_rule.into_iter().map(budget).collect()
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.budget.is_some() || self.iter().any(|rule| rule.budget.is_some())
+    }
+
     pub fn settings_for(&self, table: &Readings) -> Overrides {
         let mut merged = Overrides::default();
         for rule in self
@@ -145,6 +191,11 @@ impl Rules {
         }
         merged
     }
+}
+
+fn dollars_a_day(value: &toml::Value) -> Result<f64> {
+    let text = value.as_str().map_or(value.to_string(), String::from);
+    parse::dollars_a_day(&text).map_err(|expected| not_valid(&text, expected).about("budget"))
 }
 
 /// Whether `value` protects more than the `usual` one. `None` for a setting that has no bearing on safety.
@@ -224,6 +275,7 @@ impl Rule {
         Ok(Self {
             pattern: Pattern::new(&entry.path)?,
             exclude: entry.exclude,
+            budget: entry.budget.as_ref().map(dollars_a_day).transpose()?,
             settings: entry.settings.try_into()?,
         })
     }

@@ -133,6 +133,9 @@ pub trait DataFile: Any + Send + Sync {
     /// Frees all that rewriting and removing it will not need. `neighbour` is a file of the same partition.
     fn slim_down(&mut self, neighbour: Option<&dyn DataFile>);
 
+    /// What another process finds it by, without a scan of the table. Once it is slimmed down, that holds no statistics.
+    fn pin(&self) -> Result<String>;
+
     /// Its key in the table's store. Fails if the path leads where the table may not reach.
     fn key(&self, table: &Table) -> Result<String>;
 

@@ -18,4 +18,4 @@ pub use self::clustering::{
     Clustering, FileKeys, Skipping, SkippingForecast, WIDTH_TAG, width_tag,
 };
 pub use self::order::wanted_order;
-pub use self::partition::Bin;
+pub use self::partition::{Bin, PlannedFile};

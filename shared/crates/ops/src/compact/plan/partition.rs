@@ -8,8 +8,10 @@ use dredger_table::{Candidate, DataFile, Folding, Partition, Pass, Placement, Po
 
 use super::clustering::{Clustering, SkippingForecast};
 use super::scan::HeldFile;
+use crate::compact::speed::Load;
 
 /// A file in a bin.
+#[derive(Clone)]
 pub struct PlannedFile {
     pub file: Arc<dyn DataFile>,
     /// Whether it is worth rewriting even with nothing to merge it with.
@@ -18,7 +20,15 @@ pub struct PlannedFile {
     pub tile: Option<Tile>,
 }
 
+impl PlannedFile {
+    pub fn load(&self) -> Load {
+        let bytes = self.file.size();
+        Load { files: 1, bytes }
+    }
+}
+
 /// Files of one partition to merge, in arrival order unless they were chosen for their overlap.
+#[derive(Clone)]
 pub struct Bin {
     pub partition: Partition,
     pub files: Vec<PlannedFile>,
@@ -26,6 +36,14 @@ pub struct Bin {
 }
 
 impl Bin {
+    pub fn load(&self) -> Load {
+        self.files.iter().map(PlannedFile::load).sum()
+    }
+
+    pub fn data_files(&self) -> Vec<Arc<dyn DataFile>> {
+        self.files.iter().map(|it| it.file.clone()).collect()
+    }
+
     pub fn bytes(&self) -> u64 {
         total(self.files.iter().map(|planned| planned.file.size()))
     }
