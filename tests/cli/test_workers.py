@@ -13,6 +13,7 @@ from support.readers import assert_same_rows, comparable, delta_rs_rows, duckdb_
 from support.statistics import assert_true_statistics
 
 TARGET = 64_000
+MANUAL_ONLY = {"dredger.enabled": "false"}
 
 
 def few_values(rng, ids):
@@ -63,10 +64,10 @@ def test_a_shared_sort_skips_nearly_as_well_as_one_full_sort(lake, watch, tmp_pa
 
 
 def test_waiting_shows_progress_and_the_price(lake, watch):
-    table = tables.small_files(lake / "t", 64, rows=4_000)
+    table = tables.small_files(lake / "t", 64, rows=4_000, properties=MANUAL_ONLY)
     rows = delta_rs_rows(table)
 
-    with watch.running("--min-files", "1000") as running:
+    with watch.running() as running:
         wait_until(lambda: (watch.state / "watch.json").exists(), "the watch")
         text = watch.text("compact", table, "--enqueue", "--wait", "--workers", 8)
         assert running.stop() == 0
@@ -82,7 +83,7 @@ def test_waiting_shows_progress_and_the_price(lake, watch):
 
 def test_the_state_holds_no_value_from_the_rows_and_the_sample_is_as_private_as_they_are(lake, watch):
     watch.once()
-    table = tables.create(lake / "t", pa.schema({"name": pa.string()}))
+    table = tables.create(lake / "t", pa.schema({"name": pa.string()}), properties=MANUAL_ONLY)
     for number in range(32):
         file = tables.write_file(table, pa.table({"name": [f"secret-{number}-{row}" for row in range(9)]}))
         bounds = {"minValues": {"name": "secret-"}, "maxValues": {"name": "secret-~"}}
@@ -102,7 +103,7 @@ def test_the_state_holds_no_value_from_the_rows_and_the_sample_is_as_private_as_
                 pass
         return log.our_versions(table)
 
-    with watch.running("--min-files", "1000"):
+    with watch.running():
         wait_until(look, "the commit", interval=0)
 
     assert any("shares" in path.parts for path in seen)

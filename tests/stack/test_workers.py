@@ -3,6 +3,7 @@
 import itertools
 import json
 from datetime import timedelta
+from hashlib import md5
 
 import pyarrow as pa
 import pytest
@@ -18,7 +19,7 @@ ROWS_PER_FILE = 50
 def backlog(stack, kind, files):
     """A table with so many small files in one partition, from one commit."""
     ids = [number * 7919 % (files * ROWS_PER_FILE) for number in range(files * ROWS_PER_FILE)]
-    rows = pa.table({"id": ids, "note": [f"row {id}" for id in ids], "day": [DAY] * len(ids)})
+    rows = pa.table({"id": ids, "note": [md5(b"%d" % id).hexdigest() for id in ids], "day": [DAY] * len(ids)})
     parts = [rows.slice(start, ROWS_PER_FILE) for start in range(0, len(ids), ROWS_PER_FILE)]
     if kind == "iceberg":
         table = IcebergTable(stack.server, stack.bucket, "tables/events", {}).add_files(parts)
