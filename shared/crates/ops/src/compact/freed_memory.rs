@@ -2,12 +2,17 @@
 //!
 //! The allocator holds freed memory for a second, since fresh memory is slow to touch. That is good while there is room.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use dredger_base::{Host, KIB, Memory, Task};
 
 /// The process can grow by only a few MiB in this time.
 const CHECK_INTERVAL: Duration = Duration::from_millis(4);
+
+/// The least that the process has held before a compaction. That is not ours, such as the data of a Python program. Later
+/// it holds more, since threads keep some of what an earlier compaction freed.
+static LEAST_BYTES: AtomicU64 = AtomicU64::new(u64::MAX);
 
 /// `None` on a system that does not say.
 fn resident_bytes() -> Option<u64> {
@@ -32,9 +37,12 @@ pub fn watch(host: &dyn Host, memory: Memory) -> Option<Task<()>> {
     if !host.allows_other_threads() {
         return None;
     }
-    // What is left after this is not the compaction's, such as the data of a Python program.
     return_to_the_system();
-    let most_bytes = resident_bytes()?.saturating_add(memory.unwatched());
+    let resident = resident_bytes()?;
+    let of_others = LEAST_BYTES
+        .fetch_min(resident, Ordering::Relaxed)
+        .min(resident);
+    let most_bytes = of_others.saturating_add(memory.unwatched());
     Some(Task::spawn(async move {
         loop {
             tokio::time::sleep(CHECK_INTERVAL).await;
