@@ -75,6 +75,7 @@ def test_waiting_shows_progress_and_the_price(lake, watch):
     assert re.search(r"it should cost .*\$0.01, and take about \d+ s", text)
     assert re.search(r"\d+% done by (8 workers|1 worker)", text)
     assert "with 8 workers" in text
+    assert "its workers run 1 at a time" in text
     first, second = (log.read_commit(table, version)[0]["commitInfo"] for version in log.our_versions(table))
     assert second["timestamp"] - first["timestamp"] >= 10_000
     assert len(log.live_files(table)) == 1

@@ -58,6 +58,7 @@ codes! {
     ExclusionRemoved: "The new rules drop an exclusion.",
     Paused: "Automatic work stays paused.",
     OnlyObserved: "The mode, or the lack of a confirmation, allows only dry runs.",
+    FewerWorkers: "Fewer workers can run at once than were asked for.",
     NoWatch: "No `watch` is running with this state.",
     UnreadableHistory: "A page of the history is left out.",
     MoreWarnings: "The list of warnings was cut short.",

@@ -48,3 +48,4 @@ pub use self::shape::{
 };
 pub use self::sort::{GROUP_BYTES, KeySample, MAX_ZORDER_COLUMNS, comparable, group_bytes};
 pub use self::stash::Stash;
+pub use self::write::is_scratch_key;

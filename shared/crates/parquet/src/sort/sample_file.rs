@@ -19,7 +19,7 @@ use crate::pace::Pace;
 use crate::raw::{RemoteFile, contain_panics};
 use crate::read::Input;
 use crate::shape::Order;
-use crate::write::new_scratch_name;
+use crate::write::{KEYS_ENDING, new_scratch_name};
 
 /// Files are read whole, so about this much is read for one sample.
 const BYTES_TO_READ: u64 = 512 * MIB;
@@ -95,7 +95,7 @@ impl Rewrite {
                 _ => return Err(fault.error),
             }
         };
-        let name = new_scratch_name(&self, "keys");
+        let name = new_scratch_name(&self, KEYS_ENDING);
         let bytes = sample.encode()?;
         let size = bytes.len() as u64;
         let protection = sample.protection.unwrap_or_default();

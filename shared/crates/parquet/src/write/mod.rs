@@ -11,7 +11,9 @@ mod stats;
 mod tuning;
 
 pub use self::cutter::Blocks;
-pub use self::output::{has_our_marks, is_output_key, new_output_name, new_scratch_name};
+pub use self::output::{
+    KEYS_ENDING, has_our_marks, is_output_key, is_scratch_key, new_output_name, new_scratch_name,
+};
 pub use self::results::{PassProgress, ResultWriter, RowStream};
 pub use self::stand_in::SkippingWriter;
 pub use self::stats::{file_statistics, row_group_offsets};

@@ -39,10 +39,18 @@ pub fn new_output_name(rewrite: &Rewrite) -> String {
     format!("{NAME_START}{}{id}{ending}", rewrite.name_mark)
 }
 
-/// For a file that workers hand to each other. It is named like an output, which a function may write, and which vacuum
-/// collects.
-pub fn new_scratch_name(rewrite: &Rewrite, kind: &str) -> String {
-    format!("{NAME_START}{}.{kind}.parquet", rewrite.host.new_id())
+/// The endings of the files that workers hand to each other. They are named like outputs, which a function may write, and
+/// which vacuum collects.
+pub const KEYS_ENDING: &str = ".keys.parquet";
+pub const PIECES_ENDING: &str = ".pieces.parquet";
+
+pub fn new_scratch_name(rewrite: &Rewrite, ending: &str) -> String {
+    format!("{NAME_START}{}{ending}", rewrite.host.new_id())
+}
+
+pub fn is_scratch_key(key: &str) -> bool {
+    let has_an_ending = key.ends_with(KEYS_ENDING) || key.ends_with(PIECES_ENDING);
+    has_an_ending && file_name(key).starts_with(NAME_START)
 }
 
 /// Whether the file under `key` is named as our outputs in `codec` are.

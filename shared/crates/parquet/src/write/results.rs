@@ -9,7 +9,7 @@ use dredger_store::Protection;
 use super::cutter::{Blocks, Cut, Cutter, GroupLimits};
 use super::file_limits::FileLimits;
 use super::growth::{check_growth, has_stronger_codec};
-use super::output::{OutputFile, new_output_name, new_scratch_name};
+use super::output::{OutputFile, PIECES_ENDING, new_output_name, new_scratch_name};
 use super::tuning::{Care, Tuning};
 use crate::chunk::{ChunkCounts, RowGroup};
 use crate::fault::Fault;
@@ -204,7 +204,7 @@ impl<'a> ResultWriter<'a> {
     /// Writes a row group as a file of its own, in the one object that holds all of the result's pieces.
     pub async fn append_piece(&mut self, group: RowGroup, range: usize) -> Result<()> {
         let schema = self.rewrite.schema.clone();
-        let file = self.open_file(|rewrite| new_scratch_name(rewrite, "pieces"))?;
+        let file = self.open_file(|rewrite| new_scratch_name(rewrite, PIECES_ENDING))?;
         file.append(group).await?;
         let piece = file.finish_piece(range, &schema).await?;
         self.result.outputs.push(piece);

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use dredger_base::{
-    DAY, Deadline, Error, HOUR, Result, Time, Warning, WarningCode, duration, label,
-};
+use dredger_base::{Deadline, Error, HOUR, Result, Time, Warning, WarningCode, duration, label};
 use dredger_ops::{CompactOutcome, CompactReport, Options, Workers};
 use dredger_table::{Layers, OpenTable, Overrides, Properties, Since};
 use serde::Serialize;
@@ -15,7 +13,6 @@ use crate::context::explain_if_unlisted;
 use crate::history::{Entry, History, JobRecord};
 use crate::ledger::Ledger;
 use crate::messages::{Function, Job, Reason, Task, lane_of};
-use crate::state::Board;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -144,6 +141,16 @@ impl Console {
         {
             warnings.extend(pipeline.confirmation_warnings(&confirmed));
         }
+        let workers = options
+            .workers
+            .filter(|count| *count > 1 && task == Task::Compact);
+        if workers > Some(pipeline.concurrency) {
+            let at_once = pipeline.concurrency;
+            let message = format!(
+                "its workers run {at_once} at a time; a stack's MaxConcurrency raises that"
+            );
+            warnings.push(Warning::new(WarningCode::FewerWorkers, message));
+        }
         let started = pipeline.host.now();
         let job = Job {
             dry_run: options.dry_run,
@@ -154,9 +161,7 @@ impl Console {
             conditions: options.partitions.clone(),
             cursor: options.resume_from.clone(),
             settings: options.settings.clone(),
-            workers: options
-                .workers
-                .filter(|count| *count > 1 && task == Task::Compact),
+            workers,
             lane: self.lane_for(table, options, task).await,
             ..Job::new(table.url(), task, Reason::Manual, started)
         };
@@ -219,53 +224,6 @@ impl Console {
             .await
             .ok()?;
         (report.outcome == CompactOutcome::DryRun).then_some(report)
-    }
-
-    /// Stops a job at its next step, and returns it as it stood.
-    pub async fn cancel(&self, id: &str) -> Result<JobRecord> {
-        let recently = |period| HistoryQuery {
-            table: None,
-            job: Some(id.into()),
-            since: Since::Ago(period),
-        };
-        // Most of the history need not be read for a job that is running.
-        let history = match self.history(&recently(2 * HOUR)).await {
-            Err(error) if error.is_permanent() => self.history(&recently(14 * DAY)).await,
-            other => other,
-        };
-        let no_job = || {
-            Error::refused(format!("there is no job {id}"))
-                .with_remedy("dredger history lists their ids")
-        };
-        let history = history.map_err(|error| {
-            if error.is_permanent() {
-                no_job()
-            } else {
-                error
-            }
-        });
-        let job = history?.jobs.pop().ok_or_else(no_job)?;
-        if job.finished && !job.is_cancelled() {
-            let cause = format!("job {} has ended already, as {}", job.id, job.outcome);
-            return Err(Error::refused(cause)
-                .with_remedy("there is nothing to cancel")
-                .about(job.table));
-        }
-        let (pipeline, table) = (&self.pipeline, self.table_at(&job.table).await?);
-        let now = pipeline.host.now();
-        let note = |board: &mut Board| {
-            board
-                .cancelled
-                .entry(job.id.clone())
-                .or_insert(now)
-                .to_owned()
-        };
-        pipeline.state.amend_board(&table, note).await?;
-        pipeline
-            .state
-            .add_to_history(&table, job.cancellation(now))
-            .await?;
-        Ok(job)
     }
 
     /// Waits until the job has ended, or has not been heard from for `patience`.

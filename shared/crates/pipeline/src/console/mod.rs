@@ -1,5 +1,6 @@
 //! A pipeline as its operator reaches it from the command line: a deployed stack, or the state of a `watch`.
 
+mod cancel;
 mod connection;
 mod jobs;
 mod progress;

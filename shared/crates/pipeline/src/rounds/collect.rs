@@ -9,12 +9,15 @@ use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 use super::errands::LONGEST_SILENCE;
+use super::worker::pace;
 use crate::context::Pipeline;
 use crate::history::{CANCELLED, Entry};
 use crate::jobs::{Assignment, Bill, Hop, Origin};
 use crate::messages::{Duty, Job};
 use crate::state::{LAST_STAGE, Round, RoundFolder};
 
+/// Beside busy workers, the committer takes a tenth of their rate of requests, which is what they leave of S3's.
+const PARTS_OF_THE_RATE: usize = 10;
 const MAX_REMINDERS: u32 = 3;
 /// After this many, what a job finds is new, and one worker finishes it. Otherwise it could chase a writer for ever.
 const MAX_WHOLE_ROUNDS: u32 = 3;
@@ -79,17 +82,20 @@ impl Pipeline {
         reply
     }
 
-    async fn collect_for(&self, assignment: Assignment, round: Round) -> Result<Hop> {
-        let Assignment { job, table, .. } = &assignment;
+    async fn collect_for(&self, mut assignment: Assignment, round: Round) -> Result<Hop> {
         let compaction = self.compaction_for(&assignment)?;
         let folder = self.state.round(&round.id);
         let mut collection = Collection {
             pipeline: self,
             finished: folder.finished().await?,
-            report: compaction.new_report(table),
+            report: compaction.new_report(&assignment.table),
             folder,
             round,
         };
+        if !collection.is_stage_finished() {
+            pace(&mut assignment.table, PARTS_OF_THE_RATE);
+        }
+        let Assignment { job, table, .. } = &assignment;
         let bill = collection.take_in_receipts().await?;
         let mut entry = Entry::new(job, CANCELLED, None);
         if assignment.board.cancelled.contains_key(&job.id()) {

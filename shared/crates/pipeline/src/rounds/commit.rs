@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use dredger_base::{Deadline, HOUR, Result, age};
-use dredger_ops::{COMMIT_SPACING, Finished, MAX_REMOVES_PER_COMMIT, Pinned};
+use dredger_ops::{COMMIT_SPACING, Finished, MAX_REMOVES_PER_COMMIT, Pinned, Receipt, Share, Sort};
 use dredger_table::OpenTable;
 
 use super::collect::{Collection, Standing};
 use crate::messages::Duty;
+use crate::state::Round;
 
 /// Between commits while workers are still busy. Each can make a writer's MERGE fail.
 const INTERVAL: Duration = Duration::from_secs(60);
@@ -24,14 +25,12 @@ struct Batch {
 }
 
 impl Batch {
-    fn add(&mut self, number: usize, work: Finished) {
-        self.files += work
-            .shares
-            .iter()
-            .map(|(share, _)| share.file_count())
-            .sum::<usize>();
+    fn add(&mut self, number: usize, shares: Vec<(Share, Receipt)>, sorters: Option<Vec<Receipt>>) {
+        for (share, _) in &shares {
+            self.files += share.file_count();
+        }
         self.numbers.push(number);
-        self.work.push(work);
+        self.work.push(Finished { shares, sorters });
     }
 
     fn is_full(&self) -> bool {
@@ -49,14 +48,8 @@ impl Collection<'_> {
     ) -> Result<Standing> {
         let is_at_the_end = self.is_stage_finished();
         let host = &self.pipeline.host;
-        let waited = age(
-            self.round
-                .job
-                .last_commit
-                .max(Some(self.round.began))
-                .unwrap_or_default(),
-            host.now(),
-        );
+        let Round { job, began, .. } = &self.round;
+        let waited = age(job.last_commit.unwrap_or_default().max(*began), host.now());
         // Even where a second commit would be held, outputs must not grow too old.
         let interval = if self.round.allows_several_commits {
             INTERVAL
@@ -84,7 +77,7 @@ impl Collection<'_> {
             self.pipeline.watch_commit(table, &self.report).await;
             self.round.is_committing = false;
             self.round.settled.extend(batch.numbers);
-            self.round.has_conflicts |= self.report.conflicts > 0;
+            self.round.has_conflicts |= self.report.conflicts + self.report.files_remaining > 0;
             if self.report.commits > 0 {
                 self.round.has_committed = true;
                 self.round.job.last_commit = Some(host.now());
@@ -117,27 +110,17 @@ impl Collection<'_> {
         let merges: Vec<usize> = outline.merges.clone().filter(is_ready).collect();
         for some in merges.chunks(SHARES_AT_ONCE) {
             for (number, share) in some.iter().zip(self.folder.shares(some.into()).await?) {
-                let shares = vec![share];
-                batch.add(
-                    *number,
-                    Finished {
-                        shares,
-                        sorters: None,
-                    },
-                );
+                batch.add(*number, vec![share], None);
                 if batch.is_full() {
                     return Ok(batch);
                 }
             }
         }
-        for sort in outline
-            .sorts
-            .iter()
-            .filter(|sort| is_at_the_end && is_ready(&sort.splitters.start))
-        {
+        let is_sorted = |sort: &&Sort| is_at_the_end && is_ready(&sort.splitters.start);
+        for sort in outline.sorts.iter().filter(is_sorted) {
             let shares = self.folder.shares(sort.splitters.clone().collect()).await?;
             let sorters = Some(self.folder.all_receipts(sort.sorters.clone()).await?);
-            batch.add(sort.splitters.start, Finished { shares, sorters });
+            batch.add(sort.splitters.start, shares, sorters);
             if batch.is_full() {
                 break;
             }

@@ -26,6 +26,14 @@ enum Shift {
     Stopped,
 }
 
+/// Holds the requests for `table` to one of so many `parts` of a bucket's rate.
+pub fn pace(table: &mut OpenTable, parts: usize) {
+    let store = &mut table.root.store;
+    if store.capabilities().is_remote {
+        *store = Arc::new(Paced::new(store.clone(), parts));
+    }
+}
+
 impl Pipeline {
     pub(super) async fn work_on_share(
         &self,
@@ -125,10 +133,7 @@ impl Pipeline {
             return Ok(Shift::Stopped);
         }
         let mut assignment = self.assign(&round.job, table, rules, deadline).await?;
-        let store = &mut assignment.table.root.store;
-        if store.capabilities().is_remote {
-            *store = Arc::new(Paced::new(store.clone(), round.lanes()));
-        }
+        pace(&mut assignment.table, round.lanes());
         let compaction = self.compaction_for(&assignment)?;
         let pinned = round.basis.open(&compaction, &assignment.table).await?;
         let Some(pinned) = pinned.filter(|_| !compaction.dry_run) else {

@@ -130,6 +130,9 @@ impl Pinned<'_> {
         if may_have_landed {
             self.count_what_landed(&mut results, report).await?;
         }
+        // Those that are too old to offer stay in this count.
+        report.files_remaining +=
+            total(results.iter().map(|it| it.replacement.inputs.len() as u64));
         let operation = task.operation(recipe.order());
         let mut batcher = CommitBatcher {
             table,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use dredger_base::{Failure, Result, Time, Warning};
-use dredger_parquet::{ChunkCounts, Split};
+use dredger_parquet::{ChunkCounts, Split, is_scratch_key};
 use dredger_store::Versioned;
 use dredger_table::{Partition, Tile};
 use serde::{Deserialize, Serialize};
@@ -204,6 +204,8 @@ impl Receipt {
     pub fn scratch_keys(&self) -> impl Iterator<Item = &String> {
         let of_pieces = self.outputs().filter(|output| !output.pieces.is_empty());
         let of_sample = self.sample.iter().map(|(key, _)| key);
-        of_pieces.map(|output| &output.key).chain(of_sample)
+        let keys = of_pieces.map(|output| &output.key).chain(of_sample);
+        // They are about to be deleted, so a damaged receipt must not pass off an output as one.
+        keys.filter(|key| is_scratch_key(key))
     }
 }
