@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 
 import numpy as np
 import pyarrow as pa
@@ -110,6 +111,23 @@ def test_the_state_holds_no_value_from_the_rows_and_the_sample_is_as_private_as_
     assert any("shares" in path.parts for path in seen)
     assert [path for path, text in seen.items() if "secret" in text] == []
     assert set(modes.values()) == {0o600}
+
+
+def test_a_job_outlives_a_watch_that_is_killed_between_its_hops(lake, watch):
+    watch.once()
+    table = tables.small_files(lake / "t", 32, properties=MANUAL_ONLY)
+    rows = delta_rs_rows(table)
+    job = watch.report("compact", table, "--enqueue", "--workers", 4)["id"]
+    with watch.running() as running:
+        wait_until(lambda: any(line.get("requeued") for line in running.log()), "the workers' commit")
+        running.stop(signal.SIGKILL)
+    assert len(log.live_files(table)) == 4
+
+    watch.once()
+
+    assert watch.report("history", "--job", job)["jobs"][0]["outcome"] == "committed"
+    assert (len(log.live_files(table)), list(watch.state.glob("jobs/inbox/*"))) == (1, [])
+    assert_same_rows(delta_rs_rows(table), rows)
 
 
 def test_a_queued_job_can_be_cancelled(lake, watch):

@@ -96,6 +96,7 @@ impl Options {
             needs_consent: self.found_by_search,
             workers: workers.filter(|_| self.dry_run),
             first_commit: None,
+            cancellation: None,
         })
     }
 

@@ -66,6 +66,7 @@ pub struct Piece {
     /// The range of the order that its rows are in.
     pub range: usize,
     pub start: u64,
+    pub checksum: u64,
 }
 
 /// A file that is whole in the store, though no commit names it yet.

@@ -7,6 +7,7 @@ mod commits;
 mod fan_out;
 mod iceberg;
 mod pipeline;
+mod seeds;
 mod simulation;
 mod stores;
 mod tables;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::cloud::{Cloud, commit_event};
+use crate::seeds::number_in;
 use crate::tables::Tables;
 
 const DEFAULT_SEEDS: u64 = 300;
@@ -323,12 +324,7 @@ fn simulate(seed: u64) -> Tale {
 
 #[test]
 fn nothing_is_lost_and_everything_converges() {
-    let number = |name| {
-        std::env::var(name)
-            .ok()
-            .map(|text| text.parse::<u64>().unwrap())
-    };
-    if let Some(seed) = number("DREDGER_SEED") {
+    if let Some(seed) = number_in("DREDGER_SEED") {
         let tale = simulate(seed);
         return assert!(
             tale.problems.is_empty(),
@@ -338,7 +334,7 @@ fn nothing_is_lost_and_everything_converges() {
         );
     }
     let (seeds, threads) = (
-        number("DREDGER_SEEDS").unwrap_or(DEFAULT_SEEDS),
+        number_in("DREDGER_SEEDS").unwrap_or(DEFAULT_SEEDS),
         rayon::current_num_threads(),
     );
     let summarise = |seed| {

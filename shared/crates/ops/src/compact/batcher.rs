@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dredger_base::{Deadline, Failure, Result, WarningCode, Warns, age, budget, total};
+use dredger_base::{Deadline, Error, Failure, Result, WarningCode, Warns, age, budget, total};
 use dredger_table::{
     Commit, DataFile, EXPORTS, Fate, FileReplacement, Partition, Table, Workable, await_the_moment,
 };
@@ -20,7 +20,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::plan::Bin;
 use super::report::CompactReport;
 use super::rewriting::{RewriteEvent, Rewritten};
-use super::task::Progress;
+use super::task::Compaction;
 
 /// Commits are seldom, because each can make a writer's MERGE fail, and the next may have to wait
 /// for it to settle.
@@ -43,7 +43,7 @@ pub enum PlanState {
 /// Commits the results of one plan, in batches.
 pub struct CommitBatcher<'a> {
     pub table: &'a Table,
-    pub progress: Option<&'a Progress>,
+    pub task: &'a Compaction,
     pub bins: &'a [Bin],
     pub to_fold: &'a [Arc<dyn DataFile>],
     /// The one that the plan was made from.
@@ -102,7 +102,7 @@ impl CommitBatcher<'_> {
             match event {
                 RewriteEvent::Advanced(bytes) => {
                     bytes_done = bytes_done.saturating_add(bytes).min(bytes_in_all);
-                    if let Some(progress) = self.progress {
+                    if let Some(progress) = &self.task.progress {
                         progress(bytes_done, bytes_in_all);
                     }
                 }
@@ -170,6 +170,10 @@ impl CommitBatcher<'_> {
     async fn await_the_moment(&mut self) -> Result<()> {
         if let Some(turn) = self.report.state.next_commit {
             turn.passing().await;
+        }
+        if self.task.is_cancelled().await {
+            self.report.state.is_cancelled = true;
+            return Err(Error::refused("the job was cancelled"));
         }
         // Looking takes requests, which a table of appends need not pay for.
         if self.snapshot.row_changes().is_empty() {

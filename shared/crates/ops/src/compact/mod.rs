@@ -24,4 +24,4 @@ pub use self::plan::{
 pub use self::report::{CompactOutcome, CompactReport, Estimate};
 pub use self::select::{Selection, check_condition};
 pub use self::speed::{Load, Speed};
-pub use self::task::{Compaction, Progress, Trigger, Workers};
+pub use self::task::{CANCELLATION_INTERVAL, Cancellation, Compaction, Progress, Trigger, Workers};

@@ -121,6 +121,7 @@ pub struct RunState {
     pub is_committing: bool,
     /// Whether the table may have a writer that overwrites commits.
     pub may_be_overwritten: bool,
+    pub is_cancelled: bool,
     /// When it may next commit, if its commits are kept apart.
     pub next_commit: Option<Deadline>,
 }

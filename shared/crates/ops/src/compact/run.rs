@@ -84,13 +84,20 @@ impl Compaction {
             forecast: SkippingForecast::default(),
             fan_out: None,
         };
-        match deadline.bound(running.rounds(snapshot)).await {
-            Ok(prepared) => running.checkpoint(&prepared).await,
-            Err(error) if error.kind() == ErrorKind::OutOfTime => {
+        let outcome = tokio::select! {
+            biased;
+            outcome = deadline.bound(running.rounds(snapshot)) => Some(outcome),
+            () = self.until_cancelled(), if self.cancellation.is_some() => None,
+        };
+        match outcome {
+            None => running.report.state.is_cancelled = true,
+            Some(_) if running.report.state.is_cancelled => {}
+            Some(Ok(prepared)) => running.checkpoint(&prepared).await,
+            Some(Err(error)) if error.kind() == ErrorKind::OutOfTime => {
                 table.check_reached().await?;
                 running.report.state.is_cut_short = true;
             }
-            Err(error) => return Err(error.about(table.url())),
+            Some(Err(error)) => return Err(error.about(table.url())),
         }
         let mut report = running.report;
         report.seconds = clock.elapsed().as_secs_f64();
@@ -369,7 +376,7 @@ impl RunningCompaction<'_> {
         };
         let batcher = CommitBatcher {
             table: self.table,
-            progress: self.task.progress.as_ref(),
+            task: self.task,
             bins,
             to_fold: &plan.to_fold,
             snapshot: &*prepared.workable,

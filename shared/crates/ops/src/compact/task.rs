@@ -1,15 +1,22 @@
 //! What a compaction is asked to do.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use dredger_base::{Deadline, Error, Memory, Result, Time, budget};
 use dredger_parquet::Order;
 use dredger_table::{Layers, Operation, Pass};
+use futures::future::BoxFuture;
 
 use super::select::Selection;
 
+pub const CANCELLATION_INTERVAL: Duration = Duration::from_secs(10);
+
 /// Told the bytes of input dealt with so far, and the bytes of input in all.
 pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
+/// Asked now and then, and before each commit, whether the work has been cancelled.
+pub type Cancellation = Arc<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>;
 
 /// What set off a compaction, which decides the files that it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +72,7 @@ pub struct Compaction {
     pub workers: Option<Workers>,
     /// If set, commits are kept apart, and the first waits until then.
     pub first_commit: Option<Deadline>,
+    pub cancellation: Option<Cancellation>,
 }
 
 /// Who may share a plan.
@@ -104,6 +112,21 @@ impl Compaction {
             conditions: self.selection.conditions.clone(),
             is_automatic: self.trigger.is_automatic(),
             order: order.cloned(),
+        }
+    }
+
+    pub(crate) async fn is_cancelled(&self) -> bool {
+        match &self.cancellation {
+            Some(ask) => ask().await,
+            None => false,
+        }
+    }
+
+    /// Completes soon after it has been cancelled.
+    pub(crate) async fn until_cancelled(&self) {
+        tokio::time::sleep(CANCELLATION_INTERVAL).await;
+        while !self.is_cancelled().await {
+            tokio::time::sleep(CANCELLATION_INTERVAL).await;
         }
     }
 

@@ -13,6 +13,7 @@ use dredger_store::{Protection, Store};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::trailer::footer_length;
 
@@ -27,8 +28,8 @@ pub struct RemoteFile {
     pub store: Arc<dyn Store>,
     pub key: String,
     pub size: u64,
-    /// Where it begins, if it is one of several files in its object.
-    start: Option<u64>,
+    /// Where it begins and its checksum, if it is one of several files in its object.
+    within: Option<(u64, u64)>,
     protection: Arc<OnceLock<Protection>>,
     etag: Arc<OnceLock<String>>,
 }
@@ -39,18 +40,22 @@ impl RemoteFile {
             store,
             key,
             size,
-            start: None,
+            within: None,
             protection: Arc::default(),
             etag: Arc::default(),
         }
     }
 
-    /// The file of this size that begins at `start` in the same object.
-    pub fn starting_at(self, start: u64) -> Self {
+    /// The file of this size that begins at `start` in the same object. Loading it whole checks it against `checksum`.
+    pub fn starting_at(self, start: u64, checksum: u64) -> Self {
         Self {
-            start: Some(start),
+            within: Some((start, checksum)),
             ..self
         }
+    }
+
+    pub fn has_checksum(&self) -> bool {
+        self.within.is_some()
     }
 
     /// Known once any of the file has been read.
@@ -82,12 +87,12 @@ impl RemoteFile {
             return Ok(Bytes::new());
         }
         // One byte more shows a file that is longer than the log says.
-        let end = if range.end == self.size && self.start.is_none() {
+        let end = if range.end == self.size && self.within.is_none() {
             range.end.saturating_add(1)
         } else {
             range.end
         };
-        let shift = self.start.unwrap_or(0);
+        let shift = self.within.map_or(0, |(start, _)| start);
         let in_object = range.start.saturating_add(shift)..end.saturating_add(shift);
         match self
             .store
@@ -133,6 +138,16 @@ impl RemoteFile {
         match footer_length(&tail)? {
             length if length <= tail.len() as u64 => Ok(tail),
             length => self.read(self.size.saturating_sub(length)..self.size).await,
+        }
+    }
+
+    pub async fn load_whole(&self) -> Result<Bytes> {
+        let bytes = self.load(0..self.size).await?;
+        match self.within {
+            Some((_, checksum)) if xxh3_64(&bytes) != checksum => {
+                Err(Error::damaged("it has changed since it was written"))
+            }
+            _ => Ok(bytes),
         }
     }
 

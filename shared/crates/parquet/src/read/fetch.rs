@@ -72,10 +72,9 @@ impl Fetcher {
             let deleted_rows = input.deleted_rows_bytes();
             let bytes = input.file.size.saturating_add(overhead + deleted_rows);
             match slots.back_mut() {
-                _ if bytes > budget / 2 => slots.push_back(Slot::new(
-                    Request::Footer(input.clone()),
-                    8 * overhead + deleted_rows,
-                )),
+                _ if bytes > budget / 2 && !input.file.has_checksum() => slots.push_back(
+                    Slot::new(Request::Footer(input.clone()), 8 * overhead + deleted_rows),
+                ),
                 Some(Slot {
                     bytes: total,
                     request: Some(Request::Whole(run)),
@@ -280,7 +279,7 @@ async fn open_footer(input: Arc<Input>, schema: &OutputSchema) -> Result<Arc<Ope
 }
 
 async fn open_whole(input: Arc<Input>, schema: &OutputSchema) -> Result<Vec<Item>> {
-    let whole = input.file.load(0..input.file.size);
+    let whole = input.file.load_whole();
     let (bytes, deleted_rows) = try_join(whole, input.load_deleted_rows()).await?;
     let file = OpenFile::new(input, &bytes, deleted_rows, schema)?;
     let parts = file.parts()?;

@@ -39,7 +39,7 @@ impl KeySample {
             protection: None,
         };
         let malformed = || Error::damaged("a sample of its keys is malformed");
-        for bytes in try_join_all(files.iter().map(|file| file.load(0..file.size))).await? {
+        for bytes in try_join_all(files.iter().map(RemoteFile::load_whole)).await? {
             let read = || {
                 let batches = ParquetRecordBatchReader::try_new(bytes, SAMPLE_ROWS)?;
                 Ok(batches.collect::<Result<Vec<_>, _>>()?)

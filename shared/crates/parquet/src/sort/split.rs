@@ -108,7 +108,8 @@ pub async fn write_pieces(
     writer: &mut ResultWriter<'_>,
 ) -> Result<(), Fault> {
     let (borders, tuning) = (Arc::new(borders), Arc::new(stream.tuning));
-    let memory_bytes = writer.rewrite.memory.decoded();
+    // A piece is read whole, so that its checksum can be checked.
+    let memory_bytes = writer.rewrite.memory.inputs() / 2;
     let mut blocks = stream.blocks;
     loop {
         let next;

@@ -11,6 +11,7 @@ mod nested;
 mod oracle;
 mod row_density;
 mod sorting;
+mod workers;
 
 use std::sync::{Arc, Mutex};
 

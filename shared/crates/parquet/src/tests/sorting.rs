@@ -15,6 +15,7 @@ use roaring::RoaringTreemap;
 
 use super::damage::{cases, mutate};
 use super::leaves::{deleted_rows, read_rows};
+use super::workers::sorted_by_workers;
 use super::{Outcome, files, handmade, nested, oracle, rewrite, rewrite_with, shape};
 use crate::job::{Layout, Rewrite};
 use crate::read::Input;
@@ -143,6 +144,17 @@ fn any_rows_by_any_keys_are_in_arrows_order_and_can_be_found_again() {
         let numbers = expected_order(&rows, &order);
         let sorted = take_record_batch(&rows, &UInt32Array::from(numbers.clone())).unwrap();
         let expected = oracle::output(&sorted, &shape(&schema)).unwrap();
+
+        if seed % 3 == 0 {
+            let mut start = 0;
+            for file in sorted_by_workers(&inputs, shape(&schema), delete, &order) {
+                let length = files::row_count(&file);
+                let wanted = read_rows(&expected.0, start..start + length);
+                assert!(read_rows(&file, 0..length) == wanted, "seed {seed}");
+                start += length;
+            }
+            assert_eq!(start, rows.num_rows(), "seed {seed}");
+        }
 
         // The smaller makes several runs, and reads the larger inputs in stretches.
         for memory in [1 << 30, 2 * rows.get_array_memory_size() as u64] {

@@ -46,7 +46,7 @@ async fn read_output(rewrite: &Rewrite, output: &Output) -> Result<u128, Error> 
     let folder = &rewrite.folder;
     let mut file = RemoteFile::new(folder.store.clone(), folder.key(&output.name), output.size);
     if let Some(piece) = output.piece {
-        file = file.starting_at(piece.start);
+        file = file.starting_at(piece.start, piece.checksum);
     }
     let inputs = [Arc::new(Input::new(0, file))];
     let reading = read(rewrite, &inputs, StatisticsCheck::of(&output.statistics)).await;

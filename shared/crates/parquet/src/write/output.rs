@@ -11,6 +11,7 @@ use parquet::file::metadata::{FileMetaData, KeyValue};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use uuid::Uuid;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::stand_in::{SkippingWriter, Zeros};
 use super::stats::{file_statistics, row_group_offsets};
@@ -85,6 +86,8 @@ pub struct OutputFile {
     writer: SerializedFileWriter<SkippingWriter>,
     /// Where the writer began in the object, which is after any pieces.
     start: u64,
+    /// Of the piece that is being written. Other files need none.
+    checksum: Option<Box<Xxh3>>,
     parts: Parts,
     object: ObjectWriter,
 }
@@ -110,6 +113,7 @@ impl OutputFile {
         let memory = rewrite.memory.uploads();
         let object = ObjectWriter::new(store, key, PutMode::Overwrite, protection, memory);
         Ok(Self {
+            checksum: name.ends_with(PIECES_ENDING).then(Box::default),
             name,
             started: rewrite.host.now(),
             writer: new_writer(&rewrite.schema)?,
@@ -129,6 +133,9 @@ impl OutputFile {
 
     /// Each part is sent as soon as it is full, so that its memory serves for a later one.
     async fn send(&mut self, bytes: &[u8]) -> Result<()> {
+        if let Some(checksum) = &mut self.checksum {
+            checksum.update(bytes);
+        }
         for some in bytes.chunks(LOCAL_PART_BYTES) {
             self.parts
                 .write_all(some)
@@ -189,8 +196,12 @@ impl OutputFile {
     /// Ends the Parquet file, and begins another after it in the same object.
     pub async fn finish_piece(&mut self, range: usize, schema: &OutputSchema) -> Result<Output> {
         let mut output = self.write_footer(schema).await?;
-        let start = self.start;
-        output.piece = Some(Piece { range, start });
+        let checksum = self.checksum.replace(Box::default()).unwrap_or_default();
+        output.piece = Some(Piece {
+            range,
+            start: self.start,
+            checksum: checksum.digest(),
+        });
         self.start += output.size;
         self.writer = new_writer(schema)?;
         Ok(output)

@@ -1,15 +1,19 @@
 //! Whether a compaction may start now: beside other jobs' workers, and within the budgets.
 
+use std::sync::Arc;
+
 use dredger_base::Result;
-use dredger_ops::Compaction;
+use dredger_ops::{Cancellation, Compaction};
+use dredger_table::Table;
+use futures::FutureExt;
 
 use super::work::{Assignment, Hop};
 use crate::budget::{Spending, overhead};
 use crate::context::Pipeline;
 use crate::history::{CANCELLED, Entry, HELD};
 use crate::ledger::Ledger;
-use crate::messages::{Duty, Errand, Price, Reason};
-use crate::state::Claim;
+use crate::messages::{Duty, Errand, Job, Price, Reason};
+use crate::state::{Board, Claim};
 
 impl Pipeline {
     /// Narrows `compaction` to what it may do. Returns the hop's end if that is nothing.
@@ -25,8 +29,9 @@ impl Pipeline {
         if board.cancelled.contains_key(&id) {
             return Ok(Some(Hop::of(Entry::new(job, CANCELLED, None))));
         }
+        let claims = self.standing_claims(board, table).await?;
         let is_own = |claim: &&Claim| claim.job == id && claim.hops >= job.hops;
-        if let Some(own) = board.claims.iter().find(is_own) {
+        if let Some(own) = claims.iter().find(is_own) {
             // Its message has come again, perhaps because this hop died before it had called its workers.
             let call = Errand::message(&job.table, &own.round, Duty::Collect, job.lane, "again")?;
             self.queues.send(call).await?;
@@ -35,10 +40,7 @@ impl Pipeline {
         if job.reason == Reason::Manual || compaction.dry_run {
             return Ok(None);
         }
-        let mut hold = give_way(
-            board.claims.iter().filter(|claim| claim.job != id),
-            compaction,
-        );
+        let mut hold = give_way(claims.iter().filter(|claim| claim.job != id), compaction);
         if hold.is_none() {
             hold = self.reserve(assignment, compaction).await?;
         }
@@ -63,6 +65,33 @@ impl Pipeline {
             "job"
         );
         Ok(Some(Hop::of(Entry::new(job, HELD, Some(reason)))))
+    }
+
+    pub(super) fn cancellation_of(&self, job: &Job, table: &Table) -> Cancellation {
+        let (state, table, id) = (self.state.clone(), table.clone(), job.id());
+        Arc::new(move || {
+            let (state, table, id) = (state.clone(), table.clone(), id.clone());
+            // Work is safe whether or not it is cancelled, so without an answer it goes on.
+            async move {
+                state
+                    .board(&table)
+                    .await
+                    .is_ok_and(|it| it.cancelled.contains_key(&id))
+            }
+            .boxed()
+        })
+    }
+
+    /// The claims on the board, once those whose rounds have been deleted are withdrawn.
+    async fn standing_claims(&self, board: &Board, table: &Table) -> Result<Vec<Claim>> {
+        let mut standing = Vec::new();
+        for claim in &board.claims {
+            match self.state.round(&claim.round).load().await? {
+                Some(_) => standing.push(claim.clone()),
+                None => self.state.withdraw_claim(table, &claim.round).await?,
+            }
+        }
+        Ok(standing)
     }
 
     /// Returns why not, if a budget cannot pay for it.

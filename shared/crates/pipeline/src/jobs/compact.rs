@@ -1,6 +1,7 @@
 //! The `compact` handler: one hop of one job.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use dredger_base::{
     Deadline, Error, Result, Time, WarningCode, Warns, age, files_and_size, plural,
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::work::{Assignment, Hop, Origin};
 use crate::context::{Pipeline, WarmSnapshot};
-use crate::history::Entry;
+use crate::history::{CANCELLED, Entry};
 use crate::ledger::Ledger;
 use crate::messages::{Job, Reason, Task};
 use crate::state::Scope;
@@ -60,6 +61,10 @@ impl Pipeline {
         let end_of_gap = self.end_of_gap(&compaction, job);
         compaction.deadline = end_of_gap.unwrap_or(compaction.deadline);
         let mut snapshot = self.take_warm_snapshot(table).await;
+        // Until its first hop has ended, nobody knows an automatic job's id.
+        if job.reason == Reason::Manual || job.hops > 0 {
+            compaction.cancellation = Some(self.cancellation_of(job, table));
+        }
         let headway = self.report_headway(job, &mut compaction);
         let (mut report, fan_out) = tokio::select! {
             biased;
@@ -68,8 +73,15 @@ impl Pipeline {
         };
         self.keep_warm(table, snapshot).await;
         self.watch_commit(table, &report).await;
+        if report.state.is_cancelled {
+            let entry = Entry {
+                figures: Entry::of_compaction(job, &report, compaction.dry_run).figures,
+                ..Entry::new(job, CANCELLED, None)
+            };
+            return Ok(Hop::of(entry));
+        }
         let mut job = job.clone();
-        if report.commits > 0 && (job.last_commit.is_some() || fan_out.is_some()) {
+        if report.commits > 0 && (compaction.first_commit.is_some() || fan_out.is_some()) {
             job.last_commit = Some(self.host.now());
         }
         let job = &job;
@@ -173,8 +185,11 @@ impl Pipeline {
             are_wanted: job.reason == Reason::Manual && job.last_commit.is_none(),
             ..wanted
         });
+        // The commits of a job that has or had workers are kept apart.
         let after_spacing =
             |last: Time| age(self.host.now(), last + COMMIT_SPACING).min(COMMIT_SPACING);
+        let at_once = workers.filter(|it| it.are_wanted).map(|_| Duration::ZERO);
+        let wait = job.last_commit.map(after_spacing).or(at_once);
         Ok(Compaction {
             trigger,
             selection: Selection {
@@ -189,10 +204,9 @@ impl Pipeline {
             progress: None,
             may_checkpoint: true,
             needs_consent: job.recursive,
+            cancellation: None,
             workers,
-            first_commit: job
-                .last_commit
-                .map(|last| Deadline::after(Some(after_spacing(last)))),
+            first_commit: wait.map(|wait| Deadline::after(Some(wait))),
         })
     }
 

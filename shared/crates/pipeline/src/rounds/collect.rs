@@ -157,6 +157,8 @@ fn next_hop(round: &Round, standing: Standing) -> Job {
     let is_hopeless = job.stalls >= if was_lost { MAX_LOST_ROUNDS } else { 1 };
     if is_hopeless || job.whole_rounds >= Some(MAX_WHOLE_ROUNDS) {
         job.workers = None;
+        // Its commits stay apart.
+        job.last_commit.get_or_insert(round.began);
         job.stalls = 0;
     }
     job

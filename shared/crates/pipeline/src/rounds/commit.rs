@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dredger_base::{Deadline, HOUR, Result, age};
+use dredger_base::{HOUR, Result, age};
 use dredger_ops::{COMMIT_SPACING, Finished, MAX_REMOVES_PER_COMMIT, Pinned, Receipt, Share, Sort};
 use dredger_table::OpenTable;
 
@@ -61,15 +61,18 @@ impl Collection<'_> {
         }
         let batch = self.next_batch(is_at_the_end).await?;
         if !batch.work.is_empty() {
-            // Loading took time, in which the job may have been cancelled.
+            let may_have_landed = self.round.is_committing;
+            if may_have_landed {
+                tokio::time::sleep(COMMIT_SPACING).await;
+            } else if let Some(turn) = self.report.state.next_commit {
+                turn.passing().await;
+            }
+            // That took time, in which the job may have been cancelled.
             if self.pipeline.is_stopped(&self.round, table).await? {
                 self.call_again().await?;
                 return Ok(Standing::Open);
             }
-            let may_have_landed = std::mem::replace(&mut self.round.is_committing, true);
-            if may_have_landed {
-                self.report.state.next_commit = Some(Deadline::after(Some(COMMIT_SPACING)));
-            }
+            self.round.is_committing = true;
             self.folder.save(&mut self.round).await?;
             let is_valid = pinned
                 .commit(batch.work, may_have_landed, &mut self.report)

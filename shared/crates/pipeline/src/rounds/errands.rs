@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::context::Pipeline;
 use crate::jobs::Origin;
 use crate::messages::{Duty, Errand, check_version, decode_message};
-use crate::state::{Board, Round};
+use crate::state::Round;
 
 const ERRANDS_AT_ONCE: usize = 8;
 /// Longer than a queue takes to offer the message of a worker that died again.
@@ -92,8 +92,7 @@ impl Pipeline {
 
     /// Outputs that were not committed stay, for vacuum to judge.
     pub(super) async fn close_round(&self, round: &Round, table: &OpenTable) -> Result<()> {
-        let withdraw = |board: &mut Board| board.claims.retain(|claim| claim.round != round.id);
-        self.state.amend_board(table, withdraw).await?;
+        self.state.withdraw_claim(table, &round.id).await?;
         let folder = self.state.round(&round.id);
         let mut of_sorts = folder.finished().await?;
         of_sorts.retain(|share| *share < round.outline.merges.start);

@@ -1,10 +1,9 @@
 //! One invocation of a worker.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use dredger_base::{Deadline, Error, Failure, Result, budget};
-use dredger_ops::Receipt;
+use dredger_ops::{CANCELLATION_INTERVAL, Receipt};
 use dredger_store::{Edit, Paced, Stored};
 use dredger_table::OpenTable;
 use serde_json::{Value, json};
@@ -15,7 +14,6 @@ use crate::jobs::Origin;
 use crate::messages::Duty;
 use crate::state::Round;
 
-const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// A long stage is committed in about this many parts.
 const COMMITS_PER_STAGE: usize = 4;
 
@@ -153,9 +151,9 @@ impl Pipeline {
     }
 
     async fn until_stopped(&self, round: &Round, table: &OpenTable) {
-        tokio::time::sleep(CHECK_INTERVAL).await;
+        tokio::time::sleep(CANCELLATION_INTERVAL).await;
         while !self.is_stopped(round, table).await.unwrap_or(false) {
-            tokio::time::sleep(CHECK_INTERVAL).await;
+            tokio::time::sleep(CANCELLATION_INTERVAL).await;
         }
     }
 

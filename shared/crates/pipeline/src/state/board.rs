@@ -76,6 +76,11 @@ impl State {
         Ok(Board::current(stored, table.host.now()))
     }
 
+    pub async fn withdraw_claim(&self, table: &Table, round: &str) -> Result<()> {
+        let withdraw = |board: &mut Board| board.claims.retain(|claim| claim.round != round);
+        self.amend_board(table, withdraw).await
+    }
+
     /// `change` may be shown its own result.
     pub async fn amend_board<R>(
         &self,

@@ -3,6 +3,7 @@
 mod claim;
 mod inbox;
 mod presence;
+mod queues;
 mod rules;
 mod watcher;
 

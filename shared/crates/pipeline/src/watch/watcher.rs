@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use async_trait::async_trait;
-use dredger_base::{DAY, Deadline, Error, HOUR, Memory, Result, SystemHost, Warning, label};
+use dredger_base::{DAY, Deadline, Error, HOUR, Memory, Result, SystemHost, Warning};
 use dredger_estate::open_folder;
 use dredger_table::Layers;
 use serde_json::{Value, json};
@@ -16,9 +15,10 @@ use tokio::time::Instant;
 use super::claim::RENEWAL_INTERVAL;
 use super::inbox::Inbox;
 use super::presence::Presence;
+use super::queues::{LocalQueues, function_for};
 use crate::context::Pipeline;
 use crate::jobs::Origin;
-use crate::messages::{Duty, Function, Message, Notice, Queues, Task, parse_body};
+use crate::messages::{Duty, Function, Notice, Task, parse_body};
 use crate::mode::Mode;
 use crate::state::{WatchRecord, open_state};
 
@@ -30,29 +30,6 @@ const GRACE: Duration = Duration::from_secs(10);
 /// As long as a stack keeps it by default.
 const HISTORY_KEPT_FOR: Duration = DAY.saturating_mul(30);
 const JOB_FILES_KEPT_FOR: Duration = DAY.saturating_mul(3);
-
-#[derive(Default)]
-struct LocalQueues {
-    waiting: Mutex<Vec<(Instant, Message)>>,
-    jobs_sent: AtomicU64,
-}
-
-impl LocalQueues {
-    async fn next_due(&self) -> Option<Instant> {
-        self.waiting.lock().await.iter().map(|(due, _)| *due).min()
-    }
-}
-
-#[async_trait]
-impl Queues for LocalQueues {
-    async fn send(&self, message: Message) -> Result<()> {
-        self.jobs_sent
-            .fetch_add(message.lane.is_some().into(), Ordering::Relaxed);
-        let due = Instant::now() + message.delay;
-        self.waiting.lock().await.push((due, message));
-        Ok(())
-    }
-}
 
 /// The flags of `dredger watch`.
 pub struct WatchOptions {
@@ -80,7 +57,6 @@ pub struct Watcher {
 
 impl Watcher {
     pub async fn new(root: &str, options: WatchOptions) -> Result<Self> {
-        let queues = Arc::new(LocalQueues::default());
         let data = open_folder(root).await?;
         let state = open_state(&options.state).await?;
         if state.store.capabilities().is_remote && state.holds(&data) {
@@ -90,6 +66,7 @@ impl Watcher {
             .with_remedy("give --state a prefix of its own")
             .about(state.url()));
         }
+        let queues = Arc::new(LocalQueues::new(&state));
         let host = Arc::new(SystemHost);
         let mut pipeline = Pipeline::new(vec![data], state, queues.clone(), host, options.mode);
         if let Some(address) = &options.catalog {
@@ -167,7 +144,7 @@ impl Watcher {
     /// One full round: manual jobs, a sweep, a vacuum of each table, and all the jobs that follow at once.
     pub async fn run_once(&self, stop: impl Future<Output = ()>) {
         let round = async {
-            self.resume_rounds().await;
+            self.resume_jobs().await;
             self.sweep(Task::Compact).await;
             self.deliver_all().await;
             self.daily_work().await;
@@ -217,16 +194,20 @@ impl Watcher {
         let mut next_vacuum = Instant::now();
         // Sweeps and jobs take turns, so that neither can starve the other however long it takes.
         let mut last_sweep = Instant::now();
-        self.resume_rounds().await;
+        let mut must_resume = true;
         loop {
             let step = async {
                 let now = Instant::now();
                 if self.presence.is_spare() && !self.is_in_charge().await {
                     // The other watch's sweeps find this work again.
-                    self.queues.waiting.lock().await.clear();
+                    self.queues.clear().await;
+                    must_resume = true;
                     next_sweep = now + self.interval;
                     next_vacuum = now;
                     return false;
+                }
+                if std::mem::take(&mut must_resume) {
+                    self.resume_jobs().await;
                 }
                 if self
                     .deliver_one(if next_sweep <= now { last_sweep } else { now })
@@ -263,9 +244,15 @@ impl Watcher {
         }
     }
 
-    /// Their messages were lost with the process that had them.
-    async fn resume_rounds(&self) {
-        let resuming = self.pipeline.remind_rounds(Duty::Resume);
+    /// The messages of the jobs that an earlier watch had begun were lost with it.
+    async fn resume_jobs(&self) {
+        if !self.is_in_charge().await {
+            return;
+        }
+        let resuming = async {
+            self.queues.recover().await?;
+            self.pipeline.remind_rounds(Duty::Resume).await
+        };
         if let Err(error) = Deadline::after(Some(GRACE)).bound(resuming).await {
             self.note_failure("watch", &error);
         }
@@ -282,15 +269,13 @@ impl Watcher {
 
     async fn do_manual_jobs(&self) -> Result<()> {
         let inbox = Inbox(self.pipeline.state.folder.clone());
-        while let Some((key, text)) = inbox.oldest().await?
+        while let Some(key) = inbox.keys().await?.into_iter().next()
             && self.is_in_charge().await
         {
             self.queues.jobs_sent.fetch_add(1, Ordering::Relaxed);
+            let text = inbox.read(&key).await?;
             match parse_body(&text) {
-                Ok(job) if job["task"] == label(Task::Vacuum) => {
-                    self.invoke(Function::Vacuum, job).await
-                }
-                Ok(job) => self.invoke(Function::Compact, job).await,
+                Ok(job) => self.invoke(function_for(&text), job).await,
                 Err(error) => self.note_failure("inbox", &error.about(&key)),
             }
             inbox.remove(key).await?;
@@ -350,14 +335,14 @@ impl Watcher {
 
     /// Delivers the oldest message that was due by `time`, and returns whether there was one.
     async fn deliver_one(&self, time: Instant) -> bool {
-        let mut waiting = self.queues.waiting.lock().await;
-        let message = waiting.extract_if(.., |(due, _)| *due <= time).next();
-        drop(waiting);
-        let Some((_, message)) = message else {
+        let Some(letter) = self.queues.take(time).await else {
             return false;
         };
-        if let Ok(body) = parse_body(&message.body) {
-            self.invoke(message.to, body).await;
+        if let Ok(body) = parse_body(&letter.body) {
+            self.invoke(letter.to, body).await;
+        }
+        if let Err(error) = self.queues.note_delivered(letter).await {
+            self.note_failure("watch", &error);
         }
         true
     }

@@ -299,6 +299,79 @@ fn a_sort_that_lacks_a_piece_is_not_committed() {
 }
 
 #[test]
+fn a_piece_that_has_changed_is_not_sorted() {
+    for position in (0..1_500).step_by(311) {
+        run(async {
+            let backlog = Backlog::new(12, Format::Delta, 60, json!({})).await;
+            backlog.before("/shares/5.json", move |inner| {
+                let key = inner.objects.keys().find(|key| key.contains(".pieces."));
+                let key = key.unwrap().clone();
+                let mut bytes = inner.objects[&key].0.to_vec();
+                let position = position % bytes.len();
+                bytes[position] ^= 1;
+                inner.plant(&key, bytes);
+            });
+            backlog.enqueue(4, &SORTED).await;
+
+            let detail = backlog.only_job().await.detail.unwrap();
+            assert!(
+                detail.contains("has changed since it was written"),
+                "{detail}"
+            );
+            let commits = backlog.our_commits();
+            assert!(
+                commits
+                    .windows(2)
+                    .all(|it| it[1] >= it[0] + Duration::from_secs(10))
+            );
+            backlog.assert_sound().await;
+        });
+    }
+}
+
+#[test]
+fn a_job_that_is_cancelled_while_its_last_commit_waits_never_makes_that() {
+    for seconds in [3, 9] {
+        run(async {
+            let backlog = Backlog::new(13, Format::Delta, 40, json!({})).await;
+            let ticket = backlog.enqueue(4, &[]).await;
+            backlog
+                .until("PUT tables/events/_delta_log/00000000000000000041.json")
+                .await;
+            sleep(Duration::from_secs(seconds)).await;
+            backlog.cloud.console().cancel(&ticket.id).await.unwrap();
+
+            let job = backlog.only_job().await;
+            assert_eq!(
+                (job.outcome.as_str(), job.figures.files_removed),
+                ("cancelled", 40)
+            );
+            assert_eq!(backlog.live_files(), 4);
+            backlog.assert_sound().await;
+        });
+    }
+}
+
+#[test]
+fn a_round_whose_records_were_deleted_holds_up_no_other_job() {
+    run(async {
+        let backlog = Backlog::new(14, Format::Delta, 40, json!({})).await;
+        backlog.before("/done/", |inner| {
+            inner
+                .objects
+                .retain(|key, _| !key.starts_with("state/jobs/"))
+        });
+        backlog.enqueue(4, &[]).await;
+        backlog.cloud.drain().await;
+        backlog.enqueue(4, &[]).await;
+        backlog.cloud.drain().await;
+
+        assert_eq!(backlog.live_files(), 1);
+        backlog.assert_sound().await;
+    });
+}
+
+#[test]
 fn new_rules_void_the_plan() {
     run(async {
         let backlog = Backlog::new(11, Format::Iceberg, 40, json!({})).await;

@@ -9,6 +9,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::backlog::{Backlog, FORMATS, SMALL_TARGET};
+use crate::seeds::number_in;
 
 const DEFAULT_SEEDS: u64 = 300;
 /// A run here takes as long as several of the main simulation's.
@@ -69,14 +70,9 @@ fn simulate(seed: u64) -> (Vec<String>, usize) {
 
 #[test]
 fn no_row_is_lost_and_only_what_vacuum_collects_is_left() {
-    let number = |name| {
-        std::env::var(name)
-            .ok()
-            .map(|text| text.parse::<u64>().unwrap())
-    };
-    let seeds = match number("DREDGER_SEED") {
+    let seeds = match number_in("DREDGER_SEED") {
         Some(seed) => seed..seed + 1,
-        None => 0..(number("DREDGER_SEEDS").unwrap_or(DEFAULT_SEEDS) / SEEDS_PER_RUN).max(3),
+        None => 0..(number_in("DREDGER_SEEDS").unwrap_or(DEFAULT_SEEDS) / SEEDS_PER_RUN).max(3),
     };
     let count = seeds.clone().count();
     let mut failed = Vec::new();

@@ -9,6 +9,7 @@ use dredger_table::OpenTable;
 use serde_json::json;
 use tokio::time::sleep;
 
+use crate::seeds::number_in;
 use crate::tables::{new_table, options_with};
 
 const DEFAULT_SEEDS: u64 = 30;
@@ -113,14 +114,9 @@ fn simulate(seed: u64) -> (Vec<String>, Commits) {
 
 #[test]
 fn no_row_and_no_tag_is_lost_and_everything_converges() {
-    let number = |name| {
-        std::env::var(name)
-            .ok()
-            .map(|text| text.parse::<u64>().unwrap())
-    };
-    let seeds = match number("DREDGER_SEED") {
+    let seeds = match number_in("DREDGER_SEED") {
         Some(seed) => seed..seed + 1,
-        None => 0..number("DREDGER_SEEDS").unwrap_or(DEFAULT_SEEDS),
+        None => 0..number_in("DREDGER_SEEDS").unwrap_or(DEFAULT_SEEDS),
     };
     let count = seeds.clone().count();
     let mut failed = Vec::new();

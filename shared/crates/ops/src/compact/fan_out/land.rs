@@ -9,7 +9,8 @@
 //! 3. Each output's footer is read here. It must be whole and ours, and the outputs of a replacement must have as many
 //!    rows as its inputs had live. Their statistics come from those footers.
 //! 4. A sort that workers shared is one replacement, since any output may hold rows of any input. It is committed only if
-//!    every piece was sorted. Its rows cannot be traced, so a delete that races it loses it.
+//!    every piece was sorted, and had the checksum that it was written with.
+//!    Its rows cannot be traced, so a delete that races it loses it.
 //! 5. A committer can die, or run twice, and so offer a replacement that is in the table already. Its inputs are gone then,
 //!    so it is lost. That is why no output is ever deleted here: vacuum alone can tell whether the table needs it.
 
@@ -136,7 +137,7 @@ impl Pinned<'_> {
         let operation = task.operation(recipe.order());
         let mut batcher = CommitBatcher {
             table,
-            progress: None,
+            task,
             bins: &bins,
             to_fold: &[],
             snapshot: &*prepared.workable,

@@ -126,7 +126,7 @@ pub struct Piece {
     pub range: usize,
     pub start: u64,
     pub size: u64,
-    pub rows: u64,
+    pub checksum: u64,
 }
 
 /// An object that a worker wrote.

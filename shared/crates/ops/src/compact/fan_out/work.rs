@@ -219,7 +219,10 @@ impl Shift<'_> {
             .enumerate()
             .filter(|(id, _)| !done.contains(id))
         {
-            let file = self.pinned.file(key, piece.size).starting_at(piece.start);
+            let file = self
+                .pinned
+                .file(key, piece.size)
+                .starting_at(piece.start, piece.checksum);
             inputs.push(Arc::new(Input {
                 partition_values: partition_values.clone(),
                 rewrite_alone: true,
@@ -285,17 +288,12 @@ fn objects_of(files: Vec<NewFile>) -> Vec<Written> {
         contents,
     } in files
     {
-        let Output {
-            size,
-            rows,
-            started,
-            ..
-        } = contents;
+        let Output { size, started, .. } = contents;
         let piece = contents.piece.map(|it| Piece {
             range: it.range,
             start: it.start,
             size,
-            rows,
+            checksum: it.checksum,
         });
         match objects.last_mut().filter(|last| last.key == key) {
             Some(object) => {
