@@ -138,7 +138,7 @@ def test_nothing_piles_up_in_the_state_bucket():
     assert all(rule["NoncurrentVersionExpiration"] == {"NoncurrentDays": 1} for rule in rules.values())
     expiring = {prefix: rule["ExpirationInDays"] for prefix, rule in rules.items() if "ExpirationInDays" in rule}
     with_the_logs = {"Ref": "LogRetentionDays"}
-    assert expiring == {"log-cache/": 30, "deleted/": with_the_logs, "history/": with_the_logs}
+    assert expiring == {"log-cache/": 30, "jobs/": 3, "deleted/": with_the_logs, "history/": with_the_logs}
 
 
 def test_the_functions_share_one_workspace_build():
