@@ -66,6 +66,9 @@ def test_from_packaged_crates(tmp_path):
     for crate in (tmp_path / "package").glob("*.crate"):
         with tarfile.open(crate) as archive:
             archive.extractall(unpacked, filter="data")
+    # A package dates its files long ago, so Cargo would take an earlier run's build for theirs.
+    for path in unpacked.rglob("*"):
+        path.touch()
 
     # Our crates come from their packages and never from a registry. A package leaves out the workspace's profile.
     paths = {name: {"path": str(unpacked / f"{name}-{VERSION}")} for name in set(names) - {"dredger", "dredger-core"}}
