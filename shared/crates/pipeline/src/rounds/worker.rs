@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::context::Pipeline;
 use crate::jobs::Origin;
 use crate::messages::Duty;
-use crate::state::Round;
+use crate::state::{Board, Round};
 
 /// A long stage is committed in about this many parts.
 const COMMITS_PER_STAGE: usize = 4;
@@ -30,6 +30,11 @@ pub fn pace(table: &mut OpenTable, parts: usize) {
     if store.capabilities().is_remote {
         *store = Arc::new(Paced::new(store.clone(), parts));
     }
+}
+
+/// Whether the round's job was cancelled, or another has taken its partitions.
+fn stops(board: &Board, round: &Round) -> bool {
+    !board.has_round(&round.id) || board.cancelled.contains_key(&round.job.id())
 }
 
 impl Pipeline {
@@ -127,10 +132,13 @@ impl Pipeline {
         deadline: Deadline,
     ) -> Result<Shift> {
         let rules = self.rules().await?;
-        if self.is_stopped(round, table).await? || self.is_excluded(&round.job, table, &rules) {
+        if self.is_excluded(&round.job, table, &rules) {
             return Ok(Shift::Stopped);
         }
         let mut assignment = self.assign(&round.job, table, rules, deadline).await?;
+        if stops(&assignment.board, round) {
+            return Ok(Shift::Stopped);
+        }
         pace(&mut assignment.table, round.lanes());
         let compaction = self.compaction_for(&assignment)?;
         let pinned = round.basis.open(&compaction, &assignment.table).await?;
@@ -144,10 +152,8 @@ impl Pipeline {
         Ok(Shift::Worked)
     }
 
-    /// Whether its job was cancelled, or another has taken its partitions.
     pub(super) async fn is_stopped(&self, round: &Round, table: &OpenTable) -> Result<bool> {
-        let board = self.state.board(table).await?;
-        Ok(!board.has_round(&round.id) || board.cancelled.contains_key(&round.job.id()))
+        Ok(stops(&self.state.board(table).await?, round))
     }
 
     async fn until_stopped(&self, round: &Round, table: &OpenTable) {
